@@ -1,0 +1,23 @@
+UV := .tools/bin/uv
+RUN := $(UV) run --no-sync
+
+.PHONY: setup demo test lint
+
+setup: $(UV)
+	$(UV) sync --locked
+
+demo: setup
+	$(RUN) regrow demo
+
+test: setup
+	$(RUN) pytest
+
+lint: setup
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet "uv>=0.14,<0.15"

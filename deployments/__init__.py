@@ -1,0 +1,1 @@
+"""Running flows: the Prefect server, ad-hoc runs and schedules."""

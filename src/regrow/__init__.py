@@ -1,0 +1,1 @@
+"""Keeps a LightGBM model fresh."""

@@ -1,0 +1,1 @@
+"""What is checked about data: expectations, leaks and drift."""

@@ -1,0 +1,1 @@
+"""Learning under a deadline, and judging the result. Knows no project."""

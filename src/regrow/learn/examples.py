@@ -1,0 +1,39 @@
+"""Labelled rows, as everything that learns or judges takes them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.tables.kinds import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    task: Task
+    columns: pa.Table
+    """Parsed features: float64, string (a category) or timestamp[us]; null where missing."""
+    target: np.ndarray
+    """float64, never missing: a value, a relevance grade or a class index (1 is the positive class)."""
+    classes: int = 0
+    """How many classes there are; 0 for regression and ranking."""
+    times: np.ndarray | None = None
+    """float64: seconds since 1970, or the time column's own numbers."""
+    groups: np.ndarray | None = None
+    """int64 codes of rows that belong together; for ranking, the queries. In any order."""
+    weights: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(
+            self,
+            columns=self.columns.take(rows),
+            target=self.target[rows],
+            times=None if self.times is None else self.times[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )

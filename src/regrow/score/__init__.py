@@ -1,0 +1,1 @@
+"""Scoring: the forest, its two back ends and the loaded model."""

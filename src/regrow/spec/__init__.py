@@ -1,0 +1,1 @@
+"""regrow.toml as typed, frozen objects."""

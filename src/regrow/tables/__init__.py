@@ -1,0 +1,1 @@
+"""Reading tables, and the one schema that parses and encodes them."""
