@@ -1,0 +1,99 @@
+"""Finds columns whose distribution has moved.
+
+A column has drifted when the move is both large enough to matter, which keeps millions of rows quiet, and
+beyond what chance gives in any of the table's columns, which keeps few rows and many columns quiet.
+"""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from regrow.checks.figures import figure, percent
+from regrow.checks.limits import finite, numbers
+from regrow.checks.profile import ColumnProfile, Profile, category_shares, sampled
+
+_LEAST_DISTANCE = 0.1
+_FALSE_ALARM_RATE = 0.001  # for the whole table
+
+
+class Drift(Struct, frozen=True):
+    column: str
+    distance: float
+    """From 0 to 1: the share of rows that would have to move to undo the change."""
+    drifted: bool
+    sentence: str
+
+
+def find_drift(reference: Profile, table: pa.Table) -> list[Drift]:
+    """One entry for each column in both, the drifted and the furthest first."""
+    sample = sampled(table)
+    names = [name for name in table.column_names if name in reference.columns and len(table)]
+    drifts = []
+    for name in names:
+        known, column = reference.columns[name], sample[name]
+        tests = 2 * len(names)
+        found = [_missing_drift(name, known, column, reference.rows, tests)]
+        if known.values and column.null_count < len(column) and not known.grows:
+            compare = _category_drift if known.kind == "category" else _number_drift
+            found.insert(0, compare(name, known, column, tests))
+        drifts.append(max(found, key=_gravity))
+    return sorted(drifts, key=_gravity, reverse=True)
+
+
+def _gravity(drift: Drift) -> tuple[bool, float]:
+    return drift.drifted, drift.distance
+
+
+def _is_real(distance: float, before: int, now: int, tests: int, cells: int = 1) -> bool:
+    """Against a bound on chance that holds for any distribution, shared out among the tests.
+
+    It is Dvoretzky-Kiefer-Wolfowitz's for one cell, and Bretagnolle-Huber-Carol's for several.
+    """
+    surprise = cells * math.log(2) + math.log(tests / _FALSE_ALARM_RATE)
+    return distance > max(_LEAST_DISTANCE, math.sqrt(surprise / 2 * (1 / before + 1 / max(now, 1))))
+
+
+def _missing_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, rows: int, tests: int) -> Drift:
+    missing = column.null_count / len(column)
+    distance = abs(missing - known.missing)
+    sentence = (
+        f"{name!r} is empty in {percent(missing)} of rows, against {percent(known.missing)} in training."
+    )
+    return Drift(name, distance, _is_real(distance, rows, len(column), tests), sentence)
+
+
+def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, tests: int) -> Drift:
+    values = np.sort(finite(numbers(column)))
+    now = values.searchsorted(known.quantiles, "right") / max(len(values), 1)
+    # The last point catches a fall below the smallest known value, which "at most" cannot see.
+    below = values.searchsorted(known.quantiles[0]) / max(len(values), 1)
+    gaps = np.abs(np.r_[now - known.at_most, below])
+    at = int(gaps.argmax())
+    if at == len(now):
+        change = f"below {figure(known.quantiles[0])} in {percent(below)} of rows, against 0%"
+    else:
+        change = (
+            f"above {figure(known.quantiles[at])} in {percent(1 - now[at])} of rows, "
+            f"against {percent(1 - known.at_most[at])}"
+        )
+    distance = float(gaps[at])
+    drifted = _is_real(distance, known.values, len(values), tests)
+    return Drift(name, distance, drifted, f"{name!r} is {change} in training.")
+
+
+def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, tests: int) -> Drift:
+    before, now = np.array(list(known.top.values())), category_shares(known, column)
+    before, now = np.r_[before, max(0, 1 - before.sum())], np.r_[now, max(0, 1 - now.sum())]
+    gaps = np.abs(now - before)
+    at, distance = int(gaps.argmax()), float(gaps.sum() / 2)
+    values = len(column) - column.null_count
+    drifted = _is_real(distance, known.values, values, 2 * tests, len(gaps)) or _is_real(
+        float(gaps[at]), known.values, values, 2 * tests * known.distinct
+    )
+    category = [*(repr(category[:60]) for category in known.top), "a rare or new category"][at]
+    sentence = (
+        f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} in training."
+    )
+    return Drift(name, distance, drifted, sentence)

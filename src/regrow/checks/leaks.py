@@ -1,0 +1,181 @@
+"""Finds columns that give the target away, and rows on both sides of a split.
+
+A leak is sure only when the column is the target in another form. A column that merely decides the target
+may be an honest cause, which only the user can tell, so it is doubtful.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from regrow.checks.figures import percent
+from regrow.checks.limits import finite, is_serial, named_like_id, numbers, sample_rows
+from regrow.learn.examples import Examples
+
+_LEAST_ROWS = 30
+_LEAST_CASES = 10
+_SAMPLE_CELLS = 2_000_000
+
+
+class Leak(Struct, frozen=True):
+    column: str
+    sure: bool
+    reason: str
+    """A sentence that names the column."""
+
+
+def find_leaks(examples: Examples) -> list[Leak]:
+    """Suspect columns, the sure ones first."""
+    names = examples.columns.column_names
+    rows = sample_rows(len(examples), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
+    # Shuffled, so that the order of the file cannot make tied values look alike.
+    sample = examples.take(np.random.default_rng(0).permutation(rows))
+    if len(sample) < _LEAST_ROWS:
+        return []
+    if len(sample) - np.unique(sample.target, return_counts=True)[1].max() < _LEAST_CASES:
+        return []
+    target = sample.target if sample.classes else _ranks(sample.target)
+    found = {}
+    for name in names:
+        suspicions = [*_by_gaps(name, sample, target), *_by_values(name, sample, target)]
+        if suspicions:
+            found[name] = max(suspicions, key=lambda leak: leak.sure)
+    if not sample.classes:
+        others = [name for name in names if name not in found or not found[name].sure]
+        found |= {leak.column: leak for leak in _by_sum(sample, others)}
+    leaks = sorted(found.values(), key=lambda leak: not leak.sure)
+    if sum(leak.sure for leak in leaks) == len(names):  # nothing would be left to learn from
+        return [Leak(leak.column, False, leak.reason) for leak in leaks]
+    return leaks
+
+
+def duplicate_share(learn: Examples, holdout: Examples) -> float:
+    """The share of holdout rows that repeat a learning row, label included, beyond what chance gives.
+
+    A table of a few small categories repeats itself innocently. Chance is measured by shuffling each
+    column of the holdout on its own.
+    """
+    if len(learn) == 0 or len(holdout) == 0:
+        return 0.0
+    known = _row_hashes(learn)
+    repeated = np.isin(_row_hashes(holdout), known).mean()
+    by_chance = np.isin(_row_hashes(holdout, np.random.default_rng(0)), known).mean()
+    return float(repeated - by_chance) if repeated > 2 * by_chance else 0.0
+
+
+def _row_hashes(examples: Examples, shuffler: np.random.Generator | None = None) -> np.ndarray:
+    from pandas.util import hash_array
+
+    hashes = hash_array(examples.target)
+    for column in examples.columns.columns:
+        cells = hash_array(column.to_numpy())
+        hashes = hash_array(hashes) + (shuffler.permutation(cells) if shuffler else cells)
+    return hashes
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[codes]
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return abs(float(np.corrcoef(first, second)[0, 1])) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def _explained(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> float:
+    """The share of the target's variation that a column explains, in any shape.
+
+    Sorted by a telling column, neighbouring rows have like targets. Nothing is fitted, so nothing overfits.
+    """
+    ordered = target[pc.sort_indices(column).to_numpy()]
+    if classes:
+        shares = np.bincount(target.astype(int)) / len(target)
+        return float(1 - np.mean(ordered[1:] != ordered[:-1]) / (1 - shares @ shares))
+    return float(1 - np.mean(np.diff(ordered) ** 2) / (2 * target.var()))
+
+
+def _by_gaps(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
+    column = sample.columns[name]
+    if not _LEAST_CASES <= column.null_count <= len(column) - _LEAST_CASES:
+        return
+    missing = column.is_null().to_numpy()
+    for state, rows in (("empty", missing), ("filled", ~missing)):
+        if sample.classes:
+            label = np.bincount(target[rows].astype(int)).argmax()
+            expected = target == label
+        else:
+            expected = target >= np.sort(target)[-rows.sum()]
+        hits = np.sum(rows & expected)
+        purity, coverage = hits / rows.sum(), hits / expected.sum()
+        # Among the commonest class, a pure group of rows is no surprise.
+        if expected.mean() > 0.6 and coverage < 0.995:
+            continue
+        which = "one class" if sample.classes else "the highest targets"
+        if _correlation(rows.astype(float), expected.astype(float)) > 0.98:
+            yield Leak(name, True, f"{name!r} gives the target away: it is {state} just for {which}.")
+        elif purity > 0.98 and 0.3 < coverage < 0.995 and hits >= 2 * _LEAST_CASES:
+            yield Leak(name, False, f"{name!r} may give the target away: it is {state} only for {which}.")
+
+
+def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
+    column = sample.columns[name]
+    explained = _explained(column, target, sample.classes)
+    values = numbers(column) if pa.types.is_floating(column.type) else None
+    share = f"{percent(min(explained, 0.99))} or more" if explained > 0.99 else percent(explained)
+    if explained > 0.5 and _restates_target(column, values, sample):
+        yield Leak(name, True, f"{name!r} is the target in another form.")
+    elif explained > max(0.1, 5 / np.sqrt(len(target))) and _is_id(name, column, values):
+        reason = f"{name!r} looks like an id, yet it tracks the target ({share} of its variation)."
+        yield Leak(name, explained > 0.5 and named_like_id(name), reason)
+    elif explained > (0.85 if sample.classes else 0.95):
+        reason = f"{name!r} alone explains {share} of the target; drop it unless it is known beforehand."
+        yield Leak(name, False, reason)
+
+
+def _is_id(name: str, column: pa.ChunkedArray, values: np.ndarray | None) -> bool:
+    if named_like_id(name):
+        return pc.count_distinct(column).as_py() > 0.9 * len(column)
+    return values is not None and is_serial(finite(values))
+
+
+def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample: Examples) -> bool:
+    target = sample.target
+    if sample.classes and pc.count_distinct(column, mode="all").as_py() <= sample.classes:
+        return _explained(column, target, sample.classes) > 0.94
+    if values is None or len(finite(values)) < 0.5 * len(values):
+        return False
+    present = np.isfinite(values)
+    values, target = values[present], target[present]
+    if sample.classes:  # the label with a little noise on it
+        labels = target.astype(int)
+        means = np.bincount(labels, values) / np.bincount(labels).clip(1)
+        return (
+            _correlation(values, means[labels]) > 0.99
+            and _explained(column, sample.target, sample.classes) > 0.9
+        )
+    return _correlation(values, target) > 0.99999 or _correlation(_ranks(values), _ranks(target)) > 0.999999
+
+
+def _by_sum(sample: Examples, names: list[str]) -> Iterator[Leak]:
+    """A few columns that add up to the target, as parts do to a total."""
+    columns = {name: sample.columns[name][:2000] for name in names}
+    names = [n for n, c in columns.items() if pa.types.is_floating(c.type) and c.null_count < 0.1 * len(c)]
+    if not 2 <= len(names) <= 300:
+        return
+    target = sample.target[:2000]
+    matrix = np.column_stack([*(numbers(columns[name]) for name in names), np.ones(len(target))])
+    whole = np.isfinite(matrix).all(axis=1)
+    if whole.sum() < 3 * len(names):
+        return
+    weights = np.linalg.lstsq(matrix[whole], target[whole])[0][:-1]
+    parts = np.flatnonzero(np.abs(weights) > 0.01)
+    total = matrix[whole][:, parts] @ np.sign(weights[parts])
+    if 2 <= len(parts) <= 6 and np.std(total - target[whole]) < 1e-3 * target.std():
+        listed = " and ".join(repr(names[part]) for part in parts)
+        for part in parts:
+            yield Leak(
+                names[part], False, f"{listed} add up to the target; drop them unless known beforehand."
+            )

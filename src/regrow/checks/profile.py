@@ -1,0 +1,148 @@
+"""Small summaries of a table's columns, saved with a model, and a cheap test of new rows against them."""
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from regrow.checks.figures import figure, percent
+from regrow.checks.limits import (
+    ENOUGH_VALUES,
+    Limits,
+    find_limits,
+    finite,
+    keeps_growing,
+    numbers,
+    rows_to_miss,
+    sample_rows,
+)
+from regrow.tables.names import fold
+
+_SAMPLE_ROWS = 100_000
+_TOP_CATEGORIES = 30
+_BINS = 20
+
+
+class ColumnProfile(Struct, frozen=True, omit_defaults=True):
+    kind: Literal["number", "category", "datetime"]
+    missing: float
+    values: int
+    """How many values the rest was measured on."""
+    distinct: int
+    rows_to_miss: int
+    quantiles: tuple[float, ...] = ()
+    """At 0%, 5%, ... 100%. Times are microseconds since 1970."""
+    at_most: tuple[float, ...] = ()
+    """The share of values at or below each quantile, which ties make larger than its level."""
+    histogram: tuple[float, ...] = ()
+    """Shares of values in equal bins from the first quantile to the last."""
+    top: dict[str, float] = {}
+    """The commonest categories, with their shares of the values."""
+    grows: bool = False
+    """A time, an id or a counter: its later values always differ."""
+    limits: Limits | None = None
+
+    @property
+    def median(self) -> float:
+        return self.quantiles[len(self.quantiles) // 2]
+
+
+class Profile(Struct, frozen=True):
+    rows: int
+    columns: dict[str, ColumnProfile]
+
+
+def profile(table: pa.Table) -> Profile:
+    """Summarise parsed columns; a large table from a sample."""
+    sample = sampled(table)
+    names = table.column_names if len(table) else []
+    return Profile(len(table), {name: _profile_column(name, sample[name]) for name in names})
+
+
+def looks_broken(reference: Profile, table: pa.Table) -> list[str]:
+    """A sentence for each column that is empty, in other units, or full of unknown categories."""
+    sample = sampled(table, 10_000)
+    shared = [name for name in table.column_names if name in reference.columns]
+    return [fault for name in shared if (fault := _fault(name, reference.columns[name], sample[name]))]
+
+
+def sampled(table: pa.Table, most: int = _SAMPLE_ROWS) -> pa.Table:
+    return table if len(table) <= most else table.take(sample_rows(len(table), most))
+
+
+def category_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray:
+    """The share of each of the profile's top categories among a column's values, matched as a model would."""
+    by_fold = {fold(category): category for category in known.top}
+    shares = dict.fromkeys(known.top, 0.0)
+    for category, times in _counts(column).items():
+        match = category if category in shares else by_fold.get(fold(category))
+        if match is not None:
+            shares[match] += times / (len(column) - column.null_count)
+    return np.array(list(shares.values()))
+
+
+def _counts(column: pa.ChunkedArray) -> Counter[str]:
+    values, times = column.drop_null().value_counts().flatten()
+    return Counter(dict(zip(values.to_pylist(), times.to_pylist(), strict=True)))
+
+
+def _profile_column(name: str, column: pa.ChunkedArray) -> ColumnProfile:
+    missing, rows = column.null_count / len(column), rows_to_miss(column.is_null().to_numpy())
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        counts = _counts(column)
+        total = counts.total()
+        top = {category: times / total for category, times in counts.most_common(_TOP_CATEGORIES)}
+        return ColumnProfile("category", missing, total, len(counts), rows, top=top)
+    kind: Literal["datetime", "number"] = "datetime" if pa.types.is_timestamp(column.type) else "number"
+    values = finite(numbers(column))
+    if len(values) == 0:
+        return ColumnProfile(kind, missing, 0, 0, rows)
+    ordered = np.sort(values)
+    quantiles = ordered[np.linspace(0, len(values) - 1, _BINS + 1).round().astype(int)]
+    inner_edges = np.linspace(ordered[0], ordered[-1], _BINS + 1)[1:-1]
+    histogram = np.diff(np.r_[0, ordered.searchsorted(inner_edges), len(values)]) / len(values)
+    return ColumnProfile(
+        kind,
+        missing,
+        len(values),
+        int(np.count_nonzero(np.diff(ordered))) + 1,
+        rows,
+        quantiles=tuple(quantiles.tolist()),
+        at_most=tuple((ordered.searchsorted(quantiles, "right") / len(values)).round(5).tolist()),
+        histogram=tuple(histogram.round(5).tolist()),
+        grows=kind == "datetime" or keeps_growing(name, values),
+        limits=find_limits(name, values) if kind == "number" else None,
+    )
+
+
+def _fault(name: str, known: ColumnProfile, column: pa.ChunkedArray) -> str | None:
+    filled = len(column) - column.null_count
+    if len(column) >= known.rows_to_miss and filled / len(column) < (1 - known.missing) / 20:
+        where = f"{percent(1 - filled / len(column))} of the rows" if filled else "every row"
+        return f"{name!r} is empty in {where}, against {percent(known.missing)} in training."
+    if filled < ENOUGH_VALUES:
+        return None
+    if known.kind == "category" and sum(known.top.values()) > 0.5 and known.values >= 5 * known.distinct:
+        familiar = category_shares(known, column).sum()
+        # Unless the profile holds every category, the rest may be rare ones that the model does know.
+        if familiar < (0.5 if known.distinct == len(known.top) else 0.02):
+            example = next(value for value, _ in _counts(column).most_common() if value not in known.top)
+            return (
+                f"{name!r} has unfamiliar categories in {percent(1 - familiar)} of its values, "
+                f"such as {example[:60]!r}."
+            )
+    if known.limits and len(values := finite(numbers(column))) >= ENOUGH_VALUES:
+        (low, high), median = known.limits.median, float(np.median(values))
+        shrunk = np.ptp(values) > 0 and values.std() < (known.limits.least_spread or 0)
+        lowest, highest = known.limits.values
+        beyond = np.mean((values < (lowest or -np.inf)) | (values > (highest or np.inf)))
+        if shrunk or beyond > 0.2 or not low <= median <= high:
+            start, end = np.quantile(values, [0.05, 0.95])
+            return (
+                f"{name!r} mostly runs from {figure(start)} to {figure(end)}, against "
+                f"{figure(known.quantiles[1])} to {figure(known.quantiles[-2])} in training: "
+                "its units may have changed."
+            )
+    return None

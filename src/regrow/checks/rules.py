@@ -1,0 +1,97 @@
+"""Reads a suite's text into expectations, refusing a mistake by name."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from great_expectations.exceptions import GreatExpectationsError
+from great_expectations.expectations import expectation as gx_base
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.registry import list_registered_expectation_implementations
+
+from regrow.checks.suite import SUITE_FILE
+from regrow.errors import SpecError, did_you_mean
+
+_ROW_LEVEL = (
+    gx_base.ColumnMapExpectation,
+    gx_base.ColumnPairMapExpectation,
+    gx_base.MulticolumnMapExpectation,
+)
+
+
+class _Suite(msgspec.Struct, frozen=True):
+    expectations: list[dict[str, Any]]
+
+
+class _Needs(msgspec.Struct, frozen=True):
+    """regrow's keys in an expectation's `meta`: how much of a batch it takes to judge."""
+
+    min_rows: int = 0
+    min_values: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    number: int
+    kind: str
+    kwargs: dict[str, Any]
+    needs: _Needs
+    expectation: gx_base.Expectation
+
+    @property
+    def columns(self) -> list[str]:
+        single = [self.kwargs[key] for key in ("column", "column_A", "column_B") if key in self.kwargs]
+        return (
+            single if self.kind.startswith("expect_table") else [*single, *self.kwargs.get("column_list", ())]
+        )
+
+    @property
+    def row_level(self) -> bool:
+        return isinstance(self.expectation, _ROW_LEVEL)
+
+    @property
+    def only_warns(self) -> bool:
+        return self.expectation.severity != "critical"
+
+    def applies_to(self, table: pa.Table, names: Collection[str]) -> bool:
+        return len(table) >= self.needs.min_rows and all(
+            name in names and len(table) - table[name].null_count >= self.needs.min_values
+            for name in self.columns
+        )
+
+    def mistake(self, problem: str) -> SpecError:
+        return _mistake(self.number, self.kind, self.kwargs, problem)
+
+
+def read_rules(suite_text: str) -> list[Rule]:
+    try:
+        entries = msgspec.json.decode(suite_text, type=_Suite).expectations
+    except msgspec.DecodeError as error:
+        raise SpecError(f"{SUITE_FILE} is not a valid suite: {error}. Correct the file.") from None
+    known = set(list_registered_expectation_implementations())
+    return [_read_rule(number, entry, known) for number, entry in enumerate(entries, 1)]
+
+
+def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Rule:
+    kind, kwargs = str(entry.get("type")), entry.get("kwargs")
+    if not isinstance(kwargs, dict) or "type" not in entry:
+        raise _mistake(number, kind, {}, 'It needs a "type" and an object of "kwargs".')
+    if kind not in known:
+        raise _mistake(number, kind, kwargs, f"There is no such type.{did_you_mean(kind, known)}")
+    try:
+        needs = msgspec.convert(entry.get("meta") or {}, _Needs)
+        config = ExpectationConfiguration(**entry | {"id": None, "meta": {"number": number}})
+        return Rule(number, kind, kwargs, needs, config.to_domain_obj())
+    except (GreatExpectationsError, ValueError, TypeError) as error:
+        raise _mistake(number, kind, kwargs, str(error)) from None
+
+
+def _mistake(number: int, kind: str, kwargs: dict[str, Any], problem: str) -> SpecError:
+    column = f" on {kwargs['column']!r}" if "column" in kwargs else ""
+    problem = " ".join(problem.split())[:400].rstrip(".")
+    stop = "" if problem.endswith("?") else "."
+    return SpecError(
+        f"{SUITE_FILE}, expectation {number} ({kind!r}{column}): {problem}{stop} Correct or remove it."
+    )

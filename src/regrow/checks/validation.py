@@ -1,0 +1,125 @@
+"""Validates a batch: which rows go to quarantine, and whether the batch fails whole."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from regrow.checks.engine import Outcome, run_rules
+from regrow.checks.figures import count, percent
+from regrow.checks.results import CheckResult, Validation
+from regrow.checks.rules import read_rules
+from regrow.checks.sentences import asked, batch_reason, is_stuck, row_reason
+from regrow.checks.settings import CheckSettings
+from regrow.checks.suite import SUITE_FILE
+
+_RECENT_BATCHES = 14
+_ROWS_WORTH_LISTING = 10_000
+
+
+def validate(
+    table: pa.Table,
+    suite_text: str,
+    settings: CheckSettings,
+    *,
+    already_bad: Mapping[int, str],
+    source: str,
+    partial: bool = False,
+    recent_sizes: Sequence[int] = (),
+) -> Validation:
+    """Check parsed rows against a suite.
+
+    `already_bad` are rows that could not be parsed. A `partial` batch (late labels, corrections) is only
+    checked row by row. `recent_sizes` are the row counts of earlier whole batches, oldest first.
+    """
+    rules = read_rules(suite_text)
+    if len(table) == 0:
+        return Validation(1, failures=(f"{source} has no rows. Export it again.",))
+    names = set(table.column_names)
+    rules = [rule for rule in rules if rule.applies_to(table, names) and (rule.row_level or not partial)]
+    outcomes = []
+    for outcome in run_rules(table, rules):
+        if outcome.error is None:
+            outcomes.append(outcome)
+        elif not (partial and outcome.rule.kwargs.get("row_condition")):  # may read a column that is not here
+            raise outcome.rule.mistake(outcome.error)
+
+    results = [_result(outcome) for outcome in outcomes]
+    fix = f"Fix the data, or edit {SUITE_FILE} if it is right."
+    failures = [f"{source}: {result.detail} {fix}" for result in results if result.status == "failed"]
+    warnings = [f"{source}: {result.detail}" for result in results if result.status == "warned"]
+
+    broken = [o for o, result in zip(outcomes, results, strict=True) if result.status == "quarantined"]
+    allowed = max(int(settings.max_bad_share * len(table)), min(settings.few_bad_rows, len(table) // 2))
+    # Listing millions of rows of a batch that fails anyway would only fill the memory.
+    listed = [o for o in broken if _unexpected(o) <= max(allowed, _ROWS_WORTH_LISTING)]
+    bad_rows = _bad_rows(table, listed, already_bad)
+    bad = max([len(bad_rows), *map(_unexpected, broken)])
+    if bad > allowed:
+        worst = max(broken, key=_unexpected, default=None)
+        if worst is not None and _unexpected(worst) > len(already_bad):
+            example = _example(worst)
+        else:
+            example = next(iter(already_bad.values()))
+        failures.append(
+            f"{source}: {bad:,} of {count(len(table), 'row')} are bad, and at most "
+            f"{percent(settings.max_bad_share)} may be; for example, {example.rstrip('.')}. "
+            f"Fix the data, edit {SUITE_FILE}, or raise max_bad_share under [checks]."
+        )
+
+    if not partial and (usual := _steady_size(recent_sizes)):
+        short = f"{source} has {count(len(table), 'row')}, where recent batches had {usual:,} or more"
+        if len(table) < settings.min_batch_share * usual:
+            failures.append(
+                f"{short}: it looks truncated. Export it again, or set min_batch_share = 0 under [checks]."
+            )
+        elif settings.min_batch_share and len(table) < 0.6 * usual:
+            warnings.append(f"{short}: it may be truncated.")
+    return Validation(len(results), tuple(failures), tuple(warnings), bad_rows, tuple(results))
+
+
+def _unexpected(outcome: Outcome) -> int:
+    return outcome.result.get("unexpected_count") or 0
+
+
+def _example(outcome: Outcome) -> str:
+    rule, examples = outcome.rule, outcome.result.get("partial_unexpected_list")
+    if not examples or len(rule.columns) != 1:
+        return asked(rule)
+    return row_reason(rule, [examples[0] if examples[0] == examples[0] else None])
+
+
+def _result(outcome: Outcome) -> CheckResult:
+    rule, observed = outcome.rule, outcome.result.get("observed_value")
+    columns = ", ".join(rule.columns)
+    if outcome.passed:
+        return CheckResult(rule.kind, columns, "passed")
+    if _unexpected(outcome) and rule.row_level:
+        detail = f"{count(_unexpected(outcome), 'row')} broke a check; for example, {_example(outcome)}."
+        return CheckResult(rule.kind, columns, "warned" if rule.only_warns else "quarantined", detail)
+    # One value throughout is no change of units: a day's batch has one exchange rate.
+    warns = rule.only_warns or (rule.needs.min_values > 0 and is_stuck(rule, observed))
+    return CheckResult(rule.kind, columns, "warned" if warns else "failed", batch_reason(rule, observed))
+
+
+def _bad_rows(table: pa.Table, broken: Sequence[Outcome], already_bad: Mapping[int, str]) -> dict[int, str]:
+    reasons = dict(already_bad)
+    for outcome in run_rules(table, [outcome.rule for outcome in broken], list_rows=True):
+        rows = [int(row) for row in outcome.result["unexpected_index_list"]]
+        cells = [table[name].take(rows).to_pylist() for name in outcome.rule.columns]
+        for row, *values in zip(rows, *cells, strict=True):
+            if row in already_bad and None in values:
+                continue  # empty only because it could not be parsed
+            reason = row_reason(outcome.rule, values)
+            if row not in reasons:
+                reasons[row] = reason
+            elif len(reasons[row]) < 500:
+                reasons[row] += f"; {reason}"
+    return dict(sorted(reasons.items()))
+
+
+def _steady_size(sizes: Sequence[int]) -> int | None:
+    """The smallest recent batch, if there were enough of about one size for a small one to mean something."""
+    recent = sizes[-_RECENT_BATCHES:]
+    steady = len(recent) >= 3 and min(recent) >= max(100, statistics.median(recent) / 2)
+    return min(recent) if steady else None
