@@ -1,0 +1,176 @@
+"""Every cut of the rows: the holdout, the folds and the samples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regrow.errors import DataError
+from regrow.learn.examples import Examples
+from regrow.tables.kinds import Task
+
+Split = tuple[np.ndarray, np.ndarray]
+"""The positions of the rows to learn from, and of the rows to judge on."""
+
+FOLDS = 5
+MIN_ROWS = 20
+MIN_QUERIES = 5
+# LightGBM's own limits for ranking.
+_MAX_GRADE = 30
+_MAX_QUERY_ROWS = 10_000
+
+
+def require_learnable(task: Task, target: np.ndarray, groups: np.ndarray | None) -> None:
+    """Raises DataError unless a model can be learned from, and judged on, these labels."""
+    if len(target) < MIN_ROWS:
+        raise DataError(
+            f"Too few rows to learn from: {len(target)} with a label, and at least {MIN_ROWS} are needed. "
+            "Add more rows."
+        )
+    if not (np.abs(target) < 1e30).all():  # LightGBM holds labels in single precision.
+        raise DataError("The target holds a value that is infinite or beyond 1e30. Correct or remove it.")
+    if target.min() == target.max():
+        what = "only one class" if task in ("binary", "multiclass") else f"only one value, {target[0]:g}"
+        raise DataError(f"The target has {what}, so there is nothing to learn. Add rows with other outcomes.")
+    if task == "ranking":
+        require_rankable(target, groups)
+        if groups is not None and (queries := len(np.unique(groups))) < MIN_QUERIES:
+            raise DataError(f"Ranking needs at least {MIN_QUERIES} queries; there are {queries}. Add more.")
+
+
+def require_rankable(target: np.ndarray, groups: np.ndarray | None) -> None:
+    if groups is None:
+        raise DataError("Ranking needs to know each row's query. Name the column with --group.")
+    odd = target[(target < 0) | (target > _MAX_GRADE) | (target != np.floor(target))]
+    if len(odd):
+        raise DataError(
+            f"A ranking target holds whole grades from 0 to {_MAX_GRADE}, not {odd[0]:g}. "
+            "Turn it into grades, or use the regression task."
+        )
+    if (largest := np.unique(groups, return_counts=True)[1].max()) > _MAX_QUERY_ROWS:
+        raise DataError(f"One query has {largest:,} rows; the limit is {_MAX_QUERY_ROWS:,}. Split it up.")
+
+
+def cut_holdout(examples: Examples, share: float, seed: int) -> Split:
+    """The latest rows if times differ; otherwise a stratified draw of whole groups.
+
+    Both parts have rows, except that a lone row or a lone query goes to the holdout.
+    """
+    times = _times(examples)
+    held = _places(examples, seed) >= 1 - share if times is None else times >= _boundary(times, 1 - share)
+    if not held.any():
+        held[:] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def make_folds(examples: Examples, gap: float, seed: int) -> list[Split]:
+    """Folds that run forward in time, the latest first, or else stratified folds of whole groups."""
+    times = _times(examples)
+    if times is not None and (forward := _forward_folds(examples, times, gap)):
+        return forward
+    parts = fold_numbers(replace(examples, times=None), seed)
+    folds = [
+        (np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]
+    ]
+    everything = np.arange(len(examples))
+    return folds if len(folds) > 1 else [(everything, everything)]
+
+
+def fold_numbers(examples: Examples, seed: int) -> np.ndarray:
+    """For each row, one of FOLDS parts: stretches of time, or else stratified sets of whole groups."""
+    times = _times(examples)
+    if times is not None:
+        edges = np.quantile(times, np.arange(1, FOLDS) / FOLDS, method="lower")
+        parts = np.searchsorted(edges, times)
+        if np.bincount(parts).max() <= len(parts) / 2:
+            return parts
+    return np.minimum(_places(examples, seed) * FOLDS, FOLDS - 1).astype(np.intp)
+
+
+def sample(examples: Examples, rows: int, seed: int) -> Examples:
+    """About this many rows. Queries stay whole; rare classes are kept, with weights that undo the bias."""
+    if rows >= len(examples):
+        return examples
+    random, share = np.random.default_rng(seed), rows / len(examples)
+    if examples.task == "ranking" and examples.groups is not None:
+        queries = np.unique(examples.groups)
+        chosen = random.choice(queries, min(len(queries), max(MIN_QUERIES, int(share * len(queries)))), False)
+        return examples.take(np.flatnonzero(np.isin(examples.groups, chosen)))
+    draws = random.random(len(examples), dtype=np.float32)
+    if not examples.classes:
+        return examples.take(np.flatnonzero(draws < share))
+    labels = examples.target.astype(np.int32)
+    floor = max(rows / (5 * examples.classes), 10)
+    chances = np.clip(floor / np.maximum(np.bincount(labels), 1), share, 1).astype(np.float32)
+    taken = examples.take(np.flatnonzero(draws < chances[labels]))
+    if chances.min() == chances.max():
+        return taken
+    weights = share / chances[taken.target.astype(np.intp)].astype(float)
+    return replace(taken, weights=weights if taken.weights is None else weights * taken.weights)
+
+
+def _times(examples: Examples) -> np.ndarray | None:
+    """The times that decide cuts, if any differ. A query has the time of its last row; no time is oldest."""
+    times = examples.times
+    if times is None or np.isnan(times).all():
+        return None
+    times = np.nan_to_num(times, nan=np.nanmin(times))
+    if examples.task == "ranking" and examples.groups is not None:
+        queries = np.unique(examples.groups, return_inverse=True)[1]
+        latest = np.full(queries.max() + 1, -np.inf)
+        np.maximum.at(latest, queries, times)
+        times = latest[queries]
+    return times if times.min() < times.max() else None
+
+
+def _boundary(times: np.ndarray, share: float) -> float:
+    """The time before which the share of rows is nearest to this one, with rows on both sides."""
+    distinct, counts = np.unique(times, return_counts=True)
+    return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
+
+
+def _forward_folds(examples: Examples, times: np.ndarray, gap: float) -> list[Split]:
+    folds, end = [], np.inf
+    for share in (0.85, 0.7, 0.55):
+        start = _boundary(times, share)
+        learn, judge = np.flatnonzero(times < start - gap), np.flatnonzero((times >= start) & (times < end))
+        if len(learn) < len(times) / 5:  # The gap would leave too little; order still holds without it.
+            learn = np.flatnonzero(times < start)
+        if len(judge) and len(learn) >= len(times) / 10 and np.ptp(examples.target[learn]) > 0:
+            folds.append((learn, judge))
+            end = start
+    return folds if sum(len(judge) for _, judge in folds) >= len(times) / 50 else []
+
+
+def _places(examples: Examples, seed: int) -> np.ndarray:
+    """A random place from 0 to 1 for each row, shared within a group and spread evenly within a stratum.
+
+    A stratum's first group is at 0 and its last at 1, so a rare class reaches both sides of any cut.
+    """
+    strata = _strata(examples)
+    units, sizes = np.arange(len(examples)), np.ones(len(examples))
+    if examples.groups is not None:
+        _, codes, counts = np.unique(examples.groups, return_inverse=True, return_counts=True)
+        if len(counts) > 1 or examples.task == "ranking":
+            of_rows, units, sizes = strata, codes, counts
+            strata = np.zeros(len(counts), of_rows.dtype)
+            if examples.classes:
+                np.maximum.at(strata, units, of_rows)
+    if len(sizes) < 2 or np.bincount(strata).max() < 2:
+        strata = np.zeros_like(strata)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(strata[order], kind="stable")]
+    places = np.empty(len(sizes))
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        before = sizes[members].cumsum() - sizes[members]
+        places[members] = before / before.max(initial=1)
+    return places[units]
+
+
+def _strata(examples: Examples) -> np.ndarray:
+    """Classes, numbered from the commonest to the rarest; or bands of a numeric target."""
+    if examples.classes:
+        labels = examples.target.astype(np.intp)
+        return np.argsort(np.argsort(-np.bincount(labels))).astype(np.uint16)[labels]
+    bands = min(10, len(examples) // 50)
+    edges = np.quantile(examples.target, np.arange(1, bands) / bands) if bands > 1 else []
+    return np.searchsorted(edges, examples.target).astype(np.uint16)
