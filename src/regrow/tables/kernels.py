@@ -1,0 +1,33 @@
+"""Small steps on Arrow arrays that the readers and parsers share."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def may_contain(texts: pa.Array, characters: str) -> bool:
+    """False only if no cell holds any of these ASCII characters. Far quicker than a search by cell."""
+    _, offsets, data = texts.buffers()
+    if not len(texts) or data is None:
+        return False
+    ends = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    content = bytes(memoryview(data)[ends[texts.offset] : ends[-1]])
+    return any(ord(character) in content for character in characters)
+
+
+def try_cast(texts: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """The cells as another type, or None if one does not convert."""
+    try:
+        texts[:32].cast(to)  # A failing cast is slow, as it describes every failure.
+        return texts.cast(to)
+    except pa.ArrowInvalid:
+        return None
+
+
+def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    if not mask.true_count:
+        return values
+    return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
+
+
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

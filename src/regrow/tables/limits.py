@@ -1,0 +1,40 @@
+"""The stated limits on input. Each sits well above real use."""
+
+from regrow.errors import DataError
+
+MIB = 1 << 20
+MAX_COLUMNS = 20_000
+MAX_CELL = 4 * MIB
+MAX_LINE = 16 * MIB
+MAX_TABLE = 16_384 * MIB  # read whole; streaming has no limit
+MAX_WORKBOOK = 1_024 * MIB
+MAX_SHEET_CELLS = 50_000_000
+MAX_RATIO = 200
+RATIO_FREE = 128 * MIB  # this much may unpack at any ratio
+
+
+def check_columns(count: int, source: str) -> None:
+    if count > MAX_COLUMNS:
+        raise DataError(
+            f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some columns out."
+        )
+
+
+def check_table(size: int, source: str) -> None:
+    if size > MAX_TABLE:
+        raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. Split it up.")
+
+
+def check_ratio(unpacked: int, packed: int, source: str) -> None:
+    if unpacked > max(RATIO_FREE, MAX_RATIO * packed):
+        raise DataError(
+            f"{source} unpacks to more than {MAX_RATIO} times its size, which is the limit. "
+            "If it really is a table, save it as plain CSV."
+        )
+
+
+def cell_too_large(source: str) -> DataError:
+    return DataError(
+        f"{source} has a cell larger than the limit of {MAX_CELL // MIB} MiB. "
+        "Look for a quote that is never closed, or leave that column out."
+    )

@@ -1,0 +1,64 @@
+"""What the user says about their files, and what a file shows about itself."""
+
+import codecs
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from regrow.errors import SpecError
+
+
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    """The [read] table of regrow.toml. `separator`, `decimal` and `day_first` yield to a file's evidence."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    time_zone: str | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+    keep_empty_rows: bool | None = None
+
+    def __post_init__(self) -> None:
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise SpecError(f'separator must be one character, such as ";" or "\\t", not {mark!r}.')
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise SpecError(f'encoding {self.encoding!r} is unknown. Use a name such as "cp1252".') from None
+        try:
+            if self.time_zone is not None:
+                ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            raise SpecError(
+                f'time_zone {self.time_zone!r} is unknown. Use a name such as "Europe/Paris".'
+            ) from None
+
+
+class Conventions(Struct, frozen=True, omit_defaults=True):
+    """How one file writes numbers and dates. The default is that nothing is known."""
+
+    separator: str | None = None
+    # By column, where its own cells show it: "." or ","; "day" or "month" (first); or "mixed".
+    decimal_marks: dict[str, str] = {}
+    date_orders: dict[str, str] = {}
+
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, if every column that shows one agrees."""
+        return _unanimous(self.decimal_marks)
+
+    @property
+    def date_order(self) -> str | None:
+        return _unanimous(self.date_orders)
+
+
+def _unanimous(by_column: dict[str, str]) -> str | None:
+    shown = set(by_column.values())
+    return shown.pop() if len(shown) == 1 and "mixed" not in shown else None
+
+
+DEFAULT_OPTIONS = ReadOptions()

@@ -1,0 +1,19 @@
+"""A table as its source wrote it, before any column has a type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from regrow.tables.options import Conventions
+
+
+@dataclass(frozen=True)
+class RawTable:
+    cells: pa.Table  # text as written (an empty cell is null), or the flat types of a typed source
+    source: str  # how messages name it
+    conventions: Conventions = field(default_factory=Conventions)
+    broken: Mapping[int, str] = field(default_factory=dict)  # row position -> why its cells may be misplaced
+    open_end: bool = False  # the last line has no line break
+    skipped: tuple[str, ...] = ()  # lines below the header that were not taken as rows, in words
+    unread: tuple[str, ...] = ()  # columns of the file that the caller did not ask for

@@ -1,0 +1,154 @@
+"""The one front door for tables: any file or frame, whole or in parts."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pyarrow as pa
+
+from regrow.errors import DataError, SpecError, did_you_mean
+from regrow.tables import limits
+from regrow.tables.frames import read_frame
+from regrow.tables.names import is_unnamed, match_columns
+from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
+from regrow.tables.raw import RawTable
+from regrow.tables.survey import Survey
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
+    b"%PDF": "a PDF file",
+    b"SQLite format": "an SQLite database",
+    b"ARROW1": "an Arrow file",
+    b"BZh9": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+}
+
+
+def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
+    """A whole file, or a pandas, Polars or Arrow frame."""
+    is_file = isinstance(source, str | PathLike)
+    survey = Survey()
+    parts: list[RawTable] = []
+    broken: dict[int, str] = {}
+    rows = size = 0
+    for part in _parts(Path(source), options, whole=True) if is_file else [read_frame(source)]:
+        size += part.cells.get_total_buffer_size() if is_file else 0
+        limits.check_table(size, part.source)
+        survey.add(part.cells)
+        broken.update({rows + position: why for position, why in part.broken.items()})
+        rows += len(part.cells)
+        parts.append(part)
+    cells = pa.concat_tables(part.cells for part in parts)
+    return replace(
+        parts[-1],
+        cells=cells.drop_columns(_blank_columns(cells)),
+        conventions=survey.conventions(parts[-1].conventions.separator),
+        broken=broken,
+        skipped=tuple(dict.fromkeys(line for part in parts for line in part.skipped)),
+    )
+
+
+def stream_raw(
+    path: str | PathLike[str], options: ReadOptions = DEFAULT_OPTIONS, columns: Collection[str] | None = None
+) -> Iterator[RawTable]:
+    """A file in at least one part, in bounded memory. The parts parse to the values that `read_raw` gives.
+
+    `columns` are matched as `match_columns` does, and keep the file's names. `broken` counts from each part.
+    """
+    survey, is_complete = Survey(), False
+    names: list[str] | None = None
+    for part in _parts(Path(path), options, columns):
+        present = part.cells.column_names
+        if names is None:
+            wanted = set(present).difference(_blank_columns(part.cells))
+            wanted = wanted if columns is None else set(match_columns(columns, present).values())
+            names = [name for name in present if name in wanted]
+            unread = (*part.unread, *(name for name in present if name not in wanted))
+        cells = part.cells.select(names)
+        if not is_complete:
+            survey.add(cells)
+            if survey.in_doubt:
+                survey, is_complete = Survey(), True
+                for ahead in _parts(Path(path), options):
+                    survey.add(ahead.cells)
+        conventions = survey.conventions(part.conventions.separator)
+        yield replace(part, cells=cells, conventions=conventions, unread=unread)
+
+
+def read_table(path: Any, **options: Any) -> "pd.DataFrame":
+    """A file as a DataFrame, with numbers as numbers and dates as dates. Options are those of [read].
+
+    A warning tells of ragged lines, which are left out, and of unreadable cells, which become missing.
+    """
+    from regrow.tables.dataframes import to_dataframe
+
+    try:
+        settings = msgspec.convert(options, ReadOptions)
+    except msgspec.ValidationError as error:
+        fields = ReadOptions.__struct_fields__
+        hints = "".join(did_you_mean(name, fields) for name in options if name not in fields)
+        raise SpecError(f"Cannot read with these options: {error}.{hints}") from None
+    frame, losses = to_dataframe(read_raw(path, settings), settings)
+    for loss in losses:
+        warnings.warn(loss, stacklevel=2)
+    return frame
+
+
+def _blank_columns(cells: pa.Table) -> list[str]:
+    return [name for name in cells.column_names if is_unnamed(name) and cells[name].null_count == len(cells)]
+
+
+def _parts(
+    path: Path, options: ReadOptions, columns: Collection[str] | None = None, whole: bool = False
+) -> Iterator[RawTable]:
+    """Content decides the format before the name does. Each reader is imported only when it is needed."""
+    path = path.expanduser()
+    start = _first_bytes(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
+        from regrow.tables.parquet import read_parquet
+
+        return read_parquet(path, columns, whole)
+    if start.startswith(b"PK\x03\x04"):
+        from regrow.tables.workbooks import read_workbook
+
+        return read_workbook(path, options)
+    if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
+        from regrow.tables.jsonlines import read_json_lines
+
+        return read_json_lines(path, options)
+    from regrow.tables.delimited import read_delimited
+    from regrow.tables.text import file_blocks
+
+    return read_delimited(file_blocks(path, options.encoding, quoted=True), path.name, options)
+
+
+def _first_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise DataError(f"{str(path)!r} is a folder. Name a file in it.")
+        if not path.exists():
+            others = [other.name for other in path.parent.glob("*")]
+            raise DataError(f"There is no file {str(path)!r}.{did_you_mean(path.name, others)}")
+        if not path.is_file():
+            raise DataError(f"{str(path)!r} is a pipe or a device. Save the table to a file first.")
+        with path.open("rb") as file:
+            start = file.read(16)
+    except OSError as error:
+        raise DataError(f"Cannot open {str(path)[:200]!r}: {error.strerror}.") from None
+    if not start:
+        raise DataError(f"{path.name} is empty. Check the export that wrote it.")
+    for signature, description in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise DataError(f"{path.name} is {description}. Save it as CSV, Parquet, JSON Lines or xlsx.")
+    return start
