@@ -1,0 +1,1 @@
+"""The in-process back end: numba kernels, and the layouts that they read."""
