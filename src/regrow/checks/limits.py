@@ -56,6 +56,8 @@ def keeps_growing(name: str, values: np.ndarray) -> bool:
     sample = values[sample_rows(len(values), 5000)]
     if len(sample) < ENOUGH_VALUES or np.ptp(sample) == 0:
         return False
+    if (np.diff(sample) >= 0).all():
+        return True
     scaled = sample / np.abs(sample).max()
     return bool(abs(np.corrcoef(scaled, np.arange(len(sample)))[0, 1]) > 0.8)
 

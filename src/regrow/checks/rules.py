@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from typing import Any
 
 import msgspec
@@ -83,9 +84,14 @@ def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Ru
     try:
         needs = msgspec.convert(entry.get("meta") or {}, _Needs)
         config = ExpectationConfiguration(**entry | {"id": None, "meta": {"number": number}})
-        return Rule(number, kind, kwargs, needs, config.to_domain_obj())
+        expectation = config.to_domain_obj()
     except (GreatExpectationsError, ValueError, TypeError) as error:
         raise _mistake(number, kind, kwargs, str(error)) from None
+    for side in ("min_value", "max_value"):
+        # Great Expectations reads "2024-01-01" as a date, which pandas refuses to compare with a time.
+        if type(bound := getattr(expectation, side, None)) is date:
+            expectation = expectation.copy(update={side: datetime.combine(bound, time())})
+    return Rule(number, kind, kwargs, needs, expectation)
 
 
 def _mistake(number: int, kind: str, kwargs: dict[str, Any], problem: str) -> SpecError:

@@ -1,7 +1,7 @@
 """Validates a batch: which rows go to quarantine, and whether the batch fails whole."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -12,6 +12,7 @@ from regrow.checks.rules import read_rules
 from regrow.checks.sentences import asked, batch_reason, is_stuck, row_reason
 from regrow.checks.settings import CheckSettings
 from regrow.checks.suite import SUITE_FILE
+from regrow.errors import did_you_mean
 
 _RECENT_BATCHES = 14
 _ROWS_WORTH_LISTING = 10_000
@@ -26,16 +27,20 @@ def validate(
     source: str,
     partial: bool = False,
     recent_sizes: Sequence[int] = (),
+    left_out: Collection[str] | None = None,
 ) -> Validation:
     """Check parsed rows against a suite.
 
     `already_bad` are rows that could not be parsed. A `partial` batch (late labels, corrections) is only
     checked row by row. `recent_sizes` are the row counts of earlier whole batches, oldest first.
+    Given the columns `left_out` of the table on purpose, an expectation on any other absent one warns.
     """
     rules = read_rules(suite_text)
     if len(table) == 0:
         return Validation(1, failures=(f"{source} has no rows. Export it again.",))
     names = set(table.column_names)
+    absent = {name for rule in rules for name in rule.columns} - names
+    unknown = [] if partial or left_out is None else sorted(absent - set(left_out))
     rules = [rule for rule in rules if rule.applies_to(table, names) and (rule.row_level or not partial)]
     outcomes = []
     for outcome in run_rules(table, rules):
@@ -48,6 +53,10 @@ def validate(
     fix = f"Fix the data, or edit {SUITE_FILE} if it is right."
     failures = [f"{source}: {result.detail} {fix}" for result in results if result.status == "failed"]
     warnings = [f"{source}: {result.detail}" for result in results if result.status == "warned"]
+    warnings += [
+        f"{SUITE_FILE} names {name!r}, which {source} lacks, so it was not checked.{did_you_mean(name, names)}"
+        for name in unknown[:10]
+    ]
 
     broken = [o for o, result in zip(outcomes, results, strict=True) if result.status == "quarantined"]
     allowed = max(int(settings.max_bad_share * len(table)), min(settings.few_bad_rows, len(table) // 2))
@@ -92,7 +101,8 @@ def _example(outcome: Outcome) -> str:
 def _result(outcome: Outcome) -> CheckResult:
     rule, observed = outcome.rule, outcome.result.get("observed_value")
     columns = ", ".join(rule.columns)
-    if outcome.passed:
+    # An infinite value leaves no spread to measure; the check of the range deals with it.
+    if outcome.passed or (rule.needs.min_values and observed is None and not rule.row_level):
         return CheckResult(rule.kind, columns, "passed")
     if _unexpected(outcome) and rule.row_level:
         detail = f"{count(_unexpected(outcome), 'row')} broke a check; for example, {_example(outcome)}."

@@ -1,0 +1,92 @@
+"""95% intervals for a score, and for the difference of two on the same rows, by a block bootstrap."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from regrow.learn.blocks import blockings
+from regrow.learn.examples import Examples
+from regrow.learn.metrics import Metric
+from regrow.learn.verdicts import Comparison, Score
+
+_RESAMPLES = 1000
+_FEWEST_RESAMPLES = 40
+_ROW_VISITS = 20_000_000  # for one model, where every resample has to read every row
+
+
+def score_with_interval(metric: Metric, examples: Examples, predictions: np.ndarray, seed: int = 0) -> Score:
+    if len(examples) == 0:
+        return Score(None)
+    value = metric(examples.target, predictions, examples.weights, examples.groups)
+    intervals = [
+        _interval(value, _resampled(metric, examples, predictions, blocks, seed), blocks)
+        for blocks in blockings(examples)
+    ]
+    low, high = _widest(intervals)
+    # No score is better than perfect.
+    low, high = (low, np.minimum(high, 1)) if metric.higher_is_better else (np.maximum(low, 0), high)
+    return Score(_known(value), _known(low), _known(high))
+
+
+def compare(
+    metric: Metric, examples: Examples, challenger: np.ndarray, rivals: Sequence[tuple[str, np.ndarray]]
+) -> list[Comparison]:
+    """The challenger against each named rival. One seed gives all of them the same resamples."""
+    if len(examples) == 0:
+        return [Comparison(name, None, None, Score(None)) for name, _ in rivals]
+    ways = blockings(examples)
+    sign = 1 if metric.higher_is_better else -1
+    ours = metric(examples.target, challenger, examples.weights, examples.groups)
+    our_draws = [_resampled(metric, examples, challenger, blocks, 0) for blocks in ways]
+    comparisons = []
+    for name, predictions in rivals:
+        theirs = metric(examples.target, predictions, examples.weights, examples.groups)
+        gain = sign * (ours - theirs)
+        intervals = [
+            _interval(gain, sign * (draws - _resampled(metric, examples, predictions, blocks, 0)), blocks)
+            for blocks, draws in zip(ways, our_draws, strict=True)
+        ]
+        low, high = _widest(intervals)
+        score = Score(_known(gain), _known(low), _known(high))
+        comparisons.append(Comparison(name, _known(theirs), _known(ours), score))
+    return comparisons
+
+
+def _resampled(
+    metric: Metric, examples: Examples, predictions: np.ndarray, blocks: np.ndarray, seed: int
+) -> np.ndarray:
+    """The score on each of many resamples of the blocks, drawn with replacement."""
+    count = blocks.max() + 1
+    repeats = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+    losses = metric.row_losses(examples.target, predictions)
+    if losses is not None:
+        with np.errstate(invalid="ignore"):  # a resample may hold only rows of no weight
+            means = repeats @ np.bincount(blocks, losses * weights) / (repeats @ np.bincount(blocks, weights))
+        return np.asarray(metric.from_mean(means))
+    score = metric.bind(examples.target, predictions, examples.groups)
+    resamples = max(_FEWEST_RESAMPLES, _ROW_VISITS // predictions.size)
+    return np.array([score(times[blocks] * weights) for times in repeats[:resamples].astype(float)])
+
+
+def _interval(value: float, draws: np.ndarray, blocks: np.ndarray) -> tuple[float, float]:
+    """Percentiles, moved out as Student's t asks: resampling a few blocks understates their spread."""
+    count, usable = blocks.max() + 1, draws[np.isfinite(draws)]
+    if count < 2 or len(usable) < len(draws) / 2:
+        return math.nan, math.nan
+    reach = stdtrit(min(count, len(usable)) - 1, 0.975) * math.sqrt(count / (count - 1))
+    if len(usable) < _RESAMPLES / 2 or ndtr(-reach) * len(usable) < 5:  # too far out for percentiles
+        margin = reach * usable.std(ddof=1)
+        return value - margin, value + margin
+    low, high = np.quantile(usable, [ndtr(-reach), ndtr(reach)])
+    return min(low, value), max(high, value)
+
+
+def _widest(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return np.min([low for low, _ in intervals]), np.max([high for _, high in intervals])
+
+
+def _known(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

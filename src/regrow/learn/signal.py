@@ -1,0 +1,56 @@
+"""Whether labels rise and fall with a model's predictions, whatever their level."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from regrow.learn.blocks import blockings
+from regrow.learn.examples import Examples
+
+_RANKING_CORRELATION = 0.3  # ranking scores have no scale; this is a modest ranker's
+
+
+@dataclass(frozen=True)
+class Signal:
+    slope: float
+    """How far labels move when predictions move by 1: near 1 if sound, 0 if unrelated, below 0 if flipped."""
+    error: float
+    """The slope's standard error; infinite if the predictions do not vary."""
+
+
+def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: float = 0) -> Signal:
+    """`least_noise` is a floor on the labels' standard deviation, for rows whose labels hardly vary."""
+    if len(examples) < 3:
+        return Signal(0, math.inf)
+    predicted = predictions.reshape(len(examples), -1)
+    if predicted.shape[1] > 1:
+        actual = (examples.target[:, None] == np.arange(predicted.shape[1])).astype(float)
+    else:
+        actual = examples.target[:, None]
+    moves, responses = _centred(predicted, examples), _centred(actual, examples)
+    variation = float(np.sum(moves**2))
+    if variation <= 1e-20 * np.sum(predicted**2):
+        return Signal(0, math.inf)
+    slope = float(np.sum(moves * responses)) / variation
+
+    # The largest of three estimates: each is too small somewhere (few rows, rare classes, blocks).
+    variances = [variation * max(float(np.mean(responses**2)), least_noise**2)]
+    if examples.classes and least_noise:
+        variances.append(float(np.sum(moves**2 * predicted * (1 - predicted))))
+    pulls = np.sum(moves * (responses - slope * moves), axis=1)
+    for blocks in blockings(examples):
+        sums = np.bincount(blocks, pulls)
+        variances.append(float(sums @ sums) * len(sums) / max(len(sums) - 2, 1))
+    scale = 1.0
+    if examples.task == "ranking":
+        spread = max(float(responses.std()), least_noise) * _RANKING_CORRELATION
+        scale = float(moves.std()) / spread if spread else 1.0
+    return Signal(scale * slope, scale * math.sqrt(max(variances)) / variation)
+
+
+def _centred(values: np.ndarray, examples: Examples) -> np.ndarray:
+    if examples.task != "ranking" or examples.groups is None:
+        return values - values.mean(axis=0)
+    queries = np.unique(examples.groups, return_inverse=True)[1]
+    return values - (np.bincount(queries, values[:, 0]) / np.bincount(queries))[queries, None]
