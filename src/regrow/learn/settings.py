@@ -22,6 +22,8 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     """The most splits plus leaves in the model. The default is about what compiles to C in 30 s."""
     params: dict[str, Any] = {}
     """LightGBM parameters that are fixed, under any of their names."""
+    monotone: dict[str, Literal[-1, 1]] = {}
+    """Numeric columns with which the score may only rise (1) or only fall (-1)."""
     tuner: TunerName = "tpe"
     space: dict[str, list[Any] | dict[str, list[Any]]] = {}
     """What to search in place of regrow's own space: a list of values, or {distribution: arguments}."""

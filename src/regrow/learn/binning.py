@@ -1,0 +1,79 @@
+"""Rows as LightGBM holds them."""
+
+import re
+from dataclasses import dataclass
+
+import lightgbm as lgb
+import numpy as np
+
+from regrow.learn.examples import Examples
+from regrow.learn.features import LearningMatrix, Plan
+from regrow.learn.parameters import BINNING, Params
+from regrow.learn.problem import Problem
+from regrow.tables.encoding import Encoder
+from regrow.tables.encoding_features import Plain
+
+_WHOLE_CELLS = 20_000_000
+_EDGE_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Binned:
+    encoder: Encoder
+    rows: lgb.Dataset
+    constraints: Params
+
+    def beside(self, examples: Examples, matrix: np.ndarray) -> lgb.Dataset:
+        """Rows to validate on, in the same bins."""
+        return self.rows.create_valid(matrix, examples.target, params=self.rows.params).construct()
+
+
+def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:
+    """Fits an encoder to these rows and bins them; `stock` asks for LightGBM's default bins."""
+    sizes = None
+    if examples.task == "ranking" and examples.groups is not None:
+        examples = examples.take(np.argsort(examples.groups, kind="stable"))
+        sizes = np.unique(np.asarray(examples.groups), return_counts=True)[1]
+    matrix = LearningMatrix(plan, examples, problem.settings.seed)
+    cells = len(examples) * len(plan)
+    params = problem.plumbing(cells)
+    if not stock:
+        params |= {"max_bin": _bins(len(examples), len(plan)), "bin_construct_sample_cnt": _EDGE_ROWS}
+        params |= {name: value for name, value in problem.fixed.items() if name in BINNING}
+    weights = examples.weights
+    if weights is not None:  # At a mean of 1, the penalties mean what they do without weights.
+        weights = weights / weights.mean() if weights.any() else None
+
+    def dataset(data: np.ndarray | LearningMatrix, reference: lgb.Dataset | None = None) -> lgb.Dataset:
+        names, categorical = _safe_names(matrix.encoder.names), matrix.encoder.categorical
+        return lgb.Dataset(
+            data, reference=reference, feature_name=names, categorical_feature=categorical, params=params
+        )
+
+    if cells <= _WHOLE_CELLS:
+        rows = dataset(matrix[0 : len(matrix)])
+    else:
+        matrix.batch_size = max(_WHOLE_CELLS // 5 // len(plan), 1)
+        step = max(len(matrix) // _EDGE_ROWS, cells // _WHOLE_CELLS + 1)
+        rows = dataset(matrix, dataset(matrix[0 : len(matrix) : step]))
+    rows.set_label(examples.target).set_weight(weights).set_group(sizes).construct()
+    directions = [
+        problem.settings.monotone.get(one.column, 0) if isinstance(one, Plain) else 0 for one in plan
+    ]
+    return Binned(matrix.encoder, rows, {"monotone_constraints": directions} if any(directions) else {})
+
+
+def _bins(rows: int, features: int) -> int:
+    """On small or wide tables, most of the time goes to scanning bins that the rows cannot fill."""
+    return 63 if rows < 2000 or features > 200 else 127 if rows < 8000 else 255
+
+
+def _safe_names(names: tuple[str, ...]) -> list[str]:
+    """Distinct names in the few characters that LightGBM's text, JSON and C all accept."""
+    safe: dict[str, None] = {}
+    for place, name in enumerate(names):
+        name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:60]
+        while not name or name in safe:
+            name = f"{name or 'column'}_{place}"
+        safe[name] = None
+    return list(safe)

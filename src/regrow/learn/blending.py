@@ -1,0 +1,69 @@
+"""Choosing the configurations that make up the final model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from regrow.learn.folds import CrossValidation, Outcome
+from regrow.learn.parameters import link
+
+_STEPS = 6
+_WITHIN_NOISE = 0.001
+"""The most, relative to the loss, that is given up for a smaller model, however noisy the folds."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: dict[Outcome, float]
+    predictions: np.ndarray
+    loss: float
+
+    @property
+    def nodes(self) -> int:
+        return sum(outcome.nodes for outcome in self.weights)
+
+
+def choose_blend(cv: CrossValidation, outcomes: Sequence[Outcome], max_nodes: float, seconds: float) -> Blend:
+    """Adds members greedily while they fit (Caruana et al.), then takes the smallest within noise."""
+    problem = cv.problem
+    raw = {outcome: _raw(problem.task, outcome.predictions) for outcome in outcomes}
+    links = {outcome: link(problem.params(outcome.searched)) for outcome in outcomes}
+
+    def blend(members: list[Outcome]) -> Blend:
+        predictions = _from_raw(problem.task, np.mean([raw[one] for one in members], axis=0))
+        weights = {one: count / len(members) for one, count in Counter(members).most_common()}
+        return Blend(weights, predictions, cv.judging.loss(predictions))
+
+    def fits(members: set[Outcome]) -> bool:
+        size, time = sum(one.nodes for one in members), sum(one.seconds for one in members)
+        return len({links[one] for one in members}) == 1 and size <= max_nodes and time <= seconds
+
+    options = [Blend({one: 1.0}, one.predictions, one.loss) for one in outcomes]
+    members = [min(outcomes, key=lambda one: one.loss)]
+    for _ in range(0 if problem.is_given("num_iterations") else _STEPS):
+        wider = {one: blend([*members, one]) for one in outcomes if fits({*members, one})}
+        if wider:
+            members.append(min(wider, key=lambda one: wider[one].loss))
+            options.append(wider[members[-1]])
+    best = min(options, key=lambda one: one.loss)
+    near = sorted(
+        (one for one in options if one.loss <= best.loss * (1 + _WITHIN_NOISE)),
+        key=lambda one: (one.nodes, one.loss),
+    )
+    return next(
+        one for one in near if one.loss - best.loss <= cv.judging.noise(one.predictions, best.predictions)
+    )
+
+
+def _raw(task: str, predictions: np.ndarray) -> np.ndarray:
+    if task in ("regression", "ranking"):
+        return predictions
+    clipped = np.clip(predictions, 1e-15, 1 - 1e-15)
+    return logit(clipped) if task == "binary" else np.log(clipped)
+
+
+def _from_raw(task: str, raw: np.ndarray) -> np.ndarray:
+    return expit(raw) if task == "binary" else softmax(raw, axis=1) if task == "multiclass" else raw

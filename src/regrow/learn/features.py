@@ -1,0 +1,116 @@
+"""Fitting an encoder to the learning rows."""
+
+from collections.abc import Iterable
+
+import lightgbm as lgb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from regrow.learn.examples import Examples
+from regrow.learn.splits import FOLDS, fold_numbers
+from regrow.tables.encoding import Encoder, Vocabulary
+from regrow.tables.encoding_features import Feature, Lookup, Plain
+
+Plan = tuple[Feature, ...]
+"""The features of a model, before anything about them is learned."""
+
+_MAX_LEVELS = 100_000
+_BANDS = 32
+_PRIOR_ROWS = 10
+
+
+def plain_features(columns: pa.Table) -> Plan:
+    features: list[Feature] = []
+    for field in columns.schema:
+        if pa.types.is_timestamp(field.type):
+            features += [Plain(field.name, part) for part in ("time", "month", "day", "weekday", "hour")]
+        else:
+            features.append(Plain(field.name, "number" if pa.types.is_floating(field.type) else "category"))
+    return tuple(features)
+
+
+def columns_of(features: Iterable[Feature]) -> tuple[str, ...]:
+    return Encoder(tuple(features)).inputs
+
+
+def band_edges(values: np.ndarray, bands: int) -> np.ndarray:
+    """Upper edges of bands of about equal size; few distinct values get a band each."""
+    some = values[:: len(values) // (64 * bands) + 1]
+    some = np.sort(some[np.isfinite(some)])
+    distinct = np.unique(some)
+    return (
+        distinct[:-1] if len(distinct) <= bands else np.unique(some[np.arange(1, bands) * len(some) // bands])
+    )
+
+
+class LearningMatrix(lgb.Sequence):
+    """The learning rows under an encoder fitted to them, made a slice at a time to bound memory.
+
+    Target statistics are out of fold here, so that no row's features know its label.
+    """
+
+    batch_size = 100_000
+
+    def __init__(self, plan: Plan, examples: Examples, seed: int) -> None:
+        self._examples = examples
+        self._out_of_fold: dict[int, np.ndarray] = {}
+        categories = {part.column for feature in plan for part in feature.parts if part.reading == "category"}
+        self.encoder = Encoder(
+            plan, {name: _vocabulary(examples.columns[name]) for name in sorted(categories)}
+        )
+        if any(isinstance(feature, Lookup) for feature in plan):
+            folds = fold_numbers(examples, seed)
+            fitted = [
+                self._fit_lookup(place, feature, folds) if isinstance(feature, Lookup) else feature
+                for place, feature in enumerate(plan)
+            ]
+            self.encoder = Encoder(tuple(fitted), self.encoder.vocabularies)
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:  # type: ignore[override]
+        matrix = self.encoder.encode(self._examples.columns[rows])
+        for place, values in self._out_of_fold.items():
+            matrix[:, place] = values[rows]
+        return matrix
+
+    def _fit_lookup(self, place: int, lookup: Lookup, folds: np.ndarray) -> Lookup:
+        examples = self._examples
+        parts = [self.encoder.read(part, examples.columns) for part in lookup.parts]
+        edges = tuple(
+            () if part.reading == "category" else tuple(band_edges(values, _BANDS).tolist())
+            for part, values in zip(lookup.parts, parts, strict=True)
+        )
+        lookup = replace(lookup, edges=edges)
+        located = pa.array(lookup.locate(*parts)).dictionary_encode()
+        cells, of_rows = located.dictionary.to_numpy(), located.indices.to_numpy()
+        if lookup.statistic == "frequency":
+            values, prior = np.bincount(of_rows) / len(examples), 0.0
+        else:
+            target = examples.target if lookup.label is None else examples.target == lookup.label
+            weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+            weights = weights / (weights.mean() or 1)
+            prior, slots = float((target * weights).mean()), of_rows * FOLDS + folds
+            sums, counts = (
+                np.bincount(slots, amounts, len(cells) * FOLDS).reshape(-1, FOLDS)
+                for amounts in (target * weights, weights)
+            )
+            values = (sums.sum(1) + _PRIOR_ROWS * prior) / (counts.sum(1) + _PRIOR_ROWS)
+            sums, counts = sums.sum(1, keepdims=True) - sums, counts.sum(1, keepdims=True) - counts
+            others = (sums + _PRIOR_ROWS * prior) / (counts + _PRIOR_ROWS)
+            self._out_of_fold[place] = others.ravel()[slots]
+        order = np.argsort(cells)
+        return replace(
+            lookup, cells=tuple(cells[order].tolist()), values=tuple(values[order].tolist()), default=prior
+        )
+
+
+def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:
+    """A level seen once teaches nothing, and as missing it shows the model what unseen levels are like."""
+    counted = pa.Table.from_struct_array(column.drop_null().value_counts())
+    repeated = counted.filter(pc.greater(counted["counts"], 1))
+    ordered = repeated.sort_by([("counts", "descending"), ("values", "ascending")])
+    return Vocabulary(tuple(ordered["values"][:_MAX_LEVELS].to_pylist()))

@@ -1,0 +1,135 @@
+"""The final fit, which paces itself to end on time and within its size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import lightgbm as lgb
+import numpy as np
+
+from regrow.learn.binning import Binned, bin_rows
+from regrow.learn.blending import Blend
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan
+from regrow.learn.parameters import Params
+from regrow.learn.problem import Problem
+from regrow.learn.trees import count_nodes, merge, starts_of_absent_classes
+from regrow.tables.encoding import Encoder
+
+_SLOWEST_RATE, _FASTEST_RATE = 0.015, 0.35
+_MOST_SLOWING = 4
+_WRITING_SHARE = 0.07
+"""Of the boosting time, what turning the trees into text takes."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one member is to be boosted, or was."""
+
+    params: Params
+    weight: float
+    distance: float
+    """Rounds times learning rate: a slower rate with more rounds goes as far, and a little better."""
+    rounds: int
+    nodes: float
+    seconds: float
+    """Like `nodes`, an estimate that sets this member's share."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    text: str
+    encoder: Encoder
+    courses: list[Course]
+    gains: np.ndarray
+    splits: np.ndarray
+    hurried: bool
+    """Whether time stopped a member well short of its distance."""
+
+
+def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> list[Course]:
+    """`growth` is how many times more rows the fit has than a fold had; they bear a larger model."""
+    courses = []
+    for place, (outcome, weight) in enumerate(blend.weights.items()):
+        params = {"seed": problem.settings.seed + place} | problem.params(outcome.searched)
+        rate, rounds = params["learning_rate"], float(outcome.rounds)
+        if not problem.is_given("num_iterations"):
+            rounds *= max(growth, 1) ** 0.3 * (1 if outcome.converged else 1.5)
+        if growth > 2 and not problem.is_given("num_leaves"):
+            params["num_leaves"] = round(params["num_leaves"] * growth**0.2)
+        distance = rate * rounds
+        if not _rate_is_fixed(problem):
+            # A blend is already smooth, and a short search should stay short.
+            slowing = min(
+                _MOST_SLOWING / len(blend.weights) ** 0.5, trials / 2 if problem.settings.trials else math.inf
+            )
+            params["learning_rate"] = min(rate, max(rate / slowing, _SLOWEST_RATE))
+        rounds = math.ceil(round(distance / params["learning_rate"], 6))
+        courses.append(Course(params, weight, distance, rounds, outcome.nodes, max(outcome.seconds, 1e-6)))
+    return courses
+
+
+def fit(
+    problem: Problem, plan: Plan, examples: Examples, courses: Sequence[Course], deadline: float
+) -> Fitted:
+    binned, budget = bin_rows(problem, plan, examples), problem.budget
+    deadline = budget.spent + (deadline - budget.spent) * (1 - _WRITING_SHARE)
+    texts, done, room, hurried = [], list[Course](), float(problem.settings.max_nodes), False
+    gains, splits = np.zeros(len(plan)), np.zeros(len(plan))
+    for place, course in enumerate(courses):
+        time_share = course.seconds / sum(one.seconds for one in courses[place:])
+        size_share = course.nodes / sum(one.nodes for one in courses[place:])
+        until = budget.spent + (deadline - budget.spent) * time_share
+        booster, course_run = _boost(problem, binned, course, until, room * size_share)
+        short = course_run.distance < course.distance / 2
+        if done and (short or course_run.nodes > room):  # Half grown, it would drag the others down.
+            continue
+        hurried |= short and budget.spent > until - 2 * course_run.seconds / course_run.rounds
+        texts.append(booster.model_to_string())
+        done.append(course_run)
+        room -= course_run.nodes
+        gains += course.weight * booster.feature_importance("gain")
+        splits += booster.feature_importance("split")
+    total = sum(course.weight for course in done)
+    done = [replace(course, weight=course.weight / total) for course in done]
+    text = merge(
+        texts, [one.weight for one in done], starts_of_absent_classes(examples.target, problem.outputs)
+    )
+    return Fitted(text, binned.encoder, done, gains, splits, hurried)
+
+
+def _boost(
+    problem: Problem, binned: Binned, course: Course, deadline: float, room: float
+) -> tuple[lgb.Booster, Course]:
+    """Where the rounds wished for will not fit, goes the same distance in fewer and longer steps."""
+    budget, rate = problem.budget, course.params["learning_rate"]
+    slowest, fastest = rate, rate if _rate_is_fixed(problem) else max(rate, _FASTEST_RATE)
+    booster = problem.booster(course.params | binned.constraints, binned.rows)
+    started, rounds, gone, due = budget.spent, 0, 0.0, 1
+    while gone < course.distance * (1 - 1e-9):
+        booster.update()
+        rounds, gone, now = rounds + 1, gone + rate, budget.spent
+        by_time = (deadline - now) * rounds / max(now - started, 1e-9)
+        if by_time < 1:
+            break
+        if rounds == due:
+            nodes = count_nodes(booster)
+            affordable = min(by_time, (room - nodes) * rounds / nodes)
+            if affordable < 1:
+                break
+            due += max(int(min(rounds, affordable / 2, 25)), 1)
+            if (needed := min(max((course.distance - gone) / affordable, slowest), fastest)) != rate:
+                rate = needed
+                booster.reset_parameter({"learning_rate": rate})
+    while count_nodes(booster) > room and booster.current_iteration() > 1:
+        booster.rollback_one_iter()
+        rounds, gone = rounds - 1, gone - rate
+    params = course.params | {"learning_rate": slowest if fastest == slowest else gone / rounds}
+    seconds = max(budget.spent - started, 1e-6)
+    return booster, Course(
+        params, course.weight, gone, booster.current_iteration(), count_nodes(booster), seconds
+    )
+
+
+def _rate_is_fixed(problem: Problem) -> bool:
+    return problem.is_given("learning_rate") or problem.is_given("num_iterations")

@@ -1,0 +1,189 @@
+"""Cross-validation of one configuration, on rows that are binned once."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import lightgbm as lgb
+import numpy as np
+
+from regrow.learn.binning import Binned, bin_rows
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan
+from regrow.learn.judging import Judging
+from regrow.learn.parameters import Params
+from regrow.learn.problem import Problem
+from regrow.learn.splits import Split
+from regrow.learn.trees import count_nodes
+
+MAX_ROUNDS = 5000
+_CHECK_GROWTH = 1.15
+_PATIENCE, _PATIENCE_ROUNDS = 1.25, 12
+_FLAT = 0.0003
+"""A relative gain too small to be worth more trees."""
+
+
+class Stopped(Exception):
+    """The trial cannot be completed, or need not be."""
+
+    def __init__(self, *, hopeless: bool) -> None:
+        self.hopeless = hopeless
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A configuration that went through every fold."""
+
+    searched: Params
+    loss: float
+    rounds: int
+    nodes: int
+    seconds: float
+    """What boosting this far took on one fold."""
+    converged: bool
+    """False if it was still gaining when it reached the size or time that a final model may have."""
+    predictions: np.ndarray
+    curve: tuple[tuple[int, float], ...]
+    boosters: list[lgb.Booster] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class _Check:
+    rounds: int
+    nodes: int
+    seconds: float
+    predictions: np.ndarray
+
+
+class Fold:
+    def __init__(self, problem: Problem, plan: Plan, examples: Examples, split: Split) -> None:
+        self._problem, self._plan = problem, plan
+        self._examples, self._split = examples, split
+
+    @property
+    def learning(self) -> Examples:
+        return self._examples.take(self._split[0])
+
+    @cached_property
+    def unseen(self) -> Examples:
+        return self._examples.take(self._split[1])
+
+    @cached_property
+    def binned(self) -> Binned:
+        return bin_rows(self._problem, self._plan, self.learning)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The unseen rows, encoded."""
+        return self.binned.encoder.encode(self.unseen.columns)
+
+    @cached_property
+    def _validation(self) -> lgb.Dataset:
+        return self.binned.beside(self.unseen, self.matrix)
+
+    def start(self, params: Params) -> lgb.Booster:
+        booster = self._problem.booster(params | self.binned.constraints, self.binned.rows)
+        return booster.add_valid(self._validation, "unseen")
+
+
+class CrossValidation:
+    def __init__(
+        self, problem: Problem, plan: Plan, examples: Examples, splits: list[Split], fold_seconds: float
+    ) -> None:
+        """`fold_seconds` is the most boosting on one fold that the final fit could afford to repeat."""
+        self.problem, self.plan, self.examples, self.splits = problem, plan, examples, splits
+        self.fold_seconds = fold_seconds
+        self.folds = [Fold(problem, plan, examples, split) for split in splits]
+        self.judging = Judging(problem.metric, examples, [unseen for _, unseen in splits])
+
+    def with_plan(self, plan: Plan) -> "CrossValidation":
+        return CrossValidation(self.problem, plan, self.examples, self.splits, self.fold_seconds)
+
+    def with_splits(self, splits: list[Split]) -> "CrossValidation":
+        """On further splits after its own, whose bins are kept."""
+        wider = CrossValidation(self.problem, self.plan, self.examples, splits, self.fold_seconds)
+        wider.folds[: len(self.folds)] = self.folds
+        return wider
+
+    def run(self, searched: Params, deadline: float = math.inf, rival: Outcome | None = None) -> Outcome:
+        """Raises Stopped at the deadline, or once it is clearly worse than the rival."""
+        params = self.problem.params(searched)
+        boosters, checks, converged = [], [], True
+        for fold in self.folds:
+            if self.problem.budget.spent > deadline:
+                raise Stopped(hopeless=False)
+            boosters.append(fold.start(params))
+            boosting = self._boost(boosters[-1], params, deadline)
+            if checks:
+                checks.append([next(boosting) for _ in checks[0]])
+            else:
+                first, converged = self._until_no_gain(boosting, "num_iterations" in params)
+                checks.append(first)
+            if rival is not None and len(checks) < len(self.folds) and len(checks) <= 2:
+                so_far = min(map(self.judging.loss, _pooled(checks)[-8:]))
+                theirs = self.judging.loss(rival.predictions[: self.judging.ends[len(checks) - 1]])
+                if so_far > theirs * (1 + 0.02 + 2 / math.sqrt(self.judging.ends[len(checks) - 1])):
+                    raise Stopped(hopeless=True)
+        pooled = _pooled(checks)
+        losses = [self.judging.loss(predictions) for predictions in pooled]
+        best = next(place for place, loss in enumerate(losses) if loss <= min(losses) * (1 + _FLAT) + 1e-15)
+        if "num_iterations" in params:
+            best = len(losses) - 1
+        chosen = [fold_checks[best] for fold_checks in checks]
+        return Outcome(
+            searched,
+            losses[best],
+            chosen[0].rounds,
+            round(np.mean([check.nodes for check in chosen])),
+            float(np.mean([check.seconds for check in chosen])),
+            converged or best < len(losses) - 1,
+            pooled[best],
+            tuple((check.rounds, loss) for check, loss in zip(checks[0], losses, strict=True)),
+            boosters,
+        )
+
+    def _boost(self, booster: lgb.Booster, params: Params, deadline: float) -> Iterator[_Check]:
+        """Reports at rounds that lie ever further apart, which keeps scoring a small part of the cost."""
+        budget, last = self.problem.budget, int(params.get("num_iterations", MAX_ROUNDS))
+        started, due = budget.spent, 1
+        for rounds in range(1, last + 1):
+            booster.update()
+            if budget.spent > deadline:
+                raise Stopped(hopeless=False)
+            if rounds in (due, last):
+                due = max(rounds + min(rounds, 4), int(rounds * _CHECK_GROWTH))
+                yield _Check(rounds, count_nodes(booster), budget.spent - started, _predictions(booster))
+
+    def _until_no_gain(self, boosting: Iterator[_Check], fixed_rounds: bool) -> tuple[list[_Check], bool]:
+        checks: list[_Check] = []
+        best, best_rounds = math.inf, 0
+        # Other folds may peak later than this one.
+        patience = _PATIENCE if len(self.folds) == 1 else _PATIENCE * _CHECK_GROWTH
+        for check in boosting:
+            if checks and check.nodes > self.problem.settings.max_nodes:
+                return checks, False
+            checks.append(check)
+            if (loss := self.judging.smooth_loss(check.predictions)) < best * (1 - _FLAT):
+                best, best_rounds = loss, check.rounds
+            if not fixed_rounds and check.rounds >= best_rounds * patience + _PATIENCE_ROUNDS:
+                break
+            if check.seconds > self.fold_seconds:
+                return checks, False
+        return checks, True
+
+
+def _pooled(checks: list[list[_Check]]) -> list[np.ndarray]:
+    return [np.concatenate([check.predictions for check in row]) for row in zip(*checks, strict=True)]
+
+
+def _predictions(booster: lgb.Booster) -> np.ndarray:
+    """LightGBM keeps the validation scores up to date, but shows them only to a metric function."""
+    shown = []
+
+    def keep(predictions: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
+        shown.append(predictions.copy())
+        return "kept", 0, False
+
+    booster.eval_valid(keep)
+    return shown[0]

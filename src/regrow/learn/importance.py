@@ -1,0 +1,67 @@
+"""How much each feature, or column, matters to a cross-validated model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from regrow.learn.binning import bin_rows
+from regrow.learn.folds import CrossValidation, Outcome
+
+NULL_RUNS = 20
+_PERMUTATION_ROWS = 5000
+
+
+def feature_gains(outcome: Outcome, kind: str = "gain") -> np.ndarray:
+    """By matrix column, as shares of the whole; `kind` may also be "split"."""
+    totals = np.sum([one.feature_importance(kind, outcome.rounds) for one in outcome.boosters], axis=0)
+    return totals / (totals.sum() or 1)
+
+
+def column_gains(cv: CrossValidation, outcome: Outcome, kind: str = "gain") -> dict[str, float]:
+    encoder = cv.folds[0].binned.encoder
+    return dict(zip(encoder.inputs, encoder.by_input(feature_gains(outcome, kind)).tolist(), strict=True))
+
+
+def permutations(
+    cv: CrossValidation, outcome: Outcome, columns: Iterable[str], deadline: float
+) -> Iterator[tuple[str, float, float]]:
+    """Each column, the rise in loss on unseen rows when it is shuffled, and that rise's standard error.
+
+    Ends early at the deadline.
+    """
+    problem, random = cv.problem, np.random.default_rng(cv.problem.settings.seed)
+    folds = cv.folds[: 1 + int(np.searchsorted(cv.judging.ends, _PERMUTATION_ROWS))]
+    before = outcome.predictions[: cv.judging.ends[len(folds) - 1]]
+    base, used = cv.judging.loss(before), column_gains(cv, outcome, "split")
+    for column in columns:
+        if problem.budget.spent > deadline:
+            return
+        if not used[column]:
+            yield column, 0, 0
+            continue
+        parts = []
+        for fold, booster in zip(folds, outcome.boosters, strict=False):
+            table = fold.unseen.columns
+            shuffled = table[column].take(random.permutation(len(table)))
+            table = table.set_column(table.schema.get_field_index(column), column, shuffled)
+            matrix = fold.binned.encoder.encode(table)
+            parts.append(booster.predict(matrix, num_iteration=outcome.rounds, num_threads=problem.threads))
+        after = np.concatenate(parts)
+        yield column, cv.judging.loss(after) - base, cv.judging.noise(after, before)
+
+
+def null_gains(cv: CrossValidation, outcome: Outcome, deadline: float) -> tuple[np.ndarray, np.ndarray]:
+    """Gain by column on the real target, and on each of up to NULL_RUNS shuffled ones."""
+    problem, examples = cv.problem, cv.folds[0].learning
+    random, params = np.random.default_rng(problem.settings.seed), problem.params(outcome.searched)
+    runs: list[np.ndarray] = []
+    while len(runs) <= NULL_RUNS and (len(runs) < 2 or problem.budget.spent < deadline):
+        # Binned afresh, because target means must come from the shuffled target too.
+        target = random.permutation(examples.target) if runs else examples.target
+        binned = bin_rows(problem, cv.plan, replace(examples, target=target))
+        booster = problem.booster(params | binned.constraints, binned.rows)
+        for _ in range(min(outcome.rounds, 50)):
+            booster.update()
+        runs.append(binned.encoder.by_input(booster.feature_importance("gain")))
+    return runs[0], np.array(runs[1:])

@@ -1,0 +1,60 @@
+"""Joining several LightGBM models into one, on their text."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import lightgbm as lgb
+import numpy as np
+
+Tree = dict[str, str]
+
+
+def count_nodes(booster: lgb.Booster) -> int:
+    """Splits plus leaves."""
+    return 2 * int(booster.feature_importance("split").sum()) + booster.num_trees()
+
+
+def merge(texts: Sequence[str], weights: Sequence[float], starts: Mapping[int, float] = {}) -> str:
+    """One model whose raw score is the weighted sum of theirs. They must share their features and link.
+
+    Rounds are interleaved and the first carries every starting score, so that any number of first rounds
+    is a sound model. `starts` replaces the starting score of the outputs that it names.
+    """
+    header = _fields(texts[0][: texts[0].index("\nTree=")].removeprefix("tree\n"))
+    outputs = int(header["num_tree_per_iteration"])
+    placed: list[tuple[float, Tree, float, float]] = []
+    totals = np.zeros(outputs)
+    for text, weight in zip(texts, weights, strict=True):
+        trees = [_fields(block) for block in text[: text.index("end of trees")].split("\nTree=")[1:]]
+        for place, tree in enumerate(trees):
+            start = float((tree["internal_value"] or tree["leaf_value"]).split()[0]) if place < outputs else 0
+            totals[place % outputs] += weight * start
+            placed.append((place // outputs / len(trees), tree, weight, -weight * start))
+    placed.sort(key=lambda entry: entry[0])
+    blocks = []
+    for place, (_, tree, weight, shift) in enumerate(placed):
+        if place < outputs:
+            shift += starts.get(place, totals[place])
+        for name in ("leaf_value", "internal_value") if weight != 1 or shift else ():
+            tree[name] = " ".join(
+                [repr(float(value) * weight + float(shift)) for value in tree[name].split()]
+            )
+        blocks.append(f"Tree={place}\n{_text(tree)}\n\n")
+    header["tree_sizes"] = " ".join(str(len(block)) for block in blocks)
+    return f"tree\n{_text(header)}\n{''.join(blocks)}end of trees\n\npandas_categorical:null\n"
+
+
+def starts_of_absent_classes(target: np.ndarray, outputs: int) -> dict[int, float]:
+    """LightGBM gives a class with no rows odds of 1e-15, so one such row would swamp any log loss."""
+    if outputs == 1:
+        return {}
+    absent = np.flatnonzero(np.bincount(target.astype(np.intp), minlength=outputs) == 0)
+    return dict.fromkeys(absent.tolist(), math.log(0.5 / len(target)))
+
+
+def _fields(block: str) -> Tree:
+    return dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+
+def _text(fields: Tree) -> str:
+    return "".join(f"{name}={value}\n" for name, value in fields.items())

@@ -1,0 +1,140 @@
+"""The order of the work between the baselines and the final fit, and the time that each step gets."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from regrow.learn.folds import Outcome, Stopped
+from regrow.learn.proposals import PROPOSERS
+from regrow.learn.search import Search
+from regrow.learn.selection import Selector
+from regrow.learn.trials import Trial
+from regrow.learn.workbench import Workbench
+from regrow.learn.workload import FINAL_SHARE, Workload
+
+_FEATURES_SHARE = 0.6
+_SELECT_SHARE, _SWEEP_SHARE = 0.05, 0.25
+_GROWTH = 4
+_FINAL_FITS = 4
+"""What a blend, or a slower learning rate, costs beside one trial's model."""
+_REPORTED_COLUMNS = 30
+
+
+class Tuning:
+    bench: Workbench
+
+    def __init__(
+        self,
+        work: Workload,
+        selector: Selector,
+        gap: float,
+        earlier: Sequence[Trial],
+        trials: list[Trial],
+        on_trial: Callable[[Trial], None] | None,
+    ) -> None:
+        self._work, self._selector, self._gap = work, selector, gap
+        self._problem, self._budget = work.problem, work.problem.budget
+        categories = any(part.reading == "category" for feature in work.plan for part in feature.parts)
+        self._search = Search(self._problem, categories, earlier, trials, on_trial)
+        self.losses: dict[str, float] = {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """The candidates for the final model. The runners-up were scored before the last selection."""
+        return [self.bench.best, *self._search.outcomes[1:]]
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the search ended for a reason other than time."""
+        return self._budget.spent + self.bench.trial_seconds < self._search_deadline()
+
+    def tune(self) -> None:
+        started, (searched, origin) = self._budget.spent, self._search.first()
+        work = self._work
+        self.bench = Workbench(
+            self._problem,
+            work.plan,
+            work.first_search_sample(),
+            searched,
+            gap=self._gap,
+            row_seconds=work.row_seconds,
+        )
+        self.losses["start"] = self.bench.best.loss
+        self._shape_features()
+        self._search.begin(self.bench, origin, self._budget.spent - started)
+        while (rows := self._next_size()) is not None:
+            self._search.run(self.bench, partial(float, self._part_way(0.4)))
+            if not self._grow(rows):
+                break
+        self._search.run(self.bench, self._search_deadline)
+        self.losses["tuned"] = self.bench.best.loss
+
+    def select(self) -> None:
+        method, selector = self._problem.settings.selection, self._selector
+        deadline = self._budget.seconds - self._final_seconds()
+        if method == "auto":
+            selector.drop_slight(self.bench, deadline)
+        elif method != "none":
+            selector.sweep(self.bench, method, deadline)
+        if not selector.permutation:
+            selector.measure_permutation(
+                self.bench, min(deadline, self._budget.after(_SELECT_SHARE)), _REPORTED_COLUMNS
+            )
+        self.losses["selected"] = self.bench.best.loss
+
+    def _shape_features(self) -> None:
+        settings, bench, deadline = self._problem.settings, self.bench, self._part_way(_FEATURES_SHARE)
+        if settings.selection == "auto" and self._selector.drop_noise(bench, self._search_deadline()):
+            self.losses["screened"] = bench.best.loss
+        for propose in PROPOSERS if settings.learn_features else ():
+            if self._budget.spent + bench.trial_seconds > deadline:
+                break
+            plan = propose(bench.cv, bench.best, (self._budget.spent + deadline) / 2)
+            if bench.adopt_if_better(plan, self._search_deadline()):
+                self.losses["features"] = bench.best.loss
+
+    def _next_size(self) -> int | None:
+        rows, most = len(self.bench.cv.examples), self._work.max_search_rows
+        return min(_GROWTH * rows, most) if most > 2 * rows and math.isfinite(self._budget.seconds) else None
+
+    def _grow(self, rows: int) -> bool:
+        """Moves to a larger sample, if there is time for a few trials on it."""
+        bench, started = self.bench, self._budget.spent
+        seconds = 1.5 * bench.best.seconds * rows / len(bench.cv.examples)
+        if started + 5 * seconds > self._search_deadline():
+            return False
+        try:
+            self.bench = Workbench(
+                self._problem,
+                bench.cv.plan,
+                self._work.sample(rows),
+                bench.best.searched,
+                gap=self._gap,
+                row_seconds=self._work.row_seconds,
+                deadline=self._search_deadline(),
+            )
+        except Stopped:
+            return False
+        self._search.begin(self.bench, "grown", self._budget.spent - started)
+        return True
+
+    def _final_seconds(self) -> float:
+        """The time to keep for the final fit and the refit."""
+        if math.isinf(self._budget.seconds):
+            return 0
+        work, best = self._work, self.bench.best
+        growth = work.final_rows / len(self.bench.cv.splits[0][0])
+        fits = min(_FINAL_FITS, 1.2 * self._problem.settings.max_nodes / best.nodes)
+        one = fits * best.seconds * growth * max(growth, 1) ** 0.3 + 2 * work.pace.binning * work.final_rows
+        return min(
+            one / work.share_of_train + 0.05 * self._budget.seconds, FINAL_SHARE * self._budget.seconds
+        )
+
+    def _search_deadline(self) -> float:
+        sweeps = self._problem.settings.selection not in ("auto", "none")
+        return (
+            self._budget.seconds * (1 - (_SWEEP_SHARE if sweeps else _SELECT_SHARE)) - self._final_seconds()
+        )
+
+    def _part_way(self, share: float) -> float:
+        return self._budget.spent + share * (self._search_deadline() - self._budget.spent)

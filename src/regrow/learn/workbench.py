@@ -1,0 +1,85 @@
+"""The features and folds in use, with the best model on them so far. Changes must earn their place."""
+
+import math
+
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan, columns_of
+from regrow.learn.folds import CrossValidation, Outcome, Stopped
+from regrow.learn.parameters import Params
+from regrow.learn.problem import Problem
+from regrow.learn.splits import make_folds
+
+_WANTED_UNSEEN_ROWS = 20_000
+_MAX_UNSEEN_CELLS = 400_000
+_WANTED_TRIALS = 30
+_LEAST_GAIN = 0.001
+NO_LOSS = 0.001
+"""A relative rise in loss that counts as none."""
+
+
+class Workbench:
+    def __init__(
+        self,
+        problem: Problem,
+        plan: Plan,
+        examples: Examples,
+        searched: Params,
+        *,
+        gap: float,
+        row_seconds: float,
+        deadline: float = math.inf,
+    ) -> None:
+        """Scores `searched` on one fold, then on as many as leave time for a search.
+
+        `row_seconds` is the boosting time for each row that the final fit can afford.
+        """
+        budget, settings = problem.budget, problem.settings
+        splits = make_folds(examples, gap, settings.seed)
+        if examples.task != "ranking":
+            step = len(splits[0][1]) * problem.outputs // _MAX_UNSEEN_CELLS + 1
+            splits = [(learning, unseen[::step]) for learning, unseen in splits]
+        self.cv = CrossValidation(problem, plan, examples, splits[:1], row_seconds * len(splits[0][0]))
+        self.best = self.cv.run(searched, deadline)
+        wanted = min(
+            math.ceil(_WANTED_UNSEEN_ROWS / len(splits[0][1])), max(settings.trials or len(splits), 2)
+        )
+        affordable = budget.left / (_WANTED_TRIALS * 2 * max(self.best.seconds, 1e-6))
+        if (count := int(min(wanted, affordable, len(splits)))) > 1:
+            self.cv = self.cv.with_splits(splits[:count])
+            self.best = self.cv.run(searched, deadline)
+
+    @property
+    def trial_seconds(self) -> float:
+        """About what scoring the best configuration again would take; early stopping runs past its end."""
+        return 1.5 * self.best.seconds * len(self.cv.folds)
+
+    def attempt(self, plan: Plan, deadline: float) -> tuple[CrossValidation, Outcome] | None:
+        """The best configuration on other features, if there is time."""
+        if not plan or plan == self.cv.plan or self.cv.problem.budget.spent + self.trial_seconds > deadline:
+            return None
+        cv = self.cv.with_plan(plan)
+        try:
+            return cv, cv.run(self.best.searched, deadline)
+        except Stopped:
+            return None
+
+    def adopt_if_better(self, plan: Plan, deadline: float) -> bool:
+        if (tried := self.attempt(plan, deadline)) is None:
+            return False
+        noise = self.cv.judging.noise(tried[1].predictions, self.best.predictions)
+        if self.best.loss - tried[1].loss <= max(_LEAST_GAIN * self.best.loss, noise / 2):
+            return False
+        self.cv, self.best = tried
+        return True
+
+    def adopt_if_no_worse(self, plan: Plan, deadline: float) -> bool:
+        if (tried := self.attempt(plan, deadline)) is None or not self.is_no_worse(tried[1], self.best):
+            return False
+        self.cv, self.best = tried
+        return True
+
+    def is_no_worse(self, outcome: Outcome, than: Outcome) -> bool:
+        return outcome.loss <= than.loss * (1 + NO_LOSS)
+
+    def without(self, columns: set[str]) -> Plan:
+        return tuple(feature for feature in self.cv.plan if columns.isdisjoint(columns_of([feature])))

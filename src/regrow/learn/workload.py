@@ -1,0 +1,71 @@
+"""How much of the table the budget can take on."""
+
+import math
+
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan
+from regrow.learn.pace import LEAST_ROWS, measure_pace
+from regrow.learn.problem import Problem
+from regrow.learn.selection import Selector
+from regrow.learn.splits import sample
+
+FINAL_SHARE = 0.55
+"""The most of the budget that is kept for the final fit and the refit together."""
+
+_TRIAL_SHARE = 0.03
+_ROUNDS = 100
+_MANY_ROWS = 20_000
+_MAX_SEARCH_CELLS = 10_000_000
+_FIRST_SEARCH_ROWS = 100_000
+_ALWAYS_FEATURES = 100
+_CELLS_A_SECOND = 300_000
+"""Cells to look over, before anything is timed, for each second of budget: a few percent of it."""
+
+
+class Workload:
+    def __init__(
+        self, problem: Problem, plan: Plan, examples: Examples, selector: Selector, refit_ratio: float
+    ) -> None:
+        self.problem, self.examples = problem, examples
+        self.share_of_train = 1 / (1 + refit_ratio)
+        """Of the time for final fits, what the first may take."""
+        seconds = problem.budget.seconds
+        self._train_seconds = FINAL_SHARE * self.share_of_train * seconds
+        if problem.settings.selection != "none":
+            plan = self._narrowed(plan, selector)
+        self.plan, self.pace = plan, measure_pace(problem, plan, examples)
+        self.final_rows = min(len(examples), self.pace.rows(self._train_seconds, _ROUNDS, rather=_MANY_ROWS))
+        self.max_search_rows = min(self.final_rows, max(_MAX_SEARCH_CELLS // len(plan), LEAST_ROWS))
+
+    @property
+    def row_seconds(self) -> float:
+        """The boosting time for each row that the final fit can afford."""
+        return max(
+            self._train_seconds / self.final_rows - self.pace.binning,
+            0.3 * self._train_seconds / self.final_rows,
+        )
+
+    def first_search_sample(self) -> Examples:
+        rows = self.pace.rows(_TRIAL_SHARE * self.problem.budget.seconds, _ROUNDS, rather=_MANY_ROWS // 4)
+        return self.sample(min(rows, self.max_search_rows, _FIRST_SEARCH_ROWS))
+
+    def final_sample(self, seconds: float) -> Examples:
+        return self.sample(self.pace.rows(seconds, _ROUNDS, rather=_MANY_ROWS))
+
+    def sample(self, rows: int) -> Examples:
+        """Nearly all the rows might as well be all."""
+        rows = len(self.examples) if rows > 0.7 * len(self.examples) else rows
+        return sample(self.examples, rows, self.problem.settings.seed)
+
+    def _narrowed(self, plan: Plan, selector: Selector) -> Plan:
+        seconds = self.problem.budget.seconds
+        cells = min(_CELLS_A_SECOND * seconds, 2 * _MAX_SEARCH_CELLS)
+        some = sample(self.examples, max(int(cells / len(plan)), LEAST_ROWS), 0)
+        plan = selector.drop_redundant(plan, some)
+        room = _ALWAYS_FEATURES + 15 * seconds
+        if math.isfinite(room) and len(plan) > 1.5 * room:
+            self.problem.notes.append(
+                f"The budget allowed {int(room):,} of {len(plan):,} features; those with most signal were kept."
+            )
+            return selector.keep_strongest(plan, some, int(room))
+        return plan

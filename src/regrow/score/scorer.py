@@ -1,0 +1,74 @@
+"""A model ready to score parsed columns: its LightGBM text and the recipe for its inputs."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from regrow.tables.encoding import Encoder
+from regrow.threads import default_threads
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+    from regrow.score.forest import Forest
+
+_CHUNK_CELLS = 8_000_000
+
+
+class Recipe(Struct, frozen=True):
+    """All that a model needs beside its LightGBM text."""
+
+    encoder: Encoder
+    threshold: float = 0.5
+    """For two classes, the probability from which a row is called positive."""
+
+
+class Scorer:
+    def __init__(self, model_text: str, recipe: Recipe) -> None:
+        self.model_text = model_text
+        self.recipe = recipe
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model_text, self.recipe)
+
+    @cached_property
+    def forest(self) -> "Forest":
+        from regrow.score.forest import Forest
+
+        return Forest.from_text(self.model_text)
+
+    @cached_property
+    def booster(self) -> "Booster":
+        from lightgbm import Booster
+
+        return Booster(model_str=self.model_text)
+
+    def predict(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
+        """P(positive), a value or a ranking score for each row; for several classes, (rows, classes)."""
+        encoder = self.recipe.encoder
+        step = max(_CHUNK_CELLS // len(encoder.features), 1)
+        chunks = (columns.slice(start, step) for start in range(0, max(len(columns), 1), step))
+        return np.concatenate([self.predict_matrix(encoder.encode(chunk), threads) for chunk in chunks])
+
+    def predict_matrix(
+        self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
+    ) -> np.ndarray:
+        return self.forest.predict(matrix, threads=threads, trees=trees)
+
+    def explain(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
+        """SHAP values by `encoder.inputs`, then the base value; they sum to the raw score.
+
+        The shape is (rows, inputs + 1), or (rows, classes, inputs + 1).
+        """
+        encoder, outputs = self.recipe.encoder, self.booster.num_model_per_iteration()
+        values = np.empty((len(columns), outputs, len(encoder.features) + 1))
+        if len(columns):
+            found = self.booster.predict(
+                encoder.encode(columns), pred_contrib=True, num_threads=threads or default_threads()
+            )
+            values = np.asarray(found).reshape(values.shape)
+        values = np.concatenate([encoder.by_input(values[..., :-1]), values[..., -1:]], axis=-1)
+        return values if outputs > 1 else values[:, 0]
