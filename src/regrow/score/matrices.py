@@ -46,6 +46,8 @@ def as_float64(matrix: np.ndarray) -> np.ndarray:
     """The values as LightGBM would see them: it takes a matrix of any other type through float32."""
     if matrix.dtype == np.float64:
         return matrix if matrix.flags.aligned else matrix.copy()
+    if matrix.dtype.type is np.float64:  # in the other byte order
+        return matrix.astype(np.float64)
     return matrix.astype(np.float32, copy=False).astype(np.float64)
 
 

@@ -78,12 +78,18 @@ def _fields(block: str) -> Fields:
     return dict(line.partition("=")[::2] for line in block.splitlines())
 
 
-def _joined(trees: list[Fields], name: str, lengths: np.ndarray, dtype: type = np.int64) -> np.ndarray:
-    """One field of all the trees, end to end."""
-    values = numbers(" ".join(tree[name] for tree in trees), dtype)
-    if len(values) != lengths.sum() or [tree[name].count(" ") + 1 for tree in trees] != lengths.tolist():
-        raise ValueError(f"a tree's {name!r} has the wrong length")
+def _joined(trees: list[Fields], name: str, lengths: np.ndarray) -> np.ndarray:
+    """One field of integers from all the trees, end to end."""
+    _check_lengths(trees, name, lengths)
+    values = numbers(" ".join(tree[name] for tree in trees))
+    if len(values) != lengths.sum():
+        raise ValueError(f"a tree's {name!r} has a gap")
     return values
+
+
+def _check_lengths(trees: list[Fields], name: str, lengths: np.ndarray) -> None:
+    if [tree[name].count(" ") + 1 for tree in trees] != lengths.tolist():
+        raise ValueError(f"a tree's {name!r} has the wrong length")
 
 
 def _check_trees(model: ModelText) -> None:
@@ -94,6 +100,8 @@ def _check_trees(model: ModelText) -> None:
     if not trees:
         return
     splits = np.array([int(tree["num_leaves"]) - 1 for tree in trees])
+    _check_lengths(trees, "leaf_value", splits + 1)
+    _check_lengths(trees, "threshold", splits)
     features = _joined(trees, "split_feature", splits)
     if features.min() < 0 or features.max() >= model.features:
         raise ValueError("a split reads a feature that the model does not have")
@@ -108,15 +116,21 @@ def _check_trees(model: ModelText) -> None:
 
     categorical = _joined(trees, "decision_type", splits) % 2 == 1
     if categorical.any():
-        sets = np.array([int(tree["num_cat"]) for tree in trees])
-        words = np.array(" ".join(tree["threshold"] for tree in trees).split(" "), object)
-        if len(words) != len(categorical):
-            raise ValueError("a tree's 'threshold' has the wrong length")
-        chosen = words[categorical].astype(np.float64)
-        bounds = _joined(
-            [tree for tree in trees if int(tree["num_cat"])], "cat_boundaries", sets[sets != 0] + 1
-        )
-        falls = np.flatnonzero(np.diff(bounds) < 0) + 1
-        known = (chosen >= 0) & (chosen < np.repeat(sets, splits)[categorical])
-        if not known.all() or bounds.min() < 0 or not np.isin(falls, np.cumsum(sets[sets != 0] + 1)).all():
-            raise ValueError("a split names a set of categories that its tree does not have")
+        _check_sets(trees, splits, categorical)
+
+
+def _check_sets(trees: list[Fields], splits: np.ndarray, categorical: np.ndarray) -> None:
+    """A categorical split's threshold is the number of its set, a stretch of the tree's `cat_threshold`."""
+    sets = np.array([int(tree["num_cat"]) for tree in trees])
+    thresholds = np.array(" ".join(tree["threshold"] for tree in trees).split(" "), object)
+    chosen = thresholds[categorical].astype(np.float64)
+    known = (chosen >= 0) & (chosen < np.repeat(sets, splits)[categorical])
+    owners, lengths = [tree for tree in trees if int(tree["num_cat"])], sets[sets != 0] + 1
+    bounds, ends = _joined(owners, "cat_boundaries", lengths), np.cumsum(lengths)
+    if (
+        not known.all()
+        or bounds.min() < 0
+        or not np.isin(np.flatnonzero(np.diff(bounds) < 0) + 1, ends).all()
+    ):
+        raise ValueError("a split names a set of categories that its tree does not have")
+    _check_lengths(owners, "cat_threshold", bounds[ends - 1])

@@ -1,0 +1,1 @@
+"""The C back end: source from tl2cgen, and building it."""

@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from tests.score.forests import assert_same_bits, hard_rows, oracle, written
+
+KERNEL = """
+from regrow.score.kernel.compiled import Kernel
+from part import constant
+
+@Kernel
+def fill(matrix, out):
+    out[0] = constant()
+"""
+PART = "from regrow.score.kernel.compiled import helper\n@helper\ndef constant():\n    return {}\n"
+CALL = """
+import numpy as np, whole
+out = np.zeros(1, int)
+whole.fill(np.zeros((1, 1)), out)
+print(out[0], "cached" if whole.fill.dispatcher.stats.cache_hits else "compiled")
+"""
+SCORE = """
+import numpy as np
+from regrow.score.forest import Forest
+forest, rows = Forest.from_lightgbm("model.txt"), np.load("rows.npy")
+np.save("scores.npy", np.concatenate([forest.predict(rows[:1]), forest.predict(rows[1:])]))
+"""
+
+
+def run(program, folder, **settings):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"PYTHONDONTWRITEBYTECODE": "1", **settings}
+    return subprocess.check_output(
+        [sys.executable, "-c", program], cwd=folder, env=environment, text=True
+    ).strip()
+
+
+def test_the_cache_outlasts_a_process_but_not_an_edit_or_a_change_of_cpu(tmp_path):
+    (tmp_path / "whole.py").write_text(KERNEL)
+    (tmp_path / "part.py").write_text(PART.format(1))
+    (tmp_path / "__pycache__").write_text("a file in the folder's place stops even root from writing there")
+    home = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home" / "cache")}
+    assert run(CALL, tmp_path, **home) == "1 compiled"
+    assert run(CALL, tmp_path, **home) == "1 cached"
+    assert run(CALL, tmp_path, **home, NUMBA_CPU_NAME="generic") == "1 compiled"
+    (tmp_path / "part.py").write_text(PART.format(2))
+    assert run(CALL, tmp_path, **home) == "2 compiled"
+    assert run(CALL, tmp_path, **dict.fromkeys(home, str(tmp_path / "part.py"))) == "2 compiled"
+
+
+def test_scores_are_right_on_a_cpu_without_wide_vectors(tmp_path):
+    text = written(0, trees=30, leaves=(1, 400))
+    rows = hard_rows(text)
+    (tmp_path / "model.txt").write_text(text)
+    np.save(tmp_path / "rows.npy", rows)
+    run(SCORE, tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+    assert_same_bits(np.load(tmp_path / "scores.npy"), oracle(text, rows))
