@@ -89,11 +89,11 @@ def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, te
     gaps = np.abs(now - before)
     at, distance = int(gaps.argmax()), float(gaps.sum() / 2)
     values = len(column) - column.null_count
-    drifted = _is_real(distance, known.values, values, 2 * tests, len(gaps)) or _is_real(
-        float(gaps[at]), known.values, values, 2 * tests * known.distinct
-    )
+    # The top categories were picked for being common in training, so chance had all of them to choose from.
+    many_moved = _is_real(distance, known.values, values, 2 * tests, cells=known.distinct + 1)
+    one_moved = _is_real(float(gaps[:-1].max()), known.values, values, 2 * tests * known.distinct)
     category = [*(repr(category[:60]) for category in known.top), "a rare or new category"][at]
     sentence = (
         f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} in training."
     )
-    return Drift(name, distance, drifted, sentence)
+    return Drift(name, distance, many_moved or one_moved, sentence)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from regrow.checks.figures import percent
-from regrow.checks.limits import finite, is_serial, named_like_id, numbers, sample_rows
+from regrow.checks.limits import finite, is_serial, named_like_id, numbers, ranks, sample_rows
 from regrow.learn.examples import Examples
 
 _LEAST_ROWS = 30
@@ -37,7 +37,7 @@ def find_leaks(examples: Examples) -> list[Leak]:
         return []
     if len(sample) - np.unique(sample.target, return_counts=True)[1].max() < _LEAST_CASES:
         return []
-    target = sample.target if sample.classes else _ranks(sample.target)
+    target = sample.target if sample.classes else ranks(sample.target)
     found = {}
     for name in names:
         suspicions = [*_by_gaps(name, sample, target), *_by_values(name, sample, target)]
@@ -76,11 +76,6 @@ def _row_hashes(examples: Examples, shuffler: np.random.Generator | None = None)
     return hashes
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[codes]
-
-
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return abs(float(np.corrcoef(first, second)[0, 1])) if np.ptp(first) and np.ptp(second) else 0.0
 
@@ -117,7 +112,9 @@ def _by_gaps(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
         if _correlation(rows.astype(float), expected.astype(float)) > 0.98:
             yield Leak(name, True, f"{name!r} gives the target away: it is {state} just for {which}.")
         elif purity > 0.98 and 0.3 < coverage < 0.995 and hits >= 2 * _LEAST_CASES:
-            yield Leak(name, False, f"{name!r} may give the target away: it is {state} only for {which}.")
+            sure = bool(purity > 0.999 and coverage > 0.5 and hits >= 10 * _LEAST_CASES)
+            gives = "gives" if sure else "may give"
+            yield Leak(name, sure, f"{name!r} {gives} the target away: it is {state} only for {which}.")
 
 
 def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
@@ -156,7 +153,7 @@ def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample:
             _correlation(values, means[labels]) > 0.99
             and _explained(column, sample.target, sample.classes) > 0.9
         )
-    return _correlation(values, target) > 0.99999 or _correlation(_ranks(values), _ranks(target)) > 0.999999
+    return _correlation(values, target) > 0.99999 or _correlation(ranks(values), ranks(target)) > 0.999999
 
 
 def _by_sum(sample: Examples, names: list[str]) -> Iterator[Leak]:

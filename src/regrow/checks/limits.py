@@ -32,6 +32,11 @@ def finite(values: np.ndarray) -> np.ndarray:
     return values[np.abs(values) < _HUGE]
 
 
+def ranks(values: np.ndarray) -> np.ndarray:
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[codes]
+
+
 def sample_rows(rows: int, most: int) -> np.ndarray:
     """Positions in order, the same every time. Random, as a stride could fall in step with the data."""
     if rows <= most:

@@ -54,7 +54,7 @@ def validate(
     failures = [f"{source}: {result.detail} {fix}" for result in results if result.status == "failed"]
     warnings = [f"{source}: {result.detail}" for result in results if result.status == "warned"]
     warnings += [
-        f"{SUITE_FILE} names {name!r}, which {source} lacks, so it was not checked.{did_you_mean(name, names)}"
+        f"{SUITE_FILE} names {name!r}, which {source} lacks; it was not checked.{did_you_mean(name, names)}"
         for name in unknown[:10]
     ]
 

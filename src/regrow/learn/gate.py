@@ -9,13 +9,11 @@ from regrow.learn.examples import Examples
 from regrow.learn.intervals import compare
 from regrow.learn.labels import LabelHistory, label_fault
 from regrow.learn.metrics import Metric
-from regrow.learn.signal import measure_signal
+from regrow.learn.signal import follows_order
 from regrow.learn.verdicts import Comparison, Decision, GateSettings, Verdict
 from regrow.tables.kinds import Task
 
 __all__ = ["GateSettings", "LabelHistory", "Rival", "Verdict", "judge", "judge_first", "refit_holds"]
-
-_SMALL_HOLDOUT = 100
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,7 @@ def judge_first(
     cases, shortage = _evidence(holdout, settings)
     # Whether labels follow the predictions shows on far fewer rows than a gain in the score does. A small
     # holdout gets the benefit of the doubt: one in ten models of pure noise may pass, not one in a hundred.
-    signal = measure_signal(holdout, challenger)
-    follows = signal.slope > (1.28 if len(holdout) <= _SMALL_HOLDOUT else 2.33) * signal.error
+    follows = follows_order(holdout, challenger, 1.28 if cases < 25 else 1.64 if cases < 100 else 2.33)
     clear = (
         gain.low is not None and gain.low > _margin(metric, versus, settings) and cases >= settings.min_rows
     )

@@ -13,6 +13,7 @@ from regrow.learn.verdicts import Comparison, Score
 
 _RESAMPLES = 1000
 _FEWEST_RESAMPLES = 40
+_LARGEST_PIVOT = 8
 _ROW_VISITS = 20_000_000  # for one model, where every resample has to read every row
 
 
@@ -20,13 +21,17 @@ def score_with_interval(metric: Metric, examples: Examples, predictions: np.ndar
     if len(examples) == 0:
         return Score(None)
     value = metric(examples.target, predictions, examples.weights, examples.groups)
-    intervals = [
-        _interval(value, _resampled(metric, examples, predictions, blocks, seed), blocks)
-        for blocks in blockings(examples)
-    ]
+    losses = metric.row_losses(examples.target, predictions)
+    intervals = []
+    for blocks in blockings(examples):
+        intervals.append(_interval(value, _resampled(metric, examples, predictions, blocks, seed), blocks))
+        if losses is not None and (means := _studentised(losses, _weights(examples), blocks, seed)):
+            ends = sorted(metric.from_mean(max(mean, 0)) for mean in means)
+            intervals.append((ends[0], ends[1]))
     low, high = _widest(intervals)
-    # No score is better than perfect.
-    low, high = (low, np.minimum(high, 1)) if metric.higher_is_better else (np.maximum(low, 0), high)
+    low, high = np.clip(
+        [low, high], -np.inf if metric.family == "r2" else 0, 1 if metric.higher_is_better else np.inf
+    )
     return Score(_known(value), _known(low), _known(high))
 
 
@@ -58,9 +63,7 @@ def _resampled(
     metric: Metric, examples: Examples, predictions: np.ndarray, blocks: np.ndarray, seed: int
 ) -> np.ndarray:
     """The score on each of many resamples of the blocks, drawn with replacement."""
-    count = blocks.max() + 1
-    repeats = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+    repeats, weights = _repeats(blocks, seed), _weights(examples)
     losses = metric.row_losses(examples.target, predictions)
     if losses is not None:
         with np.errstate(invalid="ignore"):  # a resample may hold only rows of no weight
@@ -68,7 +71,38 @@ def _resampled(
         return np.asarray(metric.from_mean(means))
     score = metric.bind(examples.target, predictions, examples.groups)
     resamples = max(_FEWEST_RESAMPLES, _ROW_VISITS // predictions.size)
-    return np.array([score(times[blocks] * weights) for times in repeats[:resamples].astype(float)])
+    return np.array([score(times[blocks] * weights) for times in repeats[:resamples]])
+
+
+def _repeats(blocks: np.ndarray, seed: int) -> np.ndarray:
+    """How often each block (column) is drawn in each resample (row)."""
+    count = blocks.max() + 1
+    drawn = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count))
+    drawn += count * np.arange(_RESAMPLES)[:, None]
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+
+
+def _weights(examples: Examples) -> np.ndarray:
+    return np.ones(len(examples)) if examples.weights is None else examples.weights
+
+
+def _studentised(
+    losses: np.ndarray, weights: np.ndarray, blocks: np.ndarray, seed: int
+) -> tuple[float, float] | None:
+    """The bootstrap-t interval of a mean loss. Percentiles alone fall short of a long tail of losses."""
+    sizes, repeats = np.bincount(blocks, weights), _repeats(blocks, seed)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = losses @ weights / sizes.sum()
+        excess = np.bincount(blocks, (losses - mean) * weights)
+        total = repeats @ excess
+        shift = total / (repeats @ sizes)
+        variance = (
+            repeats @ excess**2 - 2 * shift * (repeats @ (excess * sizes)) + shift**2 * (repeats @ sizes**2)
+        )
+        pivots = np.quantile(total / np.sqrt(variance), [0.975, 0.025])
+    # A resample that misses every rare loss has next to no spread, and a pivot without bound.
+    low, high = mean - pivots.clip(-_LARGEST_PIVOT, _LARGEST_PIVOT) * np.sqrt(excess @ excess) / sizes.sum()
+    return (low, high) if np.isfinite([low, high]).all() else None
 
 
 def _interval(value: float, draws: np.ndarray, blocks: np.ndarray) -> tuple[float, float]:

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, ndtri
 
 from regrow.checks.figures import figure, percent
+from regrow.checks.limits import sample_rows
 from regrow.learn.examples import Examples
-from regrow.learn.signal import measure_signal
+from regrow.learn.signal import follows_order, measure_signal
 
-_CHANCE = 1e-4
-_SURE = 4  # standard errors
 _LEAST_ROWS = 20
-# How many times larger or smaller is a jump. Seasons move rates by less; one stormy week may not.
-_ODDS_JUMP = 4
-_SIZE_JUMP = 3
-_JUMP_IN_A_PART = 8
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
 
 
@@ -30,10 +26,26 @@ class LabelHistory:
 
 
 @dataclass(frozen=True)
+class _Alarm:
+    """What it takes to call labels broken."""
+
+    odds_factor: float
+    size_factor: float
+    slope: float
+    chance: float
+
+
+# Seasons move a rate by less than the first. One stormy morning may not, so a part has to be far odder.
+_IN_ALL = _Alarm(odds_factor=4, size_factor=3, slope=-0.25, chance=1e-4)
+_IN_A_PART = _Alarm(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
+
+
+@dataclass(frozen=True)
 class _Part:
     name: str
     rows: Examples
     predictions: np.ndarray
+    alarm: _Alarm = _IN_ALL
 
 
 def label_fault(
@@ -44,16 +56,12 @@ def label_fault(
     if len(fresh) < _LEAST_ROWS:
         return None
     noise = _noise(known if len(known) else fresh.target, fresh.classes)
+    known = known[sample_rows(len(known), 200_000)]
     whole = _Part(f"the {len(fresh):,} new rows", fresh, history.champion_on_fresh)
     latest = _Part(f"the {len(holdout):,} held-out rows", holdout, champion_on_holdout)
-    if fault := _reversal(whole, champion, noise) or _jump(whole, known):
-        return fault
     # Fair rows pile up, so one bad batch may hide among good ones.
-    for part in _parts(whole):
-        fault = _reversal(part, champion, noise)
-        if not fault and _moves_the_whole(part.rows, fresh, known):
-            fault = _jump(part, known, _JUMP_IN_A_PART)
-        if fault:
+    for part in chain([whole], _parts(whole)):
+        if fault := _reversal(part, champion, noise) or _jump(part, known):
             return fault
     return _no_signal(whole, champion, noise) or _no_signal(latest, champion, noise)
 
@@ -71,37 +79,30 @@ def _noise(target: np.ndarray, classes: int) -> float:
 
 
 def _parts(whole: _Part) -> Iterator[_Part]:
-    """Halves, quarters and eighths of the rows, in order of time or else of arrival."""
+    """Overlapping halves down to sixteenths of the rows, in order of time or else of arrival."""
     total = len(whole.rows)
     order = np.arange(total) if whole.rows.times is None else np.argsort(whole.rows.times, kind="stable")
-    for pieces in (2, 4, 8):
+    if _sorted_by_label(whole.rows.target[order]):
+        return
+    for pieces in (2, 4, 8, 16):
         size = total // pieces
-        for start in range(0, size * pieces, size) if size >= _LEAST_ROWS else ():
+        for start in range(0, total - size + 1, size // 2) if size >= _LEAST_ROWS else ():
             rows = order[start : start + size]
             name = f"new rows {start + 1:,} to {start + size:,} of {total:,}"
-            yield _Part(name, whole.rows.take(rows), whole.predictions[rows])
+            yield _Part(name, whole.rows.take(rows), whole.predictions[rows], _IN_A_PART)
 
 
-def _moves_the_whole(part: Examples, whole: Examples, known: np.ndarray) -> bool:
-    """False where other rows make up for an odd part, as they do in a file that is sorted by its label."""
-
-    def level(target: np.ndarray) -> np.ndarray:
-        if whole.classes:
-            return np.bincount(target.astype(int), minlength=whole.classes) / len(target)
-        return np.abs(target).mean(keepdims=True)
-
-    if len(known) == 0:
-        return False
-    usual = level(known)
-    moved = level(part.target) - usual
-    at = np.abs(moved).argmax()
-    by_part, in_all = moved[at] * len(part) / len(whole), (level(whole.target) - usual)[at]
-    return bool(in_all * by_part > 0.5 * by_part**2)
+def _sorted_by_label(target: np.ndarray) -> bool:
+    """Parts of such rows look odd though nothing is wrong."""
+    steps = np.diff(target)
+    shares = np.unique(target, return_counts=True)[1] / len(target)
+    if_shuffled = len(steps) * (1 - shares @ shares) / 2
+    return bool(min(np.sum(steps > 0), np.sum(steps < 0)) < 0.1 * if_shuffled)
 
 
 def _reversal(part: _Part, champion: str, noise: float) -> str | None:
     signal = measure_signal(part.rows, part.predictions, noise)
-    if signal.slope < min(-0.25, -_SURE * signal.error):
+    if signal.slope < min(part.alarm.slope, ndtri(part.alarm.chance) * signal.error):
         return f"in {part.name} the labels run against {champion}'s predictions, as if flipped"
     return None
 
@@ -109,20 +110,20 @@ def _reversal(part: _Part, champion: str, noise: float) -> str | None:
 def _no_signal(part: _Part, champion: str, noise: float) -> str | None:
     """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
     signal = measure_signal(part.rows, part.predictions, noise)
-    if signal.slope + 3 * signal.error < 0.5 and signal.slope < 3 * signal.error:
+    # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
+    alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
+    if signal.slope + 3 * signal.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
         return f"on {part.name} {champion} does no better than a constant"
     return None
 
 
-def _jump(part: _Part, known: np.ndarray, factor: float | None = None) -> str | None:
+def _jump(part: _Part, known: np.ndarray) -> str | None:
     if len(known) < _LEAST_ROWS:
         return None
-    if part.rows.classes:
-        return _rate_jump(part, known, factor or _ODDS_JUMP)
-    return _size_jump(part, known, factor or _SIZE_JUMP)
+    return _rate_jump(part, known) if part.rows.classes else _size_jump(part, known)
 
 
-def _rate_jump(part: _Part, known: np.ndarray, factor: float) -> str | None:
+def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
     target, classes = part.rows.target, part.rows.classes
     for label in range(classes) if classes > 2 else [1]:
         before, hits = float(np.mean(known == label)), int(np.sum(target == label))
@@ -133,14 +134,15 @@ def _rate_jump(part: _Part, known: np.ndarray, factor: float) -> str | None:
         foreseen = float(
             np.mean(part.predictions[:, label] if part.predictions.ndim == 2 else part.predictions)
         )
-        jumped = _beyond(_odds(now), _odds(before), _odds(foreseen), factor)
-        if jumped and _unlikely(hits, len(target), before, len(known)):
+        jumped = _beyond(_odds(now), _odds(before), _odds(foreseen), part.alarm.odds_factor)
+        nearer = min(before, foreseen) if now < before else max(before, foreseen)
+        if jumped and _chance(hits, len(target), nearer, len(known)) < part.alarm.chance:
             which = "one class is" if classes > 2 else "positives are"
             return f"{which} {percent(now)} of {part.name}, against {percent(before)} before"
     return None
 
 
-def _size_jump(part: _Part, known: np.ndarray, factor: float) -> str | None:
+def _size_jump(part: _Part, known: np.ndarray) -> str | None:
     target, sizes = np.abs(part.rows.target), np.abs(known)
     if not sizes.any():
         return None
@@ -148,10 +150,9 @@ def _size_jump(part: _Part, known: np.ndarray, factor: float) -> str | None:
     foreseen = _typical_size(np.abs(part.predictions)) if part.rows.task == "regression" else before
     usual = np.quantile(sizes[sizes > 0], 0.5, method="lower")
     large = int(np.sum(target >= usual))
-    if _beyond(now, before, foreseen, factor) and _unlikely(
-        large, len(target), np.mean(sizes >= usual), len(known)
-    ):
-        return f"the target's typical size is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
+    chance = _chance(large, len(target), float(np.mean(sizes >= usual)), len(known))
+    if chance < part.alarm.chance and _beyond(now, before, foreseen, part.alarm.size_factor):
+        return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
     return None
 
 
@@ -169,9 +170,9 @@ def _beyond(now: float, before: float, foreseen: float, factor: float) -> bool:
     return rose or (now < before / factor and now < foreseen / 2)
 
 
-def _unlikely(hits: int, rows: int, rate: float, measured_on: int) -> bool:
-    """Whether so many or so few hits are beyond chance, given a rate that is itself an estimate."""
+def _chance(hits: int, rows: int, rate: float, measured_on: int) -> float:
+    """The chance of so many or so few hits, given a rate that is itself an estimate."""
     doubt = 2 * np.sqrt((rate * (1 - rate) + 1 / measured_on) / measured_on)
     too_few = bdtr(hits, rows, max(rate - doubt, 0))
     too_many = bdtr(rows - hits, rows, max(1 - rate - doubt, 0))
-    return bool(min(too_few, too_many) < _CHANCE)
+    return float(min(too_few, too_many))

@@ -1,10 +1,11 @@
 """Whether labels rise and fall with a model's predictions, whatever their level."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regrow.checks.limits import ranks
 from regrow.learn.blocks import blockings
 from regrow.learn.examples import Examples
 
@@ -47,6 +48,13 @@ def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: flo
         spread = max(float(responses.std()), least_noise) * _RANKING_CORRELATION
         scale = float(moves.std()) / spread if spread else 1.0
     return Signal(scale * slope, scale * math.sqrt(max(variances)) / variation)
+
+
+def follows_order(examples: Examples, predictions: np.ndarray, errors: float) -> bool:
+    """Whether labels rise with the predictions, by this many standard errors. On ranks, to tame long tails."""
+    ranked = examples if examples.classes else replace(examples, target=ranks(examples.target))
+    signal = measure_signal(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
+    return signal.slope > errors * signal.error
 
 
 def _centred(values: np.ndarray, examples: Examples) -> np.ndarray:
