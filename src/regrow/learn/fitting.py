@@ -17,7 +17,7 @@ from regrow.learn.trees import count_nodes, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
 _SLOWEST_RATE, _FASTEST_RATE = 0.015, 0.35
-_MOST_SLOWING = 4
+_MOST_SLOWING = 6
 _WRITING_SHARE = 0.07
 """Of the boosting time, what turning the trees into text takes."""
 
@@ -64,6 +64,7 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
                 _MOST_SLOWING / len(blend.weights) ** 0.5, trials / 2 if problem.settings.trials else math.inf
             )
             params["learning_rate"] = min(rate, max(rate / slowing, _SLOWEST_RATE))
+            distance *= (rate / params["learning_rate"]) ** 0.08  # Short steps overfit later.
         rounds = math.ceil(round(distance / params["learning_rate"], 6))
         courses.append(Course(params, weight, distance, rounds, outcome.nodes, max(outcome.seconds, 1e-6)))
     return courses

@@ -7,7 +7,7 @@ import numpy as np
 
 from regrow.learn.folds import Outcome, Stopped
 from regrow.learn.parameters import Params, uses_goss
-from regrow.learn.problem import Problem
+from regrow.learn.workload import Workload
 from regrow.learn.space import CATEGORY_SPACE, OWN_SPACE, STARTS, active, units_of, values_at
 from regrow.learn.trials import Trial, best_first
 from regrow.learn.tuners import TUNERS
@@ -22,15 +22,16 @@ _GAIN = 0.001
 class Search:
     def __init__(
         self,
-        problem: Problem,
-        has_categories: bool,
+        work: Workload,
         earlier: Sequence[Trial],
         trials: list[Trial],
         on_trial: Callable[[Trial], None] | None,
     ) -> None:
         """`trials` holds those already done, and gets the new ones."""
         self.trials, self.outcomes = trials, list[Outcome]()
-        self._problem, self._on_trial = problem, on_trial
+        self._problem = problem = work.problem
+        self._on_trial = on_trial
+        has_categories = any(part.reading == "category" for feature in work.plan for part in feature.parts)
         own = OWN_SPACE | (CATEGORY_SPACE if has_categories else {})
         if uses_goss(problem.fixed):
             del own["bagging_fraction"]
@@ -40,7 +41,12 @@ class Search:
         if problem.settings.tuner in ("grid", "greedy"):
             self._queue = []  # Their order is the method.
         elif not problem.user_space:
-            self._queue += [(self._within(params), "start") for params in STARTS]
+            for params in STARTS:
+                # With more classes, each row weighs less against the penalty.
+                penalty, rate = params["lambda_l2"] / problem.outputs, params["learning_rate"] * work.haste
+                leaf = min(params["min_data_in_leaf"], len(work.examples) // 15)
+                adapted = params | {"lambda_l2": penalty, "learning_rate": rate, "min_data_in_leaf": leaf}
+                self._queue.append((self._within(adapted), "start"))
         self._history = list(trials)
         self._stale = 0
 

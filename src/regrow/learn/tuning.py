@@ -34,8 +34,7 @@ class Tuning:
     ) -> None:
         self._work, self._selector, self._gap = work, selector, gap
         self._problem, self._budget = work.problem, work.problem.budget
-        categories = any(part.reading == "category" for feature in work.plan for part in feature.parts)
-        self._search = Search(self._problem, categories, earlier, trials, on_trial)
+        self._search = Search(work, earlier, trials, on_trial)
         self.losses: dict[str, float] = {}
 
     @property

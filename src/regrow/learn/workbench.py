@@ -9,9 +9,9 @@ from regrow.learn.parameters import Params
 from regrow.learn.problem import Problem
 from regrow.learn.splits import make_folds
 
-_WANTED_UNSEEN_ROWS = 20_000
+_WANTED_UNSEEN_ROWS, _NEEDED_UNSEEN_ROWS = 20_000, 3000
 _MAX_UNSEEN_CELLS = 400_000
-_WANTED_TRIALS = 30
+_WANTED_TRIALS, _NEEDED_TRIALS = 25, 6
 _LEAST_GAIN = 0.001
 NO_LOSS = 0.001
 """A relative rise in loss that counts as none."""
@@ -43,7 +43,10 @@ class Workbench:
         wanted = min(
             math.ceil(_WANTED_UNSEEN_ROWS / len(splits[0][1])), max(settings.trials or len(splits), 2)
         )
-        affordable = budget.left / (_WANTED_TRIALS * 2 * max(self.best.seconds, 1e-6))
+        fold_fits = budget.left / 2 / max(1.5 * self.best.seconds, 1e-6)
+        # Many trials judged on few rows would only pick the luckiest.
+        needed = min(math.ceil(_NEEDED_UNSEEN_ROWS / len(splits[0][1])), fold_fits / _NEEDED_TRIALS)
+        affordable = max(fold_fits / _WANTED_TRIALS, needed)
         if (count := int(min(wanted, affordable, len(splits)))) > 1:
             self.cv = self.cv.with_splits(splits[:count])
             self.best = self.cv.run(searched, deadline)

@@ -12,14 +12,14 @@ from regrow.learn.splits import sample
 FINAL_SHARE = 0.55
 """The most of the budget that is kept for the final fit and the refit together."""
 
-_TRIAL_SHARE = 0.03
+_TRIAL_SHARE, _CHEAP_SHARE = 0.03, 0.006
 _ROUNDS = 100
 _MANY_ROWS = 20_000
 _MAX_SEARCH_CELLS = 10_000_000
 _FIRST_SEARCH_ROWS = 100_000
 _ALWAYS_FEATURES = 100
 _CELLS_A_SECOND = 300_000
-"""Cells to look over, before anything is timed, for each second of budget: a few percent of it."""
+"""Cells to look over, before anything is timed, for each second of budget."""
 
 
 class Workload:
@@ -36,6 +36,8 @@ class Workload:
         self.plan, self.pace = plan, measure_pace(problem, plan, examples)
         self.final_rows = min(len(examples), self.pace.rows(self._train_seconds, _ROUNDS, rather=_MANY_ROWS))
         self.max_search_rows = min(self.final_rows, max(_MAX_SEARCH_CELLS // len(plan), LEAST_ROWS))
+        rows = self.pace.rows(_TRIAL_SHARE * seconds, _ROUNDS, rather=_MANY_ROWS // 4)
+        self._search_rows = min(rows, self.max_search_rows, _FIRST_SEARCH_ROWS)
 
     @property
     def row_seconds(self) -> float:
@@ -45,9 +47,14 @@ class Workload:
             0.3 * self._train_seconds / self.final_rows,
         )
 
+    @property
+    def haste(self) -> float:
+        """How much to raise the learning rates of the starts, where trials are dear."""
+        seconds = _ROUNDS * self.pace.boosting * self._search_rows
+        return min(max(seconds / (_CHEAP_SHARE * self.problem.budget.seconds), 1), 2)
+
     def first_search_sample(self) -> Examples:
-        rows = self.pace.rows(_TRIAL_SHARE * self.problem.budget.seconds, _ROUNDS, rather=_MANY_ROWS // 4)
-        return self.sample(min(rows, self.max_search_rows, _FIRST_SEARCH_ROWS))
+        return self.sample(self._search_rows)
 
     def final_sample(self, seconds: float) -> Examples:
         return self.sample(self.pace.rows(seconds, _ROUNDS, rather=_MANY_ROWS))

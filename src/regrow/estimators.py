@@ -1,0 +1,215 @@
+"""The learning engine as scikit-learn estimators: no project, no Prefect."""
+
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from regrow.errors import DataError, SpecError
+from regrow.learn.examples import Examples
+from regrow.learn.learner import Learner
+from regrow.learn.metrics import get_metric
+from regrow.learn.settings import LearnSettings
+from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.kinds import ColumnType, Task
+from regrow.tables.names import match_columns
+from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_column
+from regrow.tables.raw import RawTable
+from regrow.tables.reading import read_raw
+
+
+class _Estimator(BaseEstimator):
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        budget: float = 60,
+        threads: int | None = None,
+        *,
+        metric: str | None = None,
+        trials: int | None = None,
+        seed: int = 0,
+        max_nodes: int = LearnSettings().max_nodes,
+        params: dict[str, Any] | None = None,
+        monotone: dict[str, int] | None = None,
+        tuner: str = "tpe",
+        space: dict[str, Any] | None = None,
+        selection: str = "auto",
+        learn_features: bool = True,
+        threshold: float | None = None,
+    ) -> None:
+        """Apart from `metric`, these are the [learn] settings of regrow.toml."""
+        self.budget, self.threads, self.metric, self.trials, self.seed = budget, threads, metric, trials, seed
+        self.max_nodes, self.params, self.monotone = max_nodes, params, monotone
+        self.tuner, self.space, self.selection = tuner, space, selection
+        self.learn_features, self.threshold = learn_features, threshold
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.non_deterministic = self.trials is None
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
+        """X is a numeric array, or a pandas, Polars or Arrow frame, which may hold text and dates.
+
+        Rows of one of `groups` stay together in cross-validation; with `times`, it runs forward.
+        """
+        settings, columns = self._settings(), self._learning_columns(X)
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = column_or_1d(y, warn=True)
+        if missing := int(pd.isna(y).sum()):
+            raise DataError(f"y is missing (NaN) in {missing:,} rows. Leave those rows out.")
+        check_consistent_length(np.empty(len(columns)), y, groups, times)
+        if len(y) < 2:
+            raise DataError(f"Cannot learn from {len(y)} sample. Pass more rows.")
+        task, target, classes = self._target(y)
+        examples = Examples(
+            task,
+            columns,
+            target,
+            classes,
+            times=None if times is None else pd.Series(np.asarray(times)).rank(method="dense").to_numpy(),
+            groups=None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0],
+            weights=None
+            if sample_weight is None
+            else _check_sample_weight(sample_weight, y, dtype=np.float64),
+        )
+        learner = Learner(examples, settings, get_metric(self.metric, task))
+        learner.tune()
+        learner.select()
+        self.scorer_, self.summary_, self.trials_ = learner.train(), learner.summary(), learner.trials
+        return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the gain."""
+        check_is_fitted(self)
+        gains = {one.column: one.gain for one in self.summary_.importances}
+        return np.array([gains.get(name, 0.0) for name in self._types])
+
+    def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:
+        return self._task, check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), 0
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if not self._by_name:
+            columns = self._array_columns(X, reset=False)
+        else:
+            frame = X if _is_frame(X) else pd.DataFrame(self._checked_width(X), columns=list(self._types))
+            columns = self._parsed(_read(frame), self.scorer_.recipe.encoder.inputs)
+        return self.scorer_.predict(columns, self.threads)
+
+    def _settings(self) -> LearnSettings:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        given.pop("metric", None)
+        try:
+            # Parameter grids hand out numpy's numbers.
+            plain = msgspec.to_builtins(given, enc_hook=lambda value: np.asarray(value).tolist())
+            return msgspec.convert(plain, LearnSettings)
+        except msgspec.ValidationError as error:
+            raise SpecError(f"{type(self).__name__}: {error}".replace("$.", "")) from None
+
+    def _learning_columns(self, X: Any) -> pa.Table:
+        self._by_name = _is_frame(X)
+        if not self._by_name:
+            columns = self._array_columns(X, reset=True)
+            self._types: dict[str, ColumnType] = dict.fromkeys(columns.column_names, "number")
+            return columns
+        raw = _read(X)
+        self._types = infer_types(raw)
+        if isinstance(X, pd.DataFrame):
+            for name, dtype in zip(self._types, X.dtypes, strict=False):
+                if isinstance(dtype, pd.CategoricalDtype):
+                    self._types[name] = "category"
+        self._options: ReadOptions = infer_options(raw, types=self._types)
+        self.n_features_in_, self.feature_names_in_ = len(self._types), np.array(list(self._types), object)
+        return self._parsed(raw, tuple(name for name, kind in self._types.items() if kind != "text"))
+
+    def _array_columns(self, X: Any, *, reset: bool) -> pa.Table:
+        matrix = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        return pa.table({f"x{place}": pa.array(one, from_pandas=True) for place, one in enumerate(matrix.T)})
+
+    def _checked_width(self, X: Any) -> np.ndarray:
+        matrix = check_array(X, dtype=None, ensure_all_finite=False)
+        if matrix.shape[1] != self.n_features_in_:
+            raise DataError(f"X has {matrix.shape[1]} features, but {self.n_features_in_} are expected.")
+        return matrix
+
+    def _parsed(self, raw: RawTable, names: tuple[str, ...]) -> pa.Table:
+        found, columns = match_columns(names, raw.cells.column_names), {}
+        for name in names:
+            if name not in found:
+                raise DataError(f"X has no column {name!r}, which the model needs. Add it.")
+            parsed = parse_column(raw, found[name], self._types[name], self._options)
+            if len(parsed.bad):
+                cell = raw.cells[found[name]][int(parsed.bad[0])].as_py()
+                raise DataError(f"{name!r} holds {cell!r}, which is not a {self._types[name]}. Correct it.")
+            columns[name] = parsed.values
+        return pa.table(columns)
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """Tunes, selects and trains a LightGBM classifier within `budget` seconds."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        found = self._predictions(X)
+        return found if found.ndim == 2 else np.column_stack([1 - found, found])
+
+    def predict(self, X: Any) -> np.ndarray:
+        found = self._predictions(X)
+        places = found.argmax(axis=1) if found.ndim == 2 else found > self.scorer_.recipe.threshold
+        return self.classes_[places.astype(np.intp)]
+
+    def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:
+        check_classification_targets(y)
+        self.classes_, target = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError("y has only one class, so there is nothing to learn. Add rows of another.")
+        return "binary" if len(self.classes_) == 2 else "multiclass", target.astype(float), len(self.classes_)
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Tunes, selects and trains a LightGBM regressor within `budget` seconds."""
+
+    _task = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._predictions(X)
+
+
+class Ranker(_Estimator):
+    """Tunes, selects and trains a LightGBM ranker. `groups`, in `fit`, gives each row's query."""
+
+    _task = "ranking"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
+        if groups is None:
+            raise DataError("Ranker needs each row's query: call fit(X, y, groups=queries).")
+        return super().fit(X, y, sample_weight, groups, times)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Scores that order the rows of a query, highest first."""
+        return self._predictions(X)
+
+    def score(self, X: Any, y: Any, groups: Any) -> float:
+        """NDCG, at the depth of `metric`."""
+        queries = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+        return get_metric(self.metric, "ranking")(np.asarray(y, float), self.predict(X), groups=queries)
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype")
+
+
+def _read(frame: Any) -> RawTable:
+    """In scikit-learn an index is never a feature."""
+    return read_raw(frame.reset_index(drop=True) if isinstance(frame, pd.DataFrame) else frame)

@@ -1,0 +1,25 @@
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from tests.learn.tables import TASKS, learn, predict, table
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_predictions_are_lightgbms_and_explanations_sum_to_the_raw_score(task):
+    rows = table(task, 300)
+    scorer = learn(rows, trials=4)[1]
+    copy = pickle.loads(pickle.dumps(scorer))
+    assert copy.predict(rows.columns) == pytest.approx(predict(scorer, rows), abs=1e-12)
+    values = scorer.explain(rows.columns, threads=1)
+    assert values.shape[-1] == len(scorer.recipe.encoder.inputs) + 1
+    assert values.sum(axis=-1) == pytest.approx(predict(scorer, rows, raw_score=True))
+    assert scorer.explain(rows.columns[:0]).shape == values[:0].shape
+    assert scorer.predict(rows.columns[:0]).shape == values[:0].shape[:-1]
+
+
+def test_importing_it_loads_no_learning_library():
+    code = "import sys, regrow.score.scorer; print({'lightgbm', 'sklearn', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from regrow.errors import DataError, SpecError
+from regrow.estimators import Classifier, Ranker, Regressor
+from tests.learn.tables import table
+
+QUICK = {"trials": 1, "threads": 1}
+
+
+@parametrize_with_checks(
+    [Classifier(**QUICK), Regressor(**QUICK)],
+    expected_failed_checks=lambda _: {
+        # scikit-learn's own boosted trees fail it too.
+        "check_sample_weight_equivalence_on_dense_data": "Folds and leaf sizes count rows, not weights."
+    },
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_frames_are_read_by_name_and_labels_come_back_as_given():
+    rows = table()
+    frame = rows.columns.to_pandas().assign(note=[f"row {n}" for n in range(500)]).rename_axis("id")
+    labels = np.where(rows.target == 1, 2, 1)
+    model = Classifier(**QUICK).fit(frame, labels)
+    assert model.score(frame, labels) > 0.9 and list(model.feature_names_in_) == ["a", "b", "plan", "note"]
+    assert model.feature_importances_.argmax() == 0 and model.feature_importances_[3] == 0
+    for other in (frame[["plan", "b", "a"]], pl.from_pandas(frame), frame.to_numpy()):
+        np.testing.assert_array_equal(model.predict_proba(other), model.predict_proba(frame))
+    with pytest.raises(DataError, match="no column 'a'"):
+        model.predict(frame.drop(columns="a"))
+    with pytest.raises(DataError, match="'a' holds 'high'"):
+        model.predict(frame.assign(a="high"))
+
+
+def test_integer_codes_can_be_declared_as_categories():
+    codes = np.arange(300) % 6
+    model = Regressor(**QUICK).fit(pd.DataFrame({"code": pd.Categorical(codes)}), codes % 2)
+    assert model.scorer_.recipe.encoder.categorical == [0]
+    assert model.predict(pd.DataFrame({"code": [4.0, 5.0]})) == pytest.approx([0, 1], abs=0.05)
+
+
+def test_missing_labels_are_refused_not_learned_as_zero():
+    with pytest.raises(DataError, match="missing"):
+        Regressor(**QUICK).fit(np.ones((3, 1)), [1, np.nan, 2])
+
+
+def test_ranker():
+    rows, unseen = table("ranking"), table("ranking", seed=1)
+    days = np.datetime64("2024-01-01") + rows.groups
+    model = Ranker(**QUICK).fit(rows.columns, rows.target, groups=rows.groups.astype(str), times=days)
+    assert model.score(unseen.columns, unseen.target, unseen.groups) > 0.9
+    with pytest.raises(DataError, match="groups="):
+        model.fit(rows.columns, rows.target)
+
+
+def test_settings_may_be_numpy_numbers_but_not_wrong():
+    rows = table("regression", 100)
+    frame = rows.columns.to_pandas()
+    grid = GridSearchCV(Regressor(**QUICK), {"max_nodes": np.array([100, 5000])}, cv=2, error_score="raise")
+    assert grid.fit(frame, rows.target).best_score_ > 0.5
+    with pytest.raises(SpecError, match="tuner"):
+        Regressor(tuner="best").fit(frame, rows.target)
