@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from regrow.tables.dates import Order, date_from_number, read_date, wall_clock
 from regrow.tables.kinds import ColumnType
-from regrow.tables.labels import read_label, spell_moment, spell_number, trim
+from regrow.tables.labels import missing_labels, read_label, spell_moment, spell_number, trim
 from regrow.tables.missing import means_missing, missing_numbers
 from regrow.tables.numerals import Marks, read_boolean, read_number
 from regrow.tables.options import ReadOptions
@@ -48,7 +48,7 @@ class CellReader(NamedTuple):
             return None
         if self.wants_text:
             label = read_label(text, is_id=self.kind == "text")
-            return None if label in missing else label
+            return None if missing and label in missing_labels(missing) else label
         if means_missing(text):
             return None
         if self.kind == "datetime":

@@ -15,8 +15,7 @@ def to_dataframe(raw: RawTable, options: ReadOptions) -> tuple[pd.DataFrame, lis
     """The frame, and a sentence for each thing that did not make it in."""
     types = infer_types(raw, options)
     options = infer_options(raw, options, types)
-    sound = np.ones(len(raw.cells), bool)
-    sound[list(raw.broken)] = False
+    sound = raw.sound_rows()
     losses = []
     if raw.broken:
         position, why = min(raw.broken.items())

@@ -161,22 +161,50 @@ def wall_clock(moment: datetime, zone: str | None) -> datetime:
 def wall_clocks(moments: pa.Array, zone: str | None) -> pa.Array:
     """`wall_clock` for an array of dates or timestamps."""
     has_zone = getattr(moments.type, "tz", None) is not None
-    if getattr(moments.type, "unit", None) == "ns":
+    unit = getattr(moments.type, "unit", None)
+    if unit == "ns":
         moments = pc.floor_temporal(moments.cast(pa.timestamp("ns")), unit="microsecond")
+    elif unit in ("s", "ms"):  # Keep an absurd moment absurd, where it would wrap round to a plausible one.
+        furthest = 10**12 if unit == "s" else 10**15
+        ticks = pc.min_element_wise(moments.cast(pa.int64()), furthest, skip_nulls=False)
+        moments = pc.max_element_wise(ticks, -furthest, skip_nulls=False).cast(moments.type)
     moments = moments.cast(TIMESTAMP, safe=False)
     if has_zone and zone:
         return pc.local_timestamp(moments.cast(pa.timestamp("us", zone)))
     return moments
 
 
-def read_plain_dates(texts: pa.Array, order: Order, zone: str | None) -> pa.Array:
+def read_plain_dates(cells: pa.Array, order: Order, zone: str | None) -> pa.Array:
     """Timestamps if Arrow's kernels can read every cell; else nulls, for `read_date` to fill."""
+    moments = None
+    if pa.types.is_temporal(cells.type):
+        moments = cells
+    elif pa.types.is_integer(cells.type):
+        moments = _from_unix_time(cells)
+    elif pa.types.is_string(cells.type):
+        moments = _from_texts(cells, order)
+    return pa.nulls(len(cells), TIMESTAMP) if moments is None else wall_clocks(moments, zone)
+
+
+def _from_unix_time(numbers: pa.Array) -> pa.Array | None:
+    low, high = (end.as_py() or 0 for end in pc.min_max(numbers).values())
+    for unit, per_second in (("s", 1), ("ms", 1_000)):
+        if _EPOCH_SECONDS[0] * per_second <= low and high < _EPOCH_SECONDS[1] * per_second:
+            return numbers.cast(pa.int64()).cast(pa.timestamp(unit, "UTC"))
+    return None
+
+
+def _from_texts(texts: pa.Array, order: Order) -> pa.Array | None:
     for spelling in (TIMESTAMP, pa.timestamp("us", "UTC")):
         if (moments := try_cast(texts, spelling)) is not None:
-            return wall_clocks(moments, zone)
-    if order.shown in ("day", "month") and len(pc.unique(texts[:2000])) > 500:  # Few are quicker one by one.
-        as_iso = r"\3-\2-\1" if order.shown == "day" else r"\3-\1-\2"
-        reordered = pc.replace_substring_regex(texts, r"^(\d\d)[-/.](\d\d)[-/.](\d{4})", as_iso)
-        if (moments := try_cast(reordered, TIMESTAMP)) is not None:
             return moments
-    return pa.nulls(len(texts), TIMESTAMP)
+    if len(pc.unique(texts[:2_000])) < 500:  # A few distinct dates are quicker one by one.
+        return None
+    if order.shown in ("day", "month"):
+        as_iso = r"\3-\2-\1" if order.shown == "day" else r"\3-\1-\2"
+        return try_cast(
+            pc.replace_substring_regex(texts, r"^(\d\d)[-/.](\d\d)[-/.](\d{4})", as_iso), TIMESTAMP
+        )
+    is_digits = pc.all(pc.ascii_is_decimal(texts)).as_py()
+    numbers = try_cast(texts, pa.int64()) if is_digits else None
+    return None if numbers is None else _from_unix_time(numbers)

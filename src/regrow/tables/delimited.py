@@ -3,8 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +12,22 @@ import pyarrow.csv
 
 from regrow.errors import DataError
 from regrow.tables import limits
+from regrow.tables.clutter import shorten, without_clutter
 from regrow.tables.footers import cut_footer
+from regrow.tables.kernels import null_where
 from regrow.tables.layout import NO_SEPARATOR, Layout, filled, find_layout, split_rows
 from regrow.tables.names import clean_names
 from regrow.tables.options import Conventions, ReadOptions
 from regrow.tables.raw import RawTable
 from regrow.tables.text import not_text
 
-_END = "\x1eend"  # A row added to each block. If it does not come back, a quote was left open.
-_MOST_CARRIED = 4
-_NARROW = 3  # With this few columns, a row of empty cells is likely to be a real row.
+_END = "\x1eend"  # A row added to each block. If it does not come back, the block ends inside quotes.
+
+
+class _Rows(NamedTuple):
+    cells: pa.Table
+    ragged: dict[int, int]  # position -> how many cells the line has
+    unfinished: str  # the start of a row whose quoted cell goes on in the next block
 
 
 def read_delimited(
@@ -35,38 +40,36 @@ def read_delimited(
 
 
 def _read(blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions) -> Iterator[RawTable]:
-    layout = None
-    carried: list[str] = []
-    for text, is_last in blocks:
-        skipped = []
+    layout, unfinished = None, ""
+    for block, is_last in blocks:
+        text, skipped = unfinished + block, []
         if layout is None:
             layout = _layout_of(text, source, options)
             text = text[layout.start :]
             if layout.units:
-                skipped.append(f"the units {_shorten(' '.join(filled(layout.units)))!r}")
+                skipped.append(f"the units {shorten(' '.join(filled(layout.units)))!r}")
         if is_last:
             text, notes = cut_footer(text, layout)
-            skipped += [f"the footer {_shorten(note)!r}" for note in notes]
+            skipped += [f"the footer {shorten(note)!r}" for note in notes]
         open_end = bool(text) and not text.endswith(("\n", "\r"))
-        carried.append(text + "\n" if open_end else text)
-        parsed = _parse("".join(carried), layout)
-        if parsed is None:
-            if is_last or len(carried) == _MOST_CARRIED:
-                raise DataError(
-                    f"{source} has a quote that is never closed, so it may be half written. "
-                    "Export it again, or wait until it is complete."
-                )
-            continue
-        carried.clear()
-        cells, widths = parsed
-        if open_end and widths.get(len(cells) - 1, len(layout.header)) < len(layout.header):
-            raise DataError(
-                f"{source} stops in the middle of a row, after {_shorten(text[-200:].splitlines()[-1])!r}, "
-                "so it looks half written. Export it again, or wait until it is complete."
+        cells, ragged, unfinished = _parse(text + "\n" if open_end else text, layout, source)
+        if len(unfinished) > limits.MAX_LINE:
+            raise limits.line_too_long(source)
+        if is_last and unfinished:
+            raise _half_written(
+                source, f"has a quote that is never closed, in {shorten(unfinished.strip())!r}"
             )
-        separator = None if layout.separator == NO_SEPARATOR else layout.separator
-        raw = RawTable(cells, source, Conventions(separator), open_end=open_end, skipped=tuple(skipped))
-        yield _only_data(raw, widths, layout, options)
+        if open_end and ragged.get(len(cells) - 1, cells.num_columns) < layout.needed_width:
+            raise _half_written(source, f"stops in mid-row, at {shorten(text[-999:].splitlines()[-1])!r}")
+        conventions = Conventions(None if layout.separator == NO_SEPARATOR else layout.separator)
+        raw = RawTable(cells, source, conventions, open_end=open_end, skipped=tuple(skipped))
+        yield without_clutter(raw, ragged, layout, options.keep_empty_rows)
+
+
+def _half_written(source: str, symptom: str) -> DataError:
+    return DataError(
+        f"{source} {symptom}, so it looks half written. Export it again, or wait until it is complete."
+    )
 
 
 def _layout_of(text: str, source: str, options: ReadOptions) -> Layout:
@@ -80,17 +83,15 @@ def _layout_of(text: str, source: str, options: ReadOptions) -> Layout:
     return layout
 
 
-def _parse(text: str, layout: Layout) -> tuple[pa.Table, dict[int, int]] | None:
-    """The cells, and the widths of ragged rows by position. None if the text ends inside a quoted cell."""
+def _parse(text: str, layout: Layout, source: str) -> _Rows:
     names = clean_names(layout.header)
-    text += _END + layout.separator * (len(names) - 1) + "\n"
-    cells = None if layout.spaced else _parse_with_arrow(text, names, layout.separator)
-    widths: dict[int, int] = {}
-    if cells is None:
-        cells, widths = _parse_with_python(text, names, layout.separator)
-    if not len(cells) or cells.column(0)[-1].as_py() != _END:
-        return None
-    return cells.slice(0, len(cells) - 1), widths
+    closed = text + _END + layout.separator * (len(names) - 1) + "\n"
+    if not (layout.spaced and '"' in text):
+        cells = _parse_with_arrow(closed, names, layout.separator)
+        if cells is not None and len(cells) and cells.column(0)[-1].as_py() == _END:
+            return _Rows(cells[:-1], {}, "")
+    cells, ragged, last_start = _parse_with_python(closed, names, layout.separator, source)
+    return _Rows(cells, ragged, text[last_start:])
 
 
 def _parse_with_arrow(text: str, names: list[str], separator: str) -> pa.Table | None:
@@ -113,72 +114,27 @@ def _parse_with_arrow(text: str, names: list[str], separator: str) -> pa.Table |
         return None
 
 
-def _parse_with_python(text: str, names: list[str], separator: str) -> tuple[pa.Table, dict[int, int]]:
-    width = len(names)
+def _parse_with_python(
+    text: str, names: list[str], separator: str, source: str
+) -> tuple[pa.Table, dict[int, int], int]:
+    """Every row but the last, the widths of the ragged ones, and where the last starts."""
+    width, start = len(names), 0
     cells: list[str] = []
-    widths = {}
-    for row in split_rows(io.StringIO(text, newline=""), separator):
+    ragged = {}
+    stream = io.StringIO(text, newline="")
+    for row in split_rows(stream, separator):
+        if stream.tell() == len(text):
+            break
+        start = stream.tell()
         if len(row) != width:
             if width > 1 and len(row) <= 1 and not filled(row):
                 continue
             if 0 < len(row) < width or filled(row[width:]):
-                widths[len(cells) // width] = len(row)
+                ragged[len(cells) // width] = len(row)
+            limits.check_filling(len(cells), start, source)
             row = (row + [""] * width)[:width]
         cells += row
     texts = pa.array(cells, pa.string())
-    texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    texts = null_where(pc.equal(texts, ""), texts)
     columns = [texts.take(np.arange(column, len(cells), width)) for column in range(width)]
-    return pa.table(columns, names=names), widths
-
-
-def _only_data(raw: RawTable, widths: dict[int, int], layout: Layout, options: ReadOptions) -> RawTable:
-    """Drop spacer rows and repeated headers with their titles, and say why the ragged rows are broken."""
-    cells, width = raw.cells, len(layout.header)
-    named = max(position for position, name in enumerate(layout.header) if name) + 1
-    drop = np.zeros(len(cells), bool)
-    skipped = list(raw.skipped)
-    keep_empty = (
-        len(filled(layout.header)) <= _NARROW if options.keep_empty_rows is None else options.keep_empty_rows
-    )
-    if not keep_empty and all(column.null_count for column in cells.columns):
-        drop |= reduce(pc.and_, (column.is_null() for column in cells.columns)).to_numpy()
-        if drop.any():
-            skipped.append(f"{drop.sum():,} of its rows for being empty (keep_empty_rows = true keeps them)")
-    for position in _repeated_headers(cells, layout):
-        drop[position] = True
-        skipped.append("a repeated header")
-        if position and _is_title(cells, position - 1, widths):
-            drop[position - 1] = True
-            skipped.append(f"the title {_shorten(cells.column(0)[position - 1].as_py())!r}")
-    dropped_before = np.cumsum(drop) if widths else drop
-    broken = {
-        position - int(dropped_before[position]): f"the line has {count} cells where the header has {width}"
-        for position, count in widths.items()
-        if not drop[position] and not named <= count <= width
-    }
-    cells = cells.filter(~drop) if drop.any() else cells
-    return replace(raw, cells=cells, broken=broken, skipped=tuple(dict.fromkeys(skipped)))
-
-
-def _repeated_headers(cells: pa.Table, layout: Layout) -> list[int]:
-    """Positions of the rows that repeat the header, as where files were joined."""
-    named = [(column, name) for column, name in enumerate(layout.header) if name]
-    if len(named) < 2 or not len(cells):
-        return []
-    column, name = named[-1]
-    candidates = pc.indices_nonzero(pc.starts_with(pc.ascii_ltrim_whitespace(cells.column(column)), name))
-    for column, name in named:
-        if not len(candidates):
-            return []
-        texts = pc.utf8_trim(cells.column(column).take(candidates), ' \t\ufeff"')
-        candidates = candidates.filter(pc.equal(texts, name).combine_chunks())
-    return candidates.to_pylist()
-
-
-def _is_title(cells: pa.Table, position: int, widths: dict[int, int]) -> bool:
-    first, *others = (column[position].as_py() for column in cells.columns)
-    return bool(first) and not any(others) and (position in widths or " " in first)
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= 60 else text[:57] + "..."
+    return pa.table(columns, names=names), ragged, start

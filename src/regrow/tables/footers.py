@@ -76,7 +76,8 @@ def _is_total(row: Row, data: list[Row]) -> bool:
         not cell.strip() and all(cells) and not any(map(looks_like_number, cells))
         for cell, cells in zip(row, columns, strict=False)
     )
-    return len(data) > 1 and (lacks_a_label or any(map(_covers_sum, row, columns)))
+    clues = lacks_a_label + any(map(_covers_sum, row, columns))
+    return clues > (len(data) == 1)
 
 
 def _covers_sum(cell: str, cells: list[str]) -> bool:
@@ -84,7 +85,9 @@ def _covers_sum(cell: str, cells: list[str]) -> bool:
     for mark in ".,":
         marks = Marks(mark, mark, mark)
         with suppress(ValueError):
-            total = sum(read_number(other, marks) for other in cells if not means_missing(other))
-            excess = (read_number(cell.strip(), marks) - total) / (total or float("nan"))
-            return abs(excess) < 1e-3 or (excess > 0 and len(cells) > _ROWS_COMPARED / 2)
+            numbers = [read_number(other, marks) for other in cells if not means_missing(other)]
+            excess = (read_number(cell.strip(), marks) - sum(numbers)) / (sum(numbers) or float("nan"))
+            return abs(excess) < 1e-3 or (
+                excess > 0 and len(cells) > _ROWS_COMPARED / 2 and min(numbers) >= 0
+            )
     return False

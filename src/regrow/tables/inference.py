@@ -51,7 +51,8 @@ def infer_options(
         word
         for name in numbers
         for word in _habits(_junk(raw, name, parse_column(raw, name, "number", _decided(options))))
-        if not any(pc.index(column, word).as_py() >= 0 for column in labels)
+        # The setting covers every column, so a word that is also a common label stays.
+        if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels)
     }
     if _na_is_missing([raw.cells[name] for name in texts]):
         words.add("NA")
@@ -60,11 +61,7 @@ def infer_options(
 
 
 def _sound_rows(raw: RawTable) -> RawTable:
-    if not raw.broken:
-        return raw
-    sound = np.ones(len(raw.cells), bool)
-    sound[list(raw.broken)] = False
-    return replace(raw, cells=raw.cells.filter(sound), broken={})
+    return replace(raw, cells=raw.cells.filter(raw.sound_rows()), broken={}) if raw.broken else raw
 
 
 def _decided(options: ReadOptions) -> ReadOptions:
@@ -110,10 +107,16 @@ def _is_boolean(texts: pa.ChunkedArray, options: ReadOptions) -> bool:
     if len(distinct) > _FEW:
         return False
     written = {text.strip() for text in distinct.to_pylist()}.difference(options.missing)
-    words = {text.casefold() for text in written if not means_missing(text)}
-    if any(len(word) == 1 for word in words):  # F alone is more likely a sex, and N a direction.
-        return {word[0] for word in words} in ({"y", "n"}, {"t", "f"}) and words <= TRUE_WORDS | FALSE_WORDS
-    return bool(words) and words <= TRUE_WORDS | FALSE_WORDS and "unknown" not in map(str.casefold, written)
+    # Beside yes and no, "unknown" or "none" is a third answer.
+    words = {text.casefold() for text in written if not means_missing(text) or _is_answer(text)}
+    if not words or not words <= TRUE_WORDS | FALSE_WORDS:
+        return False
+    # F alone is more likely a sex, and N a direction.
+    return min(map(len, words)) > 1 or {word[0] for word in words} in ({"y", "n"}, {"t", "f"})
+
+
+def _is_answer(text: str) -> bool:
+    return text.isalpha() and text.casefold() not in ("na", "nan", "null")
 
 
 def _is_code(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
@@ -156,7 +159,8 @@ def _mostly_readable(parsed: Parsed, junk: Counter[str]) -> bool:
 
 def _na_is_missing(columns: list[pa.ChunkedArray]) -> bool:
     """Whether some column holds NA, and none holds it among other short capital codes."""
-    holding = [column for column in columns if pc.index(column, "NA").as_py() >= 0]
+    lettered = [column for column in columns if any(may_contain(part, "N") for part in column.chunks)]
+    holding = [column for column in lettered if pc.any(pc.equal(column, "NA")).as_py()]
     for column in holding:
         codes = pc.match_substring_regex(pc.unique(column).drop_null(), r"^[A-Z]{2,5}$")
         if codes.true_count > max(1, len(codes) / 2):

@@ -15,6 +15,8 @@ from regrow.tables.raw import RawTable
 from regrow.tables.text import file_blocks
 from regrow.tables.typed import as_text, column_of, flat_table
 
+_SAMPLE = 1 << 18
+
 
 def read_json_lines(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Parts that share one schema. Any line can bring a new key or type, so a long file is read twice."""
@@ -41,9 +43,14 @@ def _as_one_type(table: pa.Table, name: str, seen: set[pa.DataType]) -> pa.Chunk
 
 def _parts(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
     lines_before = 0
-    for text, _ in file_blocks(path, options.encoding, quoted=False):
+    for text, _ in file_blocks(path, options.encoding):
+        # Arrow would make a column of every key, also where the keys are really ids.
+        _objects(text[: text.rfind("\n", 0, _SAMPLE) + 1], lines_before, path.name)
         table = _parse_with_arrow(text.encode())
-        yield _parse_with_python(text, lines_before, path.name) if table is None else table
+        if table is None:
+            rows, names = _objects(text, lines_before, path.name)
+            table = pa.table({name: column_of([row.get(name) for row in rows]) for name in names})
+        yield table
         lines_before += text.count("\n")
 
 
@@ -67,7 +74,8 @@ def _parse_with_arrow(data: bytes) -> pa.Table | None:
     return table
 
 
-def _parse_with_python(text: str, lines_before: int, source: str) -> pa.Table:
+def _objects(text: str, lines_before: int, source: str) -> tuple[list[dict], list[str]]:
+    """The objects as Python reads them, and all their keys."""
     rows = []
     for number, line in enumerate(text.split("\n"), lines_before + 1):
         try:
@@ -79,6 +87,7 @@ def _parse_with_python(text: str, lines_before: int, source: str) -> pa.Table:
                 f"{source}, line {number:,}, is not a JSON object ({getattr(error, 'msg', error)}). "
                 "Write one whole object on each line."
             ) from None
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = list(dict.fromkeys(name for row in rows for name in row))
     limits.check_columns(len(names), source)
-    return pa.table({name: column_of([row.get(name) for row in rows]) for name in names})
+    limits.check_filling(len(rows) * len(names), len(text), source)
+    return rows, names

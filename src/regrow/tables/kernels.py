@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+ROWS_AT_ONCE = 1 << 18  # Small enough for scratch copies, and for the 32-bit offsets of a string array.
+
 
 def may_contain(texts: pa.Array, characters: str) -> bool:
     """False only if no cell holds any of these ASCII characters. Far quicker than a search by cell."""

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrow.tables.kernels import null_where
 from regrow.tables.missing import MACHINE_WORDS
 
 _WHOLE = r"-?(?:0|[1-9]\d*)"
@@ -29,7 +31,7 @@ def read_label(text: str, is_id: bool) -> str | None:
     if text in MACHINE_WORDS:
         return None
     if not text.isascii():
-        return unicodedata.normalize("NFC", text)
+        return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     if text[0] not in "-0123456789":
         return text.lower() if text.lower() in ("true", "false") else text
     if (_ID_NUMBER if is_id else _CATEGORY_NUMBER)(text):
@@ -54,7 +56,24 @@ def spell_moment(moment: date) -> str:
     return moment.isoformat()[:10]
 
 
-def irregular(texts: pa.Array, missing: tuple[str, ...]) -> pa.Array:
-    """A mask of the cells that are not sure to be in their usual spelling already."""
-    words = pa.array([*MACHINE_WORDS, *missing], pa.string())
-    return pc.or_(pc.match_substring_regex(texts, _IRREGULAR), pc.is_in(texts, words))
+@lru_cache(maxsize=64)
+def missing_labels(spellings: tuple[str, ...]) -> frozenset[str]:
+    """The user's own words for missing, as written and in their usual spelling."""
+    return frozenset(spellings).union(read_label(spelling, is_id=False) or "" for spelling in spellings)
+
+
+def read_plain_labels(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
+    """Strings for the cells that are in their usual spelling already, and null for the others."""
+    if pa.types.is_floating(cells.type):
+        is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
+        cells = null_where(pc.invert(is_whole), cells).cast(pa.int64())
+    if not (pa.types.is_string(cells.type) or pa.types.is_integer(cells.type)):
+        return pa.nulls(len(cells), pa.string())
+    texts = cells.cast(pa.string())
+    mostly_repeats = len(texts) > 4_000 and len(pc.unique(texts[:2_000])) < 1_000
+    judged = pc.unique(texts) if mostly_repeats else texts
+    words = pa.array([*MACHINE_WORDS, *missing_labels(missing)], pa.string())
+    irregular = pc.or_(pc.match_substring_regex(judged, _IRREGULAR), pc.is_in(judged, words))
+    if mostly_repeats and irregular.true_count:
+        irregular = pc.is_in(texts, judged.filter(irregular))
+    return null_where(irregular, texts)

@@ -22,6 +22,7 @@ _COLUMNS_JUDGED = 60
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _DECLARED = re.compile(r'"?sep=([\t -~])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"(?:[xyv]|col(?:umn)?|var|field|unnamed:)[ _]?\d*", re.IGNORECASE).fullmatch
+_DATA = re.compile(r"(?<![a-z^])\d|^[+-]?inf", re.IGNORECASE).search  # "about 5", but not "m2"
 _YEAR = re.compile(r"(?:19|20)\d\d").fullmatch
 
 
@@ -31,8 +32,14 @@ class Layout:
     header: Row  # as written, and as wide as a row of data
     start: int  # where the rows of data begin in the text
     fit: float  # the share of the first lines that have this width
-    spaced: bool = False  # a space comes between separator and quote, which only Python's parser allows
+    titles: int = 0  # how many lines with text stand above the header
+    spaced: bool = False  # a space follows each separator; only Python's parser then sees the quotes
     units: Row | None = None  # a row below the header that is not data
+
+    @property
+    def needed_width(self) -> int:
+        """A row may leave out the blank columns at the end."""
+        return max((position for position, name in enumerate(self.header) if name), default=0) + 1
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -58,14 +65,15 @@ def find_layout(text: str, preferred: str | None, source: str) -> Layout | None:
     offset = declared.end() if declared else 0
     if declared:
         preferred = declared[1]
-    if preferred and (layout := _layout(text, offset, preferred, source)):
-        return layout
-    layouts = filter(None, (_layout(text, offset, separator, source) for separator in _SEPARATORS))
-    best = max(layouts, key=lambda layout: layout.fit, default=None)
+    candidates = {mark: _layout(text, offset, mark, source) for mark in _SEPARATORS + (preferred or "")}
+    best = max(filter(None, candidates.values()), key=lambda layout: layout.fit, default=None)
+    wished = candidates.get(preferred or "")
+    if best and wished and (wished.titles <= best.titles or wished.fit == best.fit):
+        return wished
     return best or _layout(text, offset, NO_SEPARATOR, source)
 
 
-def _sample(text: str, offset: int, separator: str) -> tuple[list[Row], list[int]]:
+def _sample(text: str, offset: int, separator: str, source: str) -> tuple[list[Row], list[int]]:
     """The first rows that are not blank, trimmed, and where each ends."""
     position = offset
 
@@ -75,8 +83,11 @@ def _sample(text: str, offset: int, separator: str) -> tuple[list[Row], list[int
             position = line.end()
             yield line.group()
 
-    rows, ends = [], []
+    rows: list[Row] = []
+    ends: list[int] = []
     for row in islice(split_rows(counted(), separator), 100 * _SAMPLE_ROWS):
+        if not ends:
+            limits.check_columns(len(row), source)
         if filled(row):
             rows.append([cell.strip() for cell in row])
             ends.append(position)
@@ -88,9 +99,8 @@ def _sample(text: str, offset: int, separator: str) -> tuple[list[Row], list[int
 def _layout(text: str, offset: int, separator: str, source: str) -> Layout | None:
     if separator != NO_SEPARATOR and text.find(separator, offset, offset + 2 * limits.MAX_CELL) < 0:
         return None
-    limits.check_columns(next(lines_of(text[: limits.MAX_CELL]), "").count(separator) // 2, source)
     try:
-        rows, ends = _sample(text, offset, separator)
+        rows, ends = _sample(text, offset, separator, source)
     except csv.Error:  # With the wrong separator, a whole line is one cell.
         if separator == NO_SEPARATOR:
             raise
@@ -100,25 +110,34 @@ def _layout(text: str, offset: int, separator: str, source: str) -> Layout | Non
     if separator == NO_SEPARATOR:
         return Layout(separator, rows[0][:1], ends[0], 1.0)
     widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths or (len(rows[0]) == 1 and widths.total() < len(rows) / 2 and len(rows) > 12):
+    if not widths:
         return None
     width = max(widths, key=lambda width: (widths[width], width))
-    limits.check_columns(width, source)
-    top = _first_full_row(rows, width)
+    top = _below_details(rows) or _first_full_row(rows, width)
     if top is None:
         return None
+    if len(rows[0]) == 1 and widths.total() <= max(1, (len(rows) - top) / 2):
+        return None  # One column, with this character in some of its cells.
     while _names_follow(rows[top], rows[top + 1 :]):
         top += 1
     has_units = _units_follow(rows[top + 1 :])
     last = top + has_units
+    body = text[ends[top] : ends[-1]]
     return Layout(
         separator,
         _widened(rows[top], rows[last + 1 :]),
-        ends[last],
-        widths[width] / len(rows),
-        spaced=any(f'{separator} "' in line for line in islice(lines_of(text[ends[top] : ends[-1]]), 100)),
+        start=ends[last],
+        fit=widths[width] / len(rows),
+        titles=top,
+        spaced=body.count(separator + " ") > 0.8 * body.count(separator),
         units=rows[last] if has_units else None,
     )
+
+
+def _below_details(rows: list[Row]) -> int | None:
+    """A row of names above numbers, below nothing but pairs such as "Exported, 2024-01-02"."""
+    position = next((position for position, row in enumerate(rows) if len(filled(row)) > 2), None)
+    return position if position and _are_names(rows[position], rows[position + 1 :]) else None
 
 
 def _first_full_row(rows: list[Row], width: int) -> int | None:
@@ -134,8 +153,11 @@ def _first_full_row(rows: list[Row], width: int) -> int | None:
         names = [cell for cell in cells[:_COLUMNS_JUDGED] if _YEAR(cell) or not is_value(cell)]
         if position == 0 or len(names) == len(cells[:_COLUMNS_JUDGED]):
             return position
-        # This is data already, so the header is a sparse row above it, or the separator is wrong.
-        if len(rows[position - 1]) > 1:
+        # If this is data already, the header is a sparse row above it, or the separator is wrong.
+        above = rows[position - 1]
+        if len(above) > 1 and len(filled(above)) == 1 and not is_value(cells[0]):
+            return position  # A title, and then names such as id, 1, 2, 3.
+        if len(above) > 1:
             return position - 1
         return position if len(names) > len(cells[:_COLUMNS_JUDGED]) / 2 else None
     return None
@@ -151,38 +173,38 @@ def _value_columns(rows: list[Row]) -> set[int]:
     return {column for column, lead in votes.items() if lead > 0}
 
 
+def _are_names(row: Row, below: list[Row]) -> bool:
+    """Whether a row has only words, some of them above numbers or dates."""
+    words = filled(row[:_COLUMNS_JUDGED])
+    if any(means_missing(word) or is_value(word) for word in words):
+        return False
+    return any(column < len(row) and row[column] for column in _value_columns(below))
+
+
 def _names_follow(row: Row, below: list[Row]) -> bool:
     """Whether `row` only groups or numbers the columns, and the next row names them."""
-    if len(below) < 2:
+    if not below or not _are_names(below[0], below[1:]):
         return False
-    names = filled(below[0])
-    if len(names) < len(filled(row)) or any(map(means_missing, names)):
-        return False
-    if any(is_value(name) for name in names[:_COLUMNS_JUDGED]):
-        return False
-    above_values = len([column for column in _value_columns(below[1:]) if filled(below[0][column:][:1])])
-    if not above_values:
+    upper, names = filled(row), filled(below[0])
+    if len(names) < len(upper):
         return False
     has_gaps = len(filled(row[1:])) < len(filled(below[0][1:]))
-    is_repetitive = len(set(filled(row))) < len(filled(row)) and len(set(names)) == len(names)
-    is_numbering = all(map(_PLACEHOLDER, filled(row))) and above_values > 1
-    return has_gaps or is_repetitive or is_numbering or any(map(is_value, filled(row)[:_COLUMNS_JUDGED]))
+    is_repetitive = len(set(upper)) < len(upper) and len(set(names)) == len(names)
+    is_numbering = len(upper) > 2 and all(map(_PLACEHOLDER, upper)) and len(_value_columns(below[1:])) > 1
+    return has_gaps or is_repetitive or is_numbering or any(map(is_value, upper[:_COLUMNS_JUDGED]))
 
 
 def _units_follow(below: list[Row]) -> bool:
-    """Whether the first row below the header has words above the numbers, and nothing above the rest."""
-    if len(below) < 3 or len(below[0]) == 1:
+    """Whether the first row below the header has only words above the numbers, or only dashes."""
+    if len(below) < 2 or len(below[0]) == 1:
         return False
-    written = {
-        column: cell for column, cell in enumerate(below[0][:_COLUMNS_JUDGED]) if not means_missing(cell)
-    }
-    if not written or any(character.isdecimal() for cell in written.values() for character in cell[:1]):
+    cells = below[0][:_COLUMNS_JUDGED]
+    if not "".join(cells).strip("-"):
+        return any(cells) and not any("-" in row for row in below[1:])  # There a dash is a missing value.
+    written = {column: cell for column, cell in enumerate(cells) if not means_missing(cell)}
+    if not written or any(_DATA(cell) or is_value(cell) for cell in written.values()):
         return False
-    return (
-        not any(map(is_value, written.values()))
-        and written.keys() <= _value_columns(below[1:])
-        and (not any(cell.lower().lstrip("+-") in ("inf", "infinity") for cell in written.values()))
-    )
+    return written.keys() <= _value_columns(below[1:])
 
 
 def _widened(header: Row, rows: list[Row]) -> Row:

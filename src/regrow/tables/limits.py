@@ -9,8 +9,10 @@ MAX_LINE = 16 * MIB
 MAX_TABLE = 16_384 * MIB  # read whole; streaming has no limit
 MAX_WORKBOOK = 1_024 * MIB
 MAX_SHEET_CELLS = 50_000_000
+MAX_FILLING = 4  # cells for each character of text
 MAX_RATIO = 200
 RATIO_FREE = 128 * MIB  # this much may unpack at any ratio
+RATIO_FREE_COLUMNS = 2_048 * MIB  # Parquet packs repeated values far tighter than gzip can
 
 
 def check_columns(count: int, source: str) -> None:
@@ -25,11 +27,20 @@ def check_table(size: int, source: str) -> None:
         raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. Split it up.")
 
 
-def check_ratio(unpacked: int, packed: int, source: str) -> None:
-    if unpacked > max(RATIO_FREE, MAX_RATIO * packed):
+def check_ratio(unpacked: int, packed: int, source: str, free: int = RATIO_FREE) -> None:
+    if unpacked > max(free, MAX_RATIO * packed):
         raise DataError(
             f"{source} unpacks to more than {MAX_RATIO} times its size, which is the limit. "
             "If it really is a table, save it as plain CSV."
+        )
+
+
+def check_filling(cells: int, characters: int, source: str) -> None:
+    """Short lines under many names would take far more memory as a table than as text."""
+    if cells > 1_000_000 + MAX_FILLING * characters:
+        raise DataError(
+            f"{source} is not a table: its lines hold very few of its columns. "
+            "Write the same columns on every line."
         )
 
 
@@ -37,4 +48,11 @@ def cell_too_large(source: str) -> DataError:
     return DataError(
         f"{source} has a cell larger than the limit of {MAX_CELL // MIB} MiB. "
         "Look for a quote that is never closed, or leave that column out."
+    )
+
+
+def line_too_long(source: str) -> DataError:
+    return DataError(
+        f"{source} has a line longer than the limit of {MAX_LINE // MIB} MiB. "
+        "Write one row on each line, and leave out very large cells."
     )

@@ -10,10 +10,10 @@ _UNNAMED = re.compile(r"Unnamed: \d+")
 
 
 def fold(text: str) -> str:
-    """The form under which names and labels are compared: no case, stray spaces or padding zeros."""
+    """The form under which names and labels are compared: "Day_Of_Week" is "day of week", "007" is "7"."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
-    folded = " ".join(text.casefold().split())
+    folded = " ".join(text.casefold().replace("_", " ").split()).removesuffix(".") or text.strip()
     # Spreadsheets and pandas turn the code 007 into 7.
     return (folded.lstrip("0") or "0") if folded.isdigit() else folded
 

@@ -21,22 +21,23 @@ _NUMBER_WORDS = {"true": 1.0, "false": 0.0} | {
 }
 
 _CURRENCIES = "$€£¥₹₩₽"
+_SPACES = " \u00a0\u202f'’"  # and the Swiss apostrophe
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _AFFIX = f"[\\s\u00a0\u202f{_CURRENCIES}%()+−-]*"
 
 
-def _digits(decimal: str, groups: str) -> str:
-    # Groups of two are India's lakhs and crores.
-    grouped = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    whole = grouped if "," in groups else grouped.partition("|")[0]
-    return rf"(?:(?:\d+|{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
+def _digits(decimal: str, *group_marks: str) -> str:
+    groupings = [rf"[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+" for marks in group_marks]
+    if "," in group_marks:
+        groupings.append(r"[1-9]\d?(?:,\d\d)+,\d{3}")  # India's lakhs and crores
+    fraction = rf"(?:[{decimal}]\d*)?"
+    return rf"(?:(?:\d+{fraction}|[{decimal}]\d+){_EXPONENT}|(?:{'|'.join(groupings)}){fraction})"
 
 
-_SPACES = " \u00a0\u202f'’"
 # Patterns for whole cells, in the syntax that Python and Arrow share.
 WRITTEN_WITH = {
-    ".": f"^{_AFFIX}{_digits('.', ',' + _SPACES)}{_AFFIX}$",
-    ",": f"^{_AFFIX}{_digits(',', '.' + _SPACES)}{_AFFIX}$",
+    ".": f"^{_AFFIX}{_digits('.', ',', _SPACES)}{_AFFIX}$",
+    ",": f"^{_AFFIX}{_digits(',', '.', _SPACES)}{_AFFIX}$",
 }
 _FITS = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in WRITTEN_WITH.items()}
 _PARTS = re.compile(r"(\(?)([+-]?)([\d.,].*?)(-?)(%?)(\)?)", re.ASCII).fullmatch

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from regrow.errors import DataError
@@ -17,23 +19,53 @@ _CELLS_AT_ONCE = 2_000_000
 
 def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> Iterator[RawTable]:
     try:
-        with pq.ParquetFile(path, buffer_size=limits.MIB, pre_buffer=False) as file:
-            yield from _parts(file, path.name, columns, whole)
+        about = pq.read_metadata(path)
+        limits.check_columns(about.num_columns, path.name)
+        declared = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        limits.check_ratio(declared, path.stat().st_size, path.name)
+        if whole:
+            _check_whole(max(declared, 4 * about.num_rows * about.num_columns), path)
+        with pq.ParquetFile(
+            path, metadata=about, read_dictionary=_repeating(about), buffer_size=limits.MIB, pre_buffer=False
+        ) as file:
+            yield from _parts(file, path, columns, whole)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
-            f"{path.name} is cut short or is not Parquet ({str(error).splitlines()[0]}). "
-            "Export or copy it again."
+            f"{path.name} is cut short or is not Parquet ({str(error).strip()}). Export or copy it again."
         ) from None
 
 
+def _check_whole(size: int, path: Path) -> None:
+    limits.check_table(size, path.name)
+    limits.check_ratio(size, path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
+
+
+def _repeating(about: pq.FileMetaData) -> list[str]:
+    """Text columns that hold few values. Read as dictionaries, they can be sized before they are unpacked."""
+    if not about.num_row_groups:
+        return []
+    group = about.row_group(0)
+    return [
+        column.path_in_schema
+        for place, column in enumerate(map(group.column, range(about.num_columns)))
+        if column.physical_type == "BYTE_ARRAY"
+        and about.schema.column(place).name == column.path_in_schema
+        and column.total_compressed_size < 4 * group.num_rows + limits.MIB
+    ]
+
+
+def _repeated_text(batch: pa.Table) -> int:
+    parts = [
+        part for column in batch.columns if pa.types.is_dictionary(column.type) for part in column.chunks
+    ]
+    texts = [part for part in parts if not pa.types.is_primitive(part.type.value_type)]
+    return sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+
+
 def _parts(
-    file: pq.ParquetFile, source: str, columns: Collection[str] | None, whole: bool
+    file: pq.ParquetFile, path: Path, columns: Collection[str] | None, whole: bool
 ) -> Iterator[RawTable]:
-    schema, about = file.schema_arrow, file.metadata
-    limits.check_columns(len(schema), source)
-    if whole:
-        declared = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        limits.check_table(max(declared, 4 * about.num_rows * len(schema)), source)
+    schema, source = file.schema_arrow, path.name
     # pandas saves an unnamed index under such a name. It only numbers the rows.
     places = {
         name: place
@@ -44,11 +76,27 @@ def _parts(
         raise DataError(f"{source} has no columns. Check the export that wrote it.")
     wanted = set(places if columns is None else match_columns(columns, places).values())
     names = [name for name in places if name in wanted] or list(places)[:1]
-    unread = tuple(name for name in places if name not in names)
+    unread = tuple(name for name in places if name not in wanted and name != names[0])
     stored = [schema.names[places[name]] for name in names]
     by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
-    rows = max(1_024, _CELLS_AT_ONCE // len(names))
-    empty = [schema.empty_table()] if not about.num_rows else []
-    for batch in empty or file.iter_batches(rows, columns=stored if by_name else None):
+    batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
+    done = held = 0
+    for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
         table = pa.table(batch).select(stored if by_name else [places[name] for name in names])
-        yield RawTable(flat_table(names, table.columns, source), source, unread=unread)
+        held = _repeated_text(table) + (held if whole else 0)
+        _check_whole(held, path)
+        cells = flat_table(names, table.columns, source)
+        for name, start, step in _counted_indexes(schema):
+            cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])
+        done += len(cells)
+        yield RawTable(cells, source, unread=unread)
+
+
+def _counted_indexes(schema: pa.Schema) -> list[tuple[str, int, int]]:
+    """pandas saves a named index such as 1, 2, 3 only as a note: its name, start and step."""
+    notes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [
+        (str(note["name"]), note["start"], note["step"])
+        for note in notes
+        if isinstance(note, dict) and note["name"] is not None and str(note["name"]) not in schema.names
+    ]

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from regrow.errors import DataError
 from regrow.tables.cells import CellReader, Value
 from regrow.tables.dates import TIMESTAMP, Order, order_for, read_plain_dates, wall_clocks
-from regrow.tables.kernels import in_one_piece, null_where
+from regrow.tables.kernels import ROWS_AT_ONCE, in_one_piece, null_where, try_cast
 from regrow.tables.kinds import ColumnType
-from regrow.tables.labels import irregular
+from regrow.tables.labels import read_plain_labels
 from regrow.tables.missing import missing_numbers
 from regrow.tables.numerals import Marks, marks_for, read_plain_numbers
 from regrow.tables.options import DEFAULT_OPTIONS, Conventions, ReadOptions
@@ -27,9 +27,8 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "text": pa.string(),
 }
 _NOUNS = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
-_ROWS_AT_ONCE = 1 << 18
 _NO_ROWS = np.empty(0, np.int64)
-_NO_FILE = Conventions()
+_NO_FILE, _ANY_MARKS, _ANY_ORDER = Conventions(), Marks(), Order()
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,8 @@ def parse_column(
     reader = _reader(name, kind, raw.conventions, options)
     column = raw.cells.column(name)
     pieces, bad = [], [_NO_ROWS]
-    for start in range(0, len(column), _ROWS_AT_ONCE):
-        cells = in_one_piece(flatten(column[start : start + _ROWS_AT_ONCE]))
+    for start in range(0, len(column), ROWS_AT_ONCE):
+        cells = in_one_piece(flatten(column[start : start + ROWS_AT_ONCE]))
         try:
             values, unreadable = _parse(cells, reader)
         except DataError as error:
@@ -74,11 +73,13 @@ def _reader(name: str, kind: ColumnType, conventions: Conventions, options: Read
     return CellReader(kind, options, marks, order)
 
 
-_ANY_MARKS, _ANY_ORDER = Marks(), Order()
-
-
 def _parse(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
     """Kernels read what they can. Each distinct cell that they leave null is then read in Python."""
+    if cells.type == pa.float32() or (pa.types.is_decimal(cells.type) and not reader.wants_text):
+        # Through text, so that the float32 0.1 equals the 0.1 of a CSV file.
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_timestamp(cells.type):
+        cells = wall_clocks(cells, reader.options.time_zone)
     values = _in_bulk(cells, reader)
     bad = _NO_ROWS
     if values.null_count > cells.null_count:
@@ -95,44 +96,27 @@ def _parse(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
 
 
 def _in_bulk(cells: pa.Array, reader: CellReader) -> pa.Array:
-    given, kind, options = cells.type, reader.kind, reader.options
-    if reader.wants_text and (pa.types.is_string(given) or pa.types.is_integer(given)):
-        texts = cells.cast(pa.string())
-        mostly_repeats = len(texts) > 4000 and len(pc.unique(texts[:2000])) < 1000
-        if not mostly_repeats:
-            return null_where(irregular(texts, options.missing), texts)
-        distinct = pc.unique(texts)
-        odd = distinct.filter(irregular(distinct, options.missing))
-        return null_where(pc.is_in(texts, odd), texts) if len(odd) else texts
-    if kind == "number" and pa.types.is_string(given):
+    missing, is_text = reader.options.missing, pa.types.is_string(cells.type)
+    if reader.wants_text:
+        return read_plain_labels(cells, missing)
+    if is_text and missing:
+        cells = null_where(pc.is_in(cells, pa.array(missing)), cells)
+    if reader.kind == "number" and is_text:
         return read_plain_numbers(cells, reader.marks)
-    if kind == "number" and (given == pa.float32() or pa.types.is_decimal(given)):
-        # Through text, so that the float32 0.1 equals the 0.1 of a CSV file.
-        return cells.cast(pa.string()).cast(pa.float64())
-    if kind == "number" and (pa.types.is_integer(given) or pa.types.is_floating(given)):
+    if reader.kind == "number" and not pa.types.is_temporal(cells.type):
         return cells.cast(pa.float64(), safe=False)
-    if kind == "datetime" and pa.types.is_string(given):
-        if options.missing:
-            cells = null_where(pc.is_in(cells, pa.array(options.missing)), cells)
-        return _in_calendar(read_plain_dates(cells, reader.order, options.time_zone))
-    if kind == "datetime" and (pa.types.is_timestamp(given) or pa.types.is_date(given)):
-        moments = _in_calendar(wall_clocks(cells, options.time_zone))
-        return null_where(pc.is_in(moments, _missing_dates(options.missing)), moments)
-    return pa.nulls(len(cells), ARROW_TYPES[kind])
-
-
-def _in_calendar(moments: pa.Array) -> pa.Array:
-    return null_where(pc.or_(pc.less(moments, datetime.min), pc.greater(moments, datetime.max)), moments)
-
-
-def _missing_dates(spellings: tuple[str, ...]) -> pa.Array:
-    dates = [read_plain_dates(pa.array([spelling]), _ANY_ORDER, None) for spelling in spellings]
-    return pa.chunked_array(dates, TIMESTAMP).combine_chunks()
+    if reader.kind == "datetime":
+        moments = read_plain_dates(cells, reader.order, reader.options.time_zone)
+        # Python decides on the dates beyond its calendar, and on those that the user calls missing.
+        doubtful = pc.or_(pc.less(moments, datetime.min), pc.greater(moments, datetime.max))
+        for spelling in missing:
+            if (day := try_cast(pa.array([spelling]), TIMESTAMP)) is not None:
+                doubtful = pc.or_(doubtful, pc.equal(moments, day[0]))
+        return null_where(doubtful, moments)
+    return pa.nulls(len(cells), ARROW_TYPES[reader.kind])
 
 
 def _one_by_one(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
-    if cells.type == pa.float32():
-        cells = cells.cast(pa.string()).cast(pa.float64())
     encoded = cells.dictionary_encode()
     values: list[Value] = []
     unreadable = np.zeros(len(encoded.dictionary), bool)

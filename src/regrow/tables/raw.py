@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from regrow.tables.options import Conventions
@@ -17,3 +18,9 @@ class RawTable:
     open_end: bool = False  # the last line has no line break
     skipped: tuple[str, ...] = ()  # lines below the header that were not taken as rows, in words
     unread: tuple[str, ...] = ()  # columns of the file that the caller did not ask for
+
+    def sound_rows(self) -> np.ndarray:
+        """A mask of the rows that are not broken."""
+        sound = np.ones(len(self.cells), bool)
+        sound[list(self.broken)] = False
+        return sound

@@ -130,7 +130,7 @@ def _parts(
     from regrow.tables.delimited import read_delimited
     from regrow.tables.text import file_blocks
 
-    return read_delimited(file_blocks(path, options.encoding, quoted=True), path.name, options)
+    return read_delimited(file_blocks(path, options.encoding), path.name, options)
 
 
 def _first_bytes(path: Path) -> bytes:

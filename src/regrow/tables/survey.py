@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.tables import dates, numerals
-from regrow.tables.kernels import in_one_piece, may_contain
+from regrow.tables.kernels import ROWS_AT_ONCE, in_one_piece, may_contain
 from regrow.tables.missing import means_missing
 from regrow.tables.options import Conventions
 
@@ -64,11 +64,17 @@ class Survey:
 
     def add(self, cells: pa.Table) -> None:
         for name, column in zip(cells.column_names, cells.columns, strict=True):
-            if pa.types.is_string(column.type) and (self._decimal.is_open(name) or self._order.is_open(name)):
-                texts = in_one_piece(column)
-                self._decimal.ask(name, texts)
-                if name not in self._decimal.answers:
-                    self._order.ask(name, texts)
+            if not pa.types.is_string(column.type):
+                continue
+            for start in range(0, len(column), ROWS_AT_ONCE):
+                if self._decimal.is_open(name) or self._order.is_open(name):
+                    self._ask(name, in_one_piece(column[start : start + ROWS_AT_ONCE]))
+
+    def _ask(self, name: str, texts: pa.Array) -> None:
+        self._decimal.ask(name, texts)
+        if name in self._decimal.answers:
+            self._order.concerns[name] = False
+        self._order.ask(name, texts)
 
     @property
     def in_doubt(self) -> bool:

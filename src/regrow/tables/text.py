@@ -18,12 +18,12 @@ _TAIL = 1 << 16
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
 
 
-def file_blocks(path: Path, encoding: str | None, quoted: bool) -> Iterator[tuple[str, bool]]:
+def file_blocks(path: Path, encoding: str | None) -> Iterator[tuple[str, bool]]:
     """The file's text, as `blocks` cuts it."""
     try:
         encoding = encoding or _encoding(path)
         with _open(path) as binary, io.TextIOWrapper(binary, encoding, newline="") as stream:
-            yield from blocks(stream, path.name, quoted)
+            yield from blocks(stream, path.name)
     except UnicodeError:
         raise DataError(
             f"{path.name} is not {encoding} text throughout. If it was written to the end, "
@@ -33,35 +33,20 @@ def file_blocks(path: Path, encoding: str | None, quoted: bool) -> Iterator[tupl
         raise DataError(f"{path.name} is cut short or damaged ({error}). Export or copy it again.") from None
 
 
-def blocks(stream: IO[str], source: str, quoted: bool) -> Iterator[tuple[str, bool]]:
+def blocks(stream: IO[str], source: str) -> Iterator[tuple[str, bool]]:
     """Blocks of whole lines, each with whether it is the last. A short end joins the block before it."""
-    block = _next_block(stream, source, quoted).removeprefix("\ufeff")
-    while len(following := _next_block(stream, source, quoted)) >= min(_TAIL, BLOCK):
+    block = _next_block(stream, source).removeprefix("\ufeff")
+    while len(following := _next_block(stream, source)) >= min(_TAIL, BLOCK):
         yield block, False
         block = following
     yield block + following, True
 
 
-def _next_block(stream: IO[str], source: str, quoted: bool) -> str:
-    lines = [stream.read(BLOCK), _line(stream, source)]
-    # An odd number of quotes suggests a cut inside a cell. The parser has the last word on that.
-    quotes = sum(line.count('"') for line in lines if '"' in line) if quoted else 0
-    room = limits.MAX_CELL
-    while quotes % 2 and room > 0 and lines[-1]:
-        lines.append(_line(stream, source))
-        quotes += lines[-1].count('"')
-        room -= len(lines[-1])
-    return "".join(lines)
-
-
-def _line(stream: IO[str], source: str) -> str:
-    line = stream.readline(limits.MAX_LINE)
-    if len(line) == limits.MAX_LINE:
-        raise DataError(
-            f"{source} has a line longer than the limit of {limits.MAX_LINE // limits.MIB} MiB. "
-            "Write one row on each line, and leave out very large cells."
-        )
-    return line
+def _next_block(stream: IO[str], source: str) -> str:
+    most, rest_of_line = stream.read(BLOCK), stream.readline(limits.MAX_LINE)
+    if len(rest_of_line) == limits.MAX_LINE:
+        raise limits.line_too_long(source)
+    return most + rest_of_line
 
 
 def _encoding(path: Path) -> str:

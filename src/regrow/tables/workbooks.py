@@ -38,7 +38,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
         ) from None
     text.seek(0)
     as_csv = msgspec.structs.replace(options, separator=",")
-    for part in read_delimited(blocks(text, path.name, quoted=True), path.name, as_csv):
+    for part in read_delimited(blocks(text, path.name), path.name, as_csv):
         yield replace(part, conventions=Conventions())
 
 
