@@ -1,14 +1,16 @@
 """Rows a second of the Forest against LightGBM and other runtimes, and a check that its scores are exact.
 
     python benchmarks/scoring.py DATA_FOLDER                  # against LightGBM
-    python benchmarks/scoring.py DATA_FOLDER --peers tl2cgen lleaves onnx onedal --peer-python peers/bin/python
+    python benchmarks/scoring.py DATA_FOLDER --peer-python peers/bin/python \\
+        --peers tl2cgen lleaves onnx onedal
 
 lleaves needs an older llvmlite than numba does, so the peers live in an environment of their own:
 
     uv venv peers
-    uv pip install -p peers lightgbm pandas tl2cgen lleaves 'llvmlite<0.45' onnxruntime onnxmltools scikit-learn-intelex
+    uv pip install -p peers lightgbm pandas tl2cgen lleaves 'llvmlite<0.45' setuptools \\
+        onnxruntime onnxmltools scikit-learn-intelex
 
-Trained models and the peers' builds are kept in --cache. The first run with lleaves or tl2cgen takes many minutes.
+Trained models and the peers' builds are kept in --cache. The first run with lleaves takes many minutes.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times one scorer on one model. scoring.py runs it in a process of its own, in whichever Python has the scorer.
+"""Times one scorer on one model. scoring.py runs it in whichever Python has that scorer.
 
 Every scorer gets the input type that it is fastest with, converted before the clock starts, and returns
 predictions (the link included). Successive calls get different rows, as they would in service: scoring one
@@ -42,7 +42,7 @@ def _tl2cgen(model: Path, threads: int) -> Predict:
     import treelite
 
     library = _built(model, ".so")
-    if not library.exists():  # the fastest settings found; -O3 builds for longer and scores no faster
+    if not library.exists():  # -O3 builds for far longer and scores no faster
         trees = treelite.frontend.load_lightgbm_model(model)
         params = {"quantize": 1, "parallel_comp": 32}
         tl2cgen.export_lib(trees, "gcc", library, params, nthread=threads, options=["-O1"])

@@ -39,7 +39,7 @@ class Forest:
             self._nodes = read_nodes(to_treelite(model, number_leaves=True))
         # A block pays for every node however few its rows are; a walk pays for each row's path.
         size = self.nodes / self.trees
-        self._most_walked = int(3 + size / (3 * np.log2(size + 1)))
+        self._most_walked = int(3 + size / (9 * np.log2(size + 1)))
         self._row_nanoseconds = 2 * self.features + 0.3 * self.trees + self.nodes / BLOCK
 
     @classmethod
@@ -97,7 +97,7 @@ class Forest:
     def _sum(self, rows: np.ndarray, iterations: int, out: np.ndarray) -> None:
         if self._linear:
             self._ask_lightgbm(rows, iterations, out, raw_score=True)
-        elif len(rows) <= self._most_walked:
+        elif min(len(rows), BLOCK) <= self._most_walked:
             score_rows(rows, self._paths, iterations * self.outputs, walk_area(self._paths), out)
         else:
             score_blocks(rows, *self._blocks, iterations * self.outputs, work_area(*self._blocks), out)

@@ -1,5 +1,6 @@
 """What both back ends do with a caller's matrix: check it, and share its rows among threads."""
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,9 +23,7 @@ def checked_matrix(matrix: Any, features: int) -> np.ndarray:
     except ValueError as error:
         raise DataError(f"The rows of the matrix differ in length. Each needs {features} numbers.") from error
     if matrix.ndim != 2 or matrix.shape[1] != features:
-        raise DataError(
-            f"The model reads a dense matrix of shape (rows, {features}), but this one has shape {matrix.shape}."
-        )
+        raise DataError(f"The model reads a dense matrix of shape (rows, {features}), not {matrix.shape}.")
     if matrix.dtype.kind not in "fiub":
         raise DataError(f"The matrix holds {matrix.dtype} values. Pass numbers, with NaN for missing ones.")
     return matrix
@@ -69,14 +68,17 @@ def in_slices(
     workers = min(useful, threads or default_threads()) if useful > 1 else 1
     rounds = -(-matrix.size // (_SLICE_CELLS * workers))
     size = _BLOCK * -(-blocks // (rounds * workers))
+    starts = iter(range(0, len(matrix), size))
 
-    def fill_slice(start: int) -> None:
-        fill(as_float64(matrix[start : start + size]), out[start : start + size])
+    def take_slices() -> None:
+        try:
+            for start in starts:
+                fill(as_float64(matrix[start : start + size]), out[start : start + size])
+        finally:
+            deque(starts, maxlen=0)  # after an error or Ctrl-C, leave the other threads nothing to take
 
-    starts = range(0, len(matrix), size)
-    if workers == 1:
-        for start in starts:
-            fill_slice(start)
-    else:
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(fill_slice, starts))
+    with ThreadPoolExecutor(workers) as pool:
+        others = [pool.submit(take_slices) for _ in range(workers - 1)]
+        take_slices()
+    for other in others:
+        other.result()

@@ -98,7 +98,8 @@ def _split_values(model: ModelText) -> tuple[np.ndarray, np.ndarray]:
 
     Read from the text, so that a fault in the way to the back ends cannot hide itself.
     """
-    features, values = [np.empty(0, np.int64)], [np.empty(0)]
+    features: list[np.ndarray] = [np.empty(0, np.int64)]
+    values: list[np.ndarray] = [np.empty(0)]
     random = np.random.default_rng(0)
     for tree in model.trees[:: len(model.trees) // 1000 + 1]:
         if int(tree["num_leaves"]) > 1:

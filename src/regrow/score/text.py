@@ -56,8 +56,8 @@ def parse_model(text: str) -> ModelText:
         model = ModelText(
             header, trees, int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
         )
-        if not trees or model.outputs < 1 or len(trees) % model.outputs:
-            raise ValueError("it has no trees, or not as many for each class")
+        if min(len(trees), model.features, model.outputs) < 1 or len(trees) % model.outputs:
+            raise ValueError("it has no trees or no features, or not as many trees for each class")
         _check_trees(model)
     except KeyError as error:
         raise damaged(f"the field {error} is missing") from error

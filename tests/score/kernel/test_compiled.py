@@ -22,10 +22,11 @@ whole.fill(np.zeros((1, 1)), out)
 print(out[0], "cached" if whole.fill.dispatcher.stats.cache_hits else "compiled")
 """
 SCORE = """
-import numpy as np
+import sys, numpy as np
 from regrow.score.forest import Forest
 forest, rows = Forest.from_lightgbm("model.txt"), np.load("rows.npy")
 np.save("scores.npy", np.concatenate([forest.predict(rows[:1]), forest.predict(rows[1:])]))
+print("numba.np.arraymath" in sys.modules)
 """
 
 
@@ -50,10 +51,13 @@ def test_the_cache_outlasts_a_process_but_not_an_edit_or_a_change_of_cpu(tmp_pat
     assert run(CALL, tmp_path, **dict.fromkeys(home, str(tmp_path / "part.py"))) == "2 compiled"
 
 
-def test_scores_are_right_on_a_cpu_without_wide_vectors(tmp_path):
+def test_scores_are_right_without_wide_vectors_and_cached_kernels_load_without_the_compiler(tmp_path):
     text = written(0, trees=30, leaves=(1, 400))
     rows = hard_rows(text)
     (tmp_path / "model.txt").write_text(text)
     np.save(tmp_path / "rows.npy", rows)
-    run(SCORE, tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
-    assert_same_bits(np.load(tmp_path / "scores.npy"), oracle(text, rows))
+    for compiler_loaded in ("True", "False"):
+        assert (
+            run(SCORE, tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)) == compiler_loaded
+        )
+        assert_same_bits(np.load(tmp_path / "scores.npy"), oracle(text, rows))

@@ -102,7 +102,7 @@ def _rewritten(match: re.Match[str]) -> str:
         test = f'in_set({value}, "{literal}", {members.bit_length()})'
     else:
         if found := _THRESHOLD.search(test):
-            threshold = found[1]
+            threshold = repr(float(found[1]))  # never an integer constant, which may overflow
         else:  # tl2cgen folds a comparison with an infinity into (0) or (1)
             threshold = {"0": "-INFINITY", "1": "INFINITY"}[re.findall(r"\(([01])\)", test)[0]]
         missing_left = "||" in test

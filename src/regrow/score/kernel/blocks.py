@@ -157,7 +157,7 @@ def _store_pair(codes: Any, pair: tuple[Any, Any]) -> None:
 
 
 @helper
-def _code(codes: Any, row: int, leaves: int) -> int:
+def _code(codes: Any, row: int, leaves: int) -> np.int64:
     """The transposition leaves row `8 * i + j` in byte `i` of mask `j`."""
     at = (row & 7) * MASK_BYTES + (row >> 3)
     code = np.int64(codes[at])

@@ -1,13 +1,15 @@
 """How the kernels are compiled: on first use, for one signature, and then kept on disk."""
 
+import contextlib
 import hashlib
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+
+from regrow.score import links, text
 
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -17,7 +19,7 @@ MATRIX = numba.types.Array(numba.float64, 2, "A", readonly=True)
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
 class Kernel:
@@ -29,7 +31,7 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         # numba's cache knows the CPU, but watches only the file that holds the function itself.
         # The name is part of the cache's key, so this makes it watch the helpers too.
-        function.__qualname__ += f"_{_digest(function.__module__)}"
+        function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
         self._function = function
         self.dispatcher: Any = None
 
@@ -40,13 +42,20 @@ class Kernel:
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
         try:
-            return numba.njit([signature], cache=True, nogil=True, **_OPTIONS)(self._function)
+            dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(self._function)
+            # Before it loads cached code, numba imports its whole compiler and SciPy's BLAS, which takes
+            # longer than reading a model. These kernels need neither, so skip that where we know how.
+            with contextlib.suppress(AttributeError):
+                dispatcher._cache.load_overload = dispatcher._cache._load_overload
+            dispatcher.compile(signature)
         except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written
-            return numba.njit([signature], nogil=True, **_OPTIONS)(self._function)
+            dispatcher = numba.njit([signature], nogil=True, **_OPTIONS)(self._function)
+        dispatcher.disable_compile()
+        return dispatcher
 
 
 @cache
-def _digest(module: str) -> str:
-    folder = Path(str(sys.modules[module].__file__)).parent
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:12]
+def _digest(folder: Path) -> str:
+    """Of the kernel's folder, and of the modules whose constants are compiled into it."""
+    paths = [*sorted(folder.glob("*.py")), Path(links.__file__), Path(text.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]

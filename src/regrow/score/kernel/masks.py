@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 BLOCK = 512  # rows
 WORDS = BLOCK // 64
 MASK_BYTES = BLOCK // 8
+
+intrinsic: Any = extending.intrinsic  # its type stubs count the typing context as an argument
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, WORDS)
@@ -105,6 +107,19 @@ def exceeding(_: Any, values: Any, limit: Any) -> Any:
         )
 
     return types.uint32(values, types.float64), generate
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """A hint that never faults, whatever the address."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, number = builder.bitcast(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, number(0), number(2), number(1)])  # to read, into L2, as data
+
+    return types.void(pointer), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

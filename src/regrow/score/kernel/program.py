@@ -14,6 +14,8 @@ import numpy as np
 from regrow.score.kernel.masks import MASK_BYTES
 from regrow.score.nodes import Nodes
 
+_STRETCH_LEAVES = 128
+
 TREE = np.dtype([("first_step", "i8"), ("leaves", "i8"), ("first_slot", "i8")])
 
 
@@ -50,9 +52,11 @@ def plan_program(nodes: Nodes, answer: np.ndarray) -> Program:
     trees["first_step"] = np.cumsum(sizes - 1) - (sizes - 1)
     trees["first_slot"] = np.cumsum(slots) - slots
 
-    # Level by level within a tree, so that a step seldom waits for the one before it.
+    # Level by level, so that a step seldom waits for the one before it, but one stretch of a large tree
+    # after another, so that the fences in use stay in the L1 cache. No child lies left of its parent.
     order = np.concatenate([np.empty(0, np.int64), *levels])
-    order = order[np.argsort(np.repeat(np.arange(len(sizes)), sizes - 1)[order], kind="stable")]
+    stretch = np.repeat(trees["first_slot"], sizes - 1) + place[:splits] // _STRETCH_LEAVES
+    order = order[np.argsort(stretch[order], kind="stable")]
     steps = np.column_stack([answer[order], place[order], (place + width)[order], place[nodes.right[order]]])
 
     leaf_place = place[splits:][::-1]

@@ -2,7 +2,7 @@
 
 The basic question is a cut: "is this feature above this value, or NaN?". Every other question is the
 exclusive or of a few cuts. A split that sends NaN left combines its cut with the cut at infinity, which
-only NaN passes. A set of categories combines the cuts on either side of each run of codes.
+only NaN passes. A category combines the cuts on either side of its code, and a set combines its categories.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ FIRST_CUT = 1
 
 # With more cuts than this, looking each value up beats comparing it with every cut.
 MOST_COMPARED = 16
-_CELLS_FOR_A_CUT = 8
+_CELLS_FOR_A_CUT = 12  # at most, and at least half that
 
 FEATURE = np.dtype(
     [
@@ -26,13 +26,14 @@ FEATURE = np.dtype(
         ("zero_is_missing", "i8"),
         ("first_cut", "i8"),
         ("cuts", "i8"),
-        # The look-up: an even grid of cells from `low` up, then a binary search that starts with `step`.
-        ("first_cell", "i8"),
-        ("cells", "i8"),
-        ("low", "f8"),
-        ("scale", "f8"),
-        ("step", "i8"),
         ("first_padded", "i8"),
+        # The look-up: a grid over the values' keys, then a binary search that starts with `step`.
+        ("bias", "f8"),
+        ("low", "i8"),
+        ("high", "i8"),
+        ("shift", "i8"),
+        ("first_cell", "i8"),
+        ("step", "i8"),
     ]
 )
 
@@ -51,31 +52,40 @@ def plan_questions(nodes: Nodes, columns: int) -> tuple[Questions, np.ndarray]:
     """The questions, and for each split the mask that will hold the rows that it sends right."""
     numeric = np.flatnonzero(~np.isnan(nodes.threshold))
     missing_left = numeric[nodes.missing_left[numeric]]
-    edge_split, edge_value = _category_edges(nodes)
-    asking = np.concatenate([numeric, missing_left, edge_split])
-    values = np.concatenate([nodes.threshold[numeric], np.full(len(missing_left), np.inf), edge_value])
-
+    member_feature = np.repeat(nodes.feature, nodes.category_count)
+    categories, member = np.unique(member_feature << 32 | nodes.categories, return_inverse=True)
+    code_feature, codes = np.divmod(categories, 1 << 32)
+    asked = [
+        (nodes.feature[numeric], nodes.threshold[numeric]),
+        (nodes.feature[missing_left], np.full(len(missing_left), np.inf)),
+        # LightGBM truncates towards zero, so code 0 covers everything between -1 and 1.
+        (code_feature, np.where(codes == 0, -1.0, np.nextafter(codes, 0))),
+        (code_feature, np.nextafter(codes + 1, 0)),
+    ]
+    features, values = map(np.concatenate, zip(*asked, strict=True))
     distinct, value_rank = np.unique(values, return_inverse=True)
-    keys, cut = np.unique(nodes.feature[asking] * len(distinct) + value_rank, return_inverse=True)
-    own_cut, nan_cut, edge_cut = np.split(cut + FIRST_CUT, [len(numeric), len(numeric) + len(missing_left)])
+    keys, cut = np.unique(features * len(distinct) + value_rank, return_inverse=True)
+    own_cut, nan_cut, below, above, _ = np.split(cut + FIRST_CUT, np.cumsum([len(part) for part, _ in asked]))
+
+    first_combination = FIRST_CUT + len(keys)
+    groups: list[np.ndarray] = []
+
+    def combine(terms: np.ndarray) -> np.ndarray:
+        """Combinations of one length go together: that finds repeats, and keeps loops regular."""
+        first = first_combination + sum(map(len, groups))
+        group, position = _distinct_rows(terms)
+        groups.append(group)
+        return first + position
+
     answer = np.full(len(nodes.feature), EVERY_ROW)
     answer[numeric] = own_cut
-
-    # Combinations of one length go together: that finds the repeats, and keeps the kernel's loops regular.
-    lists = [(missing_left, np.stack([answer[missing_left], nan_cut], axis=1))]
-    edges = np.bincount(edge_split, minlength=len(answer))
-    first_edge = np.cumsum(edges) - edges
-    for length in np.unique(edges[edges > 0]):
-        splits = np.flatnonzero(edges == length)
-        inside = edge_cut[first_edge[splits, None] + np.arange(length)]
-        lists.append((splits, np.column_stack([inside, np.full(len(splits), EVERY_ROW)])))
-    masks = first_combination = FIRST_CUT + len(keys)
-    groups = []
-    for splits, terms in lists:
-        group, position = _distinct_rows(terms)
-        answer[splits] = masks + position
-        masks += len(group)
-        groups.append(group)
+    answer[missing_left] = combine(np.column_stack([answer[missing_left], nan_cut]))
+    members = combine(np.column_stack([below, above]))[member]
+    first_member = np.cumsum(nodes.category_count) - nodes.category_count
+    for length in np.unique(nodes.category_count[nodes.category_count > 0]):
+        splits = np.flatnonzero(nodes.category_count == length)
+        inside = members[first_member[splits, None] + np.arange(length)]
+        answer[splits] = combine(np.column_stack([np.full(len(splits), EVERY_ROW), inside]))
 
     cut_feature, cut_rank = np.divmod(keys, max(len(distinct), 1))
     questions = Questions(
@@ -83,20 +93,9 @@ def plan_questions(nodes: Nodes, columns: int) -> tuple[Questions, np.ndarray]:
         groups=np.array([group.shape for group in groups]),
         terms=(np.concatenate([group.ravel() for group in groups]) * MASK_BYTES).astype(np.uint32),
         first_combination=first_combination,
-        masks=masks,
+        masks=first_combination + sum(map(len, groups)),
     )
     return questions, answer
-
-
-def _category_edges(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
-    """The cuts just below and at the top of each run of codes, with their splits, in the order of splits."""
-    split = np.repeat(np.arange(len(nodes.feature)), nodes.category_count)
-    codes = nodes.categories
-    apart = np.ones(len(codes) + 1, bool)
-    apart[1:-1] = (np.diff(codes) != 1) | (np.diff(split) != 0)
-    bounds = np.column_stack([codes[apart[:-1]], codes[apart[1:]] + 1]).ravel().astype(np.float64)
-    # LightGBM truncates towards zero, so code 0 covers everything between -1 and 1.
-    return np.repeat(split[apart[:-1]], 2), np.where(bounds == 0, -1.0, np.nextafter(bounds, 0))
 
 
 def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,30 +112,34 @@ def _plan_features(
     cut_feature: np.ndarray, cuts: np.ndarray, columns: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     used, first_cut, counts = np.unique(cut_feature, return_index=True, return_counts=True)
-    records, padded, grids = [], [np.empty(0)], [np.empty(0, np.int64)]
-    first_cell = first_padded = 0
-    for feature, first, count in zip(used.tolist(), first_cut.tolist(), counts.tolist(), strict=True):
-        own = cuts[first : first + count]
-        low, scale, step, grid = _plan_grid(own) if count > MOST_COMPARED else (0.0, 0.0, 0, grids[0])
-        source = (feature % columns, feature >= columns)
-        records.append(
-            (*source, FIRST_CUT + first, count, first_cell, len(grid), low, scale, step, first_padded)
-        )
-        padded += [own, np.full(2 * step, np.inf)]
-        grids.append(grid)
-        first_cell += len(grid)
-        first_padded += count + 2 * step
-    return np.array(records, FEATURE), np.concatenate(padded), np.concatenate(grids).astype(np.uint32)
+    features = np.zeros(len(used), FEATURE)
+    features["zero_is_missing"], features["column"] = np.divmod(used, columns)
+    features["first_cut"], features["cuts"] = FIRST_CUT + first_cut, counts
+    grids, first_cell = [np.empty(0, np.int64)], 0
+    for position in np.flatnonzero(counts > MOST_COMPARED):
+        features[position]["first_cell"] = first_cell
+        grids.append(_plan_grid(features[position], cuts[first_cut[position] :][: counts[position]]))
+        first_cell += len(grids[-1])
+    padding = 2 * features["step"]
+    features["first_padded"] = first_cut + np.cumsum(padding) - padding
+    padded = np.insert(cuts, np.repeat(first_cut + counts, padding), np.inf)
+    return features, padded, np.concatenate(grids).astype(np.uint32)
 
 
-def _plan_grid(cuts: np.ndarray) -> tuple[float, float, int, np.ndarray]:
-    """The kernel finds a value's cell with this same arithmetic, so rounding cannot reorder the two."""
-    cells = _CELLS_FOR_A_CUT * len(cuts)
-    ordinary = cuts[np.abs(cuts) < 1e299]
-    low, high = (ordinary[0], ordinary[-1]) if len(ordinary) > 1 else (0.0, 1.0)
-    scale = cells / (high - low)
+def _plan_grid(feature: np.void, cuts: np.ndarray) -> np.ndarray:
+    """Fill in the feature's look-up, and return its cells.
+
+    A value's key is the bit pattern of `abs(value) + bias` as a float32, counted from that of `bias`, with
+    the value's sign. Keys never fall as values rise. They are even near zero and logarithmic beyond `bias`,
+    so the cuts of plain and of skewed features alike spread over the grid. The kernel does the same sums.
+    """
     with np.errstate(over="ignore"):
-        cell = np.clip((cuts - low) * scale, 0, cells - 1).astype(np.int64)
-    crowd = np.bincount(cell, minlength=cells)
-    step = 1 << (int(crowd.max()).bit_length() - 1)
-    return low, scale, step, np.concatenate([[0], np.cumsum(crowd)])  # the extra, last cell is NaN's
+        bias = np.float32(min(np.sort(np.abs(cuts))[len(cuts) // 4], 1e30))
+        keys = (np.abs(cuts).astype(np.float32) + bias).view(np.int32).astype(np.int64) - bias.view(np.int32)
+    keys = np.where(cuts < 0, -keys, keys)
+    low, high = keys[1], keys[-2]  # the outermost cuts are often infinite
+    shift = int((high - low) // (_CELLS_FOR_A_CUT * len(cuts))).bit_length()
+    crowd = np.bincount((np.clip(keys, low, high) >> shift) - (low >> shift))
+    feature["bias"], feature["low"], feature["high"], feature["shift"] = bias, low, high, shift
+    feature["step"] = 1 << (int(crowd.max()).bit_length() - 1)
+    return np.concatenate([[0], np.cumsum(crowd)])  # the extra, last cell is NaN's

@@ -13,10 +13,9 @@ _SPLIT = np.dtype(
     [
         ("threshold", "f8"),
         ("input", "u4"),
-        ("left", "i4"),
-        ("right", "i4"),
-        ("first_bit", "u8"),  # of the set of categories that go left
-        ("bits", "u4"),
+        ("bits", "u4"),  # in the set of categories that go left
+        ("first_bit", "i8"),
+        ("children", "i4", 2),  # right, then left. An index, unlike a choice, is never compiled to a branch
     ]
 )
 
@@ -40,14 +39,14 @@ def plan_paths(nodes: Nodes) -> Paths:
     np.add.at(sets, members >> 6, 1 << (members & 63))
 
     splits = np.empty(len(nodes.feature), _SPLIT)
-    splits["threshold"], splits["left"], splits["right"] = nodes.threshold, nodes.left, nodes.right
+    splits["threshold"], splits["children"] = nodes.threshold, np.column_stack([nodes.right, nodes.left])
     splits["input"] = 2 * (np.cumsum(used) - 1)[nodes.feature] + nodes.missing_left
     splits["first_bit"], splits["bits"] = first_bit, bits
     return Paths(np.flatnonzero(used), nodes.roots.astype(np.int32), splits, sets, nodes.value)
 
 
 def walk_area(paths: Paths) -> np.ndarray:
-    return np.empty(4 * len(paths.features) + len(paths.roots))
+    return np.empty(4 * len(paths.features) + 2 * len(paths.roots))
 
 
 @Kernel
@@ -55,7 +54,7 @@ def score_rows(matrix: np.ndarray, paths: Paths, trees: int, work: np.ndarray, o
     inputs = start_of(work)
     codes = cast(advance(inputs, 2 * len(paths.features)), np.int64)
     reached = cast(advance(codes, 2 * len(paths.features)), np.int32)
-    walking = advance(reached, trees)
+    walking, at = advance(reached, trees), advance(reached, 2 * trees)
     roots, sets, values = start_of(paths.roots), start_of(paths.sets), start_of(paths.values)
     columns, outputs = matrix.shape[1], out.shape[1]
     categorical = len(paths.sets) > 1 or sets[0] != 0
@@ -71,22 +70,24 @@ def score_rows(matrix: np.ndarray, paths: Paths, trees: int, work: np.ndarray, o
 
         count = 0
         for tree in range(trees):
-            reached[tree] = roots[tree]
+            reached[tree] = at[count] = roots[tree]
             walking[count] = tree
             count += roots[tree] >= 0
         while count:
-            still = 0
             for position in range(count):
-                tree = walking[position]
-                split = paths.splits[np.uint32(reached[tree])]
+                split = paths.splits[np.uint32(at[position])]
                 goes_left = np.int64(inputs[split.input] <= split.threshold)
                 if categorical:
-                    bit = np.int64(split.first_bit) + min(codes[split.input], np.int64(split.bits))
+                    bit = split.first_bit + min(codes[split.input], np.int64(split.bits))
                     goes_left |= (sets[bit >> 6] >> (bit & 63)) & 1
-                child = split.right ^ ((split.left ^ split.right) & -goes_left)
-                reached[tree] = child
+                at[position] = split.children[goes_left]
+            # Drop the trees that are done. Inside the loop above, each tree would wait for the one before.
+            still = 0
+            for position in range(count):
+                tree, node = walking[position], at[position]
+                reached[tree] = at[still] = node
                 walking[still] = tree
-                still += child >= 0
+                still += node >= 0
             count = still
 
         for output in range(outputs):
