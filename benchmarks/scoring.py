@@ -18,6 +18,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
         default=2,
         help="seconds: a call that would take longer is timed on fewer rows (10,000 or more), and marked ~",
     )
+    parser.add_argument("--patience", type=float, help="seconds to wait for one scorer on one model")
     parser.add_argument("--cpu-time", action="store_true", help="in place of wall time, on a busy machine")
     return parser.parse_args()
 
@@ -74,9 +76,11 @@ def run_scorer(scorer: str, model: Path, matrix: Path, options: argparse.Namespa
     request = {"scorer": scorer, "model": str(model), "matrix": str(matrix)}
     request |= {name: getattr(options, name) for name in ("sizes", "threads", "longest", "cpu_time")}
     python = options.peer_python if scorer in options.peers else sys.executable
-    done = subprocess.run(
-        [python, scoring_peers.__file__, json.dumps(request)], capture_output=True, text=True
-    )
+    command = [python, scoring_peers.__file__, json.dumps(request)]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=options.patience)
+    except subprocess.TimeoutExpired:
+        return f"not built and timed within {options.patience:g} s"
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
     if scorer not in options.peers:
@@ -88,11 +92,11 @@ def print_line(label: str, cells: list[str]) -> None:
     print(f"  {label:<36}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
 
 
-def compare(name: str, options: argparse.Namespace) -> dict[str, np.ndarray]:
+def compare(name: str, scratch: Path, options: argparse.Namespace) -> dict[str, np.ndarray]:
     """Print one model's table. Returns the Forest's speed-ups at each size."""
     model, table = prepare(name, options.data, options.cache)
     rows = table[np.random.default_rng(0).integers(len(table), size=_POOL_ROWS)]
-    matrix = options.cache / "rows.npy"
+    matrix = scratch / "rows.npy"
     np.save(matrix, rows)
     print(f"\n{name}: {check(model, rows)}")
     print_line("rows a second, in calls of", [*(f"{size:,}" for size in options.sizes), "largest error"])
@@ -118,7 +122,8 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, np.ndarray]:
 def main() -> None:
     options = parse_arguments()
     options.cache.mkdir(parents=True, exist_ok=True)
-    gains = [compare(name, options) for name in options.models]
+    with tempfile.TemporaryDirectory() as scratch:
+        gains = [compare(name, Path(scratch), options) for name in options.models]
     print(f"\nAll {len(gains)} models, on {options.threads} thread(s):")
     for rival in gains[0]:
         by_size = np.array([gain[rival] for gain in gains]).T

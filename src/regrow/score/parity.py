@@ -52,7 +52,7 @@ def disagreement(backend: Backend, model_text: str, real_rows: np.ndarray) -> st
     raw = booster.predict(rows, raw_score=True, num_threads=1)
     linked = np.linspace(0, len(rows) - 1, _FEWEST_ROWS).astype(int)
     singly = np.concatenate([backend.predict(row[None], True) for row in rows[:_SINGLE_ROWS]])
-    comparisons = [
+    comparisons: list[tuple[str, np.ndarray, Any, float]] = [
         ("raw score", backend.predict(rows, True, 1), raw, 0.0),
         ("raw score of a single row", singly, raw[:_SINGLE_ROWS], 0.0),
         # Maths libraries may round exp differently.
