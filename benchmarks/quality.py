@@ -130,7 +130,8 @@ def main() -> None:
             ratios = rows[f"vs {peer}"]
             print(
                 f"{budget:g} s against {peer}: geometric mean {np.exp(np.log(ratios).mean()):.4f}, "
-                f"median {ratios.median():.4f}, worst {ratios.max():.4f}, better on {(ratios < 1).sum()} of {len(ratios)}"
+                f"median {ratios.median():.4f}, worst {ratios.max():.4f}, "
+                f"better on {(ratios < 1).sum()} of {len(ratios)}"
             )
 
 

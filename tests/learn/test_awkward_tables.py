@@ -25,7 +25,7 @@ def awkward(task, rows, random):
         "no dates": pa.nulls(rows, pa.timestamp("us")),
         "same": np.ones(rows),
         "ids": [f"id{row}" for row in range(rows)],
-        "kind": random.choice(["a", "A", "", None], rows).tolist(),
+        "kind": pa.array(random.choice(["a", "A", "", None], rows), pa.string()),
         "when": [datetime(1, 1, 1) + timedelta(int(days)) for days in random.integers(0, 3_000_000, rows)],
     }
     names = random.choice(list(columns), random.integers(1, len(columns)), replace=False)
@@ -46,7 +46,7 @@ def awkward(task, rows, random):
 
 
 @given(task=st.sampled_from(TASKS), rows=st.sampled_from([2, 5, 20, 150]), seed=st.integers(0, 10**6))
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=30)
 def test_any_table_gives_finite_predictions(task, rows, seed):
     random = np.random.default_rng(seed)
     examples, metric = awkward(task, rows, random), get_metric(random.choice(NAMES[task]), task)

@@ -1,5 +1,6 @@
 import pytest
 
+from regrow.learn import search
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
@@ -68,12 +69,13 @@ def test_a_trial_cut_by_the_deadline_never_wins(monkeypatch):
 
 
 def test_a_search_that_has_stopped_gaining_ends_early(monkeypatch):
-    learner, _ = run(table(rows=60), work_clock(monkeypatch, 1e-9))
-    assert learner.spent < 1 and 40 < len(learner.trials) < 200
+    monkeypatch.setattr(search, "_PATIENCE", 5)
+    learner, _ = run(table(rows=100), work_clock(monkeypatch, 1e-9))
+    assert learner.spent < 1 and 5 < len(learner.trials) < 40
 
 
 def test_the_sample_grows_when_there_is_time(monkeypatch):
-    learner, _ = run(table(rows=100_000), work_clock(monkeypatch, 1e-7))
+    learner, _ = run(table(rows=100_000), work_clock(monkeypatch, 3e-8))
     sizes = [trial.rows for trial in learner.trials]
     assert sizes == sorted(sizes) and sizes[-1] > 2 * sizes[0]
     assert best_first(learner.trials)[0].rows == sizes[-1]

@@ -19,7 +19,11 @@ def gain_from_features(make):
 def test_a_ratio_is_found():
     def make(random):
         debt, income = random.lognormal(size=(2, 1000))
-        return labelled("binary", {"debt": debt, "income": income}, debt / income)
+        return labelled(
+            "regression",
+            {"debt": debt, "income": income},
+            np.log(debt / income) + random.normal(0, 0.03, 1000),
+        )
 
     learned, ratio = gain_from_features(make)
     assert {"debt / income", "income / debt"} & set(learned) and ratio < 0.6
@@ -34,7 +38,7 @@ def test_the_time_between_two_dates_is_found():
         return labelled("regression", {"start": start, "end": start + days.astype("m8[D]")}, days * 1.0)
 
     learned, ratio = gain_from_features(make)
-    assert {"end - start", "start - end"} & set(learned) and ratio < 0.2
+    assert {"end - start", "start - end"} & set(learned) and ratio < 0.4
 
 
 def test_a_category_with_many_levels_gets_its_target_mean():

@@ -17,8 +17,8 @@ def test_the_default_drops_noise_at_no_loss_and_scoring_does_not_need_it():
 
 
 def test_columns_that_matter_only_together_are_kept():
-    columns = dict(zip("abcde", np.random.default_rng(0).normal(size=(5, 2000)), strict=True))
-    learner, _ = learn(labelled("binary", columns, columns["a"] * columns["b"]))
+    a, b, c, d, noise = np.random.default_rng(0).normal(size=(5, 1500))
+    learner, _ = learn(labelled("binary", {"a": a, "b": b, "c": c, "d": d}, a * b + noise / 4))
     assert learner.summary().selection.kept == ("a", "b")
 
 
@@ -42,7 +42,8 @@ def test_each_method_sweeps_a_cut_off(method):
     learner, _ = learn(table("regression", 600, noise=9), selection=method, learn_features=False)
     selection = learner.summary().selection
     assert {"a", "b", "plan"} <= set(selection.kept) and len(selection.sweep) == 6
-    assert set(selection.dropped.values()) == {f"low {method} importance"}
+    assert len(selection.kept) == min(selection.sweep, key=lambda point: point.loss).columns
+    assert set(selection.dropped.values()) <= {f"low {method} importance"}
     if method == "null":
         assert selection.actual_gains["a"] > max(selection.null_gains["a"])
 

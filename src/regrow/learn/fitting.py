@@ -17,7 +17,7 @@ from regrow.learn.trees import count_nodes, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
 _SLOWEST_RATE, _FASTEST_RATE = 0.015, 0.35
-_MOST_SLOWING = 6
+_MOST_SLOWING, _MOST_ROUNDS = 6, 2000
 _WRITING_SHARE = 0.07
 """Of the boosting time, what turning the trees into text takes."""
 
@@ -63,6 +63,7 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
             slowing = min(
                 _MOST_SLOWING / len(blend.weights) ** 0.5, trials / 2 if problem.settings.trials else math.inf
             )
+            slowing = min(slowing, _MOST_ROUNDS / rounds)
             params["learning_rate"] = min(rate, max(rate / slowing, _SLOWEST_RATE))
             distance *= (rate / params["learning_rate"]) ** 0.08  # Short steps overfit later.
         rounds = math.ceil(round(distance / params["learning_rate"], 6))
@@ -94,7 +95,10 @@ def fit(
     total = sum(course.weight for course in done)
     done = [replace(course, weight=course.weight / total) for course in done]
     text = merge(
-        texts, [one.weight for one in done], starts_of_absent_classes(examples.target, problem.outputs)
+        texts,
+        [one.weight for one in done],
+        starts_of_absent_classes(examples.target, problem.outputs),
+        problem.offset,
     )
     return Fitted(text, binned.encoder, done, gains, splits, hurried)
 

@@ -17,7 +17,10 @@ from regrow.learn.problem import Problem
 from regrow.learn.splits import Split
 from regrow.learn.trees import count_nodes
 
-MAX_ROUNDS = 5000
+_MAX_ROUNDS, _ROUNDS_A_TRIAL = 1500, 100
+_LEAST_FORWARD_ROUNDS = 40
+_PERFECT = 0.005
+"""Of the first round's loss, what is left when there is nothing more to learn."""
 _CHECK_GROWTH = 1.15
 _PATIENCE, _PATIENCE_ROUNDS = 1.25, 12
 _FLAT = 0.0003
@@ -109,7 +112,8 @@ class CrossValidation:
     def run(self, searched: Params, deadline: float = math.inf, rival: Outcome | None = None) -> Outcome:
         """Raises Stopped at the deadline, or once it is clearly worse than the rival."""
         params = self.problem.params(searched)
-        boosters, checks, converged = [], [], True
+        checks: list[list[_Check]] = []
+        boosters, converged = [], True
         for fold in self.folds:
             if self.problem.budget.spent > deadline:
                 raise Stopped(hopeless=False)
@@ -145,7 +149,9 @@ class CrossValidation:
 
     def _boost(self, booster: lgb.Booster, params: Params, deadline: float) -> Iterator[_Check]:
         """Reports at rounds that lie ever further apart, which keeps scoring a small part of the cost."""
-        budget, last = self.problem.budget, int(params.get("num_iterations", MAX_ROUNDS))
+        budget, trials = self.problem.budget, self.problem.settings.trials
+        # Without a clock, it is the number of trials that says how much effort is wanted.
+        last = int(params.get("num_iterations", min(_ROUNDS_A_TRIAL * (trials or _MAX_ROUNDS), _MAX_ROUNDS)))
         started, due = budget.spent, 1
         for rounds in range(1, last + 1):
             booster.update()
@@ -157,16 +163,21 @@ class CrossValidation:
 
     def _until_no_gain(self, boosting: Iterator[_Check], fixed_rounds: bool) -> tuple[list[_Check], bool]:
         checks: list[_Check] = []
+        losses: list[float] = []
         best, best_rounds = math.inf, 0
+        # After a change over time, the latest fold may gain nothing while the others would.
+        least = 0 if self.examples.times is None else _LEAST_FORWARD_ROUNDS
         # Other folds may peak later than this one.
         patience = _PATIENCE if len(self.folds) == 1 else _PATIENCE * _CHECK_GROWTH
         for check in boosting:
             if checks and check.nodes > self.problem.settings.max_nodes:
                 return checks, False
             checks.append(check)
-            if (loss := self.judging.smooth_loss(check.predictions)) < best * (1 - _FLAT):
-                best, best_rounds = loss, check.rounds
-            if not fixed_rounds and check.rounds >= best_rounds * patience + _PATIENCE_ROUNDS:
+            losses.append(self.judging.smooth_loss(check.predictions))
+            if losses[-1] < best * (1 - _FLAT):
+                best, best_rounds = losses[-1], check.rounds
+            stalled = check.rounds >= max(best_rounds * patience + _PATIENCE_ROUNDS, least)
+            if not fixed_rounds and (stalled or losses[-1] < _PERFECT * losses[0]):
                 break
             if check.seconds > self.fold_seconds:
                 return checks, False

@@ -84,7 +84,7 @@ class Learner:
             if rounds < baselines.DEFAULT_ROUNDS or len(some) < len(self._examples):
                 problem.notes.append(
                     f"The default LightGBM baseline had time for {rounds} of its {baselines.DEFAULT_ROUNDS} "
-                    f"rounds, on {len(some):,} of {len(self._examples):,} rows, so it may score lower than it could."
+                    f"rounds, on {len(some):,} of {len(self._examples):,} rows; with more it may score better."
                 )
         return {"constant": constant, "linear": linear, "default_lightgbm": default}
 
@@ -130,7 +130,9 @@ class Learner:
             budget, ratio = self._problem.budget, len(all_examples) / len(self._examples)
             # A model much shorter than the judged one would be no use, so this much time is taken anyhow.
             deadline = max(budget.seconds, budget.spent + 0.8 * ratio * budget.by_stage["train"])
-            some = sample(all_examples, math.ceil(self._rows * ratio), self._problem.settings.seed)
+            some = self._problem.centred(
+                sample(all_examples, math.ceil(self._rows * ratio), self._problem.settings.seed)
+            )
             return self._scorer(
                 fit(self._problem, self._tuning.bench.cv.plan, some, self._fitted.courses, deadline)
             )
@@ -173,7 +175,9 @@ class Learner:
     @cached_property
     def _workload(self) -> Workload:
         plan = plain_features(self._examples.columns)
-        return Workload(self._problem, plan, self._examples, self._selector, self._refit_ratio)
+        return Workload(
+            self._problem, plan, self._problem.centred(self._examples), self._selector, self._refit_ratio
+        )
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

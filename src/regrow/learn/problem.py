@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import lightgbm as lgb
 import numpy as np
@@ -19,6 +20,8 @@ from regrow.threads import default_threads
 # Below this much work for each, threads spend more time meeting than they save.
 _CELLS_A_THREAD = 100_000
 _LEAST_ROUNDS = 10
+_LEAST_FEATURES = 3
+_FAR_FROM_ZERO = 1000
 
 
 class Problem:
@@ -33,6 +36,14 @@ class Problem:
         self.user_space = read_space(settings.space)
         self.notes: list[str] = []
         self._require_usable(examples)
+        self.offset = 0.0
+        """Taken from the target while learning, where single precision would round its detail away."""
+        if self.task == "regression" and metric.family != "mape" and not self.is_given("objective"):
+            middle = float(examples.target.mean())
+            self.offset = middle if abs(middle) > _FAR_FROM_ZERO * examples.target.std() else 0.0
+
+    def centred(self, examples: Examples) -> Examples:
+        return replace(examples, target=examples.target - self.offset) if self.offset else examples
 
     def is_given(self, name: str) -> bool:
         """Whether the user has fixed this parameter or its range."""
@@ -66,7 +77,11 @@ class Problem:
         }
 
     def booster(self, params: Params, rows: lgb.Dataset) -> lgb.Booster:
-        return lgb.Booster(self.plumbing(rows.num_data() * rows.num_feature()) | params, rows)
+        features = rows.num_feature()
+        if "feature_fraction" in params and not self.is_given("feature_fraction"):
+            least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
+            params = params | {"feature_fraction": max(params["feature_fraction"], least)}
+        return lgb.Booster(self.plumbing(rows.num_data() * features) | params, rows)
 
     def _require_usable(self, examples: Examples) -> None:
         names = examples.columns.column_names

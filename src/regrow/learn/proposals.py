@@ -1,5 +1,6 @@
 """Features worth a try. Cross-validation decides whether they stay."""
 
+import heapq
 import itertools
 from collections.abc import Callable, Iterable
 
@@ -15,11 +16,14 @@ from regrow.tables.encoding_features import OPERATORS, Combination, Feature, Loo
 Proposer = Callable[[CrossValidation, Outcome, float], Plan]
 """Gives a new plan, or the same one, by a deadline."""
 
+_Candidate = tuple[Feature, np.ndarray]
+
 _MANY_LEVELS, _TOO_MANY_LEVELS = 8, 40
 _MAX_LABELS = 4
 _TOP_FEATURES = 16
 _SCREEN_ROWS, _SCREEN_CELLS = 16_000, 120_000
 _BANDS = 16
+_TRENDS, _CROSSES = 2, 4
 _LEAST_STRENGTH = 2.5
 
 
@@ -48,10 +52,12 @@ def arithmetic(cv: CrossValidation, best: Outcome, deadline: float) -> Plan:
     def bands(one: Combination) -> np.ndarray:
         return bands_of(one.of_columns(*(screen.values[part] for part in one.parts)), _BANDS)
 
-    chosen = screen.pick(
-        ((one, bands(one)) for one in candidates if one not in cv.plan), len(numbers) + len(times)
+    banded = screen.in_time((one, bands(one)) for one in candidates)
+    # Trees also follow a plain trend in two columns better along one axis than in steps on two.
+    chosen = _pick(banded, screen.interactions, len(numbers) + len(times)) + _pick(
+        banded, screen.missed, _TRENDS
     )
-    return (*cv.plan, *chosen)
+    return tuple(dict.fromkeys([*cv.plan, *chosen]))
 
 
 def crosses(cv: CrossValidation, best: Outcome, deadline: float) -> Plan:
@@ -66,11 +72,12 @@ def crosses(cv: CrossValidation, best: Outcome, deadline: float) -> Plan:
         (Lookup((left, right), "target"), bands[left] * (bands[right].max() + 1) + bands[right])
         for left, right in _pairs(list(bands))
     )
-    return (*cv.plan, *(mean for one in screen.pick(candidates, 4) for mean in _target_means(one.parts, cv)))
+    chosen = _pick(screen.in_time(candidates), screen.interactions, _CROSSES)
+    return (*cv.plan, *(mean for one in chosen for mean in _target_means(one.parts, cv)))
 
 
 class _Screen:
-    """The first fold's learning rows, with what a half-grown model and the single features leave open.
+    """What a half-grown model misses on the first fold's learning rows, and the part no one column explains.
 
     The fold's unseen rows stay out of it, or they would flatter what they had helped to choose.
     """
@@ -91,31 +98,30 @@ class _Screen:
             part: bands_of(values, 32, codes=part.reading == "category")
             for part, values in self.values.items()
         }
-        self._open = response(rows, np.asarray(predictions))
+        self.missed = self.interactions = response(rows, np.asarray(predictions))
         for bands in self.bands.values():
-            self._open = unexplained(bands, self._open)
+            self.interactions = unexplained(bands, self.interactions)
 
-    def pick(self, candidates: Iterable[tuple[Feature, np.ndarray]], count: int) -> list[Feature]:
-        """The strongest, each judged on what those before it leave open."""
-        scored = []
-        for feature, bands in candidates:
-            if self._budget.spent > self._deadline:
-                break
-            scored.append((strength(bands, self._open), feature, bands))
-        scored = sorted(scored, key=lambda entry: -entry[0])[: 5 * count]
-        chosen: list[Feature] = []
-        while scored and len(chosen) < count:
-            _, feature, bands = scored.pop(0)
-            # A strength only falls as others are taken, so one that still leads when measured again is best.
-            now = strength(bands, self._open)
-            if now < _LEAST_STRENGTH:
-                continue
-            if scored and now < scored[0][0]:
-                scored = sorted([*scored, (now, feature, bands)], key=lambda entry: -entry[0])
-            else:
-                chosen.append(feature)
-                self._open = unexplained(bands, self._open)
-        return chosen
+    def in_time(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
+        return list(itertools.takewhile(lambda _: self._budget.spent < self._deadline, candidates))
+
+
+def _pick(candidates: list[_Candidate], responses: np.ndarray, count: int) -> list[Feature]:
+    """The strongest, each judged on what those before it leave open."""
+    queue = [(-strength(bands, responses), place) for place, (_, bands) in enumerate(candidates)]
+    queue = sorted(queue)[: 5 * count]
+    chosen: list[Feature] = []
+    while queue and len(chosen) < count:
+        place = heapq.heappop(queue)[1]
+        feature, bands = candidates[place]
+        # A strength only falls as others are taken, so one that still leads when measured again is best.
+        now = strength(bands, responses)
+        if queue and now < -queue[0][0]:
+            heapq.heappush(queue, (-now, place))
+        elif now > _LEAST_STRENGTH:
+            chosen.append(feature)
+            responses = unexplained(bands, responses)
+    return chosen
 
 
 def _pairs(parts: list[Plain]) -> list[tuple[Plain, Plain]]:

@@ -26,9 +26,7 @@ def without_redundant(plan: Plan, examples: Examples, seed: int) -> tuple[Plan, 
         [part] = feature.parts
         values = learning.encoder.read(part, examples.columns)
         missing = np.isnan(values)
-        twin = seen.setdefault(
-            (zlib.crc32(np.ascontiguousarray(values)), part.reading == "category"), feature
-        )
+        twin = seen.setdefault((zlib.crc32(values.tobytes()), part.reading == "category"), feature)
         if missing.all():
             unique = part.reading == "category" and pc.count(examples.columns[part.column]).as_py() > 0
             reasons.setdefault(part.column, "id-like: no value repeats" if unique else "always missing")
@@ -45,9 +43,11 @@ def without_redundant(plan: Plan, examples: Examples, seed: int) -> tuple[Plan, 
     return remaining, {column: reason for column, reason in reasons.items() if column not in needed}
 
 
-def signal_strengths(plan: Plan, examples: Examples, seed: int) -> np.ndarray:
-    """For each plain feature, a z-score for its link to the target when taken alone."""
-    encoder, responses = LearningMatrix(plan, examples, seed).encoder, response(examples)
+def signal_strengths(
+    plan: Plan, examples: Examples, seed: int, predictions: np.ndarray | None = None
+) -> np.ndarray:
+    """For each plain feature alone, a z-score for its link to the target, or to what predictions miss."""
+    encoder, responses = LearningMatrix(plan, examples, seed).encoder, response(examples, predictions)
     strengths = []
     for feature in plan:
         [part] = feature.parts

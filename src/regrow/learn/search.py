@@ -7,11 +7,11 @@ import numpy as np
 
 from regrow.learn.folds import Outcome, Stopped
 from regrow.learn.parameters import Params, uses_goss
-from regrow.learn.workload import Workload
 from regrow.learn.space import CATEGORY_SPACE, OWN_SPACE, STARTS, active, units_of, values_at
 from regrow.learn.trials import Trial, best_first
 from regrow.learn.tuners import TUNERS
 from regrow.learn.workbench import Workbench
+from regrow.learn.workload import Workload
 
 _EARLIER = 4
 _RUNNERS_UP = 12
@@ -88,7 +88,8 @@ class Search:
                     Trial(searched, None, 0, seconds, "pruned" if stop.hopeless else "cut", origin, rows)
                 )
                 continue
-            if outcome.loss < bench.best.loss * (1 - _GAIN):
+            # Beside the first round's loss, so that a nearly perfect model does not gain for ever.
+            if bench.best.loss - outcome.loss > _GAIN * max(bench.best.loss, bench.best.curve[0][1] / 10):
                 self._stale = 0
             if outcome.loss < bench.best.loss:
                 bench.best = outcome

@@ -9,7 +9,8 @@ from regrow.learn.features import Plan, columns_of
 from regrow.learn.importance import column_gains, feature_gains, null_gains, permutations
 from regrow.learn.screening import near_copies, signal_strengths, without_redundant
 from regrow.learn.summary import CutOff, Selection
-from regrow.learn.workbench import Workbench
+from regrow.learn.workbench import NO_LOSS, Workbench
+from regrow.tables.encoding_features import Plain
 
 _SIGNAL = 2.3
 _PERMUTATION_SIGNAL = 2.5
@@ -60,7 +61,7 @@ class Selector:
             if rise > _PERMUTATION_SIGNAL * noise:
                 suspects.remove(name)
         narrower = bench.without(set(suspects))
-        if not bench.adopt_if_no_worse(narrower, deadline):
+        if not bench.adopt_if_no_worse(narrower, deadline, errors=1.5):
             return False
         self._noting(plan, narrower, "no more signal than noise has")
         return True
@@ -69,8 +70,15 @@ class Selector:
         """Drops near copies, and the features that together give a negligible part of the gain."""
         plan, gains = bench.cv.plan, feature_gains(bench.best)
         order = np.argsort(gains, kind="stable")
-        slight = set(order[:-1][gains[order].cumsum()[:-1] <= _SLIGHT_GAIN].tolist())
-        narrower = tuple(feature for place, feature in enumerate(plan) if place not in slight)
+        slight = {plan[place] for place in order[:-1][gains[order].cumsum()[:-1] <= _SLIGHT_GAIN]}
+        if bench.cv.examples.times is not None and (
+            plain := tuple(one for one in plan if one in slight and isinstance(one, Plain))
+        ):
+            # Forward folds cannot use a column that has only lately begun to matter, but the final fit can.
+            latest = bench.cv.folds[0].unseen
+            strengths = signal_strengths(plain, latest, self._seed, bench.best.predictions[: len(latest)])
+            slight -= {one for one, z in zip(plain, strengths, strict=True) if z > _SIGNAL}
+        narrower = tuple(feature for feature in plan if feature not in slight)
         if bench.adopt_if_no_worse(narrower, deadline):
             self._noting(plan, narrower, "hardly used by the model")
         copies = near_copies(bench.cv.plan, bench.cv.examples, feature_gains(bench.best))
@@ -94,8 +102,8 @@ class Selector:
             if (attempt := bench.attempt(bench.without(set(ranked[count:])), deadline)) is not None:
                 tried[count] = attempt
         self._sweep = [CutOff(len(columns_of(cv.plan)), outcome.loss) for cv, outcome in tried.values()]
-        best = min((outcome for _, outcome in tried.values()), key=lambda outcome: outcome.loss)
-        bench.cv, bench.best = tried[min(n for n, (_, one) in tried.items() if bench.is_no_worse(one, best))]
+        limit = min(outcome.loss for _, outcome in tried.values()) * (1 + NO_LOSS)
+        bench.cv, bench.best = tried[min(count for count, (_, one) in tried.items() if one.loss <= limit)]
         self._noting(plan, bench.cv.plan, f"low {method} importance")
 
     def _scores(self, bench: Workbench, method: str, deadline: float) -> Mapping[str, float]:

@@ -147,7 +147,7 @@ def _places(examples: Examples, seed: int) -> np.ndarray:
     A stratum's first group is at 0 and its last at 1, so a rare class reaches both sides of any cut.
     """
     strata = _strata(examples)
-    units, sizes = np.arange(len(examples)), np.ones(len(examples))
+    units, sizes = np.arange(len(examples)), np.ones(len(examples), np.intp)
     if examples.groups is not None:
         _, codes, counts = np.unique(examples.groups, return_inverse=True, return_counts=True)
         if len(counts) > 1 or examples.task == "ranking":

@@ -14,16 +14,18 @@ def count_nodes(booster: lgb.Booster) -> int:
     return 2 * int(booster.feature_importance("split").sum()) + booster.num_trees()
 
 
-def merge(texts: Sequence[str], weights: Sequence[float], starts: Mapping[int, float] = {}) -> str:
+def merge(
+    texts: Sequence[str], weights: Sequence[float], starts: Mapping[int, float] = {}, offset: float = 0
+) -> str:
     """One model whose raw score is the weighted sum of theirs. They must share their features and link.
 
     Rounds are interleaved and the first carries every starting score, so that any number of first rounds
-    is a sound model. `starts` replaces the starting score of the outputs that it names.
+    is a sound model. `starts` replaces the starting score of the outputs that it names; `offset` adds to it.
     """
     header = _fields(texts[0][: texts[0].index("\nTree=")].removeprefix("tree\n"))
     outputs = int(header["num_tree_per_iteration"])
     placed: list[tuple[float, Tree, float, float]] = []
-    totals = np.zeros(outputs)
+    totals = np.full(outputs, float(offset))
     for text, weight in zip(texts, weights, strict=True):
         trees = [_fields(block) for block in text[: text.index("end of trees")].split("\nTree=")[1:]]
         for place, tree in enumerate(trees):

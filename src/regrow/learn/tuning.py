@@ -14,7 +14,7 @@ from regrow.learn.workload import FINAL_SHARE, Workload
 
 _FEATURES_SHARE = 0.6
 _SELECT_SHARE, _SWEEP_SHARE = 0.05, 0.25
-_GROWTH = 4
+_GROWTH, _GROWN_TRIALS = 4, 3
 _FINAL_FITS = 4
 """What a blend, or a slower learning rate, costs beside one trial's model."""
 _REPORTED_COLUMNS = 30
@@ -61,9 +61,9 @@ class Tuning:
         self.losses["start"] = self.bench.best.loss
         self._shape_features()
         self._search.begin(self.bench, origin, self._budget.spent - started)
-        while (rows := self._next_size()) is not None:
+        while self._may_grow():
             self._search.run(self.bench, partial(float, self._part_way(0.4)))
-            if not self._grow(rows):
+            if not self._grow():
                 break
         self._search.run(self.bench, self._search_deadline)
         self.losses["tuned"] = self.bench.best.loss
@@ -92,16 +92,17 @@ class Tuning:
             if bench.adopt_if_better(plan, self._search_deadline()):
                 self.losses["features"] = bench.best.loss
 
-    def _next_size(self) -> int | None:
-        rows, most = len(self.bench.cv.examples), self._work.max_search_rows
-        return min(_GROWTH * rows, most) if most > 2 * rows and math.isfinite(self._budget.seconds) else None
+    def _may_grow(self) -> bool:
+        return self._work.max_search_rows > 2 * len(self.bench.cv.examples)
 
-    def _grow(self, rows: int) -> bool:
+    def _grow(self) -> bool:
         """Moves to a larger sample, if there is time for a few trials on it."""
         bench, started = self.bench, self._budget.spent
-        seconds = 1.5 * bench.best.seconds * rows / len(bench.cv.examples)
-        if started + 5 * seconds > self._search_deadline():
+        trials = (self._search_deadline() - started) / max(1.5 * bench.best.seconds, 1e-6)
+        growth = min(trials / _GROWN_TRIALS, _GROWTH)
+        if growth < 2:
             return False
+        rows = min(int(growth * len(bench.cv.examples)), self._work.max_search_rows)
         try:
             self.bench = Workbench(
                 self._problem,

@@ -75,14 +75,15 @@ class Workbench:
         self.cv, self.best = tried
         return True
 
-    def adopt_if_no_worse(self, plan: Plan, deadline: float) -> bool:
-        if (tried := self.attempt(plan, deadline)) is None or not self.is_no_worse(tried[1], self.best):
+    def adopt_if_no_worse(self, plan: Plan, deadline: float, errors: float = 0) -> bool:
+        """`errors` is how many standard errors of a loss are forgiven."""
+        if (tried := self.attempt(plan, deadline)) is None:
+            return False
+        forgiven = errors and errors * self.cv.judging.noise(tried[1].predictions, self.best.predictions)
+        if tried[1].loss - forgiven > self.best.loss * (1 + NO_LOSS):
             return False
         self.cv, self.best = tried
         return True
-
-    def is_no_worse(self, outcome: Outcome, than: Outcome) -> bool:
-        return outcome.loss <= than.loss * (1 + NO_LOSS)
 
     def without(self, columns: set[str]) -> Plan:
         return tuple(feature for feature in self.cv.plan if columns.isdisjoint(columns_of([feature])))

@@ -37,7 +37,9 @@ class Workload:
         self.final_rows = min(len(examples), self.pace.rows(self._train_seconds, _ROUNDS, rather=_MANY_ROWS))
         self.max_search_rows = min(self.final_rows, max(_MAX_SEARCH_CELLS // len(plan), LEAST_ROWS))
         rows = self.pace.rows(_TRIAL_SHARE * seconds, _ROUNDS, rather=_MANY_ROWS // 4)
-        self._search_rows = min(rows, self.max_search_rows, _FIRST_SEARCH_ROWS)
+        if 2 * rows < self.max_search_rows:  # The sample will grow, so it can start small.
+            rows = min(max(rows // 3, min(rows, _MANY_ROWS // 2)), _FIRST_SEARCH_ROWS)
+        self._search_rows = min(rows, self.max_search_rows)
 
     @property
     def row_seconds(self) -> float:
@@ -72,7 +74,7 @@ class Workload:
         room = _ALWAYS_FEATURES + 15 * seconds
         if math.isfinite(room) and len(plan) > 1.5 * room:
             self.problem.notes.append(
-                f"The budget allowed {int(room):,} of {len(plan):,} features; those with most signal were kept."
+                f"The budget allowed only the strongest {int(room):,} of {len(plan):,} features."
             )
             return selector.keep_strongest(plan, some, int(room))
         return plan
