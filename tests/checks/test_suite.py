@@ -116,5 +116,7 @@ def test_a_year_of_flights_passes_the_suite_of_january(shared_data):
     suite = draft(months[0], "arr_delay", required=["time_hour"], time="time_hour")
     for number, month in enumerate(months):
         assert_clean(check(month, suite, recent_sizes=[len(earlier) for earlier in months[:number]]))
+    in_seconds = replaced(months[1], "dep_delay", pc.multiply(months[1]["dep_delay"], 60).to_pylist())
+    assert "'dep_delay'" in check(in_seconds, suite).failures[0]
     blizzard = months[1].filter(pc.field("day") == 9)
     assert_clean(check(blizzard, suite, recent_sizes=[len(months[0])]))

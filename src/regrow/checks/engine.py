@@ -20,7 +20,9 @@ _CELLS_AT_ONCE = 5_000_000
 _RULES_AT_ONCE = 200
 # What has to lie within an expectation's bounds, for the kinds that make up a drafted suite.
 _BOUNDED: dict[str, Callable[[pa.ChunkedArray], list[Any]]] = {
-    "expect_column_values_to_be_between": lambda column: list(pc.min_max(column).as_py().values()),
+    "expect_column_values_to_be_between": lambda column: [
+        end for end in pc.min_max(column).as_py().values() if end is not None
+    ],
     "expect_column_median_to_be_between": lambda column: pc.quantile(column).to_pylist(),
     "expect_column_stdev_to_be_between": lambda column: [pc.stddev(column, ddof=1).as_py()],
     "expect_column_proportion_of_non_null_values_to_be_between": lambda column: [
@@ -51,7 +53,7 @@ def run_rules(table: pa.Table, rules: Sequence[Rule], *, list_rows: bool = False
 
 
 def _plainly_passes(rule: Rule, table: pa.Table) -> bool:
-    if rule.kind not in _BOUNDED or rule.kwargs.keys() - {"column", "min_value", "max_value"}:
+    if rule.kind not in _BOUNDED or rule.kwargs.keys() - {"column", "min_value", "max_value", "mostly"}:
         return False
     column = table[rule.kwargs["column"]]
     low, high = rule.kwargs.get("min_value", -float("inf")), rule.kwargs.get("max_value", float("inf"))

@@ -128,7 +128,7 @@ def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak
         reason = f"{name!r} looks like an id, yet it tracks the target ({share} of its variation)."
         yield Leak(name, explained > 0.5 and named_like_id(name), reason)
     elif explained > (0.85 if sample.classes else 0.95):
-        reason = f"{name!r} alone explains {share} of the target; drop it unless it is known beforehand."
+        reason = f"{name!r} alone explains {share} of the target."
         yield Leak(name, False, reason)
 
 
@@ -173,6 +173,4 @@ def _by_sum(sample: Examples, names: list[str]) -> Iterator[Leak]:
     if 2 <= len(parts) <= 6 and np.std(total - target[whole]) < 1e-3 * target.std():
         listed = " and ".join(repr(names[part]) for part in parts)
         for part in parts:
-            yield Leak(
-                names[part], False, f"{listed} add up to the target; drop them unless known beforehand."
-            )
+            yield Leak(names[part], False, f"{listed} add up to the target.")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 ENOUGH_VALUES = 30
 """The median and spread of fewer values than this say nothing."""
+BULK = 0.85
 _HUGE = 1e100  # as good as infinite: sums of squares may overflow
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|index|idx|no|nr)$|[a-z](ID|Id)$|^Unnamed")
 
@@ -19,6 +20,8 @@ class Limits(Struct, frozen=True):
     values: tuple[float | None, float | None]
     median: tuple[float, float]
     least_spread: float | None
+    bulk: tuple[float, float] | None
+    """Where most values lie, for a column whose median is so near 0 that it hides a change of units."""
 
 
 def numbers(column: pa.ChunkedArray) -> np.ndarray:
@@ -96,6 +99,7 @@ def find_limits(name: str, column: np.ndarray) -> Limits | None:
     long_tailed = span > 10 * middle
     margin = max((100 if long_tailed else 10) * np.abs(values).max(), high, -low)
     spread = min(middle / 20, stretches.std(axis=1).min() / 3)
+    hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= _HUGE).any()
     return Limits(
         values=(
             None if (column <= -_HUGE).any() else _rounded(values.min() - margin, up=False),
@@ -103,6 +107,7 @@ def find_limits(name: str, column: np.ndarray) -> Limits | None:
         ),
         median=(_rounded(low, up=False), _rounded(high, up=True)),
         least_spread=_rounded(spread, up=False) if spread > span * 1e-9 else None,
+        bulk=(_rounded(3 * low, up=False), _rounded(3 * high, up=True)) if hides_units else None,
     )
 
 

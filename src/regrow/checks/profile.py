@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from regrow.checks.figures import figure, percent
 from regrow.checks.limits import (
+    BULK,
     ENOUGH_VALUES,
     Limits,
     find_limits,
@@ -136,9 +137,9 @@ def _fault(name: str, known: ColumnProfile, column: pa.ChunkedArray) -> str | No
     if known.limits and len(values := finite(numbers(column))) >= ENOUGH_VALUES:
         (low, high), median = known.limits.median, float(np.median(values))
         shrunk = np.ptp(values) > 0 and values.std() < (known.limits.least_spread or 0)
-        lowest, highest = known.limits.values
+        lowest, highest = known.limits.bulk or known.limits.values
         beyond = np.mean((values < (lowest or -np.inf)) | (values > (highest or np.inf)))
-        if shrunk or beyond > 0.2 or not low <= median <= high:
+        if shrunk or beyond > 1 - BULK or not low <= median <= high:
             start, end = np.quantile(values, [0.05, 0.95])
             return (
                 f"{name!r} mostly runs from {figure(start)} to {figure(end)}, against "

@@ -83,8 +83,8 @@ def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Ru
         raise _mistake(number, kind, kwargs, f"There is no such type.{did_you_mean(kind, known)}")
     try:
         needs = msgspec.convert(entry.get("meta") or {}, _Needs)
-        config = ExpectationConfiguration(**entry | {"id": None, "meta": {"number": number}})
-        expectation = config.to_domain_obj()
+        fields: dict[str, Any] = entry | {"id": None, "meta": {"number": number}}
+        expectation = ExpectationConfiguration(**fields).to_domain_obj()
     except (GreatExpectationsError, ValueError, TypeError) as error:
         raise _mistake(number, kind, kwargs, str(error)) from None
     for side in ("min_value", "max_value"):

@@ -8,7 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.checks.limits import ENOUGH_VALUES, find_limits, finite, keeps_growing, numbers, rows_to_miss
+from regrow.checks.limits import (
+    BULK,
+    ENOUGH_VALUES,
+    find_limits,
+    finite,
+    keeps_growing,
+    numbers,
+    rows_to_miss,
+)
 from regrow.tables.kinds import ColumnType
 
 SUITE_FILE = "expectations.json"
@@ -79,5 +87,9 @@ def _in_scale(name: str, values: np.ndarray, by_time: np.ndarray | None) -> Iter
     meta = {"meta": {"min_values": ENOUGH_VALUES}}
     low, high = limits.median
     yield _entry("expect_column_median_to_be_between", column=name, min_value=low, max_value=high) | meta
+    if limits.bulk:
+        low, high = limits.bulk
+        kind = "expect_column_values_to_be_between"
+        yield _entry(kind, column=name, min_value=low, max_value=high, mostly=BULK) | meta
     if limits.least_spread:
         yield _entry("expect_column_stdev_to_be_between", column=name, min_value=limits.least_spread) | meta

@@ -15,6 +15,7 @@ from regrow.checks.suite import SUITE_FILE
 from regrow.errors import did_you_mean
 
 _RECENT_BATCHES = 14
+_MOST_SENTENCES = 10
 _ROWS_WORTH_LISTING = 10_000
 
 
@@ -55,7 +56,7 @@ def validate(
     warnings = [f"{source}: {result.detail}" for result in results if result.status == "warned"]
     warnings += [
         f"{SUITE_FILE} names {name!r}, which {source} lacks; it was not checked.{did_you_mean(name, names)}"
-        for name in unknown[:10]
+        for name in unknown[: 2 * _MOST_SENTENCES]
     ]
 
     broken = [o for o, result in zip(outcomes, results, strict=True) if result.status == "quarantined"]
@@ -84,7 +85,13 @@ def validate(
             )
         elif settings.min_batch_share and len(table) < 0.6 * usual:
             warnings.append(f"{short}: it may be truncated.")
-    return Validation(len(results), tuple(failures), tuple(warnings), bad_rows, tuple(results))
+    return Validation(len(results), _brief(failures), _brief(warnings), bad_rows, tuple(results))
+
+
+def _brief(sentences: list[str]) -> tuple[str, ...]:
+    """A wide table that breaks does so in every column."""
+    rest = len(sentences) - _MOST_SENTENCES
+    return (*sentences[:_MOST_SENTENCES], f"And {rest:,} more.") if rest > 1 else tuple(sentences)
 
 
 def _unexpected(outcome: Outcome) -> int:

@@ -51,7 +51,7 @@ def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: flo
 
 
 def follows_order(examples: Examples, predictions: np.ndarray, errors: float) -> bool:
-    """Whether labels rise with the predictions, by this many standard errors. On ranks, to tame long tails."""
+    """Whether labels rise with the predictions, by this many standard errors. Ranks tame long tails."""
     ranked = examples if examples.classes else replace(examples, target=ranks(examples.target))
     signal = measure_signal(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
     return signal.slope > errors * signal.error
