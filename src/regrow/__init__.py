@@ -1,1 +1,47 @@
-"""Keeps a LightGBM model fresh."""
+"""Keeps a LightGBM model fresh. Names load on first use, so that each job imports only what it needs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from regrow.api import load, train
+    from regrow.errors import DataError, RegrowError, SpecError
+    from regrow.estimators import Classifier, Ranker, Regressor
+    from regrow.score.forest import Forest
+    from regrow.score.model import BrokenInputWarning, Model
+    from regrow.tables.reading import read_table
+
+__all__ = [
+    "BrokenInputWarning",
+    "Classifier",
+    "DataError",
+    "Forest",
+    "Model",
+    "Ranker",
+    "Regressor",
+    "RegrowError",
+    "SpecError",
+    "load",
+    "read_table",
+    "train",
+]
+
+_HOMES = {
+    "api": ("load", "train"),
+    "errors": ("DataError", "RegrowError", "SpecError"),
+    "estimators": ("Classifier", "Ranker", "Regressor"),
+    "score.forest": ("Forest",),
+    "score.model": ("BrokenInputWarning", "Model"),
+    "tables.reading": ("read_table",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"regrow.{module}"), name)
+    raise AttributeError(f"module 'regrow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

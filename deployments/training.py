@@ -1,0 +1,88 @@
+"""An ad-hoc retrain, as `regrow train` and `regrow.train` run it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from regrow.deployments.adhoc import connected, prefect_server
+from regrow.errors import SpecError
+from regrow.learn.settings import LearnSettings
+from regrow.spec.choices import Choices
+from regrow.storage.project import Project
+from regrow.storage.sources import existing_file
+
+if TYPE_CHECKING:
+    from regrow.storage.runs import Run
+
+log = logging.getLogger(__name__)
+
+_HEAVY = ("regrow.flows.retrain", "regrow.learn.learner")
+
+
+def train(
+    project: Project,
+    data: Any,
+    choices: Choices,
+    *,
+    budget: float | None = None,
+    threads: int | None = None,
+    force: bool = False,
+    linger: float = 0,
+) -> "Run":
+    """`data` is a file's path, a frame, or None. All that can fail quickly does so before Prefect is needed."""
+    LearnSettings(budget=1 if budget is None else budget, threads=threads)
+    is_new = not project.spec_path.exists()
+    if is_new and data is None:
+        project.require_spec()
+    if is_new and not choices.target:
+        raise SpecError(
+            f"{project.folder} has no regrow.toml yet, so name the column to predict with --target."
+        )
+    if not is_new:
+        choices.require_agreement(project.spec, str(project.spec_path))
+
+    with ExitStack() as stack:
+        # A first run is never skipped, so its server can start while the spec is drafted.
+        server = stack.enter_context(prefect_server(linger)) if is_new else None
+        file = stack.enter_context(_as_file(project, data))
+        notes: list[str] = []
+        if is_new:
+            notes = _draft(project, file, choices)
+        else:
+            from regrow.storage.runs import skip_early
+
+            if not force and (skipped := skip_early(project, file)):
+                return skipped
+            server = stack.enter_context(prefect_server(linger))
+        log.info("Starting the retrain flow")
+        with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file else [])):
+            from regrow.flows.retrain import retrain
+
+            run = retrain(str(project.folder), file and str(file), budget, threads, force)
+    return structs.replace(run, notes=(*notes, *run.notes))
+
+
+def _draft(project: Project, file: Path | None, choices: Choices) -> list[str]:
+    from regrow.storage.starting import start_project
+
+    assert file
+    drafted = start_project(project, file, choices, to_train=True)
+    log.info("Drafted %s", project.spec_path)
+    return drafted.remarks()
+
+
+@contextmanager
+def _as_file(project: Project, data: Any) -> Iterator[Path | None]:
+    """A flow's parameters go through Prefect's API, so a frame travels as a file."""
+    if data is None or isinstance(data, str | os.PathLike):
+        yield None if data is None else existing_file(Path(data).expanduser()).absolute()
+        return
+    from regrow.storage.scratch import frame_file
+
+    with frame_file(project, data) as path:
+        yield path

@@ -1,0 +1,3 @@
+from regrow.cli.main import main
+
+main()

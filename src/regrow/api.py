@@ -1,0 +1,62 @@
+"""`regrow.train` and `regrow.load`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from regrow.errors import RegrowError
+from regrow.storage.project import Project
+
+if TYPE_CHECKING:
+    from regrow.score.model import Model
+    from regrow.storage.runs import Run
+
+_LINGER_SECONDS = 120
+
+
+def train(
+    data: Any = None,
+    target: str | None = None,
+    *,
+    project: str | os.PathLike[str] = ".",
+    budget: float | None = None,
+    threads: int | None = None,
+    force: bool = False,
+    key: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
+    **choices: Any,
+) -> "Run":
+    """Ingest a frame or a file, and run the retrain flow, as `regrow train` does.
+
+    In a folder with no regrow.toml, one is drafted from `data`, `target`, `key`, `drop`, `categorical` and
+    these further choices: task, metric, time, group, positive, day_first, decimal, encoding and sheet.
+    """
+    from regrow.deployments import training
+    from regrow.spec.choices import Choices
+    from regrow.spec.loading import convert
+
+    lists = {"key": key, "drop": drop, "categorical": categorical}
+    given = {
+        name: [names] if isinstance(names, str) else list(map(str, names)) for name, names in lists.items()
+    }
+    plain = {name: value.item() if hasattr(value, "item") else value for name, value in choices.items()}
+    chosen = convert({"target": target, **given, **plain}, Choices)
+    return training.train(
+        Project(project), data, chosen, budget=budget, threads=threads, force=force, linger=_LINGER_SECONDS
+    )
+
+
+def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -> "Model":
+    """A project's champion or another of its versions, or an exported bundle."""
+    from regrow.score.bundle import MANIFEST, Bundle
+    from regrow.score.model import Model
+    from regrow.storage.registry import load_model
+
+    folder = Path(path).expanduser()
+    if not (folder / MANIFEST).is_file() or (folder / ".regrow").is_dir():
+        return load_model(Project(folder), version)
+    if version is not None:
+        raise RegrowError(f"{folder} is a bundle, which holds one version. Leave the version out.")
+    return Model.from_bundle(Bundle(folder))

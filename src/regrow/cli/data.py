@@ -1,0 +1,142 @@
+"""regrow data: the store's batches, quarantine and rows."""
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from regrow.cli.common import Answer, columns, command
+from regrow.cli.root import cli
+from regrow.storage.project import Project
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SHOWN_ROWS = 50
+_output = click.Path(dir_okay=False, path_type=Path)
+
+
+@cli.group()
+def data() -> None:
+    """List, take back, release, erase and query stored rows."""
+
+
+@command(data)
+def batches(project: Project) -> Answer:
+    """List the stored batches."""
+    from regrow.storage.batches import list_batches
+
+    found = list_batches(project)
+    rows = [
+        (
+            batch.batch,
+            f"{batch.stored_at.astimezone():%Y-%m-%d %H:%M}",
+            f"{batch.rows:,}{' labels' * batch.labels_only}",
+            f"{batch.quarantined:,}",
+            batch.source + " (retracted)" * batch.retracted,
+        )
+        for batch in found
+    ]
+    return Answer({"batches": found}, columns([("batch", "stored", "rows", "quarantined", "source"), *rows]))
+
+
+@command(data)
+@click.argument("batch", type=int)
+@click.option("--undo", is_flag=True, help="Put a retracted batch back.")
+def retract(project: Project, batch: int, undo: bool) -> Answer:
+    """Take a bad batch back. Its rows stay stored, but count for nothing."""
+    from regrow.storage.batches import set_retracted
+
+    store = set_retracted(project, batch, not undo)
+    sentence = f"Batch {batch} is {'back' if undo else 'retracted'}; the store has {store.rows:,} rows. Models change with the next `regrow train`."
+    return Answer({"batch": batch, "retracted": not undo, "rows": store.rows}, [sentence])
+
+
+@command(data)
+@click.option("--batch", type=int, metavar="N", help="Only this batch's rows.")
+@click.option("--release", is_flag=True, help="Check the rows again, and let in those that now pass.")
+@click.option("--force", is_flag=True, help="With --release: let them all in; bad cells count as missing.")
+@click.option(
+    "--limit", type=click.IntRange(min=0), default=_SHOWN_ROWS, show_default=True, help="Rows to list."
+)
+def quarantine(project: Project, batch: int | None, release: bool, force: bool, limit: int) -> Answer:
+    """List the rows that failed a check, or release them."""
+    from regrow.storage import quarantine
+
+    if force and not release:
+        raise click.UsageError("--force goes with --release.")
+    released = quarantine.release(project, batch, force=force) if release else 0
+    total, held = quarantine.list_quarantine(project, batch, limit)
+    lines = [f"Released {released:,} rows."] * release
+    if held:
+        lines += columns(
+            [
+                ("batch", "source", "row", "why"),
+                *((row.batch, row.source, row.row, row.reason) for row in held),
+            ]
+        )
+    advice = " Ingest corrected rows, or edit the rules and use --release." if total else ""
+    return Answer(
+        {"released": released, "quarantined": total, "rows": held},
+        [*lines, f"{total:,} rows are in quarantine.{advice}"],
+    )
+
+
+@command(data)
+@click.argument("keys", nargs=-1, required=True, metavar="KEY...")
+def forget(project: Project, keys: tuple[str, ...]) -> Answer:
+    """Erase the rows and logged scores of these keys for good.
+
+    A key of several columns is its values joined by commas. Put -- before a key that starts with a dash.
+    """
+    from regrow.storage import forgetting
+
+    parts = list(csv.reader(keys)) if len(project.schema.key) > 1 else [[key] for key in keys]
+    gone = forgetting.forget(project, parts)
+    lines = [
+        f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. Later batches cannot bring these keys back.",
+        "Models that learned from them remain until you retrain and prune, and so do your own source files.",
+    ]
+    return Answer(gone, lines)
+
+
+@command(data)
+@click.argument("sql")
+@click.option(
+    "-o", "--output", type=_output, metavar="OUT", help="Write all rows to a .csv or .parquet file."
+)
+def query(project: Project, sql: str, output: Path | None) -> Answer:
+    """Read the store with SQL. Its tables are rows, history, batches and quarantined."""
+    from regrow.storage.reading import query_store
+
+    table = query_store(project, sql)
+    if output:
+        return _written(table, output)
+    shown = [row.values() for row in table.slice(0, _SHOWN_ROWS).to_pylist()]
+    more = [f"and {len(table) - _SHOWN_ROWS:,} more rows; -o OUT or --json gives all."] * (
+        len(table) > _SHOWN_ROWS
+    )
+    rows = table.to_pylist() if click.get_current_context().params["as_json"] else None
+    return Answer(
+        {"columns": table.column_names, "rows": rows},
+        [*columns([table.column_names, *map(list, shown)]), *more],
+    )
+
+
+@command(data)
+@click.argument("version", required=False)
+@click.option("-o", "--output", type=_output, required=True, metavar="OUT", help="A .csv or .parquet file.")
+def snapshot(project: Project, version: str | None, output: Path) -> Answer:
+    """Rebuild the features and target that a version was trained on."""
+    from regrow.storage.rebuilding import rebuild_snapshot
+
+    return _written(rebuild_snapshot(project, version), output)
+
+
+def _written(table: "pa.Table", output: Path) -> Answer:
+    from regrow.tables.writing import TableWriter
+
+    with TableWriter(output) as writer:
+        writer.write(table)
+    return Answer({"rows": len(table), "output": str(output)}, [f"Wrote {len(table):,} rows to {output}"])

@@ -1,0 +1,94 @@
+"""regrow demo: the whole loop on bundled flights."""
+
+import itertools
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from regrow.cli.common import Answer, command
+from regrow.cli.root import cli
+from regrow.cli.summary import run_summary, shown_path
+from regrow.errors import RegrowError
+from regrow.storage.project import Project
+
+_FOLDER = "regrow-demo"
+_MONTHS = {"june.csv": 6, "july.csv": 7, "august.csv": 8}
+
+
+@command(cli, default_project=_FOLDER)
+@click.option(
+    "--budget",
+    type=float,
+    default=8,
+    show_default=True,
+    metavar="SECONDS",
+    help="For each of the two models.",
+)
+def demo(project: Project, budget: float) -> Answer:
+    """Train on a month of real flights, retrain on the next, and score a week."""
+    from regrow.deployments.adhoc import prefect_server
+    from regrow.deployments.training import train
+    from regrow.score.outputs import Outputs
+    from regrow.spec.choices import Choices
+    from regrow.storage.predictions import predict_file
+    from regrow.storage.registry import load_model
+
+    folder = _unused(project.folder)
+    with prefect_server():
+        june, july, august = _write_months(folder)
+        _announce(
+            f"1. Will a flight arrive over 15 minutes late? Learning from June 2013, in {shown_path(folder)}"
+        )
+        choices = Choices(target="arr_delay > 15", time="departure", key=("flight",))
+        first = train(Project(folder), june, choices, budget=budget)
+        click.echo("\n".join(run_summary(first)), err=True)
+        _announce(
+            "2. July arrives. A new model has to hold up against the champion on flights that neither has seen"
+        )
+        second = train(Project(folder), july, Choices(), budget=budget)
+        click.echo("\n".join(run_summary(second)), err=True)
+    _announce("3. Scoring the first week of August")
+    project = Project(folder)
+    scored = predict_file(
+        project, load_model(project), august, folder / "scores.csv", Outputs(keep=("departure",))
+    )
+    lines = [
+        f"Scored {scored.rows:,} flights with {scored.version}: {shown_path(scored.output)}",
+        f"Report: {shown_path(str(second.report))}",
+        "",
+        "Try next:",
+        f"  cd {shlex.quote(shown_path(folder))}",
+        "  regrow status",
+        "  regrow predict august.csv -o why.csv --explain",
+        "  regrow train YOUR_FILE --target COLUMN --project ../my-project",
+    ]
+    return Answer(
+        {"project": str(folder), "runs": [first, second], "scored": scored, "report": second.report}, lines
+    )
+
+
+def _announce(step: str) -> None:
+    click.secho(f"\n{step}", bold=True, err=True)
+
+
+def _unused(folder: Path) -> Path:
+    """Nothing is overwritten: a second demo gets a folder of its own."""
+    names = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
+    if folder.name != _FOLDER and folder.exists() and any(folder.iterdir()):
+        raise RegrowError(f"{folder} is not empty. Give the demo a new folder with --project.")
+    return next(one for one in itertools.chain([folder], names) if not (one.exists() and any(one.iterdir())))
+
+
+def _write_months(folder: Path) -> list[Path]:
+    import pandas as pd
+
+    with (files("regrow.sample") / "flights.parquet").open("rb") as sample:
+        flights = pd.read_parquet(sample)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, month in _MONTHS.items():
+        rows = flights[flights["departure"].dt.month == month]
+        # August is still to come, so it has no delays yet.
+        (rows.drop(columns="arr_delay") if month == 8 else rows).to_csv(folder / name, index=False)
+    return [folder / name for name in _MONTHS]

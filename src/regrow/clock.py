@@ -1,0 +1,22 @@
+"""Moments, as they are stored and as they are shown."""
+
+from datetime import UTC, datetime
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def show_time(value: float, *, dated: bool) -> str:
+    """A value of the time column, which is seconds since 1970 if the column holds dates."""
+    if not dated:
+        return f"{value:.12g}"
+    return datetime.fromtimestamp(value, UTC).strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+
+
+def show_span(seconds: float) -> str:
+    """A rough length of time, such as "3 days"."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}s"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,1 @@
+"""The flights that `regrow demo` uses. README.md beside this file credits them."""

@@ -1,0 +1,128 @@
+"""A version's folder, in a registry or exported: immutable, checksummed, and free of pickles."""
+
+import hashlib
+import io
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regrow.checks.profile import Profile
+from regrow.clock import now
+from regrow.errors import RegrowError
+from regrow.files import replacing
+from regrow.formats import BUNDLE_FORMAT, require_json_format
+from regrow.learn.trials import Trial
+from regrow.score.documents import Card, Evaluation, Lineage, Manifest
+
+MANIFEST = "manifest.json"
+
+
+class DamagedVersionError(RegrowError):
+    def __init__(self, folder: Path, problem: str) -> None:
+        super().__init__(
+            f"The model in {folder} is damaged: {problem}. Restore the folder from a backup; in a project, "
+            "`regrow rollback` or `regrow train --force` also gives a working champion."
+        )
+
+
+class Bundle:
+    """Opening one reads every file and checks it, so a prune meanwhile cannot take it away."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            manifest = (folder / MANIFEST).read_bytes()
+            require_json_format(manifest, BUNDLE_FORMAT, folder)
+            self.manifest = msgspec.json.decode(manifest, type=Manifest)
+            self.files = {name: (folder / Path(name).name).read_bytes() for name in self.manifest.checksums}
+        except FileNotFoundError as error:
+            raise DamagedVersionError(folder, f"{Path(error.filename).name} is missing") from None
+        except msgspec.DecodeError:
+            raise DamagedVersionError(folder, f"{MANIFEST} cannot be read") from None
+        for name in {*self.files, "model.txt", "model.json"}:
+            if _checksum(self.files.get(name, b"")) != self.manifest.checksums.get(name):
+                raise DamagedVersionError(folder, f"{name} does not match its checksum")
+        self.version = self.manifest.version
+
+    @property
+    def model_text(self) -> str:
+        return self.files["model.txt"].decode()
+
+    @cached_property
+    def card(self) -> Card:
+        return self._document("model.json", Card)
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return self._document("lineage.json", Lineage) or Lineage()
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        """None for an adopted model."""
+        return self._document("metrics.json", Evaluation)
+
+    @property
+    def profile(self) -> Profile | None:
+        """Of the model's input columns, on the rows it learned from."""
+        return self._document("profile.json", Profile)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self._document("trials.json", list[Trial]) or []
+
+    @property
+    def learned_rows(self) -> np.ndarray:
+        """The ids of the stored rows that it learned from."""
+        return self._table("rows.parquet")["row_id"].to_numpy()
+
+    @property
+    def holdout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The holdout's row ids, its targets, and the judged model's predictions for it."""
+        if "holdout.parquet" not in self.files:
+            return np.empty(0, np.int64), np.empty(0), np.empty(0)
+        row_ids, target, *outputs = (column.to_numpy() for column in self._table("holdout.parquet").columns)
+        return row_ids, target, outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+
+    def _document(self, name: str, kind: Any) -> Any:
+        return msgspec.json.decode(self.files[name], type=kind) if name in self.files else None
+
+    def _table(self, name: str) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self.files[name])).read()
+
+
+def holdout_table(row_ids: np.ndarray, target: np.ndarray, predictions: np.ndarray) -> pa.Table:
+    outputs = {f"output_{index}": values for index, values in enumerate(np.atleast_2d(predictions.T))}
+    return pa.table({"row_id": row_ids, "target": target, **outputs})
+
+
+def write_bundle(folder: Path, version: str, contents: Mapping[str, object]) -> None:
+    """Write the folder aside, sync it and rename it. Contents are text, Arrow tables or documents."""
+    files = {name: _serialised(content) for name, content in contents.items()}
+    manifest = Manifest(
+        BUNDLE_FORMAT, version, now(), {name: _checksum(file) for name, file in files.items()}
+    )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(folder) as aside:
+        aside.mkdir()
+        for name, file in (files | {MANIFEST: _serialised(manifest)}).items():
+            (aside / name).write_bytes(file)
+
+
+def _serialised(content: object) -> bytes:
+    if isinstance(content, str):
+        return content.encode()
+    if isinstance(content, pa.Table):
+        file = io.BytesIO()
+        pq.write_table(content, file, use_dictionary=False, column_encoding={"row_id": "DELTA_BINARY_PACKED"})
+        return file.getvalue()
+    return msgspec.json.format(msgspec.json.encode(content), indent=1)
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

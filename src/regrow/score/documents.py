@@ -1,0 +1,72 @@
+"""The JSON documents in a version's folder. docs/formats.md describes the folder."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from regrow.checks.results import CheckResult
+from regrow.learn.summary import LearnSummary
+from regrow.learn.verdicts import Score, Verdict
+from regrow.score.scorer import Recipe
+from regrow.tables.schema import Schema
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    version: str
+    created: datetime
+    checksums: dict[str, str]
+    """The SHA-256 of every other file."""
+
+
+class Card(Struct, frozen=True):
+    """All that scoring needs beside the LightGBM text."""
+
+    schema: Schema
+    recipe: Recipe
+    kernel_agrees: bool = True
+    """If not, LightGBM itself scores this model."""
+
+
+class SnapshotName(Struct, frozen=True):
+    """What it takes to rebuild a snapshot from the store."""
+
+    batches: tuple[int, ...]
+    releases: int
+    """How many times rows had been released from quarantine."""
+    label_cutoff: float | None
+    spec: str
+    side_parts: dict[str, int]
+
+
+class Lineage(Struct, frozen=True, kw_only=True):
+    snapshot: SnapshotName | None = None
+    fingerprint: str | None = None
+    first_time: float | None = None
+    last_time: float | None = None
+    """The latest row it learned from."""
+    adopted_from: str | None = None
+    rival: str | None = None
+    """The champion when it was trained."""
+    libraries: dict[str, str] = {}
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """How a trained version did. Scores are those of the judged model, on rows that it had not seen."""
+
+    metric: str
+    higher_is_better: bool
+    score: Score
+    baselines: dict[str, Score]
+    verdict: Verdict
+    holdout: str
+    """Which rows were held out, in words."""
+    holdout_rows: int
+    learning_rows: int
+    final_rows: int
+    """More than `learning_rows` if the saved model was refitted with the holdout."""
+    learning: LearnSummary
+    worries: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    ingested: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()

@@ -1,0 +1,191 @@
+"""A loaded model: from a user's rows to predictions in the user's own labels."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.checks.profile import Profile, looks_broken
+from regrow.errors import DataError
+from regrow.score.bundle import Bundle
+from regrow.score.documents import Card
+from regrow.score.scorer import Scorer
+from regrow.tables.names import match_columns
+from regrow.tables.parsing import parse_value
+from regrow.tables.preparing import SideReader, add_features, parse_table, require_columns
+from regrow.tables.raw import RawTable
+from regrow.tables.reading import read_raw
+from regrow.tables.target import typed_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from lightgbm import Booster
+
+Rows = Any
+"""A pandas, Polars or Arrow frame, a file's path, a list of dicts, or one row as a dict."""
+
+
+class BrokenInputWarning(UserWarning):
+    """Rows were scored, but they do not look like those that the model learned from."""
+
+
+class Model:
+    def __init__(
+        self,
+        version: str,
+        model_text: str,
+        card: Card,
+        profile: Profile | None,
+        sides: SideReader | None = None,
+    ) -> None:
+        self.version, self.card, self.profile, self.schema = version, card, profile, card.schema
+        self.scorer = (Scorer if card.kernel_agrees else _LightGBMScorer)(model_text, card.recipe)
+        self.task = card.schema.target.task
+        self.classes = typed_labels(card.schema.target.classes)
+        """In the order of `predict_proba`'s columns; of two, the positive one is last."""
+        self.features = card.recipe.encoder.inputs
+        self._sides = sides
+        self._types = card.schema.all_types()
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle, sides: SideReader | None = None) -> Self:
+        return cls(bundle.version, bundle.model_text, bundle.card, bundle.profile, sides)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle leaves its project behind, so it asks its caller for side columns, as a bundle does.
+        return type(self), (self.version, self.scorer.model_text, self.card, self.profile)
+
+    def __repr__(self) -> str:
+        return f"<regrow model {self.version}: {self.task}, {self.schema.target.name!r} from {len(self.columns)} columns>"
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns that rows must have."""
+        return self.columns_among(())
+
+    @property
+    def booster(self) -> "Booster":
+        """The LightGBM model. It reads the matrix that `encode` makes."""
+        return self.scorer.booster
+
+    def predict(self, rows: Rows, threads: int | None = None) -> Any:
+        """Labels or values, as an array; for one row as a dict, the one label or value."""
+        predictions = self._predictions(rows, threads)
+        answers = self.classes[self.class_indices(predictions)] if len(self.classes) else predictions
+        return answers.item(0) if _is_one_row(rows) else answers
+
+    def predict_proba(self, rows: Rows, threads: int | None = None) -> np.ndarray:
+        """Each class's probability, in the order of `classes`: (rows, classes), or (classes,) for a dict."""
+        if not len(self.classes):
+            raise DataError(f"A {self.task} model gives no probabilities. Call predict.")
+        predictions = self._predictions(rows, threads)
+        if predictions.ndim == 1:
+            predictions = np.array([1 - predictions, predictions]).T
+        return predictions[0] if _is_one_row(rows) else predictions
+
+    def explain(self, rows: Rows, threads: int | None = None) -> "pd.DataFrame":
+        """SHAP values by feature, and a last column `base`. Each row sums to its raw score.
+
+        With more than two classes the columns have two levels: class, then feature.
+        """
+        import pandas as pd
+
+        values = self.scorer.explain(self._inputs(rows), threads)
+        names = [*self.features, "base"]
+        columns = names if values.ndim == 2 else pd.MultiIndex.from_product([self.classes, names])
+        index = rows.index if isinstance(rows, pd.DataFrame) else None
+        return pd.DataFrame(values.reshape(len(values), len(columns)), index=index, columns=columns)
+
+    def encode(self, rows: Rows) -> np.ndarray:
+        """The float64 matrix that `booster` reads."""
+        return self.card.recipe.encoder.encode(self._inputs(rows))
+
+    def class_indices(self, predictions: np.ndarray) -> np.ndarray:
+        if predictions.ndim == 2:
+            return predictions.argmax(axis=1)
+        return (predictions >= self.card.recipe.threshold).view(np.uint8)
+
+    def columns_among(self, present: Sequence[str]) -> list[str]:
+        """The columns it needs of a table. Side columns that the table brings are used, not looked up."""
+        schema = self.schema
+        supplied = []
+        for side in schema.sides_for(self.features):
+            wanted = schema.side_columns(side).keys() & set(schema.closure(self.features))
+            if self._sides is None or match_columns(wanted, present).keys() == wanted:
+                supplied.append(side)
+        return schema.columns_for(self.features, supplied)
+
+    def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
+        """The model's inputs for each row, and a sentence about each thing that looks broken, by topic."""
+        present = [*raw.cells.column_names, *raw.unread]
+        needed = self.columns_among(present)
+        require_columns(
+            raw.source, present, needed, f"Model {self.version} needs it, though its cells may be empty."
+        )
+        parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
+        inputs = add_features(parsed.table, self.schema, self.features, self._sides)
+        doubts = {
+            f"unreadable {name}": f"{name!r} has cells that are not of the type {self._types[name]}, such as "
+            f"{parsed.cell(name, rows[0])!r:.60}; they were scored as missing."
+            for name, rows in parsed.unreadable.items()
+        }
+        if raw.broken:
+            doubts["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
+        if self.profile:
+            doubts |= {
+                sentence.partition(" ")[0]: sentence for sentence in looks_broken(self.profile, inputs)
+            }
+        return inputs, doubts
+
+    def _inputs(self, rows: Rows) -> pa.Table:
+        if isinstance(rows, Mapping | list):
+            import pandas as pd
+
+            rows = pd.DataFrame([rows] if _is_one_row(rows) else rows, dtype=object)
+        inputs, doubts = self.prepare(read_raw(rows, self.schema.read))
+        for doubt in doubts.values():
+            warnings.warn(doubt, BrokenInputWarning, stacklevel=4)
+        return inputs
+
+    def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
+        if self._reads_only_columns and _is_one_row(rows):
+            return self.scorer.predict_matrix(self._encode_row(rows)[None], threads)
+        return self.scorer.predict(self._inputs(rows), threads)
+
+    @cached_property
+    def _reads_only_columns(self) -> bool:
+        return set(self.features) <= self.schema.types.keys()
+
+    def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray:
+        if not row.keys() >= set(self.features):
+            fix = f"Model {self.version} needs it, though it may be None."
+            by_name = {str(name): value for name, value in row.items()}
+            row = {
+                name: by_name[given]
+                for name, given in require_columns("The row", list(by_name), self.features, fix).items()
+            }
+        values = {}
+        for name in self.features:
+            try:
+                values[name] = parse_value(row[name], self._types[name], self.schema.read)
+            except DataError as error:
+                raise DataError(f"The row's {name!r}: {error}") from None
+        return self.card.recipe.encoder.encode_row(values)
+
+
+class _LightGBMScorer(Scorer):
+    def predict_matrix(
+        self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
+    ) -> np.ndarray:
+        return np.asarray(self.booster.predict(matrix, num_iteration=trees, num_threads=threads or 0))
+
+
+def _is_one_row(rows: Rows) -> bool:
+    """A dict of values, as against a dict of columns."""
+    if not isinstance(rows, Mapping):
+        return False
+    first = next(iter(rows.values()), None)
+    return isinstance(first, str) or not hasattr(first, "__len__")

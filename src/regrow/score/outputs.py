@@ -1,0 +1,53 @@
+"""The columns that `regrow predict` writes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.score.model import Model
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What to write beside the prediction."""
+
+    keep: tuple[str, ...] = ()
+    explain: bool = False
+    raw: bool = False
+    leaves: bool = False
+    trees: int | None = None
+
+
+def score_columns(
+    model: Model, inputs: pa.Table, outputs: Outputs, threads: int | None, *, as_text: bool
+) -> tuple[np.ndarray, dict[str, object]]:
+    """The model's predictions for prepared rows, and the output columns. Text spells labels as training did."""
+    scorer, labels = model.scorer, model.schema.target.classes
+    matrix = scorer.recipe.encoder.encode(inputs)
+    predictions = scorer.predict_matrix(matrix, threads, outputs.trees)
+    columns: dict[str, object] = {"prediction": predictions}
+    if labels:
+        spelt = as_text and all(isinstance(label, str) for label in labels)
+        classes = labels if spelt else model.classes.tolist()
+        columns["prediction"] = pa.array(classes).take(model.class_indices(predictions))
+        columns |= _by_class("probability", predictions, model)
+    columns["model_version"] = pa.repeat(model.version, len(matrix))
+    if outputs.raw:
+        raw = scorer.forest.predict(matrix, raw_score=True, threads=threads, trees=outputs.trees)
+        columns |= _by_class("raw_score", raw, model)
+    if outputs.explain:
+        values = scorer.explain(inputs, threads)
+        for index, name in enumerate([*model.features, "base"]):
+            columns |= _by_class(f"shap_{name}", values[..., index], model)
+    if outputs.leaves:
+        leaves = scorer.forest.leaves(matrix, threads=threads, trees=outputs.trees)
+        columns |= {f"leaf_{tree}": column for tree, column in enumerate(leaves.T)}
+    return predictions, columns
+
+
+def _by_class(name: str, values: np.ndarray, model: Model) -> dict[str, object]:
+    if values.ndim == 1:
+        return {name: values}
+    labels = model.schema.target.classes
+    return {f"{name}_{label}": column for label, column in zip(labels, values.T, strict=True)}

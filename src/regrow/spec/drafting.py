@@ -1,0 +1,159 @@
+"""Drafting a spec from a first table."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import structs
+
+from regrow.checks.leaks import Leak, find_leaks
+from regrow.errors import DataError
+from regrow.learn.examples import Examples
+from regrow.learn.metrics import get_metric
+from regrow.learn.rows import examples_of
+from regrow.spec.choices import Choices
+from regrow.spec.resolving import resolve, target_source
+from regrow.spec.settings import Columns, Spec
+from regrow.spec.target_drafting import draft_target
+from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.kinds import ColumnType
+from regrow.tables.names import is_unnamed
+from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_column
+from regrow.tables.preparing import require_columns, split_names
+from regrow.tables.raw import RawTable
+from regrow.tables.rows import TypedRows, type_rows
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key|row|rowid))$|[a-z](ID|Id)$|^(?i:id)[\W_]")
+
+
+@dataclass(frozen=True)
+class Draft:
+    spec: Spec
+    dropped: dict[str, str]
+    """Why each column that the user did not name is dropped."""
+    leaks: list[Leak]
+    notes: list[str]
+    rows: TypedRows
+    examples: Examples
+    """The table's good, labelled rows."""
+
+    def remarks(self) -> list[str]:
+        """What the user should know about the guesses in it."""
+        return [*self.notes, *(f"{reason} It is listed under drop." for reason in self.dropped.values())]
+
+
+def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
+    assert choices.target
+    if len(raw.cells) == 0:
+        raise DataError(f"{raw.source} has no rows. Export it again.")
+    types = infer_types(raw, options)
+    options = infer_options(raw, options, types)
+    key, drop, categorical = (
+        _columns(raw, getattr(choices, role), role) for role in ("key", "drop", "categorical")
+    )
+    time, group = (
+        name and _columns(raw, [name], role)[0]
+        for role, name in (("time", choices.time), ("group", choices.group))
+    )
+    types |= dict.fromkeys([*categorical, *([group] if group and group != time else [])], "category")
+    if time:
+        types[time] = _time_type(raw, time, types[time], options)
+
+    name, expression = target_source(choices.target, types)
+    target = draft_target(raw, name, expression, types, choices, options)
+    if expression is None:
+        types[name] = "category" if target.classes else "number"
+    spec = Spec(
+        target=name,
+        task=target.task,
+        classes=target.classes,
+        positive=target.positive,
+        metric=get_metric(choices.metric, target.task).name,
+        key=key,
+        time=time,
+        group=group,
+        drop=drop,
+        columns=_grouped(types),
+        read=options,
+    )
+    schema = resolve(spec)
+    rows = type_rows(raw, schema, labels_only=False)
+    notes = [*target.notes, *raw.skipped, *_repeated_identities(rows, spec, raw.source)]
+    usable = ~np.isnan(rows.labels)
+    usable[list(rows.problems)] = False
+    parsed = rows.columns.select(schema.training_columns())
+    examples = examples_of(
+        parsed if usable.all() else parsed.filter(usable), rows.labels[usable], schema, None
+    )
+
+    described = [name for name in schema.features if name != time and name not in categorical]
+    dropped = {
+        name: f"{name!r} only numbers the rows." for name in described if _is_id(name, rows.columns[name])
+    }
+    leaks = find_leaks(examples)
+    for leak in leaks:
+        if leak.sure:
+            dropped.setdefault(leak.column, leak.reason)
+    if len(dropped) == len(schema.features):
+        dropped = {}
+    return Draft(structs.replace(spec, drop=(*drop, *dropped)), dropped, leaks, notes, rows, examples)
+
+
+def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:
+    """The columns that an option names, as the table spells them."""
+    names = raw.cells.column_names
+    return tuple(require_columns(raw.source, names, split_names(pieces, names), f"Check --{role}.").values())
+
+
+def _time_type(raw: RawTable, name: str, inferred: ColumnType, options: ReadOptions) -> ColumnType:
+    if inferred == "number":
+        low, high = pc.min_max(parse_column(raw, name, "number", options).values).values()
+        if not (low.as_py() >= 1000_01_01 and high.as_py() <= 2999_12_31):
+            return "number"
+    bad = parse_column(raw, name, "datetime", options).bad
+    if len(bad) <= len(raw.cells) / 20:
+        return "datetime"
+    if inferred == "number":
+        return "number"
+    raise DataError(
+        f"{raw.source}: the time column {name!r} holds {raw.cells[name][int(bad[0])].as_py()!r:.60}, which is "
+        "neither a date nor a number. Write its dates as 2024-01-31, or name another column."
+    )
+
+
+def _grouped(types: Mapping[str, ColumnType]) -> Columns:
+    return Columns(
+        **{kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
+    )
+
+
+def _is_id(name: str, column: pa.ChunkedArray) -> bool:
+    """Whole numbers that never repeat, and that are either named like an id or simply count the rows."""
+    if not pa.types.is_floating(column.type) or column.null_count or len(column) < 10:
+        return False
+    values = column.to_numpy()
+    if (values != np.floor(values)).any():
+        return False
+    counts = values[0] in (0, 1) and (np.diff(values) == 1).all() and len(name) > 1
+    named = bool(_ID_NAME.search(name)) or is_unnamed(name)
+    return (named and pc.count_distinct(column).as_py() >= 0.99 * len(values)) or (
+        counts and len(values) >= 100
+    )
+
+
+def _repeated_identities(rows: TypedRows, spec: Spec, source: str) -> list[str]:
+    if rows.key_ids is None:
+        return []
+    placed = pa.table({"key": rows.key_ids, "time": rows.times}).filter(rows.key_ids != 0)
+    repeats = len(placed) - len(placed.group_by(["key", "time"]).aggregate([]))
+    what = f"{repeats:,} of the {len(rows.labels):,} rows of {source} repeat an earlier row's key{' and time' if spec.time else ''}"
+    if repeats > len(rows.labels) / 2:
+        raise DataError(
+            f"{what}, and each would replace that row. Add columns to --key, or --time, until they tell the "
+            "rows apart; for rows that only belong together, use --group."
+        )
+    return [f"{what}, and count as corrections of it."] if repeats else []

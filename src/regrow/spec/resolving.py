@@ -1,0 +1,163 @@
+"""From a spec to its schema: every name looked up, every combination checked."""
+
+from collections.abc import Iterable, Mapping
+
+from regrow.errors import SpecError, did_you_mean
+from regrow.spec.durations import in_time_units
+from regrow.spec.settings import Columns, Duration, SideTable, Spec
+from regrow.tables.expressions import compile_expression
+from regrow.tables.kinds import ColumnType
+from regrow.tables.names import fold, match_columns
+from regrow.tables.schema import Expression, Label, Schema, SideJoin, Target
+from regrow.tables.target import label_key
+
+
+def resolve(spec: Spec) -> Schema:
+    types = _types(spec.columns, "[columns]")
+    target = _target(spec, types)
+    key = tuple(_column(name, types, "key") for name in spec.key)
+    time, group, weight = (
+        name and _column(name, types, role)
+        for role, name in (("time", spec.time), ("group", spec.group), ("weight", spec.weight))
+    )
+    if time and types[time] not in ("datetime", "number"):
+        raise SpecError(f"time is {time!r}, so list that column under datetime or number in [columns].")
+    if weight and types[weight] != "number":
+        raise SpecError(f"weight is {weight!r}, so list that column under number in [columns].")
+    if spec.task == "ranking" and not group:
+        raise SpecError("Ranking needs the column that names each query: set group, or pass --group.")
+    if spec.databases and not key:
+        raise SpecError(
+            "A database's rows come in no fixed order. Set key, so that known rows are told from new."
+        )
+    if clash := set(target.reads) & {*key, time, group}:
+        raise SpecError(f"{clash.pop()!r} is the target, so it cannot also be the key, time or group.")
+    for setting in ("label_delay", "window"):
+        time_span(spec, setting)
+
+    sides = {name: _side(spec, name, side, types) for name, side in spec.side_tables.items()}
+    known = dict(types)
+    for name, side in sides.items():
+        for column, kind in side.types.items():
+            _add(known, f"{name}_{column}", kind, f"[side_tables.{name}]")
+    derived = _derived(spec, known, target)
+
+    # One key column only names a row. The parts of a longer key, such as a store and an item, also describe it.
+    unused = {*target.reads, *(key if len(key) == 1 else ()), group, weight}
+    unused |= {_column(name, known, "drop") for name in spec.drop}
+    features = tuple(name for name, kind in known.items() if name not in unused and kind != "text")
+    if not features:
+        raise SpecError(
+            "No column is left to learn from: all are dropped, text, or the key, group or target."
+        )
+    return Schema(
+        types=types,
+        target=target,
+        features=features,
+        read=spec.read,
+        key=key,
+        time=time,
+        group=group,
+        weight=weight,
+        sides=sides,
+        derived=derived,
+    )
+
+
+def time_span(spec: Spec, setting: str) -> float | None:
+    """`label_delay` or `window`, in the time column's unit."""
+    duration = getattr(spec, setting)
+    return None if duration is None else _span(spec, duration, setting)
+
+
+def _span(spec: Spec, duration: Duration, setting: str) -> float:
+    if spec.time is None:
+        raise SpecError(
+            f"{setting} needs a time column. Set time to the column that says when a row happened."
+        )
+    return in_time_units(duration, setting, dated=bool(match_columns([spec.time], spec.columns.datetime)))
+
+
+def _types(columns: Columns, where: str) -> dict[str, ColumnType]:
+    types: dict[str, ColumnType] = {}
+    for name, kind in columns.pairs():
+        if name in types:
+            raise SpecError(f"{where} lists {name!r} twice, as {types[name]} and as {kind}. Keep one.")
+        types[name] = kind
+    return types
+
+
+def _add(known: dict[str, ColumnType], name: str, kind: ColumnType, where: str) -> None:
+    if fold(name) in map(fold, known):
+        raise SpecError(f"{where} makes a column {name!r}, but that name is taken. Choose another.")
+    known[name] = kind
+
+
+def _column(name: str, among: Iterable[str], role: str) -> str:
+    found = match_columns([name], among)
+    if not found:
+        raise SpecError(f"{role} names {name!r}, which is not in [columns].{did_you_mean(name, among)}")
+    return found[name]
+
+
+def target_source(name: str, types: Mapping[str, ColumnType]) -> tuple[str, Expression | None]:
+    """The target's column; or its text and the expression that it is."""
+    if found := match_columns([name], types):
+        return found[name], None
+    try:
+        return name, compile_expression(name, types, f"The target {name!r}")
+    except SpecError:
+        near = did_you_mean(name, types, cutoff=0.8)
+        if not near and set(name) & set("<>=()+*/"):
+            raise
+    listed = ", ".join(map(repr, list(types)[:12])) + (" and more" if len(types) > 12 else "")
+    raise SpecError(f"The target {name!r} is not a column.{near or f' The columns are {listed}.'}")
+
+
+def _target(spec: Spec, types: Mapping[str, ColumnType]) -> Target:
+    name, expression = target_source(spec.target, types)
+    if spec.task in ("binary", "multiclass"):
+        if expression is None and types[name] not in ("category", "number"):
+            raise SpecError(f"The target {name!r} holds classes, so list it under category in [columns].")
+        return Target(name, spec.task, _classes(spec), expression)
+    if (expression.kind if expression else types[name]) not in ("number", "boolean"):
+        raise SpecError(f"For {spec.task} the target {name!r} must be listed under number in [columns].")
+    return Target(name, spec.task, (), expression)
+
+
+def _classes(spec: Spec) -> tuple[Label, ...]:
+    keys = [label_key(label) for label in spec.classes]
+    if len(set(keys)) < max(2, len(keys)):
+        raise SpecError(f"classes must list each of the target's labels once, not {list(spec.classes)!r}.")
+    if spec.task == "multiclass":
+        return spec.classes
+    if len(keys) > 2:
+        raise SpecError(f'classes lists {len(keys)} labels, so set task = "multiclass".')
+    if spec.positive is None or label_key(spec.positive) not in keys:
+        raise SpecError(f"positive must be one of the classes {list(spec.classes)!r}, not {spec.positive!r}.")
+    return spec.classes if keys[1] == label_key(spec.positive) else spec.classes[::-1]
+
+
+def _side(spec: Spec, name: str, side: SideTable, types: Mapping[str, ColumnType]) -> SideJoin:
+    where = f"side_tables.{name}"
+    lag = _span(spec, side.lag, f"{where}.lag")
+    assert spec.time
+    return SideJoin(
+        source=side.source,
+        on=tuple(_column(column, types, f"{where}.on") for column in side.on),
+        time=side.time or spec.time,
+        types=_types(side.columns, f"[{where}.columns]"),
+        lag=lag,
+        max_age=None if side.max_age is None else _span(spec, side.max_age, f"{where}.max_age"),
+    )
+
+
+def _derived(spec: Spec, known: dict[str, ColumnType], target: Target) -> dict[str, Expression]:
+    """The derived features, each added to `known` so that later ones can read it."""
+    derived = {}
+    for name, text in spec.features.items():
+        derived[name] = feature = compile_expression(text, known, f"The feature {name!r}")
+        if leaked := set(feature.reads) & set(target.reads):
+            raise SpecError(f"The feature {name!r} reads the target's column {leaked.pop()!r}. Remove it.")
+        _add(known, name, feature.kind, "[features]")
+    return derived

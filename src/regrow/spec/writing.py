@@ -1,0 +1,79 @@
+"""A drafted spec as commented TOML."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import tomlkit
+
+from regrow.spec.settings import Spec
+
+_WIDTH = 100
+
+
+def render(spec: Spec, dropped: Mapping[str, str]) -> str:
+    """Settings that are not in use appear as comments, to show what there is."""
+    read = msgspec.to_builtins(spec.read)
+    lines = [
+        "# What regrow learns, and how. Edit it freely: stored rows never need a second ingest.",
+        _line("target", spec.target),
+        _line("task", spec.task),
+        *([_line("classes", spec.classes)] if spec.classes else []),
+        *(
+            [_line("positive", spec.positive, "`probability` is this class's")]
+            if spec.task == "binary"
+            else []
+        ),
+        _line("metric", spec.metric),
+        "",
+        _line("key", spec.key, "names a row, so that it can be corrected or labelled later", example=["id"]),
+        _line("time", spec.time, "models are then judged on the latest rows", example="date"),
+        _line("group", spec.group, "rows that share it are never split", example="customer"),
+        _line("label_delay", None, "how long a label takes to settle; needs time", example="30d"),
+        _line("window", None, "learn from rows this recent only; needs time", example="2y"),
+        _line("sources", spec.sources, "ingested by every retrain", example=["incoming/*.csv"]),
+        "",
+        "# Stored, but not learned from. Add any column that is not known at the time of predicting.",
+        *_drop(spec.drop, dropped),
+        "",
+        "[columns]  # move a name to change its type; text is never learned from",
+        *(_line(kind, names) for kind, names in msgspec.structs.asdict(spec.columns).items() if names),
+        "",
+        "[features]  # SQL over one row",
+        _line("spend_per_visit", None, example="spend / visits"),
+        *(["", "[read]  # for files that do not show this themselves"] if read else []),
+        *(_line(name, value) for name, value in read.items()),
+        "",
+        "[learn]",
+        _line("budget", round(spec.learn.budget, 3), "seconds"),
+        "",
+        "[gate]",
+        _line("promotion", spec.gate.promotion, 'or "manual": a passing model waits for `regrow promote`'),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: object, comment: str = "", example: object = None) -> str:
+    unset = value is None or value == ()
+    text = f"{'# ' if unset else ''}{key} = {_value(example if unset else value)}"
+    return f"{text:<29}  # {comment}" if comment else text
+
+
+def _value(value: object) -> str:
+    if not isinstance(value, tuple | list):
+        return str(tomlkit.item(value).as_string())
+    items = [_value(item) for item in value]
+    if sum(len(item) + 2 for item in items) < _WIDTH - 12:
+        return f"[{', '.join(items)}]"
+    rows = [" "]
+    for item in items:
+        if len(rows[-1]) + len(item) > _WIDTH and rows[-1].strip():
+            rows.append(" ")
+        rows[-1] += f" {item},"
+    return "\n".join(["[", *rows, "]"])
+
+
+def _drop(names: Sequence[str], reasons: Mapping[str, str]) -> list[str]:
+    if not reasons:
+        return [f"drop = {_value(names)}"]
+    comments = {name: "  # " + "".join(filter(str.isprintable, reason)) for name, reason in reasons.items()}
+    return ["drop = [", *(f"  {_value(name)},{comments.get(name, '')}" for name in names), "]"]

@@ -1,0 +1,102 @@
+"""From a table as it was read to a model's input columns. Training and scoring both come through here."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrow.errors import DataError, did_you_mean
+from regrow.tables.kinds import ColumnType
+from regrow.tables.names import match_columns
+from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_column
+from regrow.tables.raw import RawTable
+from regrow.tables.schema import Schema
+
+SideReader = Callable[[Schema, str], pa.Table]
+"""Gives a side table's parsed rows, at most one for each key and time."""
+
+
+@dataclass(frozen=True)
+class ParsedTable:
+    table: pa.Table
+    raw: RawTable
+    unreadable: dict[str, np.ndarray]
+    """For each column that has any, the positions of cells that are not of its type. They are null."""
+
+    def cell(self, name: str, row: int) -> object:
+        """A cell as it was written."""
+        return self.raw.cells[match_columns([name], self.raw.cells.column_names)[name]][row].as_py()
+
+
+def parse_table(raw: RawTable, types: Mapping[str, ColumnType], options: ReadOptions) -> ParsedTable:
+    """These columns, found by name. One that the table lacks is all null."""
+    present = match_columns(types, raw.cells.column_names)
+    columns, unreadable = {}, {}
+    for name, kind in types.items():
+        holder = raw if name in present else RawTable(pa.table({name: pa.nulls(len(raw.cells))}), raw.source)
+        parsed = parse_column(holder, present.get(name, name), kind, options)
+        columns[name] = parsed.values
+        if len(parsed.bad):
+            unreadable[name] = parsed.bad
+    return ParsedTable(pa.table(columns) if columns else raw.cells.select([]), raw, unreadable)
+
+
+def require_columns(source: str, present: Sequence[str], wanted: Iterable[str], fix: str) -> dict[str, str]:
+    """Each wanted name with its spelling among `present`, or an error that ends with `fix`."""
+    wanted = list(wanted)
+    found = match_columns(wanted, present)
+    missing = [name for name in wanted if name not in found]
+    if not missing:
+        return found
+    listed = ", ".join(map(repr, missing[:8])) + (f" and {len(missing) - 8} more" if len(missing) > 8 else "")
+    near = did_you_mean(missing[0], set(present) - set(found.values())) if len(missing) == 1 else ""
+    raise DataError(f"{source} lacks the column{'s' * (len(missing) > 1)} {listed}.{near} {fix}")
+
+
+def split_names(lists: Iterable[str], present: Sequence[str]) -> list[str]:
+    """The names in comma-separated lists, where a name among `present` may hold commas itself."""
+    with_commas = [name for name in present if "," in name]
+    names = []
+    pieces = [piece for given in lists for piece in given.split(",")]
+    while pieces:
+        joined = [",".join(pieces[: name.count(",") + 1]) for name in with_commas]
+        names.append(max([pieces[0], *match_columns(joined, with_commas)], key=len))
+        pieces = pieces[names[-1].count(",") + 1 :]
+    return [name for name in names if name.strip()]
+
+
+def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
+    """The named features of parsed rows: side columns joined, unless already there, and the rest derived."""
+    needed = [name for name in schema.closure(names) if name not in table.column_names]
+    if needed:
+        from regrow import sql
+        from regrow.tables.asof import join_side
+        from regrow.tables.expressions import evaluate
+
+        with sql.confine(sql.connect()) as connection:
+            for side in schema.sides:
+                if sides and schema.side_columns(side).keys() & needed:
+                    table = join_side(connection, table, schema, side, sides(schema, side))
+            for name, feature in schema.derived.items():
+                if name in needed:
+                    table = table.append_column(name, evaluate(connection, feature, table))
+    return table.select(names)
+
+
+def as_seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A parsed time column as float64: seconds since 1970, or its own numbers."""
+    if not pa.types.is_timestamp(times.type):
+        return times
+    return pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+
+
+def row_keys(raw: RawTable, schema: Schema) -> pa.ChunkedArray:
+    """Each row's key as one text, exact for ids of any size; null where a part of it is missing."""
+    types: dict[str, ColumnType] = {
+        name: "datetime" if schema.types[name] == "datetime" else "text" for name in schema.key
+    }
+    parts = [part.cast(pa.string()) for part in parse_table(raw, types, schema.read).table.columns]
+    return pc.binary_join_element_wise(*parts, "\x1f")

@@ -1,0 +1,97 @@
+"""A batch's rows under a schema: typed, labelled, identified, and with their faults named."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.errors import DataError
+from regrow.tables.expressions import ARROW_TYPES
+from regrow.tables.hashing import row_hashes, text_hashes
+from regrow.tables.names import match_columns
+from regrow.tables.preparing import as_seconds, parse_table, row_keys
+from regrow.tables.raw import RawTable
+from regrow.tables.schema import Schema
+from regrow.tables.target import encode_target
+
+_NOT_A = {"number": "a number", "boolean": "yes or no", "datetime": "a date"}
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    columns: pa.Table
+    """Every column of the schema, parsed; null where the batch lacks it."""
+    checked: list[str]
+    """Those that the batch has and that training reads."""
+    labels: np.ndarray
+    """NaN where a row has none."""
+    key_ids: np.ndarray | None
+    """A hash of each row's key; 0 where it is missing."""
+    times: pa.ChunkedArray
+    contents: np.ndarray
+    """A hash of all that each row says."""
+    problems: dict[int, str]
+
+
+def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
+    """Whether a table is late labels: a key and a target, and no feature beside those that place the row."""
+    present = match_columns(schema.types, raw.cells.column_names)
+    features = set(schema.columns_for(schema.features)) - set(schema.identity)
+    has_labels = bool(schema.key) and present.keys() >= {*schema.key, *schema.target.reads}
+    return has_labels and bool(features) and not features & present.keys()
+
+
+def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
+    present = match_columns(schema.types, raw.cells.column_names)
+    used = list(dict.fromkeys([*schema.training_columns(), *schema.target.reads]))
+    parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read)
+    columns = pa.table(
+        {name: parsed.table[name] if name in used else _unused(raw, schema, name) for name in schema.types}
+    )
+
+    problems: dict[int, list[str]] = defaultdict(list)
+    for row, reason in raw.broken.items():
+        problems[row].append(reason)
+    for name, rows in parsed.unreadable.items():
+        wanted = _NOT_A.get(schema.types[name], "text")
+        for row, cell in zip(rows.tolist(), raw.cells[present[name]].take(rows).to_pylist(), strict=True):
+            problems[row].append(f"{name!r} is {cell!r:.60}, which is not {wanted}")
+    labels, bad_labels = encode_target(schema.target, columns)
+    for row, reason in bad_labels.items():
+        problems[row].append(reason)
+    for name in schema.identity:
+        if name in present or not labels_only:
+            empty = np.flatnonzero(columns[name].is_null().to_numpy())
+            for row in np.setdiff1d(empty, parsed.unreadable.get(name, [])).tolist():
+                problems[row].append(
+                    f"{name!r} is empty, but it is the {'key' if name in schema.key else 'time'}"
+                )
+    if schema.weight and not labels_only:
+        weights = columns[schema.weight].to_numpy()
+        for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))).tolist():
+            problems[row].append(f"the weight {schema.weight!r} is not a number of 0 or more")
+
+    keys = row_keys(raw, schema) if schema.key else None
+    said = raw.cells.drop_columns(list(present.values()))
+    for name in present:
+        said = said.append_column(name, columns[name])
+    if keys is not None:
+        said = said.append_column("\x1fkey", keys)
+    return TypedRows(
+        columns=columns,
+        checked=[name for name in used if name in present],
+        labels=labels,
+        key_ids=None if keys is None else text_hashes(keys),
+        times=as_seconds(columns[schema.time]) if schema.time else pa.chunked_array([np.zeros(len(columns))]),
+        contents=row_hashes(said),
+        problems={row: "; ".join(reasons) for row, reasons in sorted(problems.items())},
+    )
+
+
+def _unused(raw: RawTable, schema: Schema, name: str) -> pa.ChunkedArray:
+    """A column that no model reads may be ambiguous without stopping the batch; its cells are kept anyway."""
+    with suppress(DataError):
+        return parse_table(raw, {name: schema.types[name]}, schema.read).table[name]
+    return pa.chunked_array([pa.nulls(len(raw.cells), ARROW_TYPES[schema.types[name]])])

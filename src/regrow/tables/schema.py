@@ -1,0 +1,104 @@
+"""The one schema: how a table's columns become a model's inputs and target. Frozen into each model."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from regrow.tables.kinds import ColumnType, Task
+from regrow.tables.options import ReadOptions
+
+Label = bool | int | float | str
+
+
+class Expression(Struct, frozen=True):
+    """SQL over one row."""
+
+    sql: str
+    reads: tuple[str, ...]
+    kind: ColumnType
+
+
+class Target(Struct, frozen=True):
+    name: str
+    """A column, or the text of the expression."""
+    task: Task
+    classes: tuple[Label, ...] = ()
+    """In the order of the model's outputs; for two classes the positive one is last."""
+    expression: Expression | None = None
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.expression.reads if self.expression else (self.name,)
+
+
+class SideJoin(Struct, frozen=True):
+    """A side table, joined as of each row's time."""
+
+    source: str
+    on: tuple[str, ...]
+    time: str
+    types: dict[str, ColumnType]
+    """Of the columns it supplies, under their names in the side table."""
+    lag: float
+    max_age: float | None
+
+
+class Schema(Struct, frozen=True, kw_only=True):
+    types: dict[str, ColumnType]
+    target: Target
+    features: tuple[str, ...]
+    """What a model may learn from: columns, side columns and derived features."""
+    read: ReadOptions = ReadOptions()
+    key: tuple[str, ...] = ()
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    sides: dict[str, SideJoin] = {}
+    derived: dict[str, Expression] = {}
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns that place a row: its key and its time."""
+        return tuple(dict.fromkeys([*self.key, *([self.time] if self.time else [])]))
+
+    def side_columns(self, side: str) -> dict[str, str]:
+        """The names that a side table's columns go by, each with its name in that table."""
+        return {f"{side}_{column}": column for column in self.sides[side].types}
+
+    def all_types(self) -> dict[str, ColumnType]:
+        """The type of every column, side column and derived feature."""
+        joined = {
+            name: join.types[column]
+            for side, join in self.sides.items()
+            for name, column in self.side_columns(side).items()
+        }
+        return self.types | joined | {name: feature.kind for name, feature in self.derived.items()}
+
+    def closure(self, names: Iterable[str]) -> list[str]:
+        """These names and everything that derived features among them read."""
+        needed = dict.fromkeys(names)
+        for name, feature in reversed(self.derived.items()):  # a feature reads only earlier ones
+            if name in needed:
+                needed |= dict.fromkeys(feature.reads)
+        return list(needed)
+
+    def sides_for(self, names: Iterable[str]) -> list[str]:
+        needed = set(self.closure(names))
+        return [side for side in self.sides if needed & self.side_columns(side).keys()]
+
+    def columns_for(self, names: Iterable[str], supplied_sides: Iterable[str] = ()) -> list[str]:
+        """The columns a table must have to give these features. It may supply side columns itself."""
+        needed = self.closure(names)
+        columns = [name for name in needed if name in self.types]
+        supplied = set(supplied_sides)
+        for side in self.sides_for(needed):
+            if side in supplied:
+                columns += [name for name in self.side_columns(side) if name in needed]
+            else:
+                columns += [*self.sides[side].on, *([self.time] if self.time else [])]
+        return list(dict.fromkeys(columns))
+
+    def training_columns(self) -> list[str]:
+        """The columns that training reads, the target's aside."""
+        extras = [name for name in (self.group, self.weight) if name]
+        return list(dict.fromkeys([*self.identity, *extras, *self.columns_for(self.features)]))

@@ -1,0 +1,106 @@
+"""Making a model from elsewhere the champion."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.clock import now
+from regrow.errors import DataError, SpecError
+from regrow.learn.examples import Examples
+from regrow.learn.metrics import get_metric
+from regrow.score.adoption import card_for
+from regrow.score.documents import Card, Lineage
+from regrow.score.parity import disagreement
+from regrow.score.scorer import Scorer
+from regrow.score.text import text_of
+from regrow.storage.ledger import Decision, Entry, editing_ledger
+from regrow.storage.project import Project
+from regrow.storage.registry import add_version
+from regrow.storage.snapshot import take_snapshot
+from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_value
+from regrow.tables.preparing import parse_table
+from regrow.tables.raw import RawTable
+from regrow.tables.schema import Schema
+
+_TRIED_ROWS = 5000
+
+
+def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -> Decision:
+    """Rows up to `trained_until` count as seen by it; with no time column, all that are stored by now."""
+    schema, text = project.schema, text_of(file)
+    last_time = _moment(trained_until, schema)
+    card = card_for(text, schema)
+    snapshot = take_snapshot(project)
+    if not len(snapshot.examples):
+        raise DataError("The store has no labelled rows to try the model on. Run `regrow ingest FILE` first.")
+    some = snapshot.examples.take(
+        np.unique(np.linspace(0, len(snapshot.examples) - 1, _TRIED_ROWS).astype(int))
+    )
+    scorer = Scorer(text, card.recipe)
+    inputs = _inputs(card, some)
+    _require_right_way_round(schema, some, scorer.predict(inputs))
+    agrees = disagreement(scorer.forest, text, card.recipe.encoder.encode(inputs)) is None
+    files = {
+        "model.txt": text,
+        "model.json": Card(card.schema, card.recipe, agrees),
+        "lineage.json": Lineage(adopted_from=file.name, last_time=last_time if schema.time else None),
+        "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[: 0 if schema.time else None])}),
+        "regrow.toml": project.spec_text,
+    }
+    with editing_ledger(project) as ledger:
+        version = add_version(project, ledger, files)
+        ledger.crown(version, outright=True)
+        reason = reason or f"From {file.name}, trained until {trained_until}."
+        ledger.versions.append(Entry(version, now(), "adopted", reason))
+        return ledger.log("adopted", version, reason, "hand")
+
+
+def _moment(text: str, schema: Schema) -> float:
+    dated = schema.time is None or schema.types[schema.time] == "datetime"
+    try:
+        value = parse_value(text, "datetime" if dated else "number", schema.read)
+    except DataError:
+        value = None
+    if isinstance(value, float):
+        return value
+    if not isinstance(value, datetime):
+        wanted = "a date such as 2024-06-30" if dated else f"a value of {schema.time!r}"
+        raise SpecError(f"--trained-until is {text!r}. Give {wanted}.")
+    rest_of_day = 0 if re.search(r"\d:\d", text) else 86_400 - 1e-3
+    return value.replace(tzinfo=UTC).timestamp() + rest_of_day
+
+
+def _inputs(card: Card, examples: Examples) -> pa.Table:
+    types = card.schema.all_types()
+    wanted = {name: types[name] for name in card.recipe.encoder.inputs}
+    parsed = parse_table(RawTable(examples.columns, "the store"), wanted, ReadOptions(decimal="."))
+    for name, rows in parsed.unreadable.items():
+        raise DataError(
+            f"The model reads {name!r} as a number, but it holds {parsed.cell(name, rows[0])!r:.60}. If it was "
+            "encoded before training, give that encoding under [features] in regrow.toml, by the model's name for it."
+        )
+    return parsed.table
+
+
+def _require_right_way_round(schema: Schema, examples: Examples, predictions: np.ndarray) -> None:
+    """A model file does not name its classes, so a mix-up shows only in its scores."""
+    classes = schema.target.classes
+    if examples.task == "binary" and get_metric("auc", "binary")(examples.target, predictions) < 0.4:
+        raise DataError(
+            f"The model gives high scores to {classes[0]!r}, but the positive class here is {classes[1]!r}. "
+            "Change positive in regrow.toml."
+        )
+    if examples.task == "multiclass":
+        labels = examples.target.astype(int)
+        common = np.flatnonzero(np.bincount(labels) >= 30)
+        for label in common:
+            lift = predictions[labels == label].mean(axis=0) / predictions.mean(axis=0)
+            if lift[label] < 1 and lift.max() > 1.5:
+                raise DataError(
+                    f"Rows of the class {classes[label]!r} get the model's output {lift.argmax()}, not {label}. "
+                    "List classes in regrow.toml in the order of its outputs."
+                )

@@ -1,0 +1,86 @@
+"""Which stored rows count: corrections, late labels, retractions and quarantine, as SQL."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.storage.database import ROW_BITS, Database
+from regrow.tables.schema import Schema
+
+
+def define_current(
+    database: Database, schema: Schema, batches: Sequence[int] | None = None, releases: int | None = None
+) -> None:
+    """Define the views `live` (usable stored rows) and `current` (one row for each identity).
+
+    `batches` and `releases` turn the store back to what it was when a snapshot was named.
+    """
+    active = "SELECT batch FROM batches WHERE NOT retracted"
+    if batches is not None:
+        active = f"SELECT unnest({list(map(int, batches))}::INTEGER[])"
+    held = "release IS NULL" + ("" if releases is None else f" OR release > {int(releases)}")
+    repeated = ""
+    if database.value(f"SELECT count(*) FROM batches WHERE batch NOT IN ({active})"):
+        # A row that a later batch repeated outlives the retraction of its own batch.
+        repeated = f"OR row_id IN (SELECT row_id FROM repeats WHERE batch IN ({active}))"
+    database.run(f"""
+        CREATE OR REPLACE TEMP VIEW live AS
+        SELECT row_id, key_id, time, label, is_full FROM features
+        WHERE (row_id >> {ROW_BITS} IN ({active}) {repeated})
+          AND (time IS NOT NULL OR NOT is_full)
+          AND row_id NOT IN (
+              SELECT row_id FROM quarantine WHERE {held}
+              UNION ALL SELECT completes FROM batches WHERE completes IS NOT NULL AND batch IN ({active})
+          )
+    """)
+    database.run(f"CREATE OR REPLACE TEMP VIEW current AS {_CORRECTED if schema.key else _AS_STORED}")
+
+
+_AS_STORED = "SELECT row_id, row_id AS label_row, row_id AS first_row, key_id, time, label FROM live"
+
+# A label that came without a time belongs to the first row of its key: ingest saw that there was only one.
+# Once a row has been seen without its label, only unlabelled rows correct its features, because features
+# exported after the outcome would leak it.
+_CORRECTED = """
+WITH first_times AS (
+    SELECT key_id, arg_min(time, row_id) AS first_time FROM live
+    WHERE is_full AND key_id IN (SELECT key_id FROM live WHERE time IS NULL) GROUP BY key_id
+), placed AS (
+    SELECT row_id AS id, key_id, coalesce(time, first_time) AS time, label AS said, is_full
+    FROM live LEFT JOIN first_times USING (key_id)
+)
+SELECT
+    CASE WHEN arg_min(said IS NULL, id) FILTER (is_full)
+         THEN max(id) FILTER (is_full AND said IS NULL) ELSE max(id) FILTER (is_full) END AS row_id,
+    max(id) FILTER (said IS NOT NULL) AS label_row,
+    min(id) FILTER (is_full) AS first_row,
+    key_id, time, arg_max(said, id) AS label
+FROM placed GROUP BY key_id, time HAVING bool_or(is_full)
+"""
+
+QUARANTINED = f"""
+SELECT q.row_id, q.reason FROM quarantine q JOIN features f USING (row_id)
+WHERE q.release IS NULL
+  AND q.row_id >> {ROW_BITS} IN (SELECT batch FROM batches WHERE NOT retracted)
+  AND q.row_id NOT IN (SELECT completes FROM batches WHERE completes IS NOT NULL AND NOT retracted)
+  AND NOT EXISTS (
+      FROM live l WHERE l.key_id = f.key_id AND l.row_id > f.row_id AND (l.time = f.time OR f.time IS NULL)
+        AND (l.is_full OR NOT f.is_full)
+  )
+"""
+"""Rows that wait in quarantine: not released, not retracted, and not put right by a later row."""
+
+
+def positions_among(database: Database, row_ids: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each stored row, the position in `among` of the row with the same identity; -1 if there is none."""
+    database.lend("asked", pa.table({"row_id": row_ids, "position": np.arange(len(row_ids))}))
+    database.lend("among", pa.table({"row_id": among, "position": np.arange(len(among))}))
+    pairs = database.table("""
+        SELECT a.position, b.position
+        FROM (SELECT position, key_id, time FROM asked JOIN features USING (row_id)) a
+        JOIN (SELECT position, key_id, time FROM among JOIN features USING (row_id)) b USING (key_id, time)
+    """)
+    positions = np.full(len(row_ids), -1)
+    positions[pairs[0].to_numpy()] = pairs[1].to_numpy()
+    return positions

@@ -1,0 +1,116 @@
+"""Opening the DuckDB store. One writer locks out every other process, so it is held only briefly."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from regrow import sql
+from regrow.errors import RegrowError, TransientError
+from regrow.files import remove_partial, replacing
+from regrow.formats import STORE_FORMAT, require_format
+from regrow.storage.project import Project
+
+log = logging.getLogger(__name__)
+
+ROW_BITS = 32
+"""A row's id is its batch shifted left by this much, plus its position in its file."""
+
+_OTHER_PROGRAM_SECONDS = 600
+_TABLES = f"""
+CREATE TABLE store AS SELECT {STORE_FORMAT} AS format, '' AS features_digest;
+CREATE TABLE layouts (layout INTEGER, names VARCHAR[], types VARCHAR[]);
+CREATE TABLE batches (
+    batch INTEGER, source VARCHAR, stored_at TIMESTAMPTZ, layout INTEGER, conventions VARCHAR,
+    labels_only BOOLEAN, rows BIGINT, offered BIGINT, completes BIGINT, retracted BOOLEAN
+);
+CREATE TABLE repeats (batch INTEGER, row_id BIGINT);
+CREATE TABLE contents (
+    batch INTEGER, source VARCHAR, rows BIGINT, raw UBIGINT, parsed UBIGINT, raw_but_last UBIGINT
+);
+CREATE TABLE files (source VARCHAR, size BIGINT, modified BIGINT, sha256 VARCHAR, refusal VARCHAR, rules VARCHAR);
+CREATE TABLE quarantine (row_id BIGINT, reason VARCHAR, ragged BOOLEAN, release INTEGER);
+CREATE TABLE forgotten (key_id UBIGINT);
+"""
+
+
+class Database:
+    """The open store."""
+
+    def __init__(self, connection: sql.Connection) -> None:
+        self.connection = connection
+
+    def run(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query, parameters).fetchall()
+
+    def value(self, query: str, *parameters: object) -> Any:
+        return self.run(query, *parameters)[0][0]
+
+    def table(self, query: str, parameters: Sequence[object] | None = None) -> pa.Table:
+        return self.connection.sql(query, params=parameters).to_arrow_table()
+
+    def lend(self, name: str, table: pa.Table) -> None:
+        """Let queries read an Arrow table under this name."""
+        self.connection.register(name, table)
+
+    def insert(self, name: str, table: pa.Table) -> None:
+        self.lend("inserted", table)
+        self.run(f"INSERT INTO {name} SELECT * FROM inserted")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. An error must leave the `opened` block too: closing the store rolls it back."""
+        self.run("BEGIN")
+        yield
+        self.run("COMMIT")
+
+
+@contextmanager
+def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
+    with project.lock("store"):
+        path = project.store_path
+        try:
+            if not path.exists():
+                with replacing(path) as aside, sql.connect(aside) as connection:
+                    connection.execute(_TABLES)
+            with _connect_when_free(path, read_only) as connection:
+                database = Database(connection)
+                require_format(database.value("SELECT format FROM store"), STORE_FORMAT, path)
+                yield database
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            raise RegrowError(
+                f"The store {path} cannot be used: {sql.first_line(error)}. If the disk is full, free some "
+                "space and run the command again; if the file is damaged, restore it from a backup."
+            ) from error
+
+
+def rewrite(project: Project) -> None:
+    """Copy the store to a new file, since deleted rows stay readable in the free blocks of the old one."""
+    with project.lock("store"):
+        remove_partial(project.state)
+        with _connect_when_free(project.store_path, read_only=False) as connection:
+            connection.execute("CHECKPOINT")  # no log of the old file may be replayed on the new one
+        with replacing(project.store_path) as aside, sql.connect() as connection:
+            for alias, path in (("old", project.store_path), ("new", aside)):
+                literal = str(path).replace("'", "''")
+                connection.execute(f"ATTACH '{literal}' AS {alias}_store")
+            connection.execute("COPY FROM DATABASE old_store TO new_store")
+
+
+def _connect_when_free(path: Path, read_only: bool) -> sql.Connection:
+    """regrow's own processes queue on the store lock; this waits for any other program."""
+    for second in range(_OTHER_PROGRAM_SECONDS):
+        try:
+            return sql.connect(path, read_only=read_only)
+        except duckdb.IOException as error:
+            if "Could not set lock" not in str(error):
+                raise
+            if second == 0:
+                log.info("Waiting for another program to close %s", path)
+            time.sleep(1)
+    raise TransientError(f"Another program keeps {path} open. Close it and run the command again.")

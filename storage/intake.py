@@ -1,0 +1,216 @@
+"""Ingesting: read a file or query, validate it, store it. The caller holds the project's ingest lock."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from regrow.checks.results import Validation
+from regrow.clock import now
+from regrow.errors import DataError, TransientError
+from regrow.spec.settings import digest_of
+from regrow.storage.batches import refresh_summary
+from regrow.storage.cells import append_cells
+from regrow.storage.database import ROW_BITS, Database, opened
+from regrow.storage.features import feature_rows, opened_typed
+from regrow.storage.incoming import Incoming, Receipt, compare, examine
+from regrow.storage.project import Project
+from regrow.storage.queries import run_query
+from regrow.storage.records import read_alerts, set_alert
+from regrow.storage.seen import FileMark, known_files, mark_file, remember_file
+from regrow.storage.snapshot import require_trainable
+from regrow.storage.sources import matching_files, wait_until_written
+from regrow.storage.suite import check_rows
+from regrow.tables.reading import read_raw
+
+log = logging.getLogger(__name__)
+
+Source = Path | str
+"""A file, or the name of one of the spec's databases."""
+
+_REFUSED = "refused "
+
+
+class Intake:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+    @cached_property
+    def _rules(self) -> str:
+        """A refusal stands only as long as the spec and the suite that led to it."""
+        suite = self.project.suite_path
+        return digest_of([self.project.spec, suite.read_bytes() if suite.exists() else None])
+
+    @cached_property
+    def _files(self) -> dict[FileMark, str | None]:
+        with opened(self.project) as database:
+            return known_files(database, self._rules)
+
+    def is_stored(self, path: Path) -> bool:
+        """Whether these very bytes were ingested before, under any name."""
+        sha256 = path.is_file() and mark_file(path, "").sha256
+        return any(mark.sha256 == sha256 and refusal is None for mark, refusal in self._files.items())
+
+    def waiting_files(self) -> list[Path]:
+        """The files of the spec's sources that are neither stored nor already refused."""
+        project = self.project
+        unchanged = {(mark.source, mark.size, mark.modified) for mark in self._files}
+        files: dict[str, Path] = {}
+        for pattern in project.spec.sources:
+            found = matching_files(project, pattern)
+            files |= {project.name_of(path): path for path in found}
+            if not found and not set(pattern) & set("*?[") and not (project.folder / pattern).is_dir():
+                log.warning("The source %r in regrow.toml is not there.", pattern)
+        for topic in read_alerts(project):
+            if topic.startswith(_REFUSED) and topic.removeprefix(_REFUSED) not in {
+                *files,
+                *map(_query_name, project.spec.databases),
+            }:
+                set_alert(project, topic, None)
+        return [
+            path
+            for name, path in files.items()
+            if (name, (status := path.stat()).st_size, status.st_mtime_ns) not in unchanged
+        ]
+
+    def name_of(self, source: Source) -> str:
+        return _query_name(source) if isinstance(source, str) else self.project.name_of(source)
+
+    def read(self, source: Source) -> Incoming:
+        """Read a source and find its new rows."""
+        project, name = self.project, self.name_of(source)
+        mark = None
+        if isinstance(source, str):
+            raw = read_raw(run_query(project, source, project.spec.databases[source]), project.spec.read)
+        else:
+            wait_until_written(source)
+            mark = mark_file(source, name)
+            raw = read_raw(source, project.spec.read)
+            if (mark.size, mark.modified) != ((status := source.stat()).st_size, status.st_mtime_ns):
+                raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
+            if len(raw.cells) == 0:
+                raise DataError(f"{name} has no rows. Export it again.")
+        raw = replace(raw, source=name)
+        examined = examine(raw, project.schema)
+        with opened_typed(project) as database:
+            return compare(database, project.schema, raw, examined, mark)
+
+    def validate(self, incoming: Incoming) -> Validation:
+        """Run the expectations on the rows past the seen start. `store` refuses the batch if they fail."""
+        if len(incoming.news) == 0:
+            return Validation(0)
+        sizes = []
+        if incoming.file and not incoming.is_mostly_known:
+            with opened(self.project) as database:
+                query = (
+                    "SELECT offered FROM batches WHERE offered IS NOT NULL AND NOT retracted ORDER BY batch"
+                )
+                sizes = [size for (size,) in database.run(query)]
+        start = incoming.start.rows
+        return check_rows(
+            self.project,
+            incoming.rows,
+            incoming.source,
+            start=start,
+            partial=incoming.labels_only,
+            recent_sizes=sizes,
+        )
+
+    def store(self, incoming: Incoming, validation: Validation, *, to_train: bool = False) -> Receipt:
+        """Append the new rows in one transaction. With `to_train`, only if a model can then be learned."""
+        require_passed(validation)
+        incoming.notes.extend(validation.warnings)
+        bad = np.intersect1d(np.fromiter(validation.bad_rows, np.int64), incoming.news)
+        with opened_typed(self.project) as database:
+            with database.transaction():
+                batch = _append(database, incoming, bad, validation) if len(incoming.news) else None
+                if incoming.content and incoming.start.rows < len(incoming.raw.cells):
+                    incoming.content.remember(database, batch)
+                if incoming.file:
+                    remember_file(database, incoming.file)
+                if to_train:
+                    require_trainable(database, self.project, incoming.source)
+            refresh_summary(self.project, database)
+        set_alert(self.project, _REFUSED + incoming.source, None)
+        receipt = incoming.receipt(batch, bad)
+        log.info("%s", receipt.sentence())
+        return receipt
+
+    def refuse(self, source: Source, error: DataError) -> None:
+        """Note that one of the spec's sources is bad, so that later runs pass it by until something changes."""
+        name = self.name_of(source)
+        if isinstance(source, Path) and source.is_file():
+            with opened(self.project) as database, database.transaction():
+                remember_file(database, mark_file(source, name), str(error), self._rules)
+        set_alert(self.project, _REFUSED + name, f"Not stored: {error}")
+
+
+def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:
+    """Check and store files in order, stopping at the first bad one."""
+    intake = Intake(project)
+    receipts = []
+    with project.lock("ingest", "Waiting for another ingest to end"):
+        for path in files:
+            incoming = intake.read(path)
+            receipts.append(intake.store(incoming, intake.validate(incoming)))
+    return receipts
+
+
+def require_passed(validation: Validation) -> None:
+    if validation.failures:
+        more = len(validation.failures) - 1
+        raise DataError(validation.failures[0] + (f" {more} more checks failed too." if more else ""))
+
+
+def _query_name(database: str) -> str:
+    return f"database {database}"
+
+
+def _append(database: Database, incoming: Incoming, bad: np.ndarray, validation: Validation) -> int:
+    batch = database.value("SELECT coalesce(max(batch), 0) + 1 FROM batches")
+    raw, news, start = incoming.raw, incoming.news, incoming.start
+    row_ids = np.arange(len(raw.cells)) + (batch << ROW_BITS)
+
+    def new(table: pa.Table) -> pa.Table:
+        return table if len(news) == len(table) else table.take(news)
+
+    layout = append_cells(database, row_ids[news], new(raw.cells))
+    database.insert("features", new(feature_rows(incoming.rows, row_ids, labels_only=incoming.labels_only)))
+    reasons = pa.array([validation.bad_rows[row] for row in bad.tolist()], pa.string())
+    database.insert(
+        "quarantine",
+        pa.table(
+            {
+                "row_id": row_ids[bad],
+                "reason": reasons,
+                "ragged": np.isin(bad, list(raw.broken)),
+                "release": pa.nulls(len(bad), pa.int32()),
+            }
+        ),
+    )
+    if incoming.file and incoming.matches:
+        repeats = incoming.matches.repeats[start.rows :]
+        repeats = np.unique(repeats[repeats >= 0])
+        database.insert("repeats", pa.table({"batch": np.full(len(repeats), batch), "row_id": repeats}))
+    offered = None if incoming.is_mostly_known or not incoming.file else len(raw.cells) - start.rows
+    conventions = msgspec.json.encode(raw.conventions).decode()
+    database.run(
+        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, false)",
+        *(
+            batch,
+            incoming.source,
+            now(),
+            layout,
+            conventions,
+            incoming.labels_only,
+            len(news),
+            offered,
+            start.completes,
+        ),
+    )
+    return batch

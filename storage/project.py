@@ -1,0 +1,105 @@
+"""A project folder, and where things are in it. Nothing stored holds its path, so it can be moved."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regrow.errors import SpecError
+from regrow.storage.locks import locked
+
+if TYPE_CHECKING:
+    from regrow.spec.settings import Spec
+    from regrow.tables.schema import Schema
+
+FRAME = "the frame"
+
+
+class Project:
+    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self.spec_path = self.folder / "regrow.toml"
+        self.suite_path = self.folder / "expectations.json"
+        self.state = self.folder / ".regrow"
+        self.store_path = self.state / "store.duckdb"
+        self.store_summary_path = self.state / "store.json"
+        self.ledger_path = self.state / "registry.json"
+        self.alerts_path = self.state / "alerts.json"
+        self.versions = self.state / "versions"
+        self.libraries = self.state / "libraries"
+        self.reports = self.state / "reports"
+        self.predictions = self.state / "predictions"
+        self.side_tables = self.state / "side_tables"
+        self.searches = self.state / "searches"
+        self.scratch = self.state / "scratch"
+
+    @cached_property
+    def spec_text(self) -> str:
+        """regrow.toml as it was when first asked for, so that one run sees one spec."""
+        self.require_spec()
+        try:
+            return self.spec_path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise SpecError(f"{self.spec_path} is not UTF-8. Save it again as UTF-8.") from None
+
+    @cached_property
+    def spec(self) -> "Spec":
+        from regrow.spec.loading import parse_spec
+
+        text = self.spec_text
+        with self._naming_the_spec():
+            return parse_spec(text)
+
+    @cached_property
+    def schema(self) -> "Schema":
+        from regrow.spec.resolving import resolve
+
+        spec = self.spec
+        with self._naming_the_spec():
+            return resolve(spec)
+
+    @contextmanager
+    def _naming_the_spec(self) -> Iterator[None]:
+        try:
+            yield
+        except SpecError as error:
+            raise SpecError(f"{self.spec_path}: {error}") from None
+
+    def require_spec(self) -> None:
+        if not self.spec_path.is_file():
+            raise SpecError(
+                f"{self.folder} has no regrow.toml. Start a project with `regrow train FILE --target COLUMN`, "
+                "or point --project at one."
+            )
+
+    def make_state(self) -> None:
+        ignore = self.state / ".gitignore"
+        if not ignore.exists():
+            self.state.mkdir(parents=True, exist_ok=True)
+            ignore.write_text("*\n")  # users' rows must not reach git by accident
+
+    def library_path(self, version: str) -> Path:
+        return self.libraries / f"{version}.so"
+
+    def report_path(self, version: str) -> Path:
+        return self.reports / f"{version}.html"
+
+    def lock_path(self, name: str) -> Path:
+        return self.state / "locks" / name
+
+    def lock(self, name: str, waiting: str | None = None) -> AbstractContextManager[None]:
+        """To avoid deadlock, take them in this order: retrain, ingest, store, registry, alerts."""
+        self.make_state()
+        return locked(self.lock_path(name), waiting)
+
+    def name_of(self, path: Path) -> str:
+        """A path as it is stored and shown: relative to the project if it lies inside.
+
+        A frame reaches a flow as a file in the scratch folder.
+        """
+        whole = path.parent.resolve() / path.name  # a link keeps its own name
+        if whole.is_relative_to(self.scratch):
+            return FRAME
+        return str(whole.relative_to(self.folder) if whole.is_relative_to(self.folder) else whole)

@@ -1,0 +1,49 @@
+"""Rebuilding the snapshot that a version was trained on."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from regrow.errors import RegrowError
+from regrow.storage.database import opened
+from regrow.storage.project import Project
+from regrow.storage.registry import open_version
+from regrow.storage.snapshot import take_snapshot
+from regrow.tables.target import typed_labels
+
+log = logging.getLogger(__name__)
+
+
+def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
+    """The features and target of every row that was trainable then."""
+    bundle = open_version(project, version)
+    if bundle.lineage.snapshot is None:
+        raise RegrowError(f"{bundle.version} was adopted, so its rows are not known. Name another version.")
+    with _copy_under(project, bundle.files["regrow.toml"]) as copy:
+        snapshot, target = take_snapshot(copy, bundle.lineage.snapshot), copy.schema.target
+    if snapshot.fingerprint != bundle.lineage.fingerprint:
+        log.warning(
+            "These rows differ from those that %s had; keys may have been forgotten since.", bundle.version
+        )
+    labels = snapshot.examples.target
+    if target.classes:
+        labels = typed_labels(target.classes)[labels.astype(int)]
+    return snapshot.examples.columns.append_column(target.name, pa.array(labels))
+
+
+@contextmanager
+def _copy_under(project: Project, spec: bytes) -> Iterator[Project]:
+    """A copy of the store under an earlier spec, which would otherwise rebuild the live feature table."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Project(folder)
+        copy.make_state()
+        copy.spec_path.write_bytes(spec)
+        copy.side_tables.symlink_to(project.side_tables)
+        with opened(project) as database:
+            database.run("CHECKPOINT")
+            shutil.copy(project.store_path, copy.store_path)
+        yield copy

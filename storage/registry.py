@@ -1,0 +1,34 @@
+"""The versions of a project: opening them and adding one."""
+
+from collections.abc import Mapping
+
+from regrow.files import remove_partial
+from regrow.score.bundle import Bundle, write_bundle
+from regrow.score.model import Model
+from regrow.storage.ledger import Ledger, read_ledger
+from regrow.storage.project import Project
+from regrow.storage.side_tables import SideTables
+
+
+def open_version(project: Project, version: str | int | None = None) -> Bundle:
+    """A version, or the champion."""
+    if not project.ledger_path.exists():
+        project.require_spec()
+    return Bundle(project.versions / read_ledger(project).entry(version).version)
+
+
+def load_model(project: Project, version: str | int | None = None) -> Model:
+    return Model.from_bundle(open_version(project, version), SideTables(project))
+
+
+def add_version(project: Project, ledger: Ledger, contents: Mapping[str, object]) -> str:
+    """Write the next version's folder. It exists once the caller saves the ledger with an entry for it."""
+    version = ledger.next_version()
+    folder = project.versions / version
+    if project.versions.exists():
+        remove_partial(project.versions)
+    if folder.exists():
+        # A killed run left it, or the ledger is older than the folders. Either way it is not ours to delete.
+        folder.rename(folder.with_name(f"unregistered-{version}-{folder.stat().st_mtime_ns}"))
+    write_bundle(folder, version, contents)
+    return version

@@ -1,0 +1,99 @@
+"""An earlier version as it stands to today's snapshot: what it has seen, and its honest predictions."""
+
+from functools import cached_property
+
+import numpy as np
+
+from regrow.score.bundle import Bundle
+from regrow.score.model import Model
+from regrow.storage.current import positions_among
+from regrow.storage.features import opened_typed
+from regrow.storage.project import Project
+from regrow.storage.snapshot import Snapshot
+from regrow.tables.options import ReadOptions
+from regrow.tables.preparing import parse_table
+from regrow.tables.raw import RawTable
+from regrow.tables.schema import Schema
+from regrow.tables.target import label_key
+
+
+class Veteran:
+    def __init__(self, project: Project, bundle: Bundle, snapshot: Snapshot) -> None:
+        self.name, self.bundle, self._snapshot = bundle.version, bundle, snapshot
+        with opened_typed(project) as database:
+            learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
+            self._saved = positions_among(database, bundle.holdout[0], snapshot.row_ids)
+        self.seen = np.zeros(len(snapshot.row_ids), bool)
+        """The snapshot's rows that it learned from, also where they have been corrected since."""
+        self.seen[learned[learned >= 0]] = True
+        times, lineage = snapshot.examples.times, bundle.lineage
+        if lineage.adopted_from and lineage.last_time is not None and times is not None:
+            self.seen |= times <= lineage.last_time
+
+    @cached_property
+    def saved_rows(self) -> np.ndarray:
+        """The positions of its own holdout's rows, as far as they are still there."""
+        return np.unique(self._saved[self._saved >= 0])
+
+    def is_of(self, snapshot: Snapshot) -> bool:
+        """Whether it came from these very rows and this spec."""
+        lineage = self.bundle.lineage
+        return bool(
+            lineage.snapshot
+            and (lineage.fingerprint, lineage.snapshot.spec) == (snapshot.fingerprint, snapshot.name.spec)
+        )
+
+    def stale_holdout(self, schema: Schema) -> str | None:
+        """Why its own holdout can no longer decide a contest."""
+        then = self.bundle.card.schema
+        if (then.time, then.group) != (schema.time, schema.group):
+            return f"The time or group column has changed since {self.name}"
+        if len(self.saved_rows) < len(self._saved) / 2:
+            return f"Most rows that {self.name} was judged on are gone"
+        if len(self.saved_rows) > 0.8 * len(self.seen):
+            return f"Most rows that {self.name} learned from are gone"
+        return None
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray | None:
+        """For rows it never saw, its own; for those of its holdout, the saved ones; else there are none."""
+        seen = self.seen[rows]
+        place_in_saved = np.full(len(self.seen), -1)
+        place_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
+        saved = place_in_saved[rows[seen]]
+        if (saved < 0).any():
+            return None
+        model = Model.from_bundle(self.bundle)
+        types = model.schema.all_types()  # a column's type may have been edited since
+        today = RawTable(self._snapshot.examples.columns.select(model.features).take(rows), "the snapshot")
+        inputs = parse_table(
+            today, {name: types[name] for name in model.features}, ReadOptions(decimal=".")
+        ).table
+        predictions = model.scorer.predict(inputs)
+        if seen.any():
+            predictions[seen] = self.bundle.holdout[2][saved]
+        return predictions
+
+
+def obstacle(bundle: Bundle, now: Schema) -> str | None:
+    """Why a version cannot be compared with models of today's schema."""
+    then, inputs = bundle.card.schema, bundle.card.recipe.encoder.inputs
+    targets = [
+        (s.target.name, s.target.task, [label_key(label) for label in s.target.classes]) for s in (then, now)
+    ]
+    if targets[0] != targets[1]:
+        return f"The target has changed since {bundle.version}"
+    for name in inputs:
+        if name not in now.features:
+            return f"{bundle.version} reads {name!r}, which is now gone or dropped"
+        if _definition(then, name) != _definition(now, name):
+            return f"{bundle.version} reads {name!r}, which is now defined differently"
+    return None
+
+
+def _definition(schema: Schema, name: str) -> object:
+    derived = {part: schema.derived[part].sql for part in schema.closure([name]) if part in schema.derived}
+    joins = [
+        (side, (join := schema.sides[side]).on, join.time, join.lag, join.max_age)
+        for side in schema.sides_for([name])
+    ]
+    return derived, joins

@@ -1,0 +1,122 @@
+"""Side tables: their source files, and the rows that retrains have seen in them.
+
+Seen rows are kept as Parquet parts, so that a source may hold only recent rows, a model's data can be rebuilt,
+and scoring need not open the store.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from regrow.errors import DataError
+from regrow.files import replacing
+from regrow.spec.settings import digest_of
+from regrow.storage.project import Project
+from regrow.storage.sources import matching_files, wait_until_written
+from regrow.tables.kinds import ColumnType
+from regrow.tables.options import ReadOptions
+from regrow.tables.preparing import parse_table, require_columns
+from regrow.tables.raw import RawTable
+from regrow.tables.reading import read_raw
+from regrow.tables.schema import Schema
+
+_MOST_UNREADABLE = 0.05
+
+
+class SideTables:
+    """Reads a project's side tables; with `parts`, as they were when a snapshot counted that many parts."""
+
+    def __init__(self, project: Project, parts: Mapping[str, int] | None = None) -> None:
+        self._project, self._counts = project, parts
+        self._cache: dict[str, tuple[object, pa.Table]] = {}
+
+    def __call__(self, schema: Schema, name: str) -> pa.Table:
+        parts, files = self.parts(schema, name), self._files(schema, name)
+        if not parts and not files:
+            raise DataError(
+                f"The side table {name!r} has no file at {schema.sides[name].source!r}. Put one there, or "
+                f"correct its source in regrow.toml."
+            )
+        state = [schema.sides[name], *((path, path.stat().st_mtime_ns) for path in [*parts, *files])]
+        if name not in self._cache or self._cache[name][0] != state:
+            tables = [
+                *(_read_part(path, schema, name) for path in parts),
+                *(_read_file(path, schema, name) for path in files),
+            ]
+            self._cache[name] = (state, _latest(tables, schema, name))
+        return self._cache[name][1]
+
+    def remember(self, schema: Schema) -> dict[str, int]:
+        """Keep the rows that are new or changed in the sources, and read only kept rows from now on."""
+        from regrow.tables.hashing import row_hashes
+
+        counts = {}
+        with self._project.lock("side_tables"):
+            for name in schema.sides_for(schema.features):
+                for path in self._files(schema, name):
+                    wait_until_written(path)
+                parts, rows = self.parts(schema, name), self(schema, name)
+                if parts:
+                    kept = _latest([_read_part(path, schema, name) for path in parts], schema, name)
+                    rows = rows.filter(~np.isin(row_hashes(rows), row_hashes(kept)))
+                if len(rows) or not parts:
+                    parts.append(self._folder(schema, name) / f"{len(parts) + 1:06}.parquet")
+                    parts[-1].parent.mkdir(parents=True, exist_ok=True)
+                    with replacing(parts[-1]) as aside:
+                        pq.write_table(rows, aside)
+                counts[name] = len(parts)
+        self._counts = counts
+        return counts
+
+    def _folder(self, schema: Schema, name: str) -> Path:
+        join = schema.sides[name]
+        return self._project.side_tables / digest_of([name, join.on, join.time])
+
+    def parts(self, schema: Schema, name: str) -> list[Path]:
+        parts = sorted(self._folder(schema, name).glob("[0-9]*.parquet"))
+        return parts if self._counts is None else parts[: self._counts[name]]
+
+    def _files(self, schema: Schema, name: str) -> list[Path]:
+        return matching_files(self._project, schema.sides[name].source) if self._counts is None else []
+
+
+def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
+    assert schema.time
+    join = schema.sides[name]
+    return (
+        join.types
+        | {column: schema.types[column] for column in join.on}
+        | {join.time: schema.types[schema.time]}
+    )
+
+
+def _read_part(path: Path, schema: Schema, name: str) -> pa.Table:
+    # Parsed values read the same whatever [read] says, so a part takes no options.
+    return parse_table(RawTable(pq.read_table(path), path.name), _types(schema, name), ReadOptions()).table
+
+
+def _read_file(path: Path, schema: Schema, name: str) -> pa.Table:
+    raw, types = read_raw(path, schema.read), _types(schema, name)
+    require_columns(raw.source, raw.cells.column_names, types, f"Add it, or edit [side_tables.{name}].")
+    parsed = parse_table(raw, types, schema.read)
+    for column, rows in parsed.unreadable.items():
+        if len(rows) > _MOST_UNREADABLE * len(raw.cells):
+            raise DataError(
+                f"{raw.source}: {len(rows):,} cells of {column!r}, such as {parsed.cell(column, rows[0])!r:.60}, "
+                f"are not of the type {types[column]}. Fix the file, or edit [side_tables.{name}]."
+            )
+    return parsed.table
+
+
+def _latest(tables: list[pa.Table], schema: Schema, name: str) -> pa.Table:
+    """One row for each key and time: the last."""
+    join = schema.sides[name]
+    table = pa.concat_tables(tables)
+    table = table.filter(pc.is_valid(table[join.time]))
+    places = table.select([*join.on, join.time]).append_column("\x1frow", pa.array(np.arange(len(table))))
+    last = places.group_by([*join.on, join.time]).aggregate([("\x1frow", "max")])["\x1frow_max"]
+    return table.take(np.sort(last.to_numpy()))

@@ -1,0 +1,44 @@
+"""Starting a project: regrow.toml and expectations.json, drafted from a first table."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from regrow.errors import SpecError
+from regrow.files import write_whole
+from regrow.learn.rows import require_examples
+from regrow.spec.choices import Choices
+from regrow.spec.drafting import Draft, draft
+from regrow.spec.loading import convert
+from regrow.spec.resolving import resolve
+from regrow.spec.writing import render
+from regrow.storage.project import Project
+from regrow.storage.sources import wait_until_written
+from regrow.storage.suite import suite_for
+from regrow.tables.options import ReadOptions
+from regrow.tables.reading import read_raw
+
+
+def start_project(project: Project, file: Path, choices: Choices, *, to_train: bool) -> Draft:
+    """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source."""
+    if project.spec_path.exists():
+        raise SpecError(
+            f"{project.spec_path} already exists. Edit it, delete it, or choose another --project."
+        )
+    given = {name: getattr(choices, name, None) for name in ReadOptions.__struct_fields__}
+    options = convert({name: value for name, value in given.items() if value is not None}, ReadOptions)
+    wait_until_written(file)
+    name = project.name_of(file)
+    drafted = draft(replace(read_raw(file, options), source=name), choices, options)
+    spec, examples = drafted.spec, drafted.examples
+    if to_train:
+        require_examples(spec.task, examples.target, examples.groups, name)
+    else:
+        spec = msgspec.structs.replace(spec, sources=(name,))
+    schema = resolve(spec)
+    used = {*schema.training_columns(), *schema.target.reads}
+    rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
+    write_whole(project.suite_path, suite_for(rows, schema).encode())
+    write_whole(project.spec_path, render(spec, drafted.dropped).encode())
+    return drafted

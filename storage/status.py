@@ -1,0 +1,62 @@
+"""A project's state, from its small files alone, so that it answers at once and during a retrain."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from regrow.clock import now
+from regrow.learn.verdicts import Score
+from regrow.storage.ledger import Decision, Entry, read_ledger
+from regrow.storage.locks import is_locked
+from regrow.storage.project import Project
+from regrow.storage.records import read_alerts, read_store_summary
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    project: str
+    champion: str | None
+    metric: str | None
+    score: float | None
+    interval: tuple[float | None, float | None]
+    age_seconds: float | None
+    pinned: bool
+    rollback_target: str | None
+    waiting: str | None
+    """A version that passed the gate and waits for approval."""
+    retraining: bool
+    rows: int
+    labelled: int
+    quarantined: int
+    batches: int
+    last_stored: datetime | None
+    versions: list[Entry]
+    decisions: list[Decision]
+    alerts: list[str]
+
+
+def read_status(project: Project) -> Status:
+    project.require_spec()
+    ledger, store = read_ledger(project), read_store_summary(project)
+    champion = ledger.entry() if ledger.champion else None
+    score = (champion and champion.score) or Score(None)
+    versions = [entry for entry in ledger.versions if not entry.pruned]
+    return Status(
+        project=str(project.folder),
+        champion=ledger.champion,
+        metric=champion.metric if champion else None,
+        score=score.value,
+        interval=(score.low, score.high),
+        age_seconds=(now() - champion.created).total_seconds() if champion else None,
+        pinned=ledger.pinned,
+        rollback_target=ledger.rollback_target,
+        waiting=next((entry.version for entry in reversed(versions) if entry.waiting), None),
+        retraining=is_locked(project.lock_path("retrain")),
+        rows=store.rows,
+        labelled=store.labelled,
+        quarantined=store.quarantined,
+        batches=store.batches,
+        last_stored=store.last_stored,
+        versions=versions,
+        decisions=ledger.decisions,
+        alerts=[alert.message for alert in read_alerts(project).values()],
+    )

@@ -1,0 +1,98 @@
+"""What every task and flow has in common."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
+
+from prefect import get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import ObjectNotFound
+from prefect.logging.handlers import APILogHandler
+from prefect.runtime import flow_run, task_run
+from prefect.states import State
+
+from regrow.errors import TransientError
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+RETRY_SECONDS = [2, 5, 15, 40]
+_RECORD_SECONDS = 15
+_task_runs: ContextVar[list[UUID]] = ContextVar("task_runs")
+
+
+def step(
+    name: str, run_name: str | Callable[..., str] | None = None
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """A task that is never cached, and is retried only after a fault that may pass."""
+
+    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        @wraps(function)
+        def noted(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+            _task_runs.get([]).append(UUID(task_run.id))
+            return function(*arguments, **options)
+
+        made: Any = task(
+            noted,
+            name=name,
+            task_run_name=run_name or name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=RETRY_SECONDS,
+            retry_condition_fn=_may_pass,
+        )
+        return made
+
+    return decorate
+
+
+def _may_pass(task: object, task_run: object, state: State) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+@contextmanager
+def recorded() -> Iterator[None]:
+    """Around a flow's body: regrow's log reaches the UI, and every task is on record when the block ends."""
+    logger, handler, task_runs = logging.getLogger("regrow"), APILogHandler(logging.INFO), list[UUID]()
+    handler.addFilter(lambda record: not hasattr(record, "progress"))
+    level, token = logger.level, _task_runs.set(task_runs)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        _task_runs.reset(token)
+        if task_runs:
+            _wait_for_record(task_runs[-1])
+
+
+def _wait_for_record(last: UUID) -> None:
+    """Tasks report through a queue of events, in order, and a server that stops loses what is still in it."""
+    deadline = time.monotonic() + _RECORD_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            try:
+                if (state := client.read_task_run(last).state) and state.is_final():
+                    return
+            except ObjectNotFound:
+                pass
+            time.sleep(0.03)
+
+
+def project_name() -> str:
+    """A flow run's first name, until it knows its version."""
+    return Path(flow_run.parameters["project"]).resolve().name
+
+
+def name_flow_run(name: str) -> None:
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(UUID(flow_run.id), name=name)

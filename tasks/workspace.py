@@ -1,0 +1,78 @@
+"""What the tasks of one retrain share. Prefect does not look inside it, so big data never passes through it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+import numpy as np
+from msgspec import structs
+
+from regrow.checks.results import CheckResult, Validation
+from regrow.learn.examples import Examples
+from regrow.learn.metrics import get_metric
+from regrow.learn.verdicts import Score, Verdict
+from regrow.score.documents import Evaluation
+from regrow.score.scorer import Scorer
+from regrow.storage.contest import Contest
+from regrow.storage.incoming import Incoming, Receipt
+from regrow.storage.intake import Intake
+from regrow.storage.libraries import PendingLibrary
+from regrow.storage.project import Project
+from regrow.storage.searches import SearchLog
+from regrow.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from regrow.learn.learner import Learner
+
+
+class Workspace:
+    # Each is set by the task named, and read by later ones.
+    incoming: Incoming  # read
+    validation: Validation  # validate
+    snapshot: Snapshot  # snapshot
+    rival: str | None  # split
+    contest: Contest  # split
+    learning: Examples  # split
+    holdout: Examples  # split
+    search: SearchLog  # baselines
+    learner: "Learner"  # baselines
+    baselines: dict[str, np.ndarray]  # baselines: their predictions for the holdout
+    progress: UUID  # tune: its artifact
+    scorer: Scorer  # train, refit
+    learned: np.ndarray  # train, refit: the rows that `scorer` learned from
+    predictions: np.ndarray  # train: the judged model's, for the holdout
+    score: Score  # gate
+    baseline_scores: dict[str, Score]  # gate
+    verdict: Verdict  # gate
+    kernel_agrees: bool  # compile
+    evaluation: Evaluation  # register
+    version: str  # register
+
+    def __init__(
+        self, project: Project, budget: float | None, threads: int | None, cleanup: ExitStack
+    ) -> None:
+        self.project, self.cleanup = project, cleanup
+        given = {
+            name: value for name, value in (("budget", budget), ("threads", threads)) if value is not None
+        }
+        self.settings = structs.replace(project.spec.learn, **given)
+        self.metric = get_metric(project.spec.metric, project.schema.target.task)
+        self.intake = Intake(project)
+        self.receipts: list[Receipt] = []
+        self.checks: list[CheckResult] = []
+        self.worries: list[str] = []
+        self.notes: list[str] = []
+        self.library: PendingLibrary | None = None
+
+
+@contextmanager
+def retraining(folder: str, budget: float | None, threads: int | None) -> Iterator[Workspace]:
+    """A workspace, for as long as this is the project's only retrain."""
+    project = Project(folder)
+    project.require_spec()
+    with (
+        project.lock("retrain", "Waiting for another retrain of this project to end"),
+        ExitStack() as cleanup,
+    ):
+        yield Workspace(project, budget, threads, cleanup)
