@@ -1,6 +1,10 @@
+import logging
+import os
 from pathlib import Path
 
 import pytest
+
+from tests.projects import Folder
 
 
 @pytest.fixture(scope="session")
@@ -9,3 +13,37 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the folder of public tables is not here")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """No test touches the user's own servers or Prefect settings."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+            patch.delenv(name)
+        patch.setenv("REGROW_HOME", str(home))
+        patch.setenv("PREFECT_HOME", str(home / "client"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def prefect(_own_home):
+    """The one Prefect server that every ad-hoc run in the tests joins."""
+    from regrow.deployments.server import using_server
+
+    with using_server() as server:
+        yield server
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "project")
+
+
+@pytest.fixture(autouse=True)
+def _plain_logging():
+    """A command that ran in this process leaves its handler on regrow's logger."""
+    yield
+    logger = logging.getLogger("regrow")
+    logger.handlers, logger.propagate = [], True

@@ -1,7 +1,11 @@
 """The `regrow` command. Commands import what they need when they run, so that help is instant."""
 
-from regrow.cli import data, decisions, demo, scoring, status, training  # noqa: F401 (they add their commands)
+import importlib
+
 from regrow.cli.root import cli
+
+for module in ("training", "scoring", "status", "decisions", "data", "monitoring", "serving", "demo"):
+    importlib.import_module(f"regrow.cli.{module}")  # each adds its commands
 
 
 def main() -> None:

@@ -9,6 +9,8 @@ from msgspec import Meta, Struct, structs
 from regrow.checks.settings import CheckSettings
 from regrow.learn.settings import LearnSettings
 from regrow.learn.verdicts import GateSettings
+from regrow.monitor.settings import MonitorSettings
+from regrow.spec.serving import NotifySettings, RetentionSettings, ScheduleSettings
 from regrow.spec.urls import engine_of
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
@@ -78,6 +80,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     learn: LearnSettings = LearnSettings()
     gate: GateSettings = GateSettings()
     compile: CompileSettings = CompileSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    monitor: MonitorSettings = MonitorSettings()
+    notify: NotifySettings = NotifySettings()
+    retention: RetentionSettings = RetentionSettings()
 
     def digest(self) -> str:
         """A hash of the settings that shape a model or its verdict, the budget and threads aside."""

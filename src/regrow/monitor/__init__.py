@@ -1,0 +1,1 @@
+"""Watching a live model, and replaying its history."""
