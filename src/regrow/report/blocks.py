@@ -1,0 +1,70 @@
+"""What a page's sections are made of. All take plain text or Markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from markupsafe import Markup
+
+from regrow.report.markup import joined, tag
+
+_ROWS_SHOWN = 12
+
+
+def card(title: object, content: object, caption: object = None, *, size: str = "") -> Markup:
+    """`size` may be "double" (two columns of a grid) or "whole"."""
+    return tag(
+        f"figure.card.{size}", tag("h3", title), content, tag("figcaption", caption) if caption else None
+    )
+
+
+def grid(*cards: object, small: bool = False) -> Markup:
+    """Three cards abreast, or four small ones; fewer on a narrow screen. Nothing if there are none."""
+    content = joined(*cards)
+    return content and tag("div.grid.small" if small else "div.grid", content)
+
+
+def titled(title: str, lead: str, content: Markup) -> Markup:
+    """A part of a section, or nothing if it has no content."""
+    return content and joined(tag("h3.part", title), tag("p.lead", lead), content)
+
+
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    numbers: Iterable[int] = (),
+    most: int = _ROWS_SHOWN,
+) -> Markup:
+    """`numbers` are the columns to align right. Past `most` rows, the rest show at a click."""
+    rows, right = list(rows), set(numbers)
+    folds = len(rows) > most + 2
+
+    def line(cell: str, values: Sequence[object], style: str = "") -> Markup:
+        cells = (tag(cell + ".number" * (place in right), value) for place, value in enumerate(values))
+        return tag(f"tr.{style}", cells)
+
+    body = (line("td", row, "more" if folds and place >= most else "") for place, row in enumerate(rows))
+    whole = tag("table", tag("thead", line("th", header)), tag("tbody", body))
+    switch = folds and tag("details", tag("summary", f"All {len(rows):,} rows"))
+    return tag("div.table", tag("div.scroll", whole, tabindex=0), switch)
+
+
+def listing(facts: Mapping[str, object]) -> Markup:
+    """Names and values; those without a value are left out."""
+    return tag("dl", ((tag("dt", name), tag("dd", fact)) for name, fact in facts.items() if fact))
+
+
+def folded(summary: str, content: object) -> Markup:
+    return tag("details", tag("summary", summary), content)
+
+
+def badge(text: str, mood: str = "") -> Markup:
+    """`mood` may be "good", "warn" or "bad"."""
+    return tag(f"span.badge.{mood}", text)
+
+
+def sentence(text: str) -> Markup:
+    """One of regrow's messages, with its `commands` set as code."""
+    pieces = text.split("`")
+    if len(pieces) % 2 == 0:
+        return joined(text)
+    return joined(tag("code", piece) if place % 2 else piece for place, piece in enumerate(pieces))
