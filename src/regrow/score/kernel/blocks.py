@@ -66,15 +66,15 @@ def score_blocks(
                     )
                     position += outputs
                     if tree.leaves > _BYTE_LEAVES:
-                        for row in range(count):
-                            totals[row] += values[tree.first_slot + _code(codes, row, tree.leaves)]
+                        for place in range(BLOCK):
+                            totals[place] += values[tree.first_slot + _code(codes, place, tree.leaves)]
                     else:
                         first_slots[batch] = tree.first_slot
                         batch += 1
                         leaves += tree.leaves
                 _add_batch(values, first_slots, batch, codes, count, totals)
             for row in range(count):
-                out[np.uint64(start + row), output] = totals[row]
+                out[np.uint64(start + row), output] = totals[_place(row)]
 
 
 @Kernel
@@ -91,7 +91,8 @@ def leaves_of_blocks(
             tree = program.trees[position]
             _find_leaves(tree, start_of(program.steps), answers, fences, codes)
             for row in range(count):
-                out[start + row, position] = program.indexes[tree.first_slot + _code(codes, row, tree.leaves)]
+                slot = tree.first_slot + _code(codes, _place(row), tree.leaves)
+                out[start + row, position] = program.indexes[slot]
 
 
 @helper
@@ -157,31 +158,37 @@ def _store_pair(codes: Any, pair: tuple[Any, Any]) -> None:
 
 
 @helper
-def _code(codes: Any, row: int, leaves: int) -> np.int64:
-    """The transposition leaves row `8 * i + j` in byte `i` of mask `j`."""
-    at = (row & 7) * MASK_BYTES + (row >> 3)
-    code = np.int64(codes[at])
+def _place(row: int) -> int:
+    """The transposition leaves row `8 * i + j` in byte `i` of mask `j`. Totals are kept in that order too."""
+    return (row & 7) * MASK_BYTES + (row >> 3)
+
+
+@helper
+def _code(codes: Any, place: int, leaves: int) -> np.int64:
+    code = np.int64(codes[place])
     if leaves > 1 << 8:
-        code |= np.int64(codes[BLOCK + at]) << 8
+        code |= np.int64(codes[BLOCK + place]) << 8
     if leaves > 1 << 16:
-        code |= np.int64(codes[2 * BLOCK + at]) << 16
+        code |= np.int64(codes[2 * BLOCK + place]) << 16
     return code
 
 
 @helper
 def _add_batch(values: Any, first_slots: Any, batch: int, codes: Any, count: int, totals: Any) -> None:
     """Eight rows at a time, to hide the latency of addition."""
-    for group in range((count + 7) >> 3):
-        t = advance(totals, 8 * group)
+    for group in range(8 * ((count + 63) >> 6)):
+        place = (group & 7) * MASK_BYTES + (group & -8)
+        t = advance(totals, place)
         t0, t1, t2, t3, t4, t5, t6, t7 = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
         for tree in range(batch):
-            leaves, code = advance(values, first_slots[tree]), advance(codes, tree * BLOCK + group)
-            t0 += leaves[code[0]]
-            t1 += leaves[code[MASK_BYTES]]
-            t2 += leaves[code[2 * MASK_BYTES]]
-            t3 += leaves[code[3 * MASK_BYTES]]
-            t4 += leaves[code[4 * MASK_BYTES]]
-            t5 += leaves[code[5 * MASK_BYTES]]
-            t6 += leaves[code[6 * MASK_BYTES]]
-            t7 += leaves[code[7 * MASK_BYTES]]
+            leaves = advance(values, first_slots[tree])
+            word = cast(advance(codes, tree * BLOCK + place), np.int64)[0]  # loads are the bottleneck
+            t0 += leaves[word & 255]
+            t1 += leaves[word >> 8 & 255]
+            t2 += leaves[word >> 16 & 255]
+            t3 += leaves[word >> 24 & 255]
+            t4 += leaves[word >> 32 & 255]
+            t5 += leaves[word >> 40 & 255]
+            t6 += leaves[word >> 48 & 255]
+            t7 += leaves[word >> 56 & 255]
         t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7] = t0, t1, t2, t3, t4, t5, t6, t7
