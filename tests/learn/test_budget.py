@@ -46,6 +46,12 @@ def test_a_budget_too_small_for_all_rows_says_so(monkeypatch):
     assert learner.spent <= 11 and loss(scorer, table("regression", seed=1)) < 1
 
 
+def test_a_budget_too_small_for_any_model_still_gives_a_sound_one(monkeypatch):
+    learner, scorer = run(table("regression"), work_clock(monkeypatch, 5e-3))
+    assert any("overran" in note for note in learner.summary().notes)
+    assert loss(scorer, table("regression", seed=1)) < 1
+
+
 def test_a_trial_cut_by_the_deadline_never_wins(monkeypatch):
     clock, stalls = work_clock(monkeypatch, 1e-6), []
 

@@ -12,11 +12,14 @@ from regrow.learn.blending import Blend
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.parameters import Params
-from regrow.learn.problem import Problem
+from regrow.learn.problem import LEAST_ROUNDS, Problem
 from regrow.learn.trees import count_nodes, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
-_SLOWEST_RATE, _FASTEST_RATE = 0.015, 0.35
+ROUNDS_GROWTH, _LEAVES_GROWTH = 0.3, 0.2
+"""The powers of the number of rows at which the best model grows."""
+_UNFINISHED, _UNFINISHED_DISTANCE = 1.5, 4
+_SLOWEST_RATE, _FASTEST_RATE = 0.015, 0.25
 _MOST_SLOWING, _MOST_ROUNDS = 6, 2000
 _WRITING_SHARE = 0.07
 """Of the boosting time, what turning the trees into text takes."""
@@ -54,9 +57,12 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
         params = {"seed": problem.settings.seed + place} | problem.params(outcome.searched)
         rate, rounds = params["learning_rate"], float(outcome.rounds)
         if not problem.is_given("num_iterations"):
-            rounds *= max(growth, 1) ** 0.3 * (1 if outcome.converged else 1.5)
-        if growth > 2 and not problem.is_given("num_leaves"):
-            params["num_leaves"] = round(params["num_leaves"] * growth**0.2)
+            rounds *= max(growth, 1) ** ROUNDS_GROWTH
+            if not outcome.converged:
+                rounds = min(max(rounds * _UNFINISHED, _UNFINISHED_DISTANCE / rate), _MOST_ROUNDS)
+        has_room = blend.nodes * growth ** (ROUNDS_GROWTH + _LEAVES_GROWTH) < problem.settings.max_nodes
+        if growth > 2 and has_room and outcome.converged and not problem.is_given("num_leaves"):
+            params["num_leaves"] = round(params["num_leaves"] * growth**_LEAVES_GROWTH)
         distance = rate * rounds
         if not _rate_is_fixed(problem):
             # A blend is already smooth, and a short search should stay short.
@@ -82,7 +88,9 @@ def fit(
         time_share = course.seconds / sum(one.seconds for one in courses[place:])
         size_share = course.nodes / sum(one.nodes for one in courses[place:])
         until = budget.spent + (deadline - budget.spent) * time_share
-        booster, course_run = _boost(problem, binned, course, until, room * size_share)
+        booster, course_run = _boost(
+            problem, binned, course, until, room * size_share, 0 if done else LEAST_ROUNDS
+        )
         short = course_run.distance < course.distance / 2
         if done and (short or course_run.nodes > room):  # Half grown, it would drag the others down.
             continue
@@ -104,9 +112,12 @@ def fit(
 
 
 def _boost(
-    problem: Problem, binned: Binned, course: Course, deadline: float, room: float
+    problem: Problem, binned: Binned, course: Course, deadline: float, room: float, least: int
 ) -> tuple[lgb.Booster, Course]:
-    """Where the rounds wished for will not fit, goes the same distance in fewer and longer steps."""
+    """Where the rounds wished for will not fit, goes the same distance in fewer and longer steps.
+
+    The deadline does not stop it before `least` rounds.
+    """
     budget, rate = problem.budget, course.params["learning_rate"]
     slowest, fastest = rate, rate if _rate_is_fixed(problem) else max(rate, _FASTEST_RATE)
     booster = problem.booster(course.params | binned.constraints, binned.rows)
@@ -114,7 +125,7 @@ def _boost(
     while gone < course.distance * (1 - 1e-9):
         booster.update()
         rounds, gone, now = rounds + 1, gone + rate, budget.spent
-        by_time = (deadline - now) * rounds / max(now - started, 1e-9)
+        by_time = max((deadline - now) * rounds / max(now - started, 1e-9), least - rounds)
         if by_time < 1:
             break
         if rounds == due:

@@ -13,12 +13,12 @@ from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.judging import Judging
 from regrow.learn.parameters import Params
-from regrow.learn.problem import Problem
+from regrow.learn.problem import LEAST_ROUNDS, Problem
 from regrow.learn.splits import Split
 from regrow.learn.trees import count_nodes
 
 _MAX_ROUNDS, _ROUNDS_A_TRIAL = 1500, 100
-_LEAST_FORWARD_ROUNDS = 40
+_WANDERING_ROUNDS = 40
 _PERFECT = 0.005
 """Of the first round's loss, what is left when there is nothing more to learn."""
 _CHECK_GROWTH = 1.15
@@ -131,9 +131,7 @@ class CrossValidation:
                     raise Stopped(hopeless=True)
         pooled = _pooled(checks)
         losses = [self.judging.loss(predictions) for predictions in pooled]
-        best = next(place for place, loss in enumerate(losses) if loss <= min(losses) * (1 + _FLAT) + 1e-15)
-        if "num_iterations" in params:
-            best = len(losses) - 1
+        best = len(losses) - 1 if "num_iterations" in params else self._best_place(losses)
         chosen = [fold_checks[best] for fold_checks in checks]
         return Outcome(
             searched,
@@ -146,6 +144,13 @@ class CrossValidation:
             tuple((check.rounds, loss) for check, loss in zip(checks[0], losses, strict=True)),
             boosters,
         )
+
+    def _best_place(self, losses: list[float]) -> int:
+        """The first check that is as good as any. Metrics of ranks or decisions have lucky dips."""
+        curve = np.array(losses)
+        if self.problem.metric.family not in ("logloss", "rmse", "mae", "mape", "r2"):
+            curve = np.convolve(np.pad(curve, 2, "edge"), np.array([1, 2, 3, 2, 1]) / 9, "valid")
+        return int((curve <= curve.min() * (1 + _FLAT)).argmax())
 
     def _boost(self, booster: lgb.Booster, params: Params, deadline: float) -> Iterator[_Check]:
         """Reports at rounds that lie ever further apart, which keeps scoring a small part of the cost."""
@@ -165,8 +170,8 @@ class CrossValidation:
         checks: list[_Check] = []
         losses: list[float] = []
         best, best_rounds = math.inf, 0
-        # After a change over time, the latest fold may gain nothing while the others would.
-        least = 0 if self.examples.times is None else _LEAST_FORWARD_ROUNDS
+        # NDCG wanders; and after a change over time, the latest fold may gain nothing while the others would.
+        least = _WANDERING_ROUNDS if self.examples.times is not None or self.problem.task == "ranking" else 0
         # Other folds may peak later than this one.
         patience = _PATIENCE if len(self.folds) == 1 else _PATIENCE * _CHECK_GROWTH
         for check in boosting:
@@ -179,7 +184,7 @@ class CrossValidation:
             stalled = check.rounds >= max(best_rounds * patience + _PATIENCE_ROUNDS, least)
             if not fixed_rounds and (stalled or losses[-1] < _PERFECT * losses[0]):
                 break
-            if check.seconds > self.fold_seconds:
+            if check.seconds > self.fold_seconds and check.rounds >= LEAST_ROUNDS / 2:
                 return checks, False
         return checks, True
 

@@ -46,7 +46,8 @@ def permutations(
             shuffled = table[column].take(random.permutation(len(table)))
             table = table.set_column(table.schema.get_field_index(column), column, shuffled)
             matrix = fold.binned.encoder.encode(table)
-            parts.append(booster.predict(matrix, num_iteration=outcome.rounds, num_threads=problem.threads))
+            threads = problem.threads_for(matrix.size)
+            parts.append(booster.predict(matrix, num_iteration=outcome.rounds, num_threads=threads))
         after = np.concatenate(parts)
         yield column, cv.judging.loss(after) - base, cv.judging.noise(after, before)
 

@@ -13,12 +13,13 @@ from regrow.learn import baselines
 from regrow.learn.blending import choose_blend
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
-from regrow.learn.fitting import Fitted, fit, plan_courses
+from regrow.learn.fitting import ROUNDS_GROWTH, Fitted, fit, plan_courses
 from regrow.learn.metrics import Metric
+from regrow.learn.parameters import require_fitting
 from regrow.learn.problem import Problem
 from regrow.learn.selection import Selector
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import sample
+from regrow.learn.splits import require_rankable, sample
 from regrow.learn.summary import Importance, LearnSummary, Member, Selection
 from regrow.learn.trials import Trial
 from regrow.learn.tuning import Tuning
@@ -84,7 +85,7 @@ class Learner:
             if rounds < baselines.DEFAULT_ROUNDS or len(some) < len(self._examples):
                 problem.notes.append(
                     f"The default LightGBM baseline had time for {rounds} of its {baselines.DEFAULT_ROUNDS} "
-                    f"rounds, on {len(some):,} of {len(self._examples):,} rows; with more it may score better."
+                    f"rounds, on {len(some):,} of {len(self._examples):,} rows. More may score better."
                 )
         return {"constant": constant, "linear": linear, "default_lightgbm": default}
 
@@ -107,7 +108,7 @@ class Learner:
             cv, seconds = tuning.bench.cv, self._workload.share_of_train * budget.left
             deadline, some = budget.spent + seconds, self._workload.final_sample(seconds)
             growth = len(some) / len(cv.splits[0][0])
-            room = problem.settings.max_nodes / max(growth, 1) ** 0.3
+            room = problem.settings.max_nodes / max(growth, 1) ** ROUNDS_GROWTH
             blend = choose_blend(cv, tuning.outcomes, room, seconds / max(growth, 1) / 1.5)
             tuning.losses["blended"] = blend.loss
             self._threshold = problem.settings.threshold or cv.judging.threshold(blend.predictions)
@@ -128,6 +129,10 @@ class Learner:
         """The judged model's features, parameters and rounds, learned from these rows."""
         with self._stage("refit"):
             budget, ratio = self._problem.budget, len(all_examples) / len(self._examples)
+            for course in self._fitted.courses:
+                require_fitting(course.params["objective"], all_examples.target.min())
+            if all_examples.task == "ranking":
+                require_rankable(all_examples.target, all_examples.groups)
             # A model much shorter than the judged one would be no use, so this much time is taken anyhow.
             deadline = max(budget.seconds, budget.spent + 0.8 * ratio * budget.by_stage["train"])
             some = self._problem.centred(
@@ -150,9 +155,7 @@ class Learner:
         members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)
         rounds, notes = sum(member.rounds for member in members), list(problem.notes)
         if not problem.settings.trials and self.spent > 1.1 * problem.settings.budget:
-            notes.append(
-                f"Learning took {self.spent:.1f} s, more than its budget, with no time to spare for a search."
-            )
+            notes.append(f"Learning overran its budget: even a small model took {self.spent:.1f} s.")
         return LearnSummary(
             metric=problem.metric.name,
             params=members[0].params,

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from regrow.learn.binning import bin_rows
+from regrow.learn.binning import Binned, bin_rows
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
+from regrow.learn.parameters import Params
 from regrow.learn.problem import Problem
 from regrow.learn.splits import sample
 
@@ -13,7 +14,9 @@ LEAST_ROWS = 200
 _PROBE_SHARE = 0.02
 _PROBE_ROUNDS = 3
 _PROBE_CELLS = 40_000
-_ENOUGH_ROWS = 30_000
+_ENOUGH_ROWS = 300_000
+_CROWDED = 3
+"""LightGBM's threads wait for each other at every split, so sharing a core slows them many times over."""
 _FEW_ROUNDS = 12
 
 
@@ -38,16 +41,26 @@ def measure_pace(problem: Problem, plan: Plan, examples: Examples) -> Pace:
     if math.isinf(budget.seconds):
         return Pace()
     deadline, rows = budget.after(_PROBE_SHARE), max(_PROBE_CELLS // len(plan), LEAST_ROWS // 2)
-    pool = sample(examples, min(4 * _ENOUGH_ROWS, 64 * rows), 0)
+    check_threads = problem.threads_for(len(examples) * len(plan)) > 1
     while True:
-        some, started = sample(pool, rows, 1), budget.spent
+        some, started = sample(examples, rows, 1), budget.spent
         binned = bin_rows(problem, plan, some)
-        booster = problem.booster(problem.params({}), binned.rows)
-        ready, rounds = budget.spent, []
-        for _ in range(_PROBE_ROUNDS):
-            before = budget.spent
-            booster.update()
-            rounds.append(budget.spent - before)
-        if rows >= min(len(pool), _ENOUGH_ROWS) or budget.spent + 3 * (budget.spent - started) > deadline:
-            return Pace((ready - started) / len(some), min(rounds) / len(some))
+        binning, rounds = budget.spent - started, _time_rounds(problem, binned, {})
+        if check_threads and sum(_time_rounds(problem, binned, {"num_threads": 2})) > _CROWDED * sum(rounds):
+            problem.threads = 1
+            problem.notes.append(
+                "The cores were busy with other work, so one thread was faster than several."
+            )
+        check_threads = False
+        if rows >= min(len(examples), _ENOUGH_ROWS) or budget.spent + 3 * (binning + sum(rounds)) > deadline:
+            return Pace(binning / len(some), min(rounds) / len(some))
         rows *= 4
+
+
+def _time_rounds(problem: Problem, binned: Binned, params: Params) -> list[float]:
+    booster, times = problem.booster(problem.params({}) | params, binned.rows), list[float]()
+    while len(times) < _PROBE_ROUNDS and sum(times) < _PROBE_SHARE * problem.budget.seconds:
+        before = problem.budget.spent
+        booster.update()
+        times.append(problem.budget.spent - before)
+    return times

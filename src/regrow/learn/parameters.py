@@ -94,6 +94,13 @@ def completed(params: Params, task: Task) -> Params:
     return params
 
 
+def require_fitting(objective: str, least_target: float) -> None:
+    if objective in LOG_LINK and (least_target < 0 or (least_target == 0 and objective == "gamma")):
+        raise SpecError(
+            f"The {objective} objective cannot learn a target of {least_target:g}. Choose another."
+        )
+
+
 def uses_goss(params: Params) -> bool:
     return "goss" in (params.get("boosting"), params.get("data_sample_strategy"))
 

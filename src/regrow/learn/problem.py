@@ -11,7 +11,7 @@ from regrow.errors import DataError, SpecError, did_you_mean
 from regrow.learn.budget import Budget
 from regrow.learn.examples import Examples
 from regrow.learn.metrics import Metric
-from regrow.learn.parameters import LOG_LINK, OBJECTIVES, Params, completed, under_main_names
+from regrow.learn.parameters import OBJECTIVES, Params, completed, require_fitting, under_main_names
 from regrow.learn.settings import LearnSettings
 from regrow.learn.space import STARTS, Choice, read_space
 from regrow.learn.splits import require_rankable
@@ -19,7 +19,8 @@ from regrow.threads import default_threads
 
 # Below this much work for each, threads spend more time meeting than they save.
 _CELLS_A_THREAD = 100_000
-_LEAST_ROUNDS = 10
+LEAST_ROUNDS = 10
+"""The smallest model worth having, whatever the limits."""
 _LEAST_FEATURES = 3
 _FAR_FROM_ZERO = 1000
 
@@ -58,16 +59,19 @@ class Problem:
             own["max_delta_step"] = 4.0  # A Newton step for a rare class overshoots by far.
         params = own | STARTS[0] | searched | self.fixed
         if not self.is_given("num_leaves"):
-            room = self.settings.max_nodes // (2 * self.outputs * _LEAST_ROUNDS)
+            room = self.settings.max_nodes // (2 * self.outputs * LEAST_ROUNDS)
             params["num_leaves"] = max(min(params["num_leaves"], room), 2)
         return completed(params, self.task)
+
+    def threads_for(self, cells: int) -> int:
+        return max(min(self.threads, cells // _CELLS_A_THREAD), 1)
 
     def plumbing(self, cells: int) -> Params:
         """The parameters that say how LightGBM runs, on a matrix of this size."""
         return {
             "objective": OBJECTIVES[self.task][0],
             "num_class": self.outputs,
-            "num_threads": max(min(self.threads, cells // _CELLS_A_THREAD), 1),
+            "num_threads": self.threads_for(cells),
             "seed": self.settings.seed,
             "metric": "None",
             "verbosity": -1,
@@ -109,9 +113,7 @@ class Problem:
             if not isinstance(value := (self.fixed | searched).get(name, 1), int | float) or value <= 0:
                 raise SpecError(f"{name} is {value!r}; give a number above 0.")
         params = self.params(searched)
-        objective, least = params["objective"], target.min()
-        if objective in LOG_LINK and (least < 0 or (least == 0 and objective == "gamma")):
-            raise SpecError(f"The {objective} objective cannot learn a target of {least:g}. Choose another.")
+        require_fitting(params["objective"], target.min())
         if self.settings.monotone:
             params["monotone_constraints"] = [1]
         labels, groups = np.arange(40) % 2, [40] if self.task == "ranking" else None

@@ -89,7 +89,9 @@ class _Screen:
         rows = sample(cv.folds[0].learning, min(_SCREEN_ROWS, _SCREEN_CELLS // problem.outputs), 0)
         matrix = encoder.encode(rows.columns)
         predictions = best.boosters[0].predict(
-            matrix, num_iteration=min(max(best.rounds // 3, 1), 40), num_threads=problem.threads
+            matrix,
+            num_iteration=min(max(best.rounds // 3, 1), 40),
+            num_threads=problem.threads_for(matrix.size),
         )
         parts = dict.fromkeys(part for feature in ranked for part in feature.parts)
         self.parts = [part for part in parts if part.column not in problem.settings.monotone][:_TOP_FEATURES]

@@ -49,10 +49,10 @@ class Selector:
         kept = np.sort(np.argsort(-signal_strengths(plan, examples, self._seed), kind="stable")[:count])
         return self._noting(plan, tuple(plan[place] for place in kept), "no time for so weak a signal")
 
-    def drop_noise(self, bench: Workbench, deadline: float) -> bool:
+    def drop_noise(self, bench: Workbench, examples: Examples, deadline: float) -> bool:
         """Drops columns that show no signal alone and none in the model, such as only a pair may have."""
         plan, budget = bench.cv.plan, bench.cv.problem.budget
-        strengths = signal_strengths(plan, bench.cv.examples, self._seed)
+        strengths = signal_strengths(plan, examples, self._seed)
         signal = set(columns_of(one for one, z in zip(plan, strengths, strict=True) if z > _SIGNAL))
         gains = column_gains(bench.cv, bench.best)
         suspects = sorted(gains.keys() - signal, key=lambda name: (-gains[name], name))

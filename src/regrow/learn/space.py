@@ -100,7 +100,7 @@ CATEGORY_SPACE: Space = {
 STARTS: list[Params] = [
     dict(zip(OWN_SPACE | CATEGORY_SPACE, values, strict=True))
     for values in (
-        (24, 15, False, 0.6, 1.0, 1.0, 0.12, 50, 20, 8),
+        (24, 8, False, 0.6, 1.0, 0.5, 0.12, 50, 20, 8),
         (64, 4, True, 0.8, 1.0, 0.3, 0.12, 10, 10, 4),
         (6, 8, False, 0.4, 0.85, 1.0, 0.16, 20, 10, 64),
         (100, 4, False, 0.5, 0.8, 1.0, 0.08, 50, 30, 64),

@@ -14,6 +14,7 @@ Split = tuple[np.ndarray, np.ndarray]
 FOLDS = 5
 MIN_ROWS = 20
 MIN_QUERIES = 5
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 # LightGBM's own limits for ranking.
 _MAX_GRADE = 30
 _MAX_QUERY_ROWS = 10_000
@@ -92,9 +93,10 @@ def sample(examples: Examples, rows: int, seed: int) -> Examples:
         return examples
     random, share = np.random.default_rng(seed), rows / len(examples)
     if examples.task == "ranking" and examples.groups is not None:
-        queries = np.unique(examples.groups)
-        chosen = random.choice(queries, min(len(queries), max(MIN_QUERIES, int(share * len(queries)))), False)
-        return examples.take(np.flatnonzero(np.isin(examples.groups, chosen)))
+        # A random odd multiplier shuffles the codes, with no sort.
+        shuffled = (examples.groups + 1).astype(np.uint64) * (random.integers(2**64, dtype=np.uint64) | 1)
+        shuffled = (shuffled ^ shuffled >> 32) * _MIXER
+        return examples.take(np.flatnonzero(shuffled <= np.partition(shuffled, rows)[rows]))
     draws = random.random(len(examples), dtype=np.float32)
     if not examples.classes:
         return examples.take(np.flatnonzero(draws < share))

@@ -4,7 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan
+from regrow.learn.fitting import ROUNDS_GROWTH
 from regrow.learn.folds import Outcome, Stopped
+from regrow.learn.parameters import Params
 from regrow.learn.proposals import PROPOSERS
 from regrow.learn.search import Search
 from regrow.learn.selection import Selector
@@ -15,7 +19,9 @@ from regrow.learn.workload import FINAL_SHARE, Workload
 _FEATURES_SHARE = 0.6
 _SELECT_SHARE, _SWEEP_SHARE = 0.05, 0.25
 _GROWTH, _GROWN_TRIALS = 4, 3
-_FINAL_FITS = 4
+_MUCH_NARROWER = 0.6
+_LEAST_FINAL_SHARE = 0.3
+_FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs beside one trial's model."""
 _REPORTED_COLUMNS = 30
 
@@ -49,17 +55,11 @@ class Tuning:
 
     def tune(self) -> None:
         started, (searched, origin) = self._budget.spent, self._search.first()
-        work = self._work
-        self.bench = Workbench(
-            self._problem,
-            work.plan,
-            work.first_search_sample(),
-            searched,
-            gap=self._gap,
-            row_seconds=work.row_seconds,
-        )
-        self.losses["start"] = self.bench.best.loss
-        self._shape_features()
+        self._move_to(self._work.plan, self._work.first_search_sample(), searched)
+        if self._problem.settings.selection == "auto":
+            self._drop_noise()
+        if self._problem.settings.learn_features:
+            self._learn_features()
         self._search.begin(self.bench, origin, self._budget.spent - started)
         while self._may_grow():
             self._search.run(self.bench, partial(float, self._part_way(0.4)))
@@ -81,11 +81,36 @@ class Tuning:
             )
         self.losses["selected"] = self.bench.best.loss
 
-    def _shape_features(self) -> None:
-        settings, bench, deadline = self._problem.settings, self.bench, self._part_way(_FEATURES_SHARE)
-        if settings.selection == "auto" and self._selector.drop_noise(bench, self._search_deadline()):
-            self.losses["screened"] = bench.best.loss
-        for propose in PROPOSERS if settings.learn_features else ():
+    def _move_to(self, plan: Plan, examples: Examples, searched: Params, deadline: float = math.inf) -> bool:
+        """Takes up another sample, unless the deadline comes first. Earlier losses then no longer compare."""
+        row_seconds = self._work.row_seconds
+        try:
+            self.bench = Workbench(
+                self._problem,
+                plan,
+                examples,
+                searched,
+                gap=self._gap,
+                row_seconds=row_seconds,
+                deadline=deadline,
+            )
+        except Stopped:
+            return False
+        self.losses = {"start": self.bench.best.loss}
+        return True
+
+    def _drop_noise(self) -> None:
+        work, bench = self._work, self.bench
+        if not self._selector.drop_noise(bench, work.screening_sample(work.plan), self._search_deadline()):
+            return
+        self.losses["screened"] = bench.best.loss
+        if len(bench.cv.plan) < _MUCH_NARROWER * len(work.plan) and math.isfinite(self._budget.seconds):
+            work.size_for(bench.cv.plan)
+            self._move_to(work.plan, work.first_search_sample(), bench.best.searched, self._search_deadline())
+
+    def _learn_features(self) -> None:
+        bench, deadline = self.bench, self._part_way(_FEATURES_SHARE)
+        for propose in PROPOSERS:
             if self._budget.spent + bench.trial_seconds > deadline:
                 break
             plan = propose(bench.cv, bench.best, (self._budget.spent + deadline) / 2)
@@ -103,17 +128,9 @@ class Tuning:
         if growth < 2:
             return False
         rows = min(int(growth * len(bench.cv.examples)), self._work.max_search_rows)
-        try:
-            self.bench = Workbench(
-                self._problem,
-                bench.cv.plan,
-                self._work.sample(rows),
-                bench.best.searched,
-                gap=self._gap,
-                row_seconds=self._work.row_seconds,
-                deadline=self._search_deadline(),
-            )
-        except Stopped:
+        if not self._move_to(
+            bench.cv.plan, self._work.sample(rows), bench.best.searched, self._search_deadline()
+        ):
             return False
         self._search.begin(self.bench, "grown", self._budget.spent - started)
         return True
@@ -124,11 +141,10 @@ class Tuning:
             return 0
         work, best = self._work, self.bench.best
         growth = work.final_rows / len(self.bench.cv.splits[0][0])
-        fits = min(_FINAL_FITS, 1.2 * self._problem.settings.max_nodes / best.nodes)
-        one = fits * best.seconds * growth * max(growth, 1) ** 0.3 + 2 * work.pace.binning * work.final_rows
-        return min(
-            one / work.share_of_train + 0.05 * self._budget.seconds, FINAL_SHARE * self._budget.seconds
-        )
+        fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._problem.settings.max_nodes / best.nodes)
+        one = fits * best.seconds * growth + 2 * work.pace.binning * work.final_rows
+        share = one / work.share_of_train / self._budget.seconds
+        return min(max(share, _LEAST_FINAL_SHARE), FINAL_SHARE) * self._budget.seconds
 
     def _search_deadline(self) -> float:
         sweeps = self._problem.settings.selection not in ("auto", "none")

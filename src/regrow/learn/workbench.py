@@ -58,7 +58,8 @@ class Workbench:
 
     def attempt(self, plan: Plan, deadline: float) -> tuple[CrossValidation, Outcome] | None:
         """The best configuration on other features, if there is time."""
-        if not plan or plan == self.cv.plan or self.cv.problem.budget.spent + self.trial_seconds > deadline:
+        seconds = self.trial_seconds * (len(plan) / len(self.cv.plan)) ** 0.7
+        if not plan or plan == self.cv.plan or self.cv.problem.budget.spent + seconds > deadline:
             return None
         cv = self.cv.with_plan(plan)
         try:

@@ -17,7 +17,7 @@ _ROUNDS = 100
 _MANY_ROWS = 20_000
 _MAX_SEARCH_CELLS = 10_000_000
 _FIRST_SEARCH_ROWS = 100_000
-_ALWAYS_FEATURES = 100
+_ALWAYS_FEATURES, _FEATURES_A_SECOND = 100, 15
 _CELLS_A_SECOND = 300_000
 """Cells to look over, before anything is timed, for each second of budget."""
 
@@ -29,11 +29,13 @@ class Workload:
         self.problem, self.examples = problem, examples
         self.share_of_train = 1 / (1 + refit_ratio)
         """Of the time for final fits, what the first may take."""
-        seconds = problem.budget.seconds
-        self._train_seconds = FINAL_SHARE * self.share_of_train * seconds
-        if problem.settings.selection != "none":
-            plan = self._narrowed(plan, selector)
-        self.plan, self.pace = plan, measure_pace(problem, plan, examples)
+        self._train_seconds = FINAL_SHARE * self.share_of_train * problem.budget.seconds
+        self.size_for(plan if problem.settings.selection == "none" else self._narrowed(plan, selector))
+
+    def size_for(self, plan: Plan) -> None:
+        """Times these features, and sizes the samples to suit."""
+        examples, seconds = self.examples, self.problem.budget.seconds
+        self.plan, self.pace = plan, measure_pace(self.problem, plan, examples)
         self.final_rows = min(len(examples), self.pace.rows(self._train_seconds, _ROUNDS, rather=_MANY_ROWS))
         self.max_search_rows = min(self.final_rows, max(_MAX_SEARCH_CELLS // len(plan), LEAST_ROWS))
         rows = self.pace.rows(_TRIAL_SHARE * seconds, _ROUNDS, rather=_MANY_ROWS // 4)
@@ -58,6 +60,11 @@ class Workload:
     def first_search_sample(self) -> Examples:
         return self.sample(self._search_rows)
 
+    def screening_sample(self, plan: Plan) -> Examples:
+        """For tests that need no model, and so can afford more rows."""
+        cells = min(_CELLS_A_SECOND * self.problem.budget.seconds, _MAX_SEARCH_CELLS)
+        return self.sample(max(int(cells / len(plan)), LEAST_ROWS))
+
     def final_sample(self, seconds: float) -> Examples:
         return self.sample(self.pace.rows(seconds, _ROUNDS, rather=_MANY_ROWS))
 
@@ -67,11 +74,9 @@ class Workload:
         return sample(self.examples, rows, self.problem.settings.seed)
 
     def _narrowed(self, plan: Plan, selector: Selector) -> Plan:
-        seconds = self.problem.budget.seconds
-        cells = min(_CELLS_A_SECOND * seconds, 2 * _MAX_SEARCH_CELLS)
-        some = sample(self.examples, max(int(cells / len(plan)), LEAST_ROWS), 0)
+        some = self.screening_sample(plan)
         plan = selector.drop_redundant(plan, some)
-        room = _ALWAYS_FEATURES + 15 * seconds
+        room = _ALWAYS_FEATURES + _FEATURES_A_SECOND * self.problem.budget.seconds
         if math.isfinite(room) and len(plan) > 1.5 * room:
             self.problem.notes.append(
                 f"The budget allowed only the strongest {int(room):,} of {len(plan):,} features."
