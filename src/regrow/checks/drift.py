@@ -5,16 +5,17 @@ beyond what chance gives in any of the table's columns, which keeps few rows and
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
+from regrow.checks.calendars import follows_the_calendar
 from regrow.checks.figures import figure, percent
 from regrow.checks.limits import finite, numbers
 from regrow.checks.profile import ColumnProfile, Profile, category_shares, sampled
 
-_LEAST_DISTANCE = 0.1
 _FALSE_ALARM_RATE = 0.001  # for the whole table
 
 
@@ -26,18 +27,20 @@ class Drift(Struct, frozen=True):
     sentence: str
 
 
-def find_drift(reference: Profile, table: pa.Table) -> list[Drift]:
+def find_drift(
+    reference: Profile, table: pa.Table, least: float = 0.1, then: str = "in training"
+) -> list[Drift]:
     """One entry for each column in both, the drifted and the furthest first."""
     sample = sampled(table)
     names = [name for name in table.column_names if name in reference.columns and len(table)]
-    drifts = []
+    drifts, test = [], _Test(least, 2 * len(names), then)
     for name in names:
         known, column = reference.columns[name], sample[name]
-        tests = 2 * len(names)
-        found = [_missing_drift(name, known, column, reference.rows, tests)]
-        if known.values and column.null_count < len(column) and not known.grows:
+        found = [_missing_drift(name, known, column, reference.rows, test)]
+        always_moves = known.grows or follows_the_calendar(name, known)
+        if known.values and column.null_count < len(column) and not always_moves:
             compare = _category_drift if known.kind == "category" else _number_drift
-            found.insert(0, compare(name, known, column, tests))
+            found.insert(0, compare(name, known, column, test))
         drifts.append(max(found, key=_gravity))
     return sorted(drifts, key=_gravity, reverse=True)
 
@@ -46,25 +49,32 @@ def _gravity(drift: Drift) -> tuple[bool, float]:
     return drift.drifted, drift.distance
 
 
-def _is_real(distance: float, before: int, now: int, tests: int, cells: int = 1) -> bool:
-    """Against a bound on chance that holds for any distribution, shared out among the tests.
+@dataclass(frozen=True)
+class _Test:
+    least: float
+    tests: int
+    then: str
+    """Where the reference came from, for sentences."""
 
-    It is Dvoretzky-Kiefer-Wolfowitz's for one cell, and Bretagnolle-Huber-Carol's for several.
-    """
-    surprise = cells * math.log(2) + math.log(tests / _FALSE_ALARM_RATE)
-    return distance > max(_LEAST_DISTANCE, math.sqrt(surprise / 2 * (1 / before + 1 / max(now, 1))))
+    def is_real(self, distance: float, before: int, now: int, tries: int = 1, cells: int = 1) -> bool:
+        """Against a bound on chance that holds for any distribution, shared out among the tests.
+
+        It is Dvoretzky-Kiefer-Wolfowitz's for one cell, and Bretagnolle-Huber-Carol's for several.
+        """
+        surprise = cells * math.log(2) + math.log(tries * self.tests / _FALSE_ALARM_RATE)
+        return distance > max(self.least, math.sqrt(surprise / 2 * (1 / before + 1 / max(now, 1))))
 
 
-def _missing_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, rows: int, tests: int) -> Drift:
+def _missing_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, rows: int, test: _Test) -> Drift:
     missing = column.null_count / len(column)
     distance = abs(missing - known.missing)
     sentence = (
-        f"{name!r} is empty in {percent(missing)} of rows, against {percent(known.missing)} in training."
+        f"{name!r} is empty in {percent(missing)} of rows, against {percent(known.missing)} {test.then}."
     )
-    return Drift(name, distance, _is_real(distance, rows, len(column), tests), sentence)
+    return Drift(name, distance, test.is_real(distance, rows, len(column)), sentence)
 
 
-def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, tests: int) -> Drift:
+def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
     values = np.sort(finite(numbers(column)))
     now = values.searchsorted(known.quantiles, "right") / max(len(values), 1)
     # The last point catches a fall below the smallest known value, which "at most" cannot see.
@@ -79,21 +89,21 @@ def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test
             f"against {percent(1 - known.at_most[at])}"
         )
     distance = float(gaps[at])
-    drifted = _is_real(distance, known.values, len(values), tests)
-    return Drift(name, distance, drifted, f"{name!r} is {change} in training.")
+    drifted = test.is_real(distance, known.values, len(values))
+    return Drift(name, distance, drifted, f"{name!r} is {change} {test.then}.")
 
 
-def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, tests: int) -> Drift:
+def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
     before, now = np.array(list(known.top.values())), category_shares(known, column)
     before, now = np.r_[before, max(0, 1 - before.sum())], np.r_[now, max(0, 1 - now.sum())]
     gaps = np.abs(now - before)
     at, distance = int(gaps.argmax()), float(gaps.sum() / 2)
     values = len(column) - column.null_count
     # The top categories were picked for being common in training, so chance had all of them to choose from.
-    many_moved = _is_real(distance, known.values, values, 2 * tests, cells=known.distinct + 1)
-    one_moved = _is_real(float(gaps[:-1].max()), known.values, values, 2 * tests * known.distinct)
+    many_moved = test.is_real(distance, known.values, values, 2, cells=known.distinct + 1)
+    one_moved = test.is_real(float(gaps[:-1].max()), known.values, values, 2 * known.distinct)
     category = [*(repr(category[:60]) for category in known.top), "a rare or new category"][at]
     sentence = (
-        f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} in training."
+        f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} {test.then}."
     )
     return Drift(name, distance, many_moved or one_moved, sentence)

@@ -1,7 +1,31 @@
 """[monitor] in regrow.toml."""
 
-from msgspec import Struct
+import math
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 
 class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     retrain_on_drift: bool = False
+    drift: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    """The least distance that counts as drift: the share of rows that would have to move to undo it."""
+    ignore: tuple[str, ...] = ()
+    """Features whose drift is expected."""
+    tolerance: Annotated[float, Meta(ge=0)] = 0.1
+    """How much more loss live scores may have than the holdout, as a share of it."""
+    max_data_age: str | None = None
+    max_model_age: str | None = None
+
+    def __post_init__(self) -> None:
+        self.age_limit("max_data_age")
+        self.age_limit("max_model_age")
+
+    def age_limit(self, setting: str) -> float | None:
+        """In seconds; None if it is not set."""
+        written = getattr(self, setting)
+        if written is None:
+            return None
+        from regrow.spec.durations import seconds  # it imports the spec, which imports this module
+
+        return math.inf if written == "never" else seconds(written, setting)

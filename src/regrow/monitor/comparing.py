@@ -1,0 +1,133 @@
+"""Drift in recent rows that the model's own history does not explain.
+
+Rows are seldom independent: a day's rows share its weather, a query's rows share its words. So a column
+that has moved counts only if it went further than like stretches of the training rows did.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from regrow.checks.drift import Drift, find_drift
+from regrow.checks.profile import Profile, profile
+from regrow.monitor.findings import RowsDrift, Source
+from regrow.score.model import Model
+
+_MOST_STRETCHES = 40
+_USUAL = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    inputs: pa.Table
+    times: np.ndarray
+    """NaN where there is none."""
+
+
+@dataclass(frozen=True, eq=False)
+class History(Sample):
+    """A sample of the rows that the model learned from."""
+
+    batches: np.ndarray
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    model: Model
+    history: History
+    holdout_predictions: np.ndarray
+    ignored: Collection[str]
+    least: float
+
+    def compare(self, source: Source, recent: Sample) -> RowsDrift:
+        stretches = stretches_like(recent, self.history)
+        names = [name for name in recent.inputs.column_names if name not in self.ignored]
+        reference = self.model.profile or profile(self.history.inputs)
+        columns = unexplained_drift(
+            reference, recent.inputs.select(names), self.history.inputs, stretches, self.least
+        )
+        whole = set(self.model.features) <= set(recent.inputs.column_names)
+        scores = self._score_drift(recent, stretches) if whole else None
+        return RowsDrift(source, len(recent.inputs), tuple(columns), scores)
+
+    def _score_drift(self, recent: Sample, stretches: list[np.ndarray]) -> Drift | None:
+        """The holdout was scored before the refit, and training rows in sample: each alone can mislead."""
+        scores = self._named(self.model.scorer.predict(recent.inputs))
+        moved = []
+        if len(self.holdout_predictions):
+            reference = _steady(profile(self._named(self.holdout_predictions)))
+            moved = find_drift(reference, scores, self.least, "on the holdout")
+            if not moved[0].drifted:
+                return moved[0]
+        if not len(self.history.inputs):
+            return next(iter(moved), None)
+        before = self._named(self.model.scorer.predict(self.history.inputs))
+        own = unexplained_drift(_steady(profile(before)), scores, before, stretches, self.least)
+        confirmed = {drift.column for drift in own if drift.drifted}
+        both = (drift for drift in moved or own if drift.drifted and drift.column in confirmed)
+        return next(both, structs.replace((moved or own)[0], drifted=False))
+
+    def _named(self, predictions: np.ndarray) -> pa.Table:
+        """Under the names that `predict` writes."""
+        if predictions.ndim == 1:
+            return pa.table({"probability" if self.model.task == "binary" else "prediction": predictions})
+        names = [f"probability_{label}" for label in self.model.schema.target.classes]
+        return pa.table(list(predictions.T), names)
+
+
+def unexplained_drift(
+    reference: Profile, recent: pa.Table, before: pa.Table, stretches: list[np.ndarray], least: float
+) -> list[Drift]:
+    """`find_drift`, less the moves that `stretches` of the rows `before`, the latest first, also made."""
+    drifts = find_drift(reference, recent, least)
+    moved = [drift.column for drift in drifts if drift.drifted]
+    if not moved or len(stretches) < 2:
+        return drifts
+    parts = [before.select(moved).take(rows) for rows in stretches]
+    strays = [_distances(reference, part, least) for part in parts]
+    since_latest = _distances(_steady(profile(parts[0])), recent, least)
+
+    def stands(drift: Drift) -> bool:
+        name = drift.column
+        if strays[0][name] and not since_latest[name]:
+            return False  # it moved before the model was trained, and has stayed there
+        usual = float(np.quantile([stray[name] for stray in strays], _USUAL))
+        return drift.distance > usual + min(least, (1 - usual) / 2)
+
+    judged = [structs.replace(drift, drifted=drift.drifted and stands(drift)) for drift in drifts]
+    return sorted(judged, key=lambda drift: not drift.drifted)
+
+
+def stretches_like(recent: Sample, history: History) -> list[np.ndarray]:
+    """Positions in the history, cut into parts like the recent rows, the latest first."""
+    if not len(history.inputs):
+        return []
+    if np.isfinite(history.times).all():
+        moments, known = np.unique(history.times), recent.times[np.isfinite(recent.times)]
+        step = np.median(np.diff(moments)) if len(moments) > 1 else 1
+        # Rows that came without a time are taken for a day's.
+        length = np.ptp(known) + step if len(known) else max(step, min(86_400, np.ptp(moments) / 30))
+        parts = (moments[-1] - history.times) // length
+    elif history.groups is not None:
+        _, groups, sizes = np.unique(history.groups, return_inverse=True, return_counts=True)
+        parts = (sizes.sum() - sizes.cumsum())[groups] // len(recent.inputs)
+    else:
+        parts = -history.batches
+    names = np.unique(parts)
+    chosen = np.unique(np.linspace(0, len(names) - 1, _MOST_STRETCHES).astype(int))
+    return [np.flatnonzero(parts == name) for name in names[chosen]]
+
+
+def _distances(reference: Profile, table: pa.Table, least: float) -> dict[str, float]:
+    """0 for a move that chance explains."""
+    return {drift.column: drift.distance * drift.drifted for drift in find_drift(reference, table, least)}
+
+
+def _steady(summary: Profile) -> Profile:
+    """Scores, and a short stretch of a column, may rise with the row number without being a counter."""
+    columns = {name: structs.replace(column, grows=False) for name, column in summary.columns.items()}
+    return Profile(summary.rows, columns)

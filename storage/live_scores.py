@@ -1,0 +1,175 @@
+"""Live accuracy: logged scores, joined to the labels that arrived for them."""
+
+import glob
+import math
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from itertools import takewhile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrow import sql
+from regrow.learn.examples import Examples
+from regrow.learn.intervals import score_with_interval
+from regrow.learn.metrics import get_metric
+from regrow.learn.rows import group_codes
+from regrow.monitor.accuracy import clearly_worse
+from regrow.monitor.findings import LiveAccuracy
+from regrow.score.bundle import Bundle, DamagedVersionError
+from regrow.storage.database import ROW_BITS, Database
+from regrow.storage.features import feature_column
+from regrow.storage.ledger import Entry, Ledger
+from regrow.storage.prediction_log import logged_at, logged_files, logged_version
+from regrow.storage.project import Project
+from regrow.storage.snapshot import _label_cutoff
+from regrow.tables.schema import Schema
+from regrow.tables.target import label_key
+
+_MOST_LABELS = 2_000_000
+_ENOUGH_ROWS, _MOST_ROWS = 2000, 200_000
+
+
+def settled_labels(database: Database, project: Project) -> pa.Table:
+    """The latest settled labels, each with the batch in which its row was first labelled."""
+    schema, stored = project.schema, feature_column(project.schema)
+    cutoff = _label_cutoff(database, project)
+    return database.table(f"""
+        WITH firsts AS (
+            SELECT key_id, time, min(row_id) AS id FROM features WHERE label IS NOT NULL GROUP BY ALL
+        ), rows AS (
+            SELECT *, count(*) OVER (PARTITION BY key_id) = 1 AS alone FROM current
+        ), latest AS (
+            FROM rows WHERE label IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
+            ORDER BY label_row DESC LIMIT {_MOST_LABELS}
+        )
+        SELECT c.row_id, c.key_id, c.time, c.label, alone, batch, epoch(stored_at) AS labelled_at,
+            {stored[schema.group] if schema.group else "NULL"} AS grouping,
+            {f"coalesce({stored[schema.weight]}, 0)" if schema.weight else "1"}::DOUBLE AS weight
+        FROM latest c JOIN features USING (row_id)
+        LEFT JOIN firsts timed ON timed.key_id = c.key_id AND timed.time = c.time
+        LEFT JOIN (FROM firsts WHERE time IS NULL) untimed ON untimed.key_id = c.key_id
+        JOIN batches ON batch = least(timed.id, untimed.id) >> {ROW_BITS}
+    """)
+
+
+def last_batch_known(entry: Entry, bundle: Bundle | None, arrivals: Mapping[int, datetime]) -> int:
+    """The last batch that a version can have learned from."""
+    if bundle and bundle.lineage.snapshot:
+        return max(bundle.lineage.snapshot.batches, default=0)
+    return max((batch for batch, stored in arrivals.items() if stored <= entry.created), default=0)
+
+
+def live_accuracy(
+    project: Project, ledger: Ledger, labels: pa.Table, arrivals: Mapping[int, datetime]
+) -> LiveAccuracy | None:
+    """Of the champion and the champions before it, back to the last outright win.
+
+    With nightly retrains, a version is long replaced when its labels come. Before that win, the scores are
+    those of a model that has been beaten: they are shown if there are no others, and raise no alert.
+    """
+    crowned = [made.version for made in ledger.decisions if made.action in ("promoted", "adopted")]
+    undone = {made.version for made in ledger.decisions if made.action == "rolled back"}
+    since_win = takewhile(lambda version: version != ledger.anchor, reversed(crowned))
+    unbeaten = set(since_win) - undone | {str(ledger.anchor), str(ledger.champion)}
+    for versions, answerable in ((unbeaten, True), (set(crowned) - unbeaten, False)):
+        runs = _runs(project, ledger, versions, arrivals)
+        if len(runs) and len(rows := _latest_matches(runs, labels, project.schema)):
+            return _measure(project, ledger, rows, answerable=answerable)
+    return None
+
+
+def _runs(project: Project, ledger: Ledger, versions: set[str], arrivals: Mapping[int, datetime]) -> pa.Table:
+    """These versions' log files, each with the limits of what its version had learned."""
+    files = logged_files(project)
+    versions = versions & {logged_version(path) for path in files}
+    limits, fitting_specs = {}, {project.spec.digest()}
+    for entry in sorted(
+        (one for one in ledger.versions if one.version in versions), key=lambda one: one.pruned
+    ):
+        bundle = None
+        with suppress(DamagedVersionError):  # or pruned: then the ledger has to do
+            bundle = Bundle(project.versions / entry.version)
+        if (
+            _question(bundle.card.schema) == _question(project.schema)
+            if bundle
+            else entry.spec in fitting_specs
+        ):
+            fitting_specs.add(entry.spec or "")
+            last_time = bundle.lineage.last_time if bundle else None
+            by_time_alone = entry.decision == "adopted" and last_time is not None
+            limits[entry.version] = {
+                "last_batch": math.inf if by_time_alone else float(last_batch_known(entry, bundle, arrivals)),
+                "last_time": math.inf if last_time is None else last_time,
+            }
+    starts = {path.name.partition(".")[0]: place for place, path in enumerate(files)}
+    return pa.Table.from_pylist(
+        [
+            {"filename": str(path), "run": starts[path.name.partition(".")[0]]}
+            | {"scored_at": logged_at(path).timestamp()}
+            | limits[logged_version(path)]
+            for path in files
+            if logged_version(path) in limits
+        ]
+    )
+
+
+def _question(schema: Schema) -> object:
+    target = schema.target
+    return target.name, target.task, [label_key(label) for label in target.classes], schema.key, schema.time
+
+
+def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Table:
+    """One score for each row: the last before its label came, or else the first after."""
+    same_time = "AND (s.time = l.time OR s.time IS NULL AND alone)" if schema.time else ""
+    with sql.connect() as connection:
+        connection.register("runs", runs)
+        connection.register("labels", labels)
+        # The names are patterns to DuckDB, and a project's path may hold brackets or stars.
+        patterns = [glob.escape(name) for name in runs["filename"].to_pylist()]
+        query = f"""
+            WITH matches AS (
+                SELECT row_id, label, l.time, grouping, weight, run, version, scores, threshold
+                FROM read_parquet($files, filename = true, union_by_name = true, hive_partitioning = false) s
+                JOIN runs USING (filename) JOIN labels l ON l.key_id = md5_number_lower(s.key) {same_time}
+                WHERE batch > last_batch OR l.time > last_time
+                QUALIFY row_number() OVER (
+                    PARTITION BY row_id ORDER BY CASE WHEN scored_at <= labelled_at THEN -run - 1 ELSE run END
+                ) = 1
+            )
+            FROM matches WHERE run >= (SELECT min(run) FROM (FROM matches ORDER BY run DESC LIMIT {_ENOUGH_ROWS}))
+            ORDER BY hash({"grouping" if schema.target.task == "ranking" else "row_id"}), row_id LIMIT {_MOST_ROWS}
+        """
+        return connection.sql(query, params={"files": patterns}).to_arrow_table()
+
+
+def _measure(project: Project, ledger: Ledger, rows: pa.Table, *, answerable: bool) -> LiveAccuracy:
+    schema, metric = project.schema, get_metric(project.spec.metric, project.spec.task)
+    examples = Examples(
+        schema.target.task,
+        rows.select([]),
+        rows["label"].to_numpy(),
+        len(schema.target.classes),
+        rows["time"].to_numpy() if schema.time else None,
+        group_codes(rows["grouping"]) if schema.group else None,
+        rows["weight"].to_numpy(),
+    )
+    predictions = pc.list_flatten(rows["scores"]).to_numpy()
+    if schema.target.task == "multiclass":
+        predictions = predictions.reshape(len(rows), -1)
+    score = score_with_interval(metric, examples, metric.as_judged(predictions, rows["threshold"].to_numpy()))
+    shares = Counter(rows["version"].to_pylist())
+    entries = [entry for entry in ledger.versions if entry.version in shares]
+    main = max(reversed(entries), key=lambda entry: shares[entry.version])
+    holdout = main.score if main.metric == metric.name else None
+    return LiveAccuracy(
+        version=main.version,
+        versions=tuple(entry.version for entry in entries),
+        metric=metric.name,
+        rows=len(rows),
+        score=score,
+        holdout=holdout,
+        worse=answerable and clearly_worse(metric, examples, score, holdout, project.spec.monitor.tolerance),
+    )

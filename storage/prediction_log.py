@@ -1,0 +1,109 @@
+"""The log of scores that monitoring reads. Writing it never opens the store.
+
+One scoring run leaves two Parquet files, and each of its rows is in one of them. A random sample of the rows
+goes to `NAME.sample.parquet`, with the model's inputs; the rest go to `NAME.parquet`, without. Both have the
+column `key`, so that forgetting a key erases its inputs too.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regrow.files import replacing
+from regrow.score.model import Model
+from regrow.storage.project import Project
+from regrow.tables.preparing import as_seconds, parse_table, row_keys
+from regrow.tables.raw import RawTable
+
+SAMPLE = ".sample.parquet"
+_MOMENT = "%Y%m%dT%H%M%S"
+_SAMPLE_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 200_000, 500, 2000
+_LOG = pa.schema(
+    {
+        "key": pa.string(),
+        "time": pa.float64(),
+        "version": pa.string(),
+        "scores": pa.list_(pa.float64()),
+        "threshold": pa.float64(),
+    }
+)
+
+Recorder = Callable[[RawTable, pa.Table, np.ndarray], None]
+"""Takes rows as they were read, the model's inputs for them, and its predictions."""
+
+
+def logged_files(project: Project) -> list[Path]:
+    """The prediction logs, oldest first. Each is named by the moment of scoring and the version."""
+    return sorted(project.predictions.glob("[0-9]*.parquet"))
+
+
+def logged_at(path: Path) -> datetime:
+    return datetime.strptime(path.name.split("-")[0], _MOMENT).replace(tzinfo=UTC)
+
+
+def logged_version(path: Path) -> str:
+    return path.name.split("-")[2]
+
+
+@contextmanager
+def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
+    """Yield a function that logs scored rows. A project that cannot be written to still scores."""
+    if project is None or not os.access(project.state, os.W_OK):
+        yield lambda raw, inputs, predictions: None
+        return
+    project.predictions.mkdir(exist_ok=True)
+    name = f"{datetime.now(UTC):{_MOMENT}-%f}-{model.version}-{uuid.uuid4().hex[:8]}"
+    with ExitStack() as stack:
+        rest, sample = (
+            stack.enter_context(replacing(project.predictions / (name + end))) for end in (".parquet", SAMPLE)
+        )
+        log = _Log(
+            model, stack.enter_context(pq.ParquetWriter(rest, _LOG, use_dictionary=["version", "threshold"]))
+        )
+        yield log.add
+        pq.write_table(log.sample(), sample, compression="zstd")
+
+
+class _Log:
+    """Holds back the rows with the lowest random draws so far, and writes the others."""
+
+    def __init__(self, model: Model, writer: pq.ParquetWriter) -> None:
+        self._model, self._writer, self._random = model, writer, np.random.default_rng(0)
+        self._size = min(max(_SAMPLE_CELLS // max(len(model.features), 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+        self._rows, self._draws = _LOG.empty_table(), np.empty(0)
+        self._inputs: list[pa.Table] = []
+
+    def add(self, raw: RawTable, inputs: pa.Table, predictions: np.ndarray) -> None:
+        rows = pa.concat_tables([self._rows, _log_rows(raw, self._model, predictions)])
+        draws = np.r_[self._draws, self._random.random(len(predictions))]
+        held = np.ones(len(draws), bool)
+        if len(draws) > self._size:
+            held = draws < np.partition(draws, self._size)[self._size]
+            self._writer.write_table(rows.filter(~held))
+        self._inputs = [pa.concat_tables([*self._inputs, inputs]).filter(held).combine_chunks()]
+        self._rows, self._draws = rows.filter(held).combine_chunks(), draws[held]
+
+    def sample(self) -> pa.Table:
+        """In random order, so that its first rows are a sample too."""
+        [inputs] = self._inputs
+        rows = self._rows.append_column("inputs", inputs.to_struct_array()) if inputs.columns else self._rows
+        return rows.take(self._draws.argsort())
+
+
+def _log_rows(raw: RawTable, model: Model, predictions: np.ndarray) -> pa.Table:
+    schema, count = model.schema, len(predictions)
+    keys = row_keys(raw, schema) if schema.key else pa.nulls(count, pa.string())
+    times = pa.nulls(count, pa.float64())
+    if schema.time:
+        times = as_seconds(parse_table(raw, {schema.time: schema.types[schema.time]}, schema.read).table[0])
+    width = 1 if predictions.ndim == 1 else predictions.shape[1]
+    scores = pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, predictions.ravel())
+    threshold = np.full(count, model.card.recipe.threshold)
+    return pa.table([keys, times, pa.repeat(model.version, count), scores, threshold], schema=_LOG)
