@@ -1,4 +1,4 @@
-"""Rebuilding the snapshot that a version was trained on."""
+"""Rebuilding the snapshot that a version was trained on, on a copy of the project."""
 
 import logging
 import shutil
@@ -23,7 +23,7 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
     bundle = open_version(project, version)
     if bundle.lineage.snapshot is None:
         raise RegrowError(f"{bundle.version} was adopted, so its rows are not known. Name another version.")
-    with _copy_under(project, bundle.files["regrow.toml"]) as copy:
+    with working_copy(project, bundle.files["regrow.toml"]) as copy:
         snapshot, target = take_snapshot(copy, bundle.lineage.snapshot), copy.schema.target
     if snapshot.fingerprint != bundle.lineage.fingerprint:
         log.warning(
@@ -36,14 +36,17 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
 
 
 @contextmanager
-def _copy_under(project: Project, spec: bytes) -> Iterator[Project]:
-    """A copy of the store under an earlier spec, which would otherwise rebuild the live feature table."""
+def working_copy(project: Project, spec: bytes | None = None) -> Iterator[Project]:
+    """A copy of the store and side tables, for work that would otherwise change the live ones."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Project(folder)
         copy.make_state()
-        copy.spec_path.write_bytes(spec)
-        copy.side_tables.symlink_to(project.side_tables)
-        with opened(project) as database:
-            database.run("CHECKPOINT")
-            shutil.copy(project.store_path, copy.store_path)
+        copy.spec_path.write_bytes(spec or project.spec_text.encode())
+        copy.folder = project.folder  # where the spec's relative paths start
+        with opened(project, read_only=True):
+            for path in project.state.glob(f"{project.store_path.name}*"):  # with its log, after a crash
+                shutil.copyfile(path, copy.state / path.name)
+        if project.side_tables.exists():
+            with project.lock("side_tables"):
+                shutil.copytree(project.side_tables, copy.side_tables)
         yield copy

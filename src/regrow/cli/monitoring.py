@@ -1,15 +1,20 @@
 """monitor and backtest."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
 
 from regrow.checks.figures import count
 from regrow.cli.common import Answer, columns, command
 from regrow.cli.root import cli
-from regrow.cli.summary import shown_score
-from regrow.clock import show_span
+from regrow.cli.summary import shown_path, shown_score
+from regrow.clock import show_span, show_time
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
+    from regrow.learn.verdicts import Score
+    from regrow.monitor.backtest import Backtest
     from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift
 
 _MOST_LISTED = 20
@@ -56,8 +61,56 @@ def _drift_summary(rows: "RowsDrift") -> str:
 
 def _accuracy_summary(live: "LiveAccuracy") -> str:
     scorers = live.version if len(live.versions) == 1 else f"{live.versions[0]} to {live.versions[-1]}"
-    ours, holdout = (
-        score and shown_score(score.value, (score.low, score.high)) for score in (live.score, live.holdout)
-    )
-    beside = f"; {live.version}'s holdout {holdout}" if holdout else ""
-    return f"{live.metric} {ours} on {count(live.rows, 'row')} scored by {scorers}{beside}"
+    beside = f"; {live.version}'s holdout {_shown(live.holdout)}" if live.holdout else ""
+    return f"{live.metric} {_shown(live.score)} on {count(live.rows, 'row')} scored by {scorers}{beside}"
+
+
+@command(cli)
+@click.option(
+    "--every", metavar="LENGTH,...", multiple=True, help="Such as 1w,4w [default: from the data's span]."
+)
+@click.option(
+    "--start", metavar="DATE", help="When the first model goes live [default: after 30% of the rows]."
+)
+@click.option(
+    "--budget",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="For all models together [default: 60].",
+)
+@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: all cores]")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PAGE",
+    help="[default: .regrow/reports/backtest.html]",
+)
+def backtest(project: Project, every: tuple[str, ...], **options: Any) -> Answer:
+    """Replay history: what would retraining weekly, monthly or never have scored?"""
+    from regrow.storage import backtesting
+
+    lengths = [length.strip() for given in every for length in given.split(",")]
+    result = backtesting.backtest(project, lengths, **options)
+    return Answer(result, _backtest_lines(result))
+
+
+def _backtest_lines(result: "Backtest") -> list[str]:
+    start, end = (show_time(moment, dated=result.dated) for moment in (result.start, result.end))
+    *retrained, never = result.schedules
+    rows = [
+        ("retrain", "retrains", result.metric, "gain over never"),
+        *((one.title, one.retrains, _shown(one.score), _shown(one.gain)) for one in retrained),
+        (never.title, 0, _shown(never.score), None),
+    ]
+    return [
+        f"Replayed {count(result.rows, 'row')} from {start} to {end}.",
+        *columns(rows, "  "),
+        result.conclusion,
+        *(f"Note: {note}" for note in result.notes),
+        f"Chart: {shown_path(result.report)}",
+    ]
+
+
+def _shown(score: "Score") -> str:
+    return shown_score(score.value, (score.low, score.high))

@@ -1,0 +1,133 @@
+"""Backtesting a project, on a copy of its store."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from regrow.clock import show_time
+from regrow.errors import DataError, SpecError
+from regrow.files import write_whole
+from regrow.learn.metrics import get_metric
+from regrow.learn.settings import LearnSettings
+from regrow.monitor.backtest import Backtest, conclude
+from regrow.monitor.replay import replay
+from regrow.monitor.timeline import NEVER, Timeline
+from regrow.report.backtest import render_backtest
+from regrow.spec.durations import seconds
+from regrow.spec.resolving import time_span
+from regrow.storage.project import Project
+from regrow.storage.rebuilding import working_copy
+from regrow.storage.snapshot import take_snapshot
+from regrow.tables.parsing import parse_value
+
+BUDGET = 60
+_MOST_INTERVALS = 5
+_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo", "quarterly": "3mo", "yearly": "1y"}
+
+
+def backtest(
+    project: Project,
+    every: Sequence[str] = (),
+    start: str | None = None,
+    budget: float | None = None,
+    threads: int | None = None,
+    output: Path | None = None,
+) -> Backtest:
+    """Replay the stored history and write the page. Nothing else in the project is changed."""
+    spec, schema = project.spec, project.schema
+    if schema.time is None:
+        raise SpecError(
+            "A backtest replays rows in time order, and regrow.toml names no time column. "
+            "Set time to the column that says when a row happened."
+        )
+    dated = schema.types[schema.time] == "datetime"
+    intervals = {text: _length(text, dated=dated) for text in every if text != NEVER}
+    if len(intervals) > _MOST_INTERVALS:
+        raise SpecError(f"--every gives {len(intervals)} intervals. Give at most {_MOST_INTERVALS}.")
+    if output and (output.suffix not in (".html", ".htm")):
+        raise SpecError(f"--output is {str(output)!r}. Give the name of an .html file.")
+    given_start = None if start is None else _moment(start, project, dated=dated)
+    settings = _settings(project, budget, threads)
+
+    timeline = _timeline(project, dated=dated)
+    first = timeline.default_start() if given_start is None else given_start
+    if first > timeline.asked.max():
+        raise DataError(
+            f"The replay would start on {show_time(first, dated=dated)}, after the last settled row, of "
+            f"{show_time(timeline.times[-1], dated=dated)}. Give an earlier --start, or ingest a longer history."
+        )
+    intervals = dict(sorted((intervals or timeline.default_intervals(first)).items(), key=lambda one: one[1]))
+    intervals[NEVER] = math.inf
+    metric = get_metric(spec.metric, spec.task)
+    result = conclude(
+        replay(timeline, first, intervals, settings, metric), intervals, metric, first, dated=dated
+    )
+    path = (output or project.reports / "backtest.html").absolute()
+    write_whole(path, render_backtest(result, project.folder.name, spec).encode())
+    return structs.replace(result, report=str(path))
+
+
+def _timeline(project: Project, *, dated: bool) -> Timeline:
+    spec, nothing = (
+        project.spec,
+        "A backtest needs labelled rows from several times. Ingest a longer history.",
+    )
+    if not project.store_path.exists():
+        raise DataError(f"The store is empty. {nothing}")
+    with working_copy(project) as copy:
+        copy.spec = structs.replace(spec, window=None)  # the replay moves the window itself
+        examples = take_snapshot(copy).examples
+    assert examples.times is not None
+    if dated and (future := examples.times > time.time()).any():  # a mistyped date would stretch the chart
+        examples = examples.take(np.flatnonzero(~future)) if future.mean() < 0.01 else examples
+    if not len(examples):
+        raise DataError(f"The store has no settled labels. {nothing}")
+    timeline = Timeline.of(
+        examples, time_span(spec, "label_delay") or 0, time_span(spec, "window"), dated=dated
+    )
+    if timeline.times[0] == timeline.times[-1]:
+        raise DataError(f"All rows with settled labels have the same {spec.time!r}. {nothing}")
+    return timeline
+
+
+def _settings(project: Project, budget: float | None, threads: int | None) -> LearnSettings:
+    learn = project.spec.learn
+    return structs.replace(
+        learn,
+        budget=budget or BUDGET,
+        trials=None if budget else learn.trials,
+        threads=threads or learn.threads,
+    )
+
+
+def _length(text: str, *, dated: bool) -> float:
+    length = seconds(_WORDS.get(text, text), "--every") if dated else _number(text, "--every")
+    if length <= 0:
+        raise SpecError(f"--every is {text!r}. Give a length above 0.")
+    return length
+
+
+def _moment(text: str, project: Project, *, dated: bool) -> float:
+    if not dated:
+        return _number(text, "--start")
+    value = None
+    with suppress(DataError):
+        value = parse_value(text, "datetime", project.schema.read)
+    if not isinstance(value, datetime):
+        raise SpecError(f"--start is {text!r}. Give a date such as 2024-06-30.")
+    return value.replace(tzinfo=UTC).timestamp()
+
+
+def _number(text: str, option: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise SpecError(
+        f"{option} is {text!r}, but the time column holds plain numbers. Give a number in its unit."
+    )
