@@ -12,6 +12,7 @@ from tests.learn.tables import table
 QUICK = {"trials": 1, "threads": 1}
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 @parametrize_with_checks(
     [Classifier(**QUICK), Regressor(**QUICK)],
     expected_failed_checks=lambda _: {

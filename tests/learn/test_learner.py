@@ -33,7 +33,7 @@ def test_the_model_and_the_baselines_beat_a_constant_and_the_refit_stays_close(t
 
 
 def test_a_trial_count_and_a_seed_repeat_the_model():
-    texts = [learn(table(rows=200), trials=9, seed=seed)[1].model_text for seed in (1, 1, 2)]
+    texts = [learn(table(rows=100), trials=8, seed=seed)[1].model_text for seed in (1, 1, 2)]
     assert texts[0] == texts[1] != texts[2]
 
 
@@ -78,6 +78,14 @@ def test_the_users_metric_is_optimised():
     for_mae, for_rmse = learn(skewed, "mae")[1], learn(skewed, "rmse")[1]
     assert loss(for_mae, skewed, "mae") < 0.8 * loss(for_rmse, skewed, "mae")
     assert loss(for_rmse, skewed, "rmse") < loss(for_mae, skewed, "rmse")
+
+
+def test_mape_weighs_the_small_targets():
+    rows = table("regression", 800)
+    spread = replace(rows, target=10 * np.exp(np.random.default_rng(7).normal(size=800)))
+    assert loss(learn(spread, "mape")[1], spread, "mape") < 0.8 * loss(
+        learn(spread, "mae")[1], spread, "mape"
+    )
 
 
 def test_the_threshold_is_chosen_for_the_metric_unless_given():

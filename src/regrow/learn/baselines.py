@@ -1,31 +1,26 @@
 """What a tuned model has to beat: a constant, a linear model and default LightGBM."""
 
-import warnings
 from collections.abc import Callable
+from functools import partial
 
-import lightgbm as lgb
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from regrow.learn.binning import bin_rows
 from regrow.learn.examples import Examples
-from regrow.learn.features import LearningMatrix, Plan
-from regrow.learn.parameters import OBJECTIVES
+from regrow.learn.linear import Linear
 from regrow.learn.problem import Problem
+from regrow.learn.splits import sample
 from regrow.learn.trees import merge, starts_of_absent_classes
+from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
 
 Predictor = Callable[[pa.Table], np.ndarray]
 
-DEFAULT_ROUNDS = 100
-_ONE_HOT_LEVELS = 50
-_FAR_OUT = 5
-_CHUNK_CELLS = 2_000_000
-_SHOWN_COEFFICIENTS = 30
-_STEPS, _ITERATIONS_A_STEP = 8, 15
+_DEFAULT_ROUNDS = 100
+_LINEAR_SHARE, _DEFAULT_SHARE = 0.03, 0.12
+_LINEAR_ROUNDS, _LINEAR_ROWS, _LINEAR_CELLS = 20, 5000, 5_000_000
+"""A linear fit costs about as much as this many rounds; the rows it wants; the most cells it gets."""
 
 
 def constant(problem: Problem, examples: Examples) -> Predictor:
@@ -45,84 +40,28 @@ def constant(problem: Problem, examples: Examples) -> Predictor:
     return lambda columns: np.full((len(columns), *np.shape(value)), value)
 
 
-def default_lightgbm(
-    problem: Problem, plan: Plan, examples: Examples, deadline: float
-) -> tuple[Predictor, int]:
-    """LightGBM as it comes, and how many of its rounds there was time for."""
-    binned = bin_rows(problem, plan, examples, stock=True)
-    booster: lgb.Booster = problem.booster({"objective": OBJECTIVES[problem.task][0]}, binned.rows)
-    rounds = 0
-    while rounds < DEFAULT_ROUNDS and (not rounds or problem.budget.spent < deadline):
+def linear(work: Workload, examples: Examples) -> Linear | None:
+    """None if its sample has nothing to tell apart."""
+    budget = work.problem.budget
+    rows = work.pace.rows(_LINEAR_SHARE * budget.seconds, _LINEAR_ROUNDS, rather=_LINEAR_ROWS)
+    some = sample(examples, min(rows, _LINEAR_CELLS // len(work.plan)), 0)
+    return Linear(work.problem, work.plan, some, budget.after(_LINEAR_SHARE)) if np.ptp(some.target) else None
+
+
+def default_lightgbm(work: Workload, examples: Examples) -> Predictor:
+    """LightGBM as it comes. A note tells if its share of the budget held it back."""
+    problem, budget = work.problem, work.problem.budget
+    deadline = budget.after(_DEFAULT_SHARE)
+    some = sample(examples, work.pace.rows(_DEFAULT_SHARE * budget.seconds, _DEFAULT_ROUNDS // 2), 0)
+    binned = bin_rows(problem, work.plan, some, stock=True)
+    booster, rounds = problem.booster({}, binned.rows), 0
+    while rounds < _DEFAULT_ROUNDS and (not rounds or budget.spent < deadline):
         booster.update()
         rounds += 1
-    text = merge([booster.model_to_string()], [1], starts_of_absent_classes(examples.target, problem.outputs))
-    scorer = Scorer(text, Recipe(binned.encoder))
-    return lambda columns: scorer.predict(columns, problem.threads), rounds
-
-
-class Linear:
-    """Ridge or logistic regression, on standardised numbers and one-hot categories."""
-
-    def __init__(self, problem: Problem, plan: Plan, examples: Examples, deadline: float) -> None:
-        self._task, self._classes = problem.task, examples.classes
-        self._encoder = encoder = LearningMatrix(plan, examples, 0).encoder
-        matrix = encoder.encode(examples.columns)
-        self._numbers = np.setdiff1d(np.arange(len(plan)), encoder.categorical)
-        self._levels = [
-            encoder.vocabularies[encoder.names[place]].levels[:_ONE_HOT_LEVELS]
-            for place in encoder.categorical
-        ]
-        numbers = np.clip(matrix[:, self._numbers], -1e100, 1e100)
-        known = np.abs(numbers) < 1e100
-        count = np.maximum(known.sum(axis=0), 1)
-        self._mean = numbers.sum(axis=0, where=known) / count
-        self._spread = np.sqrt(np.square(numbers - self._mean).sum(axis=0, where=known) / count)
-        self._spread[self._spread == 0] = np.inf
-        design = self._design(matrix)
-        weights = None if examples.weights is None else examples.weights / examples.weights.mean()
-        if not examples.classes:
-            self._model = Ridge(solver="lsqr", max_iter=100).fit(design, examples.target, weights)
-            return
-        self._model = LogisticRegression(max_iter=_ITERATIONS_A_STEP, warm_start=True, tol=1e-3)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            for _ in range(_STEPS):
-                self._model.fit(design, examples.target.astype(np.intp), weights)
-                if self._model.n_iter_.max() < _ITERATIONS_A_STEP or problem.budget.spent > deadline:
-                    break
-
-    def __call__(self, columns: pa.Table) -> np.ndarray:
-        step = max(_CHUNK_CELLS // len(self._encoder.features), 1)
-        return np.concatenate([self._predict(columns.slice(at, step)) for at in range(0, len(columns), step)])
-
-    def coefficients(self) -> dict[str, float]:
-        """The largest; for several classes, each input's largest."""
-        encoder, found = self._encoder, np.atleast_2d(self._model.coef_)
-        names = [encoder.names[place] for place in self._numbers]
-        for place, levels in zip(encoder.categorical, self._levels, strict=True):
-            names += [f"{encoder.names[place]} = {level}" for level in (*levels, "(other)")]
-        values = found[np.abs(found).argmax(axis=0), np.arange(len(names))]
-        return {names[at]: float(values[at]) for at in np.argsort(-np.abs(values))[:_SHOWN_COEFFICIENTS]}
-
-    def _predict(self, columns: pa.Table) -> np.ndarray:
-        design = self._design(self._encoder.encode(columns))
-        if not self._classes:
-            return self._model.predict(design)
-        shares = np.full((len(columns), self._classes), 1e-4)  # For a class that it has not seen.
-        shares[:, self._model.classes_] = self._model.predict_proba(design)
-        shares /= shares.sum(axis=1, keepdims=True)
-        return shares[:, 1] if self._task == "binary" else shares
-
-    def _design(self, matrix: np.ndarray) -> np.ndarray | sparse.csr_array:
-        with np.errstate(all="ignore"):
-            numbers = np.clip((matrix[:, self._numbers] - self._mean) / self._spread, -_FAR_OUT, _FAR_OUT)
-        numbers[np.isnan(numbers)] = 0
-        if not self._levels:
-            return numbers
-        others = np.array([len(levels) for levels in self._levels])
-        places = np.fmin(matrix[:, self._encoder.categorical], others) + (others + 1).cumsum() - others - 1
-        starts = np.arange(len(matrix) + 1) * len(others)
-        ones = (np.ones(places.size), places.ravel().astype(np.int32), starts.astype(np.int32))
-        one_hot = sparse.csr_array(ones, (len(matrix), (others + 1).sum()))
-        return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")
+    if rounds < _DEFAULT_ROUNDS or len(some) < len(examples):
+        problem.notes.append(
+            f"The default LightGBM baseline had time for {rounds} of its {_DEFAULT_ROUNDS} rounds, "
+            f"on {len(some):,} of {len(examples):,} rows. With more it may score better."
+        )
+    text = merge([booster.model_to_string()], [1], starts_of_absent_classes(some.target, problem.outputs))
+    return partial(Scorer(text, Recipe(binned.encoder)).predict, threads=problem.threads)

@@ -18,7 +18,7 @@ Plan = tuple[Feature, ...]
 
 _MAX_LEVELS = 100_000
 _BANDS = 32
-_PRIOR_ROWS = 10
+_LEAST_PULL, _MOST_PULL = 1, 50
 
 
 def plain_features(columns: pa.Table) -> Plan:
@@ -98,14 +98,26 @@ class LearningMatrix(lgb.Sequence):
                 np.bincount(slots, amounts, len(cells) * FOLDS).reshape(-1, FOLDS)
                 for amounts in (target * weights, weights)
             )
-            values = (sums.sum(1) + _PRIOR_ROWS * prior) / (counts.sum(1) + _PRIOR_ROWS)
+            pull = _prior_weight(sums.sum(1), counts.sum(1), float(((target - prior) ** 2 * weights).mean()))
+            values = (sums.sum(1) + pull * prior) / (counts.sum(1) + pull)
             sums, counts = sums.sum(1, keepdims=True) - sums, counts.sum(1, keepdims=True) - counts
-            others = (sums + _PRIOR_ROWS * prior) / (counts + _PRIOR_ROWS)
+            others = (sums + pull * prior) / (counts + pull)
             self._out_of_fold[place] = others.ravel()[slots]
         order = np.argsort(cells)
         return replace(
             lookup, cells=tuple(cells[order].tolist()), values=tuple(values[order].tolist()), default=prior
         )
+
+
+def _prior_weight(sums: np.ndarray, counts: np.ndarray, variance: float) -> float:
+    """How many rows the overall mean counts for in a cell: the variance within cells over that between."""
+    rows, cells = counts.sum(), np.count_nonzero(counts)
+    if rows < cells + 1:
+        return _MOST_PULL
+    explained = ((sums - counts * sums.sum() / rows) ** 2 / np.maximum(counts, 1e-12)).sum()
+    within = (variance * rows - explained) / (rows - cells)
+    between = (explained - (cells - 1) * within) / rows
+    return float(np.clip(within / between, _LEAST_PULL, _MOST_PULL)) if between > 0 else _MOST_PULL
 
 
 def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from regrow.learn import baselines
@@ -27,8 +26,9 @@ from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
 from regrow.tables.encoding_features import Plain
 
-_LINEAR_SHARE, _DEFAULT_SHARE = 0.03, 0.12
-_LINEAR_CELLS = 5_000_000
+_FEW_TRIALS = 3
+_REFIT_FLOOR = 0.8
+_OVERRUN = 1.1
 
 
 class Learner:
@@ -71,23 +71,11 @@ class Learner:
 
     def baselines(self) -> dict[str, baselines.Predictor]:
         with self._stage("baselines"):
-            problem, budget, work = self._problem, self._problem.budget, self._workload
-            constant = baselines.constant(problem, self._examples)
-            rows = work.pace.rows(_LINEAR_SHARE * budget.seconds, 20, rather=5000)
-            some = sample(self._examples, min(rows, _LINEAR_CELLS // len(work.plan)), 0)
-            linear: baselines.Predictor = constant
-            if np.ptp(some.target) > 0:
-                linear = model = baselines.Linear(problem, work.plan, some, budget.after(_LINEAR_SHARE))
-                self._coefficients = model.coefficients()
-            rows = work.pace.rows(_DEFAULT_SHARE * budget.seconds, baselines.DEFAULT_ROUNDS // 2)
-            deadline, some = budget.after(_DEFAULT_SHARE), sample(self._examples, rows, 0)
-            default, rounds = baselines.default_lightgbm(problem, work.plan, some, deadline)
-            if rounds < baselines.DEFAULT_ROUNDS or len(some) < len(self._examples):
-                problem.notes.append(
-                    f"The default LightGBM baseline had time for {rounds} of its {baselines.DEFAULT_ROUNDS} "
-                    f"rounds, on {len(some):,} of {len(self._examples):,} rows. More may score better."
-                )
-        return {"constant": constant, "linear": linear, "default_lightgbm": default}
+            constant = baselines.constant(self._problem, self._examples)
+            linear = baselines.linear(self._workload, self._examples)
+            self._coefficients = linear.coefficients() if linear else {}
+            default = baselines.default_lightgbm(self._workload, self._examples)
+        return {"constant": constant, "linear": linear or constant, "default_lightgbm": default}
 
     def tune(self) -> None:
         with self._stage("tune"):
@@ -119,7 +107,7 @@ class Learner:
                     f"The budget allowed learning from {len(some):,} of {len(self._examples):,} rows. "
                     "A larger one would use more."
                 )
-            elif self._fitted.hurried or (len(self.trials) < 3 and not tuning.exhausted):
+            elif self._fitted.hurried or (len(self.trials) < _FEW_TRIALS and not tuning.exhausted):
                 problem.notes.append(
                     "The budget was too small for this table; a larger one should score better."
                 )
@@ -134,7 +122,7 @@ class Learner:
             if all_examples.task == "ranking":
                 require_rankable(all_examples.target, all_examples.groups)
             # A model much shorter than the judged one would be no use, so this much time is taken anyhow.
-            deadline = max(budget.seconds, budget.spent + 0.8 * ratio * budget.by_stage["train"])
+            deadline = max(budget.seconds, budget.spent + _REFIT_FLOOR * ratio * budget.by_stage["train"])
             some = self._problem.centred(
                 sample(all_examples, math.ceil(self._rows * ratio), self._problem.settings.seed)
             )
@@ -154,7 +142,7 @@ class Learner:
         ]
         members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)
         rounds, notes = sum(member.rounds for member in members), list(problem.notes)
-        if not problem.settings.trials and self.spent > 1.1 * problem.settings.budget:
+        if not problem.settings.trials and self.spent > _OVERRUN * problem.settings.budget:
             notes.append(f"Learning overran its budget: even a small model took {self.spent:.1f} s.")
         return LearnSummary(
             metric=problem.metric.name,

@@ -22,6 +22,7 @@ _CELLS_A_THREAD = 100_000
 LEAST_ROUNDS = 10
 """The smallest model worth having, whatever the limits."""
 _LEAST_FEATURES = 3
+_LEAST_BAGGED_ROWS = 20
 _FAR_FROM_ZERO = 1000
 
 
@@ -54,7 +55,7 @@ class Problem:
         """The parameters that shape a model: regrow's own, then the searched ones, then the user's."""
         own: Params = {"objective": OBJECTIVES[self.task][0], "cat_l2": 2.0}
         if self.metric.family in ("mae", "mape"):
-            own["objective"] = "regression_l1"
+            own["objective"] = "regression_l1" if self.metric.family == "mae" else "mape"
         if self.task == "multiclass":
             own["max_delta_step"] = 4.0  # A Newton step for a rare class overshoots by far.
         params = own | STARTS[0] | searched | self.fixed
@@ -85,6 +86,8 @@ class Problem:
         if "feature_fraction" in params and not self.is_given("feature_fraction"):
             least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
             params = params | {"feature_fraction": max(params["feature_fraction"], least)}
+        if rows.num_data() < _LEAST_BAGGED_ROWS:  # LightGBM fails on an empty bag.
+            params = params | {"bagging_freq": 0, "data_sample_strategy": "bagging"}
         return lgb.Booster(self.plumbing(rows.num_data() * features) | params, rows)
 
     def _require_usable(self, examples: Examples) -> None:

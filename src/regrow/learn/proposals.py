@@ -24,7 +24,7 @@ _TOP_FEATURES = 16
 _SCREEN_ROWS, _SCREEN_CELLS = 16_000, 120_000
 _BANDS = 16
 _TRENDS, _CROSSES = 2, 4
-_LEAST_STRENGTH = 2.5
+_LEAST_STRENGTH = 3.2  # About the best of a thousand useless candidates.
 
 
 def category_statistics(cv: CrossValidation, best: Outcome, deadline: float) -> Plan:

@@ -128,9 +128,8 @@ class Tuning:
         if growth < 2:
             return False
         rows = min(int(growth * len(bench.cv.examples)), self._work.max_search_rows)
-        if not self._move_to(
-            bench.cv.plan, self._work.sample(rows), bench.best.searched, self._search_deadline()
-        ):
+        some = self._work.sample(rows)
+        if not self._move_to(bench.cv.plan, some, bench.best.searched, self._search_deadline()):
             return False
         self._search.begin(self.bench, "grown", self._budget.spent - started)
         return True

@@ -70,8 +70,11 @@ class Workbench:
     def adopt_if_better(self, plan: Plan, deadline: float) -> bool:
         if (tried := self.attempt(plan, deadline)) is None:
             return False
-        noise = self.cv.judging.noise(tried[1].predictions, self.best.predictions)
-        if self.best.loss - tried[1].loss <= max(_LEAST_GAIN * self.best.loss, noise / 2):
+        judging, new, old = self.cv.judging, tried[1].predictions, self.best.predictions
+        if self.best.loss - tried[1].loss <= max(_LEAST_GAIN * self.best.loss, judging.noise(new, old) / 2):
+            return False
+        # Only the first fold's unseen rows had no say in what was proposed.
+        if judging.loss(new[: judging.ends[0]]) > judging.loss(old[: judging.ends[0]]):
             return False
         self.cv, self.best = tried
         return True

@@ -13,7 +13,7 @@ from msgspec import Struct
 from regrow.tables.encoding_features import Feature, Plain, date_part, date_parts
 from regrow.tables.names import fold
 
-_CHUNK_CELLS = 4_000_000
+_CHUNK_CELLS = 2_000_000
 _TRANSPOSE_ROWS = 2048
 
 
