@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from regrow.files import replacing
+from regrow.storage.locks import is_locked
 
 
 class Home:
@@ -16,12 +17,11 @@ class Home:
         )
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.password_path = self.folder / "password"
-        self.log_path = self.folder / "server.log"
+        self.claims = self.folder / "claims"
         self.start_lock = self.folder / "start.lock"
-        self.server_lock = self.folder / "server.lock"
-        """Held by the running server, and holds its port."""
-        self.clients_lock = self.folder / "clients.lock"
-        """Shared by the processes that need the server, which stops once it can have this to itself."""
+        self.migration_lock = self.folder / "migration.lock"
+        self.serve_lock = self.folder / "serve.lock"
+        """Held by `regrow serve`, and holds its port."""
 
     def password(self) -> str:
         """As Prefect takes it: user:password. Made on first use, by a caller that holds the start lock."""
@@ -30,3 +30,23 @@ class Home:
                 aside.touch(mode=0o600)
                 aside.write_text(f"regrow:{secrets.token_urlsafe(24)}")
         return self.password_path.read_text().strip()
+
+    def served_port(self) -> int | None:
+        """The port of the `regrow serve` that is running, if one is."""
+        return (int(self.serve_lock.read_text() or 0) or None) if is_locked(self.serve_lock) else None
+
+
+class Slot:
+    """The files of one server: the one with the UI on `port`, or with None the one that only records runs.
+
+    All share one database, so `regrow serve` and ad-hoc runs never wait for each other's server to end.
+    """
+
+    def __init__(self, home: Home, port: int | None) -> None:
+        self.home, self.port = home, port
+        name = f"server-{port}" if port else "server"
+        self.log_path = home.folder / f"{name}.log"
+        self.server_lock = home.folder / f"{name}.lock"
+        """Held by the running server, and holds its port."""
+        self.clients_lock = home.folder / f"{name}.clients.lock"
+        """Shared by the processes that need the server, which stops once it can have this to itself."""

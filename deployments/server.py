@@ -2,30 +2,31 @@
 
 import fcntl
 import http.client
-import logging
 import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 
-from regrow.deployments.home import Home
+from regrow.deployments.home import Home, Slot
 from regrow.errors import RegrowError
 from regrow.storage.locks import is_locked, locked
 
-log = logging.getLogger(__name__)
-
 HOST = "127.0.0.1"
+HISTORY_DAYS = 90
 _START_SECONDS = 300
+_STOP_SECONDS = 15
 
 
-@dataclass(frozen=True)
 class Server:
-    home: Home
     port: int
     password: str
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot, self.home = slot, slot.home
+        self._process: subprocess.Popen[bytes] | None = None
 
     @property
     def url(self) -> str:
@@ -33,6 +34,17 @@ class Server:
 
     def client_settings(self) -> dict[str, str]:
         return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.password}
+
+    def is_running(self) -> bool:
+        return is_locked(self.slot.server_lock)
+
+    def start(self) -> None:
+        """In the background, unless it is running."""
+        with locked(self.home.start_lock):
+            self.password = self.home.password()
+            if not self.is_running():
+                self._process = _spawn(self.slot, self.password)
+            self.port = int(self.slot.server_lock.read_text())
 
     def wait_until_up(self) -> None:
         """The port listens from the start, so one request waits just as long as it must."""
@@ -42,70 +54,67 @@ class Server:
             connection.getresponse().read()
         except OSError:
             raise RegrowError(
-                f"Prefect's server did not start; {self.home.log_path} says why. Check that the disk has room. "
+                f"Prefect's server did not start; {self.slot.log_path} says why. Check that the disk has room. "
                 f"If its database is damaged, delete {self.home.folder}, which holds only the history of runs."
             ) from None
         finally:
             connection.close()
+
+    def see_out(self) -> None:
+        """Wait for it to end, unless others still use it."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline and not _has_clients(self.slot):
+            if not self.is_running() and (self._process is None or self._process.poll() is not None):
+                return
+            time.sleep(0.02)
 
 
 @contextmanager
 def using_server(port: int | None = None) -> Iterator[Server]:
     """Join the user's server, or start it. It stops when its last user leaves or is killed.
 
-    With a `port` it has its UI and scheduler. Without, any server will do, and a new one only records runs.
+    With a `port` it has its UI and scheduler. Without, it is that of `regrow serve`, or one that only records.
     """
-    home, process = Home(), None
+    home = Home()
+    server = Server(Slot(home, port or home.served_port()))
     # The password must not travel through a proxy.
-    os.environ["no_proxy"] = ",".join(dict.fromkeys([*filter(None, _no_proxy().split(",")), HOST]))
+    bypassed = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
+    if bypassed != ["*"]:
+        os.environ["no_proxy"] = ",".join(dict.fromkeys([*filter(None, bypassed), HOST]))
+    with ExitStack() as stack:
+        stack.callback(server.see_out)
+        stack.enter_context(locked(server.slot.clients_lock, shared=True))
+        server.start()
+        yield server
+
+
+def own_environment(home: Home) -> dict[str, str]:
+    """For a process of ours, which none of the user's Prefect settings or profiles may reach."""
+    return {
+        **{name: value for name, value in os.environ.items() if not name.upper().startswith("PREFECT_")},
+        "PREFECT_HOME": str(home.folder),
+        "REGROW_HOME": str(home.folder.parent),
+        "DO_NOT_TRACK": "1",
+    }
+
+
+def _spawn(slot: Slot, password: str) -> subprocess.Popen[bytes]:
     try:
-        with ExitStack() as membership:
-            while True:
-                with locked(home.start_lock):
-                    membership.enter_context(locked(home.clients_lock, shared=True))
-                    password = home.password()
-                    if not is_locked(home.server_lock):
-                        process = _start(home, port, password)
-                    running = int(home.server_lock.read_text())
-                if port in (None, running):
-                    break
-                membership.close()
-                log.info("Waiting for the regrow server on port %d to end", running)
-                with locked(home.server_lock, shared=True):
-                    pass
-            yield Server(home, running, password)
-    finally:
-        if process:
-            _see_out(home, process)
-
-
-def _no_proxy() -> str:
-    return os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-
-
-def _start(home: Home, port: int | None, password: str) -> subprocess.Popen[bytes]:
-    try:
-        listener = socket.create_server((HOST, port or 0))
+        listener = socket.create_server((HOST, slot.port or 0))
     except OSError as error:
         raise RegrowError(
-            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
+            f"Port {slot.port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
-    with listener, home.server_lock.open("w") as lock, home.log_path.open("w") as output:
+    with listener, slot.server_lock.open("w") as lock, slot.log_path.open("w") as output:
         fcntl.flock(lock, fcntl.LOCK_EX)  # the child inherits it
         bound = listener.getsockname()[1]
         print(bound, file=lock, flush=True)
         inherited = (listener.fileno(), lock.fileno())
+        arguments = map(str, [*inherited, slot.port or 0])
         return subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "regrow.deployments.server_process",
-                *map(str, inherited),
-                "full" if port else "light",
-            ],
-            cwd=home.folder,
-            env=_environment(home, bound, password),
+            [sys.executable, "-P", "-m", "regrow.deployments.server_process", *arguments],
+            cwd=slot.home.folder,
+            env=own_environment(slot.home) | _settings(slot.home, bound, password),
             pass_fds=inherited,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -114,7 +123,7 @@ def _start(home: Home, port: int | None, password: str) -> subprocess.Popen[byte
         )
 
 
-def _environment(home: Home, port: int, password: str) -> dict[str, str]:
+def _settings(home: Home, port: int, password: str) -> dict[str, str]:
     """Prefect's own defaults would let any web page run code through the API."""
     settings = {
         "API_AUTH_STRING": password,
@@ -127,23 +136,17 @@ def _environment(home: Home, port: int, password: str) -> dict[str, str]:
         "UI_SHOW_PROMOTIONAL_CONTENT": False,
         "UI_STATIC_DIRECTORY": home.folder / "ui",
         "REGISTER_BLOCKS_ON_START": False,
+        "SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+        "SERVICES_DB_VACUUM_RETENTION_PERIOD": f"P{HISTORY_DAYS}D",
+        "SERVICES_SCHEDULER_MIN_SCHEDULED_TIME": "PT2M",  # so three runs ahead, and not an hour's worth
     }
-    return {
-        **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
-        **{f"PREFECT_SERVER_{name}": str(value) for name, value in settings.items()},
-        "PREFECT_HOME": str(home.folder),
-        "REGROW_HOME": str(home.folder.parent),
-        "DO_NOT_TRACK": "1",
-    }
+    return {f"PREFECT_SERVER_{name}": str(value) for name, value in settings.items()}
 
 
-def _see_out(home: Home, process: subprocess.Popen[bytes]) -> None:
-    """Wait for the server that this process started to end, unless others still use it."""
-    with home.clients_lock.open("a") as lock:
+def _has_clients(slot: Slot) -> bool:
+    with slot.clients_lock.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if not is_locked(home.clients_lock):  # shared, so it is a client and not the server leaving
-                return
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=15)
+            return not is_locked(slot.clients_lock)  # held exclusively, it is the server leaving
+    return False

@@ -6,54 +6,60 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from regrow.deployments.home import Home
+from regrow.deployments.home import Home, Slot
 from regrow.files import remove
+from regrow.storage.locks import locked
 
 _SHUTDOWN_SECONDS = 10
 
 
-def main(listener: int, server_lock: int, mode: str) -> None:
-    home, servers = Home(), list[Any]()
-    threading.Thread(target=_stop_when_unused, args=(home, servers, server_lock), daemon=True).start()
+def main(listener: socket.socket, server_lock: int, slot: Slot) -> None:
+    servers = list[Any]()
 
+    def leave() -> None:
+        """Free the port and the lock first, so that whoever waits for this process can start another."""
+        listener.close()
+        fcntl.flock(server_lock, fcntl.LOCK_UN)
+        os._exit(0)
+
+    def stop_when_unused() -> None:
+        with locked(slot.clients_lock):  # held to the end, so that a newcomer waits and starts another
+            if servers:
+                servers[0].should_exit = True
+                time.sleep(_SHUTDOWN_SECONDS)
+            leave()
+
+    threading.Thread(target=stop_when_unused, daemon=True).start()
+    with ExitStack() as starting:
+        starting.enter_context(_migrating(slot.home))
+        from regrow.deployments.server_app import WebServer
+
+        servers.append(WebServer(full=slot.port is not None, on_started=starting.close))
+        servers[0].run([listener])
+        leave()
+
+
+@contextmanager
+def _migrating(home: Home) -> Iterator[None]:
+    """Around a server's start. The first of each Prefect version migrates the database; others skip the check."""
     migrated = home.folder / f"migrated-{version('prefect')}"
-    if migrated.exists():
+    with locked(home.migration_lock):
+        if not migrated.exists():
+            if not any(home.folder.glob("migrated-*")):  # a first start may have been killed halfway
+                for part in home.folder.glob("prefect.db*"):
+                    remove(part)
+            yield
+            migrated.touch()
+            return
+    if (home.folder / "prefect.db").exists():
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
-    elif not any(home.folder.glob("migrated-*")):
-        for part in home.folder.glob("prefect.db*"):  # a first start was killed halfway through creating it
-            remove(part)
-
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    class Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            await super().startup(sockets)
-            if self.started:
-                migrated.touch()
-
-    app = create_app(ephemeral=mode != "full", final=True)
-    servers.append(Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)))
-    servers[0].run([socket.socket(fileno=listener)])
-    _exit(server_lock)
-
-
-def _stop_when_unused(home: Home, servers: list[Any], server_lock: int) -> None:
-    with home.clients_lock.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # held to the end, so that a newcomer waits and starts another
-        if servers:
-            servers[0].should_exit = True
-            time.sleep(_SHUTDOWN_SECONDS)
-        _exit(server_lock)
-
-
-def _exit(server_lock: int) -> None:
-    fcntl.flock(server_lock, fcntl.LOCK_UN)
-    os._exit(0)
+    yield
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), Slot(Home(), int(sys.argv[3]) or None))

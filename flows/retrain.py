@@ -8,8 +8,9 @@ from regrow.errors import DataError
 from regrow.storage.intake import Source
 from regrow.storage.ledger import read_ledger
 from regrow.storage.runs import Run, skipped_run
-from regrow.tasks import data, learning, release
-from regrow.tasks.base import name_flow_run, project_name, recorded
+from regrow.tasks import data, learning, release, upkeep
+from regrow.tasks.base import name_flow_run, project_name
+from regrow.tasks.notices import attended
 from regrow.tasks.workspace import Workspace, retraining
 
 
@@ -30,13 +31,14 @@ def retrain(
         threads: How many threads to use, in place of the spec's.
         force: Retrain though nothing is new. It never gets a model past the gate.
     """
-    with recorded(), retraining(project, budget, threads) as work:
+    with attended(project), retraining(project, budget, threads) as work:
         ingest_all(work, work.project.folder / file if file else None)
         data.snapshot(work)
         if not force and (skipped := skipped_run(work.project, work.snapshot, tuple(work.receipts))):
-            name_flow_run(f"{work.project.folder.name} (nothing new)")
+            name_flow_run("(nothing new)")
+            upkeep.tidy(work.project)
             return skipped
-        name_flow_run(f"{work.project.folder.name} {read_ledger(work.project).next_version()}")
+        name_flow_run(read_ledger(work.project).next_version())
 
         data.split(work)
         learning.baselines(work)
@@ -48,8 +50,10 @@ def retrain(
         release.compile_model(work)
         release.register(work)
         release.report(work)
+        upkeep.charts(work.project, work.version)
         release.check_library(work)
-        return release.conclusion(work)
+        upkeep.tidy(work.project)
+        return upkeep.announce(work.project, release.conclusion(work), work.verdict.alert)
 
 
 def ingest_all(work: Workspace, file: Path | None) -> None:

@@ -1,11 +1,13 @@
 """Markdown artifacts for the Prefect UI, in which users' text stays text."""
 
+import base64
 import re
 from collections.abc import Iterable, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
 from regrow.checks.figures import figure
+from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 
 _MOST_ROWS = 200
@@ -27,9 +29,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
+def image(title: str, svg: str) -> str:
+    address = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return f"#### {text(title)}\n\n![{text(title)}]({address})"
+
+
 def artifact_key(project: Project, topic: str) -> str:
     """Artifacts with one key form a history in the UI. A key takes only a-z, digits and dashes."""
-    return re.sub(r"[^a-z0-9]+", "-", f"{project.folder.name} {topic}".lower()).strip("-")
+    place = digest_of(str(project.folder))[:4]  # two projects may have one name
+    return re.sub(r"[^a-z0-9]+", "-", f"{project.folder.name} {topic} {place}".lower()).strip("-")
 
 
 def publish(project: Project, topic: str, *blocks: str) -> None:

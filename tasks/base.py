@@ -14,7 +14,7 @@ from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogHandler
-from prefect.runtime import flow_run, task_run
+from prefect.runtime import deployment, flow_run, task_run
 from prefect.states import State
 
 from regrow.errors import TransientError
@@ -89,10 +89,10 @@ def _wait_for_record(last: UUID) -> None:
 
 
 def project_name() -> str:
-    """A flow run's first name, until it knows its version."""
-    return Path(flow_run.parameters["project"]).resolve().name
+    """A flow run's first name, until it knows its version. A deployment's name tells equal folder names apart."""
+    return deployment.name or Path(flow_run.parameters["project"]).resolve().name
 
 
-def name_flow_run(name: str) -> None:
+def name_flow_run(suffix: str) -> None:
     with get_client(sync_client=True) as client:
-        client.update_flow_run(UUID(flow_run.id), name=name)
+        client.update_flow_run(UUID(flow_run.id), name=f"{project_name()} {suffix}")

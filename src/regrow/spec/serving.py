@@ -1,15 +1,92 @@
 """The tables of regrow.toml that `regrow serve` acts on."""
 
-from msgspec import Struct
+import re
+from datetime import datetime
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from msgspec import Meta, Struct
+
+from regrow.errors import SpecError, did_you_mean
+
+Happening = Literal["failed", "crashed", "alert", "rejected", "undecided", "promoted", "scored"]
+
+_PLACEHOLDERS = ("{date}", "{time}", "{name}", "{version}")
 
 
 class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    time_zone: str = "UTC"
     retrain: str | None = None
+    score: str | None = None
+    monitor: str | None = None
+    score_source: str | None = None
+    score_output: str = "scores/{date}-{name}.csv"
+    score_keep: tuple[str, ...] = ()
+    score_patience_hours: Annotated[float, Meta(ge=0)] = 0
+    """For how long after the last scoring it is normal to find nothing new."""
+
+    def __post_init__(self) -> None:
+        for name, line in self.cron_lines().items():
+            _require_cron(name, line)
+        if self.time_zone != "UTC":
+            _require_time_zone(self.time_zone)
+        if self.score and not self.score_source:
+            raise SpecError('score needs the files to score. Add score_source, such as "to_score/*.csv"')
+        require_output_pattern(self.score_output)
+
+    def cron_lines(self) -> dict[str, str]:
+        """By the name of the flow that each one runs."""
+        lines = {"retrain": self.retrain, "score": self.score, "monitor": self.monitor}
+        return {name: line for name, line in lines.items() if line is not None}
 
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    webhook_env: str | None = None
+    webhook_env: str = "REGROW_WEBHOOK_URL"
+    ping_env: str = "REGROW_PING_URL"
+    events: tuple[Happening, ...] = ("failed", "crashed", "alert", "rejected")
+
+    def __post_init__(self) -> None:
+        for name, variable in (("webhook_env", self.webhook_env), ("ping_env", self.ping_env)):
+            if not variable.isidentifier():  # not repeated in the message: it may be the secret itself
+                raise SpecError(
+                    f"{name} takes the name of an environment variable. Put the URL, which is a secret, in that"
+                )
 
 
 class RetentionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    versions: int = 30
+    versions: Annotated[int, Meta(ge=1)] = 30
+    prediction_days: Annotated[int, Meta(ge=1)] = 90
+
+
+def require_output_pattern(pattern: str) -> None:
+    for placeholder in re.findall(r"\{[^{}]*\}", pattern):
+        if placeholder not in _PLACEHOLDERS:
+            raise SpecError(f"The output {pattern!r} has {placeholder!r}. Use {', '.join(_PLACEHOLDERS)}")
+    if not pattern.endswith((".csv", ".tsv", ".parquet")):
+        raise SpecError(f"The output {pattern!r} must end in .csv, .tsv or .parquet")
+
+
+def _require_cron(name: str, line: str) -> None:
+    from cronsim import CronSim, CronSimError
+
+    try:
+        if len(line.split()) != 5:
+            raise CronSimError("it needs five fields")
+        if re.search(r"LW|\dL", line.upper()):
+            raise CronSimError("Prefect does not know this use of L")
+        CronSim(line, datetime.min)
+    except CronSimError as error:
+        raise SpecError(
+            f"{name} is {line!r}, which is not a cron line ({str(error).lower()}). Give the minute, hour, day, "
+            'month and weekday, such as "0 3 * * *" for 03:00 every day'
+        ) from None
+
+
+def _require_time_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        nearest = did_you_mean(name, available_timezones())
+        raise SpecError(
+            f'time_zone {name!r} is unknown.{nearest} Give a name such as "Europe/Paris"'
+        ) from None

@@ -1,0 +1,97 @@
+"""A project's deployments, kept in step with its regrow.toml."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from uuid import UUID
+
+from prefect import Flow
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.filters import DeploymentFilter
+from prefect.client.schemas.schedules import CronSchedule
+
+from regrow.errors import RegrowError
+from regrow.flows.monitor import monitor
+from regrow.flows.retrain import retrain
+from regrow.flows.score import score
+from regrow.spec.serving import ScheduleSettings
+from regrow.spec.settings import digest_of
+from regrow.storage.project import Project
+from regrow.tasks.artifacts import text
+
+log = logging.getLogger(__name__)
+
+_FLOWS: tuple[Flow, ...] = (retrain, score, monitor)
+_TAG = "regrow"
+
+
+class Served:
+    """A project under `regrow serve`. Each of its flows has a deployment called `name`."""
+
+    def __init__(self, project: Project, name: str) -> None:
+        self.project, self.name = project, name
+        self.schedule = project.spec.schedule
+        self.flows: dict[UUID, str] = {}
+        """Their names, by deployment."""
+        self._complaint: str | None = None
+
+    def deploy(self, client: SyncPrefectClient, schedule: ScheduleSettings) -> None:
+        """Runs that are overdue stay, and so does a pause set in the UI; future runs are scheduled anew."""
+        for flow in _FLOWS:
+            line = schedule.cron_lines().get(flow.name)
+            crons = [CronSchedule(cron=line, timezone=schedule.time_zone)] if line else []
+            deployment = client.create_deployment(
+                client.create_flow(flow),
+                self.name,
+                schedules=[DeploymentScheduleCreate(schedule=cron, slug="regrow-toml") for cron in crons],
+                parameters={"project": str(self.project.folder)},
+                parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
+                enforce_parameter_schema=True,
+                entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
+                description=f"{(flow.description or '').splitlines()[0]}\n\n{text(self.project.folder)}",
+                tags=[_TAG],
+            )
+            self.flows[deployment] = flow.name
+        self.schedule = schedule
+
+    def follow_edits(self, client: SyncPrefectClient) -> None:
+        """A spec that cannot be read keeps its last schedule, so that its runs fail where they are seen."""
+        try:
+            schedule, self._complaint = Project(self.project.folder).spec.schedule, None
+        except (RegrowError, OSError) as error:
+            if self._complaint != str(error):
+                log.warning("%s Its last schedule stands.", error)
+            self._complaint = str(error)
+            return
+        if schedule != self.schedule:
+            self.deploy(client, schedule)
+            log.info("%s: the edited schedule is in effect", self.name)
+
+
+def deployment_names(projects: Sequence[Project]) -> list[str]:
+    """Each folder's name; where two are equal, with its parent's before it, and then with a hash after it."""
+    names = [_plain(project.folder.name) for project in projects]
+    for longer in (
+        lambda folder: _plain(f"{folder.parent.name}-{folder.name}"),
+        lambda folder: _plain(f"{folder.name}-{digest_of(str(folder))[:6]}"),
+    ):
+        counts = Counter(names)
+        names = [
+            longer(p.folder) if counts[name] > 1 else name for p, name in zip(projects, names, strict=True)
+        ]
+    return names
+
+
+def remove_others(client: SyncPrefectClient, served: Sequence[Served]) -> None:
+    """The runs of a project that is no longer served would turn late for ever. Its past runs stay."""
+    ours = DeploymentFilter.model_validate({"tags": {"all_": [_TAG]}})
+    for deployment in client.read_deployments(deployment_filter=ours):
+        if not any(deployment.id in project.flows for project in served):
+            client.delete_deployment(deployment.id)
+
+
+def _plain(name: str) -> str:
+    """Prefect refuses these in a name."""
+    return re.sub(r"[/%&<>]", "-", name).strip() or "project"

@@ -1,0 +1,120 @@
+"""`regrow serve`: the server, the projects' deployments and their runs, until it is told to stop."""
+
+import fcntl
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from msgspec import Struct
+
+from regrow.deployments.adhoc import pointed_at
+from regrow.deployments.home import Home
+from regrow.deployments.server import Server, using_server
+from regrow.errors import RegrowError
+from regrow.spec.serving import ScheduleSettings
+from regrow.storage.locks import is_locked, locked
+from regrow.storage.project import Project
+from regrow.tasks.webhooks import warn_of_unset
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+    from regrow.deployments.schedules import Served
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 2
+
+
+class ServedProject(Struct, frozen=True):
+    name: str
+    folder: str
+    schedule: ScheduleSettings
+
+
+class Serving(Struct, frozen=True):
+    url: str
+    password_file: str
+    projects: list[ServedProject]
+
+
+def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], None]) -> None:
+    """Runs until KeyboardInterrupt."""
+    for project in projects:
+        _ = project.schema  # a bad spec is refused before anything starts
+        warn_of_unset(project)
+    if os.environ.get("PREFECT_API_URL"):
+        log.warning(
+            "regrow serve runs its own server. For the one in PREFECT_API_URL, see prefect.yaml in the docs."
+        )
+    with _only_serve(Home()) as announcement, using_server(port) as server:
+        print(port, file=announcement, flush=True)
+        log.info("Starting Prefect's server")
+        from regrow.deployments.schedules import Served, deployment_names, remove_others
+
+        served = list(map(Served, projects, deployment_names(projects)))
+        with pointed_at(server, PREFECT_CLIENT_MAX_RETRIES=0):  # the next poll is the retry
+            from prefect import get_client
+
+            with get_client(sync_client=True) as client:
+                for each in served:
+                    each.deploy(client, each.schedule)
+                remove_others(client, served)
+                described = [
+                    ServedProject(each.name, str(each.project.folder), each.schedule) for each in served
+                ]
+                on_ready(Serving(server.url, str(server.home.password_path), described))
+                _poll(server, client, served)
+
+
+def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"]) -> None:
+    from regrow.deployments.dispatcher import Dispatcher
+
+    dispatcher = Dispatcher(server, client, served)
+    try:
+        while True:
+            with _outliving_faults():
+                if not server.is_running():
+                    log.warning("Prefect's server died. Starting it again.")
+                    server.start()
+                    server.wait_until_up()
+                dispatcher.tick()
+                for project in served:
+                    project.follow_edits(client)
+            time.sleep(_POLL_SECONDS)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        log.info("Stopping")
+        with _outliving_faults():
+            dispatcher.stop()
+
+
+@contextmanager
+def _outliving_faults() -> Iterator[None]:
+    """A busy database, a full disk or a run deleted in the UI must not end the schedules."""
+    import httpx
+    from prefect.exceptions import PrefectException
+
+    try:
+        yield
+    except (httpx.HTTPError, PrefectException, OSError) as error:
+        log.warning("A poll of Prefect's server failed (%s: %s).", type(error).__name__, error)
+
+
+@contextmanager
+def _only_serve(home: Home) -> Iterator[TextIO]:
+    """Yield the file in which ad-hoc runs look for the port."""
+    with home.serve_lock.open("a") as file:
+        with locked(home.start_lock):
+            if is_locked(home.serve_lock):
+                raise RegrowError(
+                    f"regrow serve is already running, on port {home.served_port()}. One serves all your projects: "
+                    "stop it, and name every folder in one `regrow serve DIR DIR`."
+                )
+            file.truncate(0)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield file

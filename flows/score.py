@@ -1,0 +1,54 @@
+"""The batch scoring flow."""
+
+from prefect import flow
+
+from regrow.errors import DataError, SpecError
+from regrow.spec.serving import require_output_pattern
+from regrow.storage.project import Project
+from regrow.storage.registry import load_model
+from regrow.tasks import scoring, upkeep
+from regrow.tasks.base import name_flow_run, project_name
+from regrow.tasks.notices import attended
+
+
+@flow(name="score", flow_run_name=project_name, persist_result=False)
+def score(
+    project: str,
+    source: str | None = None,
+    output: str | None = None,
+    version: str | None = None,
+    again: bool = False,
+) -> list[str]:
+    """Score each file that has not been scored yet. A file that looks broken fails the run.
+
+    Args:
+        project: The folder that holds regrow.toml.
+        source: A file, folder or glob, in place of the spec's score_source.
+        output: Where scores go, in place of score_output. It may hold {date}, {time}, {name} and {version}.
+        version: A version such as v3, in place of the champion.
+        again: If nothing is new, score the newest file again.
+    """
+    with attended(project):
+        here = Project(project)
+        source, output = source or here.spec.schedule.score_source, output or here.spec.schedule.score_output
+        if not source:
+            raise SpecError(
+                f"Give a source to score, or set score_source under [schedule] in {here.spec_path}."
+            )
+        require_output_pattern(output)
+        with here.lock("score", "Waiting for another scoring of this project to end"):
+            upkeep.tidy(here)
+            if not (files := scoring.find_files(here, source, again=again)):
+                name_flow_run("(nothing new)")
+                scoring.report_nothing_new(here, source)
+                return []
+            model, written, faults = load_model(here, version or None), [], []
+            name_flow_run(model.version)
+            for file in files:  # a bad file fails the run, but only after the good ones are scored
+                try:
+                    written.append(scoring.score_file(here, model, file, output))
+                except DataError as error:
+                    faults.append(error)
+        if faults:
+            raise faults[0]
+        return written

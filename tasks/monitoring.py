@@ -1,0 +1,64 @@
+"""Tasks that watch a live model."""
+
+import logging
+
+from prefect import get_client
+from prefect.runtime import deployment
+
+from regrow.checks.figures import count
+from regrow.clock import show_span
+from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
+from regrow.storage.monitoring import monitor
+from regrow.storage.project import Project
+from regrow.tasks.artifacts import publish, table, text
+from regrow.tasks.base import step
+from regrow.tasks.notices import notify
+
+log = logging.getLogger(__name__)
+
+
+@step("check drift, accuracy and age")
+def look(project: Project) -> Findings:
+    found = monitor(project)
+    for alert in found.alerts:
+        log.warning("%s", alert)
+    for alert in found.new_alerts:
+        notify(project, "alert", alert, version=found.version)
+    ages = {"The champion": found.model_age, "The newest batch": found.data_age}
+    publish(
+        project,
+        "monitoring",
+        f"### {found.version}: {count(len(found.alerts), 'alert') if found.alerts else 'no alerts'}",
+        *map(text, found.alerts),
+        " ".join(f"{what} is {show_span(age.seconds)} old." for what, age in ages.items() if age),
+        _accuracy(found.live) if found.live else "",
+        *map(_drift, found.drift),
+        *map(text, found.notes),
+    )
+    return found
+
+
+@step("ask for a retrain")
+def ask_for_retrain() -> None:
+    """Through the retrain deployment that has this one's name, so that it queues like any other retrain."""
+    with get_client(sync_client=True) as client:
+        retrain = client.read_deployment_by_name(f"retrain/{deployment.name}")
+        client.create_flow_run_from_deployment(retrain.id, name=deployment.name, tags=["drift"])
+    log.info("Asked for a retrain, because of the drift")
+
+
+def _accuracy(live: LiveAccuracy) -> str:
+    scores = {
+        f"Live, on {count(live.rows, 'row')}": live.score,
+        f"The holdout of {live.version}": live.holdout,
+    }
+    rows = [(name, score.value, score.low, score.high) for name, score in scores.items() if score]
+    return table(["Rows", text(live.metric), "95% from", "to"], rows)
+
+
+def _drift(rows: RowsDrift) -> str:
+    drifts = [drift for drift in (rows.scores, *rows.columns) if drift]
+    return f"#### The latest {rows.rows:,} {rows.source} rows\n\n" + table(
+        ["Column", "Distance", "Drift"],
+        [(d.column, d.distance, d.sentence if d.drifted else "") for d in drifts],
+    )

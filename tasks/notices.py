@@ -1,0 +1,60 @@
+"""Telling the user what happened while they were away: Prefect events, the webhook, and alerts in `status`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from prefect.events import emit_event
+from prefect.runtime import deployment, flow_run
+
+from regrow.errors import RegrowError
+from regrow.spec.serving import Happening
+from regrow.storage.project import Project
+from regrow.storage.records import read_alerts, set_alert
+from regrow.tasks import webhooks
+from regrow.tasks.base import recorded
+
+
+@contextmanager
+def attended(folder: str) -> Iterator[None]:
+    """Around a flow's body: it is recorded, a failure is told, and a success is pinged."""
+    project = Project(folder)
+    with recorded():
+        webhooks.warn_of_unset(project)
+        try:
+            yield
+        except Exception as error:
+            reason = str(error) if isinstance(error, RegrowError) else f"{type(error).__name__}: {error}"
+            report_fault(
+                project, "failed", flow_run.flow_name, reason, flow_run.id, unattended=bool(deployment.id)
+            )
+            raise
+        set_alert(project, _topic(flow_run.flow_name), None)
+        webhooks.ping(project)
+
+
+def notify(project: Project, happening: Happening, message: str, **details: str) -> None:
+    details = {"project": str(project.folder), "message": message, "run": flow_run.id, **details}
+    resource = {
+        "prefect.resource.id": f"regrow.project.{project.folder}",
+        "prefect.resource.name": project.folder.name,
+    }
+    emit_event(f"regrow.{happening}", resource, payload=details)
+    webhooks.post(project, happening, message, details)
+
+
+def report_fault(
+    project: Project, happening: Happening, flow: str, reason: str, run: UUID | str, *, unattended: bool
+) -> None:
+    """An `unattended` run's fault also stands in `regrow status`, until that flow next succeeds."""
+    message = f"A {flow} run {happening}. {reason}"
+    notify(project, happening, message, run=str(run))
+    if unattended and project.spec_path.is_file():
+        with suppress(RegrowError, OSError):  # such as a full disk, which must not hide the fault itself
+            others = [alert.message for topic, alert in read_alerts(project).items() if topic != _topic(flow)]
+            if not any(reason in other for other in others):
+                set_alert(project, _topic(flow), message)
+
+
+def _topic(flow: str) -> str:
+    return f"{flow} run"
