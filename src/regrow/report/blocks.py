@@ -22,9 +22,9 @@ def grid(*cards: object, small: bool = False) -> Markup:
     return content and tag("div.grid.small" if small else "div.grid", content)
 
 
-def titled(title: str, lead: str, content: Markup) -> Markup:
+def titled(title: str, lead: str, content: Markup, key: Markup | None = None) -> Markup:
     """A part of a section, or nothing if it has no content."""
-    return content and joined(tag("h3.part", title), tag("p.lead", lead), content)
+    return content and joined(tag("h3.part", title), tag("p.lead", lead), key, content)
 
 
 def table(
@@ -60,6 +60,11 @@ def folded(summary: str, content: object) -> Markup:
 def badge(text: str, mood: str = "") -> Markup:
     """`mood` may be "good", "warn" or "bad"."""
     return tag(f"span.badge.{mood}", text)
+
+
+def swatches(tones: Mapping[str, str]) -> Markup:
+    """A legend that several charts share."""
+    return tag("p.chart.key", (tag("span", tag(f"span.{tone}", "● "), name) for name, tone in tones.items()))
 
 
 def sentence(text: str) -> Markup:

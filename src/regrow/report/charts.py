@@ -12,30 +12,48 @@ from regrow.report.axes import Axis, Unit, shown
 from regrow.report.markup import text_width
 from regrow.report.plot import TONES, WIDTH, Plot
 
+SMALL, HALF, DOUBLE = 256, 520, 740
+"""Widths beside the usual one: for a small card, for half the page, and for a double card."""
 ROW = 22
 """The height of a named row."""
 
 
-def bars(values: Mapping[str, float], description: str, unit: Unit = "number", tone: str = "main") -> Markup:
+def bars(
+    values: Mapping[str, float],
+    description: str,
+    unit: Unit = "number",
+    tone: str = "main",
+    *,
+    width: int = WIDTH,
+    row: int = ROW,
+) -> Markup:
     """A bar for each name, in the order given; negative ones in a second colour."""
     labels = [shown(value, unit, 3) for value in values.values()]
     low, high = min(0, *values.values()), max(0, *values.values())
     x = Axis(low, high if high > low else 1, names=[])
-    plot = Plot(x, Axis.of(list(values)), height=ROW * len(values), right=_room_for(labels))
-    for row, ((name, value), label) in enumerate(zip(values.items(), labels, strict=True)):
-        plot.box((0, value), (row - 0.3, row + 0.3), tone if value >= 0 else "orange", tip=f"{name}: {label}")
-        plot.text(max(value, 0), row, label, anchor="start", dx=5)
+    plot = Plot(x, Axis.of(list(values)), width=width, height=row * len(values), right=_room_for(labels))
+    for place, ((name, value), label) in enumerate(zip(values.items(), labels, strict=True)):
+        plot.box(
+            (0, value), (place - 0.3, place + 0.3), tone if value >= 0 else "orange", tip=f"{name}: {label}"
+        )
+        plot.text(max(value, 0), place, label, anchor="start", dx=5)
     return plot.svg(description)
 
 
 def intervals(
-    scores: Mapping[str, Score], title: str, main: str | None = None, mark: float | None = None
+    scores: Mapping[str, Score],
+    title: str,
+    main: str | None = None,
+    mark: float | None = None,
+    width: int = WIDTH,
 ) -> Markup:
     """Each score as a dot on its interval, if it has one. `main` stands out; `mark` gets a dashed line."""
     ends = [mark, *(end for score in scores.values() for end in (score.value, score.low, score.high))]
     labels = [shown(score.value) for score in scores.values()]
     x = Axis.over(ends, title)
-    plot = Plot(x, Axis.of(list(scores)), height=(ROW + 6) * len(scores), right=_room_for(labels))
+    plot = Plot(
+        x, Axis.of(list(scores)), width=width, height=(ROW + 2) * len(scores), right=_room_for(labels)
+    )
     if mark is not None:
         plot.rule(x=mark)
     for row, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):

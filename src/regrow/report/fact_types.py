@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from regrow.learn.summary import Selection
+
 Kind = Literal["number", "category", "datetime"]
 Floats = tuple[float, ...]
 
@@ -117,3 +119,22 @@ class ReportFacts(Struct, frozen=True):
     data: DataFacts
     explanation: Explanation
     ranking: RankingFacts | None = None
+
+
+class Curve(Struct, frozen=True):
+    """The loss as one thing varies, on the rows learned from and on others."""
+
+    varied: str
+    values: Floats
+    seen: tuple[float | None, ...]
+    unseen: tuple[float | None, ...]
+    chosen: float | None = None
+
+
+class Studies(Struct, frozen=True):
+    """What takes more training, so it is made on request and kept beside the report."""
+
+    rows: int
+    learning: Curve
+    validation: Curve
+    selection: Selection

@@ -1,5 +1,7 @@
 """What the report needs from the rows, gathered once, when a version is trained."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,9 +16,9 @@ from regrow.score.scorer import Scorer
 from regrow.score.text import numbers, parse_model
 from regrow.tables.schema import Schema
 
-_SHAP_ROWS = (20, 2000)
-_SHAP_STEPS = 3e8
-"""About a second's work. Rows are counted rather than timed, so that a seed repeats."""
+_SHAP_ROWS, _ENOUGH_ROWS = 2000, 100
+_SHAP_STEPS, _MOST_STEPS = 3e8, 9e8
+"""The usual work, and the most spent to reach enough rows. Counted rather than timed, so a seed repeats."""
 _DETAILED, _EFFECT_BINS = 12, 61
 _DEPTHS, _RANKED_ROWS = 10, 50_000
 
@@ -65,7 +67,8 @@ def _affordable_rows(scorer: Scorer) -> int:
             depths |= dict.fromkeys(children, depths[node] + 1)
         steps += sum((depth + 2) ** 2 for node, depth in depths.items() if node < 0)
     cells = len(scorer.recipe.encoder.features) * scorer.booster.num_model_per_iteration()
-    return int(np.clip(_SHAP_STEPS / (steps * len(trees) / len(some) + 20 * cells), *_SHAP_ROWS))
+    a_row = steps * len(trees) / len(some) + 20 * cells
+    return math.ceil(min(max(_SHAP_STEPS / a_row, _ENOUGH_ROWS), _MOST_STEPS / a_row, _SHAP_ROWS))
 
 
 def _effect(column: Column, values: np.ndarray, reach: float) -> Effect:

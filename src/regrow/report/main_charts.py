@@ -4,6 +4,7 @@ from markupsafe import Markup
 
 from regrow.report.charts import bars, intervals
 from regrow.report.frame import standalone
+from regrow.report.plot import WIDTH
 from regrow.report.training import loss_by_trial
 from regrow.report.wording import metric_title, rival_name
 from regrow.score.bundle import Bundle
@@ -23,7 +24,7 @@ def main_charts(bundle: Bundle) -> dict[str, str]:
     return {title: standalone(chart) for title, chart in charts.items() if chart}
 
 
-def scores(evaluation: Evaluation, version: str) -> Markup:
+def scores(evaluation: Evaluation, version: str, width: int = WIDTH) -> Markup:
     rivals = {rival_name(name): score for name, score in reversed(evaluation.baselines.items())}
     title = metric_title(evaluation.metric, evaluation.higher_is_better)
-    return intervals({version: evaluation.score, **rivals}, title, main=version)
+    return intervals({version: evaluation.score, **rivals}, title, main=version, width=width)

@@ -1,10 +1,89 @@
-"""The report's page."""
+"""The report of a version, and that of a table."""
 
-from html import escape
+from pathlib import Path
 
+import msgspec
+
+from regrow.checks.figures import count
+from regrow.report.blocks import card, grid, sentence
+from regrow.report.data import data_charts, data_lead
+from regrow.report.drawing import tree_chart
+from regrow.report.fact_types import DataFacts, ReportFacts, Studies
+from regrow.report.features import features_section, shap_shares, shares_by_column
+from regrow.report.frame import render_frame
+from regrow.report.markup import joined, tag
+from regrow.report.outcomes import Outcomes
+from regrow.report.overview import overview
+from regrow.report.records import checks_section, history_section, lineage_section
+from regrow.report.result import result_section
+from regrow.report.standing import Standing
+from regrow.report.training import loss_title, training_section
+from regrow.report.tree import read_tree
+from regrow.report.wording import class_name, moment
 from regrow.score.bundle import Bundle
+from regrow.tables.kinds import Task
+
+_SPLITS_DRAWN = 9
 
 
-def render_page(bundle: Bundle, champion: str | None) -> str:
-    reason = bundle.evaluation.verdict.reason if bundle.evaluation else "Adopted."
-    return f"<!doctype html><title>{bundle.version}</title><p>{escape(reason)} Champion: {champion}</p>"
+def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = None) -> str:
+    evaluation, schema, outcomes = bundle.evaluation, bundle.card.schema, Outcomes.of(bundle)
+    saved = bundle.files.get("report.json")
+    facts = msgspec.json.decode(saved, type=ReportFacts) if saved else None
+    if facts:
+        drivers, measure = shap_shares(facts.explanation), "movement in its predictions (mean SHAP value)"
+    else:
+        drivers, measure = shares_by_column(bundle)[0], "gain of its splits"
+    tree = read_tree(bundle, most_splits=_SPLITS_DRAWN)
+    how = f"Each end shows what it adds to the raw score. For a whole tree: `regrow report {bundle.version} --tree 1 -o tree.png`."
+    sections = {
+        "Result": evaluation
+        and result_section(
+            evaluation, outcomes, facts.ranking if facts else None, weighted=bool(schema.weight)
+        ),
+        "Features": features_section(
+            bundle,
+            facts.explanation if facts else None,
+            studies.selection if studies else None,
+            loss_title(evaluation) if evaluation else "",
+        ),
+        "Training": evaluation and training_section(evaluation, bundle.trials, studies),
+        "Data": facts
+        and joined(tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)),
+        "One tree": grid(
+            card(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
+        ),
+        "Data checks": evaluation and checks_section(evaluation),
+        "Lineage": lineage_section(bundle),
+        "History": history_section(bundle.version, standing),
+    }
+    top = overview(bundle.version, evaluation, standing, outcomes, drivers, measure)
+    return render_frame(f"{Path(standing.project).name} {bundle.version}", _purpose(bundle), top, sections)
+
+
+def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
+    remarks = notes and grid(
+        card("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
+    )
+    return render_frame(source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task)), {})
+
+
+def _purpose(bundle: Bundle) -> object:
+    target = bundle.card.schema.target
+    name, columns = tag("b", target.name), count(len(bundle.card.recipe.encoder.inputs), "column")
+    if target.task == "binary":
+        what = [
+            "Predicts whether ",
+            name,
+            ""
+            if target.classes[1] is True and target.expression
+            else f" is “{class_name(target.classes[1])}”",
+        ]
+    elif target.task == "ranking":
+        what = ["Ranks rows by ", name]
+    else:
+        what = ["Predicts ", name, f" ({len(target.classes):,} classes)" * bool(target.classes)]
+    return joined(
+        what,
+        f", from {columns}. {'Trained' if bundle.evaluation else 'Adopted'} {moment(bundle.manifest.created)}.",
+    )

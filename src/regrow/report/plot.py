@@ -1,7 +1,7 @@
 """One chart as SVG: two axes and the marks between them. Colours come from charts.css."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import repeat
 from typing import Any, Self
 
@@ -89,6 +89,11 @@ class Plot:
     ) -> Self:
         left, top = self.at(x, y)
         return self._add(tag(f"text.{style}", text, x=left + dx, y=top + 4, text_anchor=anchor))
+
+    def key(self, tones: Mapping[str, str]) -> Self:
+        """Adds names to the legend."""
+        self._legend |= tones
+        return self
 
     def svg(self, description: str) -> Markup:
         """The description is for those who cannot see the chart."""

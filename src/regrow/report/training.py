@@ -9,17 +9,17 @@ from regrow.checks.figures import count
 from regrow.learn.trials import Trial, best_first
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, listing, sentence, table, titled
-from regrow.report.charts import bars, curves
+from regrow.report.charts import SMALL, bars, curves
+from regrow.report.fact_types import Curve, Studies
 from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
 from regrow.report.wording import metric_name
 from regrow.score.documents import Evaluation
 
-SMALL = 256
 _FEWEST_TRIALS = 4
 
 
-def training_section(evaluation: Evaluation, trials: Sequence[Trial]) -> Markup:
+def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: Studies | None) -> Markup:
     summary, title = evaluation.learning, loss_title(evaluation)
     rounds, by_trial = loss_by_round(evaluation), loss_by_trial(evaluation, trials)
     seconds = {stage: round(spent, 1) for stage, spent in summary.seconds_by_stage.items()}
@@ -49,6 +49,23 @@ def training_section(evaluation: Evaluation, trials: Sequence[Trial]) -> Markup:
                     listing(dict(list(params.items())[half:])),
                 ),
                 size="double",
+            ),
+        ),
+        studies
+        and titled(
+            "Would more rows or other settings help?",
+            f"The chosen configuration, trained again on a part of {studies.rows:,} rows and scored on the rest.",
+            grid(
+                card(
+                    "Learning curve",
+                    _curve(studies.learning, title),
+                    "If the loss on unseen rows is still falling, more rows should help.",
+                ),
+                card(
+                    "Validation curve",
+                    _curve(studies.validation, title),
+                    "Where the two lines part and the upper one rises, it overfits.",
+                ),
             ),
         ),
         titled(
@@ -89,6 +106,14 @@ def loss_by_trial(evaluation: Evaluation, trials: Sequence[Trial]) -> Markup | N
     )
     steps = np.repeat([*numbers, len(trials)], 2)[1:-1], np.repeat(np.minimum.accumulate(losses), 2)
     return plot.line(*steps, name="best so far").svg("Loss by trial")
+
+
+def _curve(curve: Curve, title: str) -> Markup:
+    x = Axis.over(curve.values, curve.varied, log=True)
+    plot = curves(x, curve.values, {"unseen rows": curve.unseen, "seen rows": curve.seen}, title)
+    if curve.chosen is not None:
+        plot.rule(x=curve.chosen, name="chosen")
+    return plot.svg(f"Loss by {curve.varied}")
 
 
 def _trials_caption(trials: Sequence[Trial]) -> str:

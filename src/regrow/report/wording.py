@@ -1,5 +1,7 @@
 """The names under which the report shows regrow's terms."""
 
+from datetime import UTC, datetime
+
 from regrow.tables.schema import Label
 
 _METRICS = {"logloss": "log loss", "average_precision": "average precision", "r2": "R²"}
@@ -21,3 +23,8 @@ def rival_name(name: str) -> str:
 
 def class_name(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def moment(at: datetime) -> str:
+    """In UTC, since a report is passed around."""
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,205 @@
+"""Which columns matter, and how."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+import numpy as np
+from markupsafe import Markup
+
+from regrow.checks.figures import count
+from regrow.learn.summary import LearnSummary, Selection
+from regrow.report.axes import Axis, shown
+from regrow.report.bands import band_chart
+from regrow.report.blocks import card, grid, table, titled
+from regrow.report.charts import DOUBLE, SMALL, bars, curves
+from regrow.report.fact_types import Explanation
+from regrow.report.markup import joined, tag
+from regrow.report.plot import Plot
+from regrow.score.bundle import Bundle
+from regrow.score.text import numbers, parse_model
+
+_TOP, _EFFECTS, _NULLS = 12, 8, 16
+_UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
+
+
+def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]]:
+    """Of the gain and of the splits, each largest first. An adopted model has them only in its text."""
+    if bundle.evaluation:
+        found = bundle.evaluation.learning.importances
+        return _shares({one.column: one.gain for one in found}), _shares(
+            {one.column: one.split for one in found}
+        )
+    model, encoder = parse_model(bundle.model_text), bundle.card.recipe.encoder
+    features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
+    gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
+    gain, split = (
+        _shares(
+            dict(
+                zip(
+                    encoder.inputs,
+                    encoder.by_input(np.bincount(features, amounts, model.features)),
+                    strict=True,
+                )
+            )
+        )
+        for amounts in (gains, None)
+    )
+    return gain, split
+
+
+def shap_shares(explanation: Explanation) -> dict[str, float]:
+    return _shares({effect.column: effect.size for effect in explanation.effects})
+
+
+def features_section(
+    bundle: Bundle, explanation: Explanation | None, studied: Selection | None, loss: str
+) -> Markup:
+    """`studied` is a selection by null importances that was run after training."""
+    gains, splits = shares_by_column(bundle)
+    summary = bundle.evaluation.learning if bundle.evaluation else None
+    rises = {
+        one.column: one.permutation
+        for one in (summary.importances if summary else ())
+        if one.permutation is not None
+    }
+    rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
+    selection = studied or (summary and summary.selection)
+    unit = _UNITS[bundle.card.schema.target.task]
+    return joined(
+        tag("p.lead", _kept(summary) if summary else f"It reads {count(len(gains), 'column')}."),
+        grid(
+            explanation and _shap_summary(explanation, unit),
+            card(
+                "Gain",
+                bars(_top(gains), "Gain by column", "share"),
+                "Each column's share of the loss that the splits removed.",
+            ),
+            card(
+                "Splits",
+                bars(_top(splits), "Splits by column", "share"),
+                "Each column's share of the splits.",
+            ),
+            bool(rises)
+            and card(
+                "Permutation",
+                bars(_top(rises), "Permutation importance"),
+                f"The rise in {loss} on unseen rows when the column is shuffled.",
+            ),
+            selection and _null_importances(selection),
+            selection and _sweep(selection, loss),
+            summary and _selection_tables(summary),
+        ),
+        explanation
+        and titled(
+            "How each column moves the prediction",
+            f"The mean SHAP value ({unit}) by the column's own value. Above 0, it raises the prediction.",
+            grid(
+                (
+                    card(
+                        effect.column,
+                        band_chart(
+                            effect.bands, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL
+                        ),
+                    )
+                    for effect in explanation.effects[:_EFFECTS]
+                    if len(effect.bands) > 1 and effect.size
+                ),
+                small=True,
+            ),
+        ),
+    )
+
+
+def _kept(summary: LearnSummary) -> str:
+    kept, made = len(summary.selection.kept), len(summary.learned_features)
+    learned = (
+        f", and makes {count(made, 'feature')} from them, whose importance is credited to their columns"
+        * bool(made)
+    )
+    return f"It reads {kept:,} of {count(kept + len(summary.selection.dropped), 'column')}{learned}."
+
+
+def _shares(amounts: Mapping[str, float]) -> dict[str, float]:
+    total = sum(amounts.values()) or 1
+    return {name: amounts[name] / total for name in sorted(amounts, key=lambda name: -amounts[name])}
+
+
+def _top(values: Mapping[str, float]) -> dict[str, float]:
+    return dict(islice(values.items(), _TOP))
+
+
+def _shap_summary(explanation: Explanation, unit: str) -> Markup:
+    """A beeswarm in bins, so that it needs no single row."""
+    effects, sample = (
+        [effect for effect in explanation.effects if effect.counts],
+        count(explanation.rows, "sampled row"),
+    )
+    if not effects:
+        sizes = _top({effect.column: effect.size for effect in explanation.effects})
+        return card(
+            "SHAP summary",
+            bars(sizes, "Mean SHAP value"),
+            f"The mean size of each column's effect on a class's {unit}, in {sample}.",
+        )
+    edges = np.linspace(-explanation.reach, explanation.reach, len(effects[0].counts) + 1)
+    used = np.flatnonzero(np.any([effect.counts for effect in effects], axis=0))
+    x = Axis.over([edges[used[0]], edges[used[-1] + 1]], f"effect on the {unit}", zero=True)
+    plot = Plot(
+        x, Axis.of([effect.column for effect in effects]), width=DOUBLE, height=max(22 * len(effects), 150)
+    )
+    plot.rule(x=0).key(
+        {"low value": "blue", "middle": "purple", "high value": "orange", "category or missing": "muted"}
+    )
+    gap = (edges[1] - edges[0]) / 12
+    for row, effect in enumerate(effects):
+        for place in np.flatnonzero(effect.counts):
+            level, half = (
+                effect.levels[place],
+                0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6,
+            )
+            tone = "muted" if level is None else ("blue", "purple", "orange")[(level > 0.38) + (level > 0.62)]
+            plot.box((edges[place] + gap, edges[place + 1] - gap), (row - half, row + half), tone)
+    caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
+    return card("SHAP summary", tag("div.scroll", plot.svg("SHAP summary")), caption, size="double")
+
+
+def _null_importances(selection: Selection) -> Markup | None:
+    actual = selection.actual_gains
+    names = sorted(selection.null_gains, key=lambda name: -actual[name])[:_NULLS]
+    gains = [gain for name in names for gain in (actual[name], *selection.null_gains[name]) if gain > 0]
+    if not gains:
+        return None
+    plot = Plot(Axis.over(gains, "gain", log=True), Axis.of(names), height=18 * len(names))
+    for row, name in enumerate(names):
+        shuffled = selection.null_gains[name]
+        plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
+        tone, legend = (
+            ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, but no more than chance")
+        )
+        plot.dots([actual[name]], [row], tone, legend, tips=[shown(actual[name])], radius=4)
+    return card(
+        "Null importances",
+        plot.svg("Null importances"),
+        "A column that gains as much on a shuffled target is only fitting noise.",
+    )
+
+
+def _sweep(selection: Selection, loss: str) -> Markup | None:
+    if len(selection.sweep) < 2:
+        return None
+    sizes, losses = [point.columns for point in selection.sweep], [point.loss for point in selection.sweep]
+    plot = curves(Axis.over(sizes, "columns kept", "count"), sizes, {"": losses}, loss, height=200)
+    plot.rule(x=len(selection.kept), name="the fewest that do as well")
+    return card(
+        "Cut-off sweep",
+        plot.svg("Loss by number of columns"),
+        "Cross-validated, keeping the most important columns.",
+    )
+
+
+def _selection_tables(summary: LearnSummary) -> list[Markup | bool]:
+    dropped, learned = summary.selection.dropped, summary.learned_features
+    return [
+        bool(dropped) and card("Dropped columns", table(["column", "why"], dropped.items(), most=6)),
+        bool(learned) and card("Learned features", table(["feature"], ([name] for name in learned), most=6)),
+    ]

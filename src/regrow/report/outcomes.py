@@ -1,0 +1,59 @@
+"""The holdout's predictions beside what happened."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regrow.checks.limits import sample_rows
+from regrow.learn.measures import decide
+from regrow.learn.metrics import get_metric
+from regrow.report.axes import shown
+from regrow.report.wording import class_name
+from regrow.score.bundle import Bundle
+from regrow.tables.kinds import Task
+
+_MOST_ROWS = 300_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    task: Task
+    classes: list[str]
+    threshold: float
+    target: np.ndarray
+    predictions: np.ndarray
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Outcomes":
+        _, target, predictions = bundle.holdout
+        rows, wanted = sample_rows(len(target), _MOST_ROWS), bundle.card.schema.target
+        classes = [class_name(label) for label in wanted.classes]
+        return cls(wanted.task, classes, bundle.card.recipe.threshold, target[rows], predictions[rows])
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Rows by actual class, then by predicted class."""
+        called = self.predictions >= self.threshold if self.task == "binary" else decide(self.predictions)
+        size = len(self.classes)
+        return np.bincount(self.target.astype(np.intp) * size + called, minlength=size**2).reshape(size, size)
+
+    def score(self, metric: str) -> float:
+        return get_metric(metric, self.task)(self.target, self.predictions)
+
+    def in_plain_words(self) -> str:
+        if self.task == "ranking" or not len(self.target):
+            return ""
+        if self.task == "regression":
+            half, most = np.quantile(np.abs(self.predictions - self.target), [0.5, 0.9])
+            return f"Half of its predictions are off by at most {shown(half, 'count', 3)}, nine in ten by at most {shown(most, 'count', 3)}."
+        if self.task == "multiclass":
+            return f"It picks the right class for {shown(self.confusion.trace() / len(self.target), 'share')} of rows."
+        (_, false_alarms), (missed, found) = self.confusion
+        start = f"At a threshold of {shown(self.threshold, digits=2)} it"
+        if not found:
+            return f"{start} finds no “{self.classes[1]}” row." if missed else ""
+        return (
+            f"{start} finds {found / (found + missed):.0%} of the “{self.classes[1]}” rows, "
+            f"and {found / (found + false_alarms):.0%} of those it flags are right."
+        )

@@ -1,0 +1,99 @@
+"""The charts that take more training: learning and validation curves, and null importances."""
+
+import logging
+import math
+import time
+
+import numpy as np
+from msgspec import structs
+
+from regrow.learn.examples import Examples
+from regrow.learn.fitting import Course, fit
+from regrow.learn.metrics import get_metric
+from regrow.learn.parameters import Params, under_main_names
+from regrow.learn.problem import Problem
+from regrow.learn.selection import Selector
+from regrow.learn.settings import LearnSettings
+from regrow.learn.splits import make_folds, sample
+from regrow.learn.summary import LearnSummary, Selection
+from regrow.learn.workbench import Workbench
+from regrow.report.fact_types import Curve, Studies
+from regrow.score.scorer import Recipe, Scorer
+
+log = logging.getLogger(__name__)
+
+_MOST_ROWS, _MOST_CELLS = 50_000, 2_000_000
+_MOST_ROUNDS, _FASTEST_RATE = 150, 0.25
+_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+_LEAVES = (2, 4, 8, 16, 32, 64, 128, 256)
+_FEWEST_ROWS = 20
+
+
+def run_studies(
+    examples: Examples, recipe: Recipe, summary: LearnSummary, settings: LearnSettings, gap: float
+) -> Studies:
+    """With the version's features and its heaviest configuration, in fewer and longer steps if it had many."""
+    rows = min(_MOST_ROWS, _MOST_CELLS // len(recipe.encoder.features))
+    study = _Study(sample(examples, rows, settings.seed), recipe, summary, settings, gap)
+    log.info("Training for the learning curve")
+    learning = study.learning_curve()
+    log.info("Training for the validation curve")
+    validation = study.validation_curve()
+    log.info("Training on shuffled targets")
+    return Studies(len(study.examples), learning, validation, study.null_importances())
+
+
+class _Study:
+    def __init__(
+        self, examples: Examples, recipe: Recipe, summary: LearnSummary, settings: LearnSettings, gap: float
+    ) -> None:
+        self.examples, self._recipe, self._gap = examples, recipe, gap
+        rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
+        self._rounds = min(rounds, _MOST_ROUNDS)
+        pace = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
+        self._params = summary.params | pace
+        fixed = under_main_names(settings.params) | pace | {"num_iterations": self._rounds}
+        # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
+        settings = structs.replace(settings, params=fixed, space={}, trials=1, max_nodes=2**30)
+        self._problem = Problem(
+            examples, settings, get_metric(summary.metric, examples.task), time.perf_counter
+        )
+        self._learning, self._unseen = map(examples.take, make_folds(examples, gap, settings.seed)[0])
+
+    def learning_curve(self) -> Curve:
+        sizes = {max(round(share * len(self._learning)), _FEWEST_ROWS) for share in _SHARES}
+        samples = {len(some): some for size in sorted(sizes) if len(some := sample(self._learning, size, 0))}
+        seen, unseen = zip(*(self._losses(some, self._params) for some in samples.values()), strict=True)
+        return Curve("rows learned from", tuple(samples), seen, unseen)
+
+    def validation_curve(self) -> Curve:
+        chosen = self._params["num_leaves"]
+        leaves = sorted({chosen, *(size for size in _LEAVES if chosen / 16 <= size <= max(4 * chosen, 32))})
+        losses = [self._losses(self._learning, self._params | {"num_leaves": size}) for size in leaves]
+        seen, unseen = zip(*losses, strict=True)
+        return Curve("num_leaves", tuple(leaves), seen, unseen, chosen)
+
+    def null_importances(self) -> Selection:
+        problem, encoder = self._problem, self._recipe.encoder
+        searched = {name: value for name, value in self._params.items() if name != "seed"}
+        examples = problem.centred(self.examples)
+        bench = Workbench(problem, encoder.features, examples, searched, gap=self._gap, row_seconds=math.inf)
+        selector = Selector(list(encoder.inputs), problem.settings.seed)
+        selector.sweep(bench, "null", math.inf)
+        return selector.selection(bench.cv.plan)
+
+    def _losses(self, learning: Examples, params: Params) -> tuple[float | None, float | None]:
+        """On the rows learned from, and on the unseen ones."""
+        problem = self._problem
+        course = Course(params, 1, self._rounds * params["learning_rate"], self._rounds, 1, 1)
+        fitted = fit(problem, self._recipe.encoder.features, problem.centred(learning), [course], math.inf)
+        scorer = Scorer(fitted.text, structs.replace(self._recipe, encoder=fitted.encoder))
+
+        def loss(rows: Examples) -> float | None:
+            predictions = problem.metric.as_judged(
+                scorer.predict(rows.columns, problem.threads), scorer.recipe.threshold
+            )
+            score = problem.metric(rows.target, predictions, rows.weights, rows.groups)
+            return problem.metric.loss(score) if np.isfinite(score) else None
+
+        return loss(learning), loss(self._unseen)
