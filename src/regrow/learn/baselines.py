@@ -60,8 +60,8 @@ def default_lightgbm(work: Workload, examples: Examples) -> Predictor:
         rounds += 1
     if rounds < _DEFAULT_ROUNDS or len(some) < len(examples):
         problem.notes.append(
-            f"The default LightGBM baseline had time for {rounds} of its {_DEFAULT_ROUNDS} rounds, "
-            f"on {len(some):,} of {len(examples):,} rows. With more it may score better."
+            f"The budget held the default LightGBM baseline to {rounds} rounds on {len(some):,} rows; "
+            f"with {_DEFAULT_ROUNDS} on all {len(examples):,} it may score better."
         )
     text = merge([booster.model_to_string()], [1], starts_of_absent_classes(some.target, problem.outputs))
     return partial(Scorer(text, Recipe(binned.encoder)).predict, threads=problem.threads)
