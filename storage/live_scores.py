@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,11 +23,17 @@ from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.database import ROW_BITS, Database
 from regrow.storage.features import feature_column
 from regrow.storage.ledger import Entry, Ledger
-from regrow.storage.prediction_log import logged_at, logged_files, logged_version
+from regrow.storage.prediction_log import (
+    DamagedLogError,
+    logged_at,
+    logged_files,
+    logged_question,
+    logged_version,
+    question_of,
+)
 from regrow.storage.project import Project
 from regrow.storage.snapshot import _label_cutoff
 from regrow.tables.schema import Schema
-from regrow.tables.target import label_key
 
 _MOST_LABELS = 2_000_000
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 200_000
@@ -83,42 +90,35 @@ def live_accuracy(
 
 def _runs(project: Project, ledger: Ledger, versions: set[str], arrivals: Mapping[int, datetime]) -> pa.Table:
     """These versions' log files, each with the limits of what its version had learned."""
-    files = logged_files(project)
-    versions = versions & {logged_version(path) for path in files}
-    limits, fitting_specs = {}, {project.spec.digest()}
-    for entry in sorted(
-        (one for one in ledger.versions if one.version in versions), key=lambda one: one.pruned
-    ):
-        bundle = None
+    question, limits = question_of(project.schema), {}
+    files = [
+        path
+        for path in logged_files(project)
+        if logged_version(path) in versions and logged_question(path) == question
+    ]
+    entries = {entry.version: entry for entry in ledger.versions}
+    for version in set(map(logged_version, files)):
+        entry, bundle = entries[version], None
         with suppress(DamagedVersionError):  # or pruned: then the ledger has to do
-            bundle = Bundle(project.versions / entry.version)
-        if (
-            _question(bundle.card.schema) == _question(project.schema)
-            if bundle
-            else entry.spec in fitting_specs
-        ):
-            fitting_specs.add(entry.spec or "")
-            last_time = bundle.lineage.last_time if bundle else None
-            by_time_alone = entry.decision == "adopted" and last_time is not None
-            limits[entry.version] = {
-                "last_batch": math.inf if by_time_alone else float(last_batch_known(entry, bundle, arrivals)),
-                "last_time": math.inf if last_time is None else last_time,
-            }
-    starts = {path.name.partition(".")[0]: place for place, path in enumerate(files)}
+            bundle = Bundle(project.versions / version)
+        last_time = bundle.lineage.last_time if bundle else None
+        by_time_alone = entry.decision == "adopted" and last_time is not None
+        limits[version] = {
+            "last_batch": math.inf if by_time_alone else float(last_batch_known(entry, bundle, arrivals)),
+            "last_time": math.inf if last_time is None else last_time,
+        }
+    runs = {path.name.partition(".")[0]: place for place, path in enumerate(files)}  # a run has two files
     return pa.Table.from_pylist(
         [
-            {"filename": str(path), "run": starts[path.name.partition(".")[0]]}
-            | {"scored_at": logged_at(path).timestamp()}
+            {
+                "filename": str(path),
+                "run": runs[path.name.partition(".")[0]],
+                "scored_at": logged_at(path).timestamp(),
+            }
             | limits[logged_version(path)]
             for path in files
-            if logged_version(path) in limits
         ]
     )
-
-
-def _question(schema: Schema) -> object:
-    target = schema.target
-    return target.name, target.task, [label_key(label) for label in target.classes], schema.key, schema.time
 
 
 def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Table:
@@ -142,7 +142,10 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
             FROM matches WHERE run >= (SELECT min(run) FROM (FROM matches ORDER BY run DESC LIMIT {_ENOUGH_ROWS}))
             ORDER BY hash({"grouping" if schema.target.task == "ranking" else "row_id"}), row_id LIMIT {_MOST_ROWS}
         """
-        return connection.sql(query, params={"files": patterns}).to_arrow_table()
+        try:
+            return connection.sql(query, params={"files": patterns}).to_arrow_table()
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            raise DamagedLogError(sql.first_line(error)) from None
 
 
 def _measure(project: Project, ledger: Ledger, rows: pa.Table, *, answerable: bool) -> LiveAccuracy:

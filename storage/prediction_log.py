@@ -7,20 +7,25 @@ column `key`, so that forgetting a key erases its inputs too.
 
 import os
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regrow.errors import RegrowError
 from regrow.files import replacing
 from regrow.score.model import Model
 from regrow.storage.project import Project
 from regrow.tables.preparing import as_seconds, parse_table, row_keys
 from regrow.tables.raw import RawTable
+from regrow.tables.schema import Schema
+from regrow.tables.target import label_key
 
 SAMPLE = ".sample.parquet"
 _MOMENT = "%Y%m%dT%H%M%S"
@@ -39,8 +44,13 @@ Recorder = Callable[[RawTable, pa.Table, np.ndarray], None]
 """Takes rows as they were read, the model's inputs for them, and its predictions."""
 
 
+class DamagedLogError(RegrowError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"A prediction log cannot be read: {problem}. If it is still there, delete it.")
+
+
 def logged_files(project: Project) -> list[Path]:
-    """The prediction logs, oldest first. Each is named by the moment of scoring and the version."""
+    """The prediction logs, oldest first. Each is named by the moment, the version and its question."""
     return sorted(project.predictions.glob("[0-9]*.parquet"))
 
 
@@ -52,6 +62,28 @@ def logged_version(path: Path) -> str:
     return path.name.split("-")[2]
 
 
+def read_sample(path: Path) -> pa.Table | None:
+    """None if it holds no inputs, or retention has taken it meanwhile."""
+    try:
+        sample = pq.read_table(path)
+    except FileNotFoundError:
+        return None
+    except pa.ArrowInvalid:
+        raise DamagedLogError(f"{path} is damaged") from None
+    return sample if len(sample) and "inputs" in sample.column_names else None
+
+
+def logged_question(path: Path) -> str:
+    return path.name.split("-")[3]
+
+
+def question_of(schema: Schema) -> str:
+    """A short name for what is predicted, and of which rows. Labels fit only scores of the same question."""
+    target = schema.target
+    question = target.name, target.task, [*map(label_key, target.classes)], schema.key, schema.time
+    return f"{zlib.crc32(msgspec.json.encode(question)):08x}"
+
+
 @contextmanager
 def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
     """Yield a function that logs scored rows. A project that cannot be written to still scores."""
@@ -59,7 +91,9 @@ def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
         yield lambda raw, inputs, predictions: None
         return
     project.predictions.mkdir(exist_ok=True)
-    name = f"{datetime.now(UTC):{_MOMENT}-%f}-{model.version}-{uuid.uuid4().hex[:8]}"
+    name = (
+        f"{datetime.now(UTC):{_MOMENT}-%f}-{model.version}-{question_of(model.schema)}-{uuid.uuid4().hex[:8]}"
+    )
     with ExitStack() as stack:
         rest, sample = (
             stack.enter_context(replacing(project.predictions / (name + end))) for end in (".parquet", SAMPLE)

@@ -1,11 +1,9 @@
 """The rows that drift is looked for in: the latest ingested, the latest scored, and the champion's own."""
 
-from contextlib import suppress
 from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from regrow.clock import now
 from regrow.learn.rows import group_codes
@@ -14,7 +12,7 @@ from regrow.score.bundle import Bundle
 from regrow.score.model import Model
 from regrow.storage.database import ROW_BITS, Database
 from regrow.storage.features import feature_column
-from regrow.storage.prediction_log import SAMPLE, logged_at, logged_files, logged_version
+from regrow.storage.prediction_log import SAMPLE, logged_at, logged_files, logged_version, read_sample
 from regrow.storage.project import Project
 from regrow.storage.side_tables import SideTables
 from regrow.tables.hashing import row_hashes
@@ -33,7 +31,12 @@ class StoredRows:
 
     def __init__(self, database: Database, project: Project, champion: Bundle, last_batch: int) -> None:
         self._project, schema = project, project.schema
-        self._features = [name for name in champion.card.recipe.encoder.inputs if name in schema.all_types()]
+        known_now, then = schema.all_types(), champion.card.schema
+        self._features = [
+            name
+            for name in champion.card.recipe.encoder.inputs
+            if name in known_now and schema.derived.get(name) == then.derived.get(name)
+        ]
         self._names = list(
             dict.fromkeys([*schema.columns_for(self._features), *filter(None, [schema.group])])
         )
@@ -90,25 +93,20 @@ def scored_rows(project: Project, model: Model, learned_until: float | None) -> 
         ours = logged_version(path) == model.version
         if len(taken) >= _ENOUGH_ROWS or not (ours or now() - logged_at(path) < _STILL_RECENT):
             continue
-        with suppress(FileNotFoundError):  # retention took it meanwhile
-            log = pq.read_table(path)
-            if "inputs" not in log.column_names or not len(log):
-                continue
-            inputs, times = (
-                _typed_for(model, pa.Table.from_struct_array(log["inputs"])),
-                log["time"].to_numpy(),
-            )
-            if not inputs.columns or (parts and inputs.schema != parts[0].inputs.schema):
-                continue
-            # The same customers scored every night are no more evidence than they were the first night.
-            identities = row_hashes(inputs if log["key"].null_count else log.select(["key"]))
-            fresh = ~np.isin(identities, taken)
-            if not ours and learned_until is not None:
-                fresh &= ~(times <= learned_until)
-            rows = np.flatnonzero(fresh)[: _ENOUGH_ROWS - len(taken) if parts else None]
-            if len(rows):
-                parts.append(Sample(inputs.take(rows), times[rows]))
-                taken = np.r_[taken, identities[rows]]
+        if (log := read_sample(path)) is None:
+            continue
+        inputs, times = _typed_for(model, pa.Table.from_struct_array(log["inputs"])), log["time"].to_numpy()
+        if not inputs.columns or (parts and inputs.schema != parts[0].inputs.schema):
+            continue
+        # The same customers scored every night are no more evidence than they were the first night.
+        identities = row_hashes(inputs if log["key"].null_count else log.select(["key"]))
+        fresh = ~np.isin(identities, taken)
+        if not ours and learned_until is not None:
+            fresh &= ~(times <= learned_until)
+        rows = np.flatnonzero(fresh)[: _ENOUGH_ROWS - len(taken) if parts else None]
+        if len(rows):
+            parts.append(Sample(inputs.take(rows), times[rows]))
+            taken = np.r_[taken, identities[rows]]
     if not parts:
         return None
     return Sample(

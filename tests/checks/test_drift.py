@@ -56,3 +56,26 @@ def test_a_fall_from_a_constant_is_found():
 def test_the_worst_column_comes_first():
     table = with_cells(customers(1000, seed=1), "plan", dict.fromkeys(range(900)))
     assert find_drift(profile(customers(1000)), table)[0].column == "plan"
+
+
+def test_a_million_stable_rows_are_quiet_against_a_hundred_or_a_million():
+    table = customers(1_000_000, seed=1, first_id=1_000_000)
+    assert drifted(customers(100), table) == drifted(customers(1_000_000), table) == {}
+
+
+def test_one_shifted_column_is_found_among_two_thousand():
+    rng = np.random.default_rng(0)
+    before, now = ({f"x{n}": rng.normal(size=1000) for n in range(2000)} for _ in range(2))
+    assert list(drifted(parsed(before), parsed(now | {"x7": now["x7"] + 0.6}))) == ["x7"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_calendar"),
+    [
+        *((name, True) for name in ("month", "Mo.Sold_month", "orderWeek", "DAY_OF_WEEK", "month_num", "hr")),
+        *((name, False) for name in ("hours_per_week", "calls_last_month", "day_calls", "monthly_fee", "年")),
+    ],
+)
+def test_the_calendar_moving_on_is_not_drift(name, is_calendar):
+    months = np.random.default_rng(0).integers(1, 7, 1000)
+    assert bool(drifted(parsed({name: months}), parsed({name: [7] * 500}))) != is_calendar

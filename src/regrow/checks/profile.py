@@ -14,6 +14,7 @@ from regrow.checks.limits import (
     Limits,
     find_limits,
     finite,
+    is_serial,
     keeps_growing,
     numbers,
     rows_to_miss,
@@ -59,7 +60,7 @@ def profile(table: pa.Table) -> Profile:
     """Summarise parsed columns; a large table from a sample."""
     sample = sampled(table)
     names = table.column_names if len(table) else []
-    return Profile(len(table), {name: _profile_column(name, sample[name]) for name in names})
+    return Profile(len(table), {name: _profile_column(name, sample[name], table[name]) for name in names})
 
 
 def looks_broken(reference: Profile, table: pa.Table) -> list[str]:
@@ -89,7 +90,7 @@ def _counts(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(dict(zip(values.to_pylist(), times.to_pylist(), strict=True)))
 
 
-def _profile_column(name: str, column: pa.ChunkedArray) -> ColumnProfile:
+def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnProfile:
     missing, rows = column.null_count / len(column), rows_to_miss(column.is_null().to_numpy())
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         counts = _counts(column)
@@ -104,17 +105,20 @@ def _profile_column(name: str, column: pa.ChunkedArray) -> ColumnProfile:
     quantiles = ordered[np.linspace(0, len(values) - 1, _BINS + 1).round().astype(int)]
     inner_edges = np.linspace(ordered[0], ordered[-1], _BINS + 1)[1:-1]
     histogram = np.diff(np.r_[0, ordered.searchsorted(inner_edges), len(values)]) / len(values)
+    distinct = int(np.count_nonzero(np.diff(ordered))) + 1
+    # A sample of serial numbers has gaps, so only the whole column shows what they are.
+    serial = len(whole) > len(column) and distinct == len(values) and is_serial(finite(numbers(whole)))
     return ColumnProfile(
         kind,
         missing,
         len(values),
-        int(np.count_nonzero(np.diff(ordered))) + 1,
+        distinct,
         rows,
         quantiles=tuple(quantiles.tolist()),
         at_most=tuple((ordered.searchsorted(quantiles, "right") / len(values)).round(5).tolist()),
         histogram=tuple(histogram.round(5).tolist()),
-        grows=kind == "datetime" or keeps_growing(name, values),
-        limits=find_limits(name, values) if kind == "number" else None,
+        grows=kind == "datetime" or serial or keeps_growing(name, values),
+        limits=find_limits(name, values) if kind == "number" and not serial else None,
     )
 
 

@@ -97,7 +97,7 @@ def conclude(
     )
 
 
-def _verdict(best: Schedule, leads: Mapping[str, Score], loss: float) -> tuple[str, str]:
+def _verdict(best: Schedule, leads: dict[str, Score], loss: float) -> tuple[str, str]:
     """`leads` are the best schedule's over each, the most frequent first; `loss` is that of never retraining."""
     if leads[NEVER].low is None:
         return NEVER, "There are too few rows after the start to tell the schedules apart."

@@ -4,8 +4,10 @@ Rows are seldom independent: a day's rows share its weather, a query's rows shar
 that has moved counts only if it went further than like stretches of the training rows did.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +18,8 @@ from regrow.checks.profile import Profile, profile
 from regrow.monitor.findings import RowsDrift, Source
 from regrow.score.model import Model
 
-_MOST_STRETCHES = 40
-_USUAL = 0.9
+_STEADY_STRETCHES, _MOST_STRETCHES = 6, 40
+_MOST_COMPARISONS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +89,23 @@ def unexplained_drift(
     moved = [drift.column for drift in drifts if drift.drifted]
     if not moved or len(stretches) < 2:
         return drifts
-    parts = [before.select(moved).take(rows) for rows in stretches]
+    # Where hundreds of columns move at once, a rough look at their past will do.
+    stride = min(math.ceil(len(moved) * len(stretches) / _MOST_COMPARISONS), len(stretches) - 1)
+    parts = [before.select(moved).take(rows) for rows in stretches[::stride]]
     strays = [_distances(reference, part, least) for part in parts]
-    since_latest = _distances(_steady(profile(parts[0])), recent, least)
+    steps = [
+        _distances(_steady(profile(earlier)), later, least) for later, earlier in pairwise([recent, *parts])
+    ]
 
     def stands(drift: Drift) -> bool:
-        name = drift.column
-        if strays[0][name] and not since_latest[name]:
+        name, step = drift.column, steps[0][drift.column]
+        if strays[0][name] and not step:
             return False  # it moved before the model was trained, and has stayed there
-        usual = float(np.quantile([stray[name] for stray in strays], _USUAL))
-        return drift.distance > usual + min(least, (1 - usual) / 2)
+        usual, margin = _usual([stray[name] for stray in strays], least)
+        if drift.distance > usual + min(margin, 0.75 * (1 - usual)):
+            return True
+        # One old change of level puts many stretches far from the whole, yet each is like the one before.
+        return len(parts) >= _STEADY_STRETCHES and step > sum(_usual([one[name] for one in steps[1:]], least))
 
     judged = [structs.replace(drift, drifted=drift.drifted and stands(drift)) for drift in drifts]
     return sorted(judged, key=lambda drift: not drift.drifted)
@@ -120,6 +129,12 @@ def stretches_like(recent: Sample, history: History) -> list[np.ndarray]:
     names = np.unique(parts)
     chosen = np.unique(np.linspace(0, len(names) - 1, _MOST_STRETCHES).astype(int))
     return [np.flatnonzero(parts == name) for name in names[chosen]]
+
+
+def _usual(distances: list[float], least: float) -> tuple[float, float]:
+    """A distance that few of these exceed, and how much further an unusual one lies."""
+    median, high = np.quantile(distances, [0.5, 0.9])
+    return float(high), max(least, float(high - median))
 
 
 def _distances(reference: Profile, table: pa.Table, least: float) -> dict[str, float]:

@@ -14,8 +14,8 @@ NEVER = "never"
 
 _HOUR, _DAY, _WEEK = 3600, 86_400, 604_800
 # Each is a multiple of the one before it, so that the rarer schedule reuses the other's models.
-_LADDER = {"1h": _HOUR, "6h": 6 * _HOUR, "1d": _DAY, "1w": _WEEK, "4w": 4 * _WEEK, "12w": 12 * _WEEK}
-_LADDER |= {"48w": 48 * _WEEK}
+_LADDER: dict[str, float] = {"1h": _HOUR, "6h": 6 * _HOUR, "1d": _DAY}
+_LADDER |= {f"{weeks}w": weeks * _WEEK for weeks in (1, 4, 12, 48)}
 _FIRST_SHARE = 0.3
 _MOST_RETRAINS, _FEWEST_PERIODS = 80, 1.5
 _INTERVALS = 3
@@ -86,8 +86,9 @@ def periods_of(times: np.ndarray, intervals: Sequence[float]) -> np.ndarray:
     if span == 0:
         return times
     finest = min(intervals)
-    length = finest * math.ceil(span / finest / 20) if finest < span / 10 else span / 20 * (1 + 1e-9)
-    return serving_moments(times, start, length)
+    length = finest * math.ceil(span / finest / 20) if finest < span / 10 else span / 20
+    last = start + (max(round(span / length), 1) - 1) * length  # a short remainder joins the period before it
+    return np.minimum(serving_moments(times, start, length), last)
 
 
 def _round_up(length: float) -> float:
