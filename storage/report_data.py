@@ -82,7 +82,7 @@ def _without_target(raw: RawTable, options: ReadOptions) -> str:
         *_unread(tuple(name for name in types if name not in charted)),
         "Add `--target COLUMN` to see how each column goes with it.",
     ]
-    return render_data_page(raw.source, describe_table(parsed.table), None, notes)
+    return render_data_page(raw.source, describe_table(parsed.table, charted), None, notes)
 
 
 def _unread(names: tuple[str, ...]) -> list[str]:

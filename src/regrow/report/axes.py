@@ -7,12 +7,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from regrow.checks.figures import figure
+from regrow.checks.figures import figure, percent
 
 Unit = Literal["number", "count", "share", "time"]
 """A count has whole ticks, a share is shown in percent, and a time is seconds since 1970."""
 
 _DAY = 86_400
+_CALENDAR = {"Y": "%Y", "M": "%b %Y", "D": "%b %d", "h": "%H:%M", "m": "%H:%M"}
 _SUFFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -62,12 +63,29 @@ class Axis:
             return [(value, _short(value, value)) for value in powers]
         if self.high <= self.low:
             return [(self.low, shown(self.low, self.unit))]
-        span, scale = self.high - self.low, 1
         if self.unit == "time":
-            most, scale = min(most, 3), _DAY if span > 2 * _DAY else 3600 if span > 7200 else 60
-        step = scale * _round_step(span / scale / most, whole=self.unit in ("count", "time"))
-        places = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
-        return [(place * step, self._label(place * step, step)) for place in places]
+            return self._time_ticks(most)
+        step = _round_step((self.high - self.low) / most, whole=self.unit == "count")
+        if len(self._multiples(step)) < 2:
+            step = _round_step(step / 2.5, whole=self.unit == "count")
+        scale, sign = (100, "%") if self.unit == "share" else (1, "")
+        return [(value, _short(scale * value, scale * step) + sign) for value in self._multiples(step)]
+
+    def _multiples(self, step: float) -> list[float]:
+        first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
+        return [place * step for place in range(first, last + 1)]
+
+    def _time_ticks(self, most: int) -> list[tuple[float, str]]:
+        """At the starts of years, months, days, hours or minutes: the longest of which there are two."""
+        for unit, form in _CALENDAR.items():
+            first, last = (
+                np.datetime64(int(end), "s").astype(f"M8[{unit}]") for end in (self.low, self.high)
+            )
+            starts = np.arange(first + 1, last + 1).astype("M8[s]")
+            if len(starts) > 1:
+                starts = starts[:: math.ceil(len(starts) / max(most - 1, 2))]
+                return [(float(start.astype(int)), f"{start.item():{form}}") for start in starts]
+        return [(self.low, shown(self.low, "time"))]
 
     def _log_ticks(self, most: int) -> list[float]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
@@ -78,25 +96,18 @@ class Axis:
                 return values
         return values[:: math.ceil(len(values) / most)]
 
-    def _label(self, value: float, step: float) -> str:
-        if self.unit == "time":
-            return shown(value, "time") if step >= _DAY else _moment(value)[5:]
-        return _short(100 * value, 100 * step) + "%" if self.unit == "share" else _short(value, step)
-
 
 def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:
     """One value, for a label, a tooltip or a table."""
     if value is None or not math.isfinite(value):
         return "–"
     if unit == "time":
-        return _moment(value)[:10]
+        return str(np.datetime64(int(value), "s"))[:10]
     if unit == "share":
-        return f"{figure(100 * value, 3 if abs(value) >= 0.01 else 2)}%"
-    return f"{value:.0f}" if 1000 <= value < 10_000 and unit == "number" else figure(value, digits)
-
-
-def _moment(seconds: float) -> str:
-    return str(np.datetime64(int(seconds), "s"))[:-3].replace("T", " ")
+        text = f"{value:.1%}" if 0.001 <= abs(value) < 0.999 else percent(value)
+    else:  # It may be a year.
+        text = f"{value:.0f}" if 1000 <= value < 10_000 and unit == "number" else figure(value, digits)
+    return "−" + text[1:] if text[0] == "-" else text
 
 
 def _round_step(least: float, *, whole: bool) -> float:
@@ -108,5 +119,5 @@ def _short(value: float, step: float) -> str:
     """With as many digits as tell it from the next tick."""
     for size, suffix in _SUFFIXES:
         if size <= abs(value) < 1e15 and step >= max(size / 10, 1000):
-            return f"{value / size:.6g}{suffix}"
+            return f"{value / size:.6g}{suffix}".replace("-", "−")
     return f"{value:.12g}".replace("e-0", "e-").replace("e+", "e").replace("-", "−")

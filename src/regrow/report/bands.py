@@ -33,15 +33,15 @@ def band_chart(
     tips = [f"{shown(band.means[0], unit)} in {band.rows:,} rows" if single else "" for band in bands]
     tones = list(zip(TONES, zip(*(band.means for band in bands), strict=True), strict=False))
     values = [band.value for band in bands]
-    if kind == "category" or len(bands) - values.count(None) <= 2:
-        names = [
-            band.category or ("(missing)" if band.value is None else shown(band.value, unit_of(kind)))
-            for band in bands
-        ]
+    if len(set(values) - {None}) < 2:
+        names = [band.category or ("(missing)" if band.value is None else "(has a value)") for band in bands]
         plot = Plot(amounts, Axis.of(names), width=width, height=max(height, 13 * len(bands)))
         if mark is not None:
             plot.rule(x=mark)
-        for row, ends in enumerate(zip(lows, highs, strict=True)):
+        for row, (band, *ends) in enumerate(zip(bands, lows, highs, strict=True)):
+            if mark is not None:
+                half = min(0.3, 0.06 * len(bands))
+                plot.box((mark, band.means[0]), (row - half, row + half), opacity=0.18)
             plot.line(ends, [row, row])
         for tone, means in tones:
             plot.dots(means, range(len(bands)), tone, tips=tips, radius=3.5)

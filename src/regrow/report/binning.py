@@ -8,10 +8,12 @@ import pyarrow as pa
 from regrow.checks.limits import numbers
 from regrow.learn.features import band_edges
 from regrow.report.fact_types import Band, ColumnFacts, Floats, Histogram, Kind
+from regrow.tables.kinds import ColumnType
 
 LEAST_ROWS = 5
 """A category, band or cell with fewer rows is left out: it would be noise, and might point to a person."""
 
+YES_NO = ("no", "yes")
 _BINS, _BANDS, _CATEGORIES = 24, 12, 8
 _HUGE = 1e100
 
@@ -19,8 +21,9 @@ _HUGE = 1e100
 class Column:
     """A parsed column as numbers: itself, seconds since 1970, or categories by their rank. NaN is missing."""
 
-    def __init__(self, name: str, cells: pa.ChunkedArray) -> None:
-        self.name, self.kind = name, _kind(cells.type)
+    def __init__(self, name: str, cells: pa.ChunkedArray, declared: ColumnType | None = None) -> None:
+        self.name = name
+        self.kind: Kind = "boolean" if declared == "boolean" else _kind(cells.type)
         self._categories: list[str] = []
         if self.kind == "category":
             coded = cells.combine_chunks().dictionary_encode()
@@ -41,6 +44,11 @@ class Column:
             shares = rounded(np.bincount(known.astype(int))[:_CATEGORIES] / len(known))
             top = dict(zip(self._categories, shares, strict=False))
             return ColumnFacts(self.name, self.kind, missing, distinct, top=top)
+        if self.kind == "boolean":
+            shares = shares_in(known.astype(np.intp), 2)
+            return ColumnFacts(
+                self.name, self.kind, missing, distinct, top=dict(zip(YES_NO, shares, strict=True))
+            )
         quantiles = tuple(known[[round(level * (len(known) - 1)) for level in (0.01, 0.5, 0.99)]].tolist())
         low, high, bins = _bins_for(known, quantiles[0], quantiles[-1])
         histogram = Histogram(low, high, shares_in(bin_of(known, low, high, bins), bins))
@@ -50,6 +58,8 @@ class Column:
         """For each row, 0 where missing, else its range or category from 1; all rare categories share one."""
         if self.kind == "category":
             places = np.minimum(self.values, len(self._categories))
+        elif self.kind == "boolean":
+            places = self.values
         else:
             edges = band_edges(self.values, min(max(len(self.values) // 15, 2), most))
             places = np.searchsorted(edges, self.values)
@@ -64,6 +74,8 @@ class Column:
             value = category = None
             if place and self.kind == "category":
                 category = [*self._categories, "(other)"][place - 1]
+            elif place and self.kind == "boolean":
+                category = YES_NO[int(self.values[inside][0])]
             elif place:
                 value = float(np.median(self.values[inside]))
             error = float(own[:, 0].std(ddof=1)) / math.sqrt(rows)

@@ -1,10 +1,12 @@
 """What a page's sections are made of. All take plain text or Markup."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
+from regrow.report.charts import HALF
 from regrow.report.markup import joined, tag
+from regrow.report.plot import WIDTH
 
 _ROWS_SHOWN = 12
 
@@ -57,9 +59,22 @@ def folded(summary: str, content: object) -> Markup:
     return tag("details", tag("summary", summary), content)
 
 
+def names_of(columns: Sequence[str]) -> Markup:
+    """A few names as they are; more behind their count."""
+    names = ", ".join(columns)
+    return (
+        joined(names) if len(columns) == 1 or len(names) < 40 else folded(f"{len(columns):,} columns", names)
+    )
+
+
 def badge(text: str, mood: str = "") -> Markup:
     """`mood` may be "good", "warn" or "bad"."""
     return tag(f"span.badge.{mood}", text)
+
+
+def fitting(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
+    """A wide chart, drawn again at the usual width for a phone, where its text would shrink too far."""
+    return joined(tag("div.roomy", chart(width)), tag("div.narrow", chart(WIDTH)))
 
 
 def swatches(tones: Mapping[str, str]) -> Markup:

@@ -16,6 +16,8 @@ SMALL, HALF, DOUBLE = 256, 520, 740
 """Widths beside the usual one: for a small card, for half the page, and for a double card."""
 ROW = 22
 """The height of a named row."""
+TALL = 200
+"""The height of a chart that should be nearly square."""
 
 
 def bars(
@@ -46,21 +48,20 @@ def intervals(
     main: str | None = None,
     mark: float | None = None,
     width: int = WIDTH,
+    row: int = ROW + 2,
 ) -> Markup:
     """Each score as a dot on its interval, if it has one. `main` stands out; `mark` gets a dashed line."""
     ends = [mark, *(end for score in scores.values() for end in (score.value, score.low, score.high))]
     labels = [shown(score.value) for score in scores.values()]
     x = Axis.over(ends, title)
-    plot = Plot(
-        x, Axis.of(list(scores)), width=width, height=(ROW + 2) * len(scores), right=_room_for(labels)
-    )
+    plot = Plot(x, Axis.of(list(scores)), width=width, height=row * len(scores), right=_room_for(labels))
     if mark is not None:
         plot.rule(x=mark)
-    for row, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):
+    for place, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):
         tone = "main" if main in (None, name) else "muted"
-        plot.line([score.low, score.high], [row, row], tone)
-        plot.dots([score.value], [row], tone, tips=[f"{name}: {with_interval(score)}"], radius=4.5)
-        plot.text(x.high, row, label, "strong" if name == main else "", anchor="start", dx=6)
+        plot.line([score.low, score.high], [place, place], tone)
+        plot.dots([score.value], [place], tone, tips=[f"{name}: {with_interval(score)}"], radius=4.5)
+        plot.text(x.high, place, label, "strong" if name == main else "", anchor="start", dx=6)
     return plot.svg("; ".join(f"{name}: {with_interval(score)}" for name, score in scores.items()))
 
 
@@ -99,16 +100,16 @@ def heatmap(
 ) -> Markup:
     """Cells by row and column, coloured by strengths from -1 to 1, and labelled where there is room."""
     rows, columns = strengths.shape
-    plot = Plot(x, y, width=width, height=rows * min(max(0.62 * width / columns, 14), 64))
-    for (row, column), strength in np.ndenumerate(strengths):
-        if not strength and rows > 8:
-            continue
-        text, tone = label(row, column), "main" if strength >= 0 else "orange"
+    plot = Plot(x, y, width=width, height=rows * min(max(0.72 * width / columns, 14), 64))
+    texts = {cell: label(*cell) for cell, strength in np.ndenumerate(strengths) if strength or rows <= 8}
+    has_room = all(text_width(text) + 2 < plot.span / columns for text in texts.values())
+    for (row, column), text in texts.items():
+        strength = float(strengths[row, column])
         tip = f"{(y.names or ())[row]}, {(x.names or ())[column]}: {text}"
         cell = (column - 0.48, column + 0.48), (row - 0.48, row + 0.48)
-        plot.box(*cell, tone, opacity=0.05 + 0.95 * abs(strength), tip=tip)
-        if text_width(text) < plot.span / columns:
-            plot.text(column, row, text, "inverse" if abs(strength) > 0.65 else "name")
+        plot.box(*cell, "main" if strength >= 0 else "orange", opacity=0.05 + 0.95 * abs(strength), tip=tip)
+        if has_room:
+            plot.text(column, row, text, "inverse" if abs(strength) > 0.75 else "name")
     return plot.svg(description)
 
 

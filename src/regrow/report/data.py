@@ -23,7 +23,8 @@ _CLASSES_AS_BARS, _MOST_CLASSES = 10, 30
 
 def data_lead(facts: DataFacts) -> str:
     sample = f" The charts use a sample of {facts.sampled:,}." * (facts.sampled < facts.rows)
-    return f"{count(facts.rows, 'labelled row' if facts.target else 'row')} and {count(len(facts.columns), 'column')}.{sample}"
+    rows = count(facts.rows, "labelled row" if facts.target else "row")
+    return f"{rows} and {count(len(facts.columns), 'column')}.{sample}"
 
 
 def data_charts(facts: DataFacts, task: Task | None) -> Markup:

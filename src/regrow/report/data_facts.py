@@ -1,6 +1,7 @@
 """What the data charts show, measured on a sample of the rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -13,16 +14,17 @@ from regrow.learn.signals import response, strength
 from regrow.report.binning import LEAST_ROWS, Column, bin_of, rounded, shares_in
 from regrow.report.fact_types import ColumnFacts, DataFacts, Pair, Relation
 from regrow.report.wording import class_name
+from regrow.tables.kinds import ColumnType
 from regrow.tables.schema import Schema
 
 _MOST_ROWS, _MOST_CELLS = 50_000, 4_000_000
 _RELATIONS, _CORRELATED, _PAIRED, _CLASSES = 12, 12, 4, 6
 
 
-def describe_table(table: pa.Table) -> DataFacts:
+def describe_table(table: pa.Table, types: Mapping[str, ColumnType]) -> DataFacts:
     """Parsed columns with no target."""
     rows = _sample(table)
-    return _describe(table, _columns(table.take(rows)), len(rows))
+    return _describe(table, _columns(table.take(rows), types), len(rows))
 
 
 def describe_examples(examples: Examples, schema: Schema, first: Sequence[str] = ()) -> DataFacts:
@@ -34,7 +36,7 @@ def describe_examples(examples: Examples, schema: Schema, first: Sequence[str] =
     some = examples.take(rows)
     responses, places = response(some), {name: place for place, name in enumerate(first)}
     columns = sorted(
-        _columns(some.columns.select(table.column_names)),
+        _columns(some.columns.select(table.column_names), schema.all_types()),
         key=lambda one: (places.get(one.name, len(first)), -strength(one.band_numbers(), responses)),
     )
     counts = np.bincount(examples.target.astype(np.intp)) if examples.task != "regression" else np.empty(0)
@@ -61,8 +63,8 @@ def _sample(table: pa.Table) -> np.ndarray:
     return sample_rows(len(table), min(_MOST_ROWS, _MOST_CELLS // max(table.num_columns, 1)))
 
 
-def _columns(table: pa.Table) -> list[Column]:
-    return [Column(name, table[name]) for name in table.column_names]
+def _columns(table: pa.Table, types: Mapping[str, ColumnType]) -> list[Column]:
+    return [Column(name, table[name], types[name]) for name in table.column_names]
 
 
 def _describe(
@@ -72,7 +74,7 @@ def _describe(
     numeric = [
         (one, known)
         for one, known in zip(columns, facts, strict=True)
-        if known.histogram and known.distinct > 1
+        if known.kind != "category" and known.distinct > 1
     ]
     correlated = [column for column, _ in numeric[:_CORRELATED]]
     spread = [(column, known) for column, known in numeric if known.distinct > 2][:_PAIRED]
@@ -115,16 +117,19 @@ def _pair(
 ) -> Pair:
     known = ~np.isnan(across[0].values + up[0].values)
     side = int(np.clip(np.sqrt(known.sum() / 16), 3, 16))
-    cells = np.zeros(known.sum(), np.intp)
+    cells, sides = np.zeros(known.sum(), np.intp), []
     for column, facts in (up, across):
         assert facts.histogram
-        cells = cells * side + bin_of(column.values[known], facts.histogram.low, facts.histogram.high, side)
-    rows = np.bincount(cells, minlength=side**2)
+        sides.append(min(side, len(facts.histogram.shares)))
+        places = bin_of(column.values[known], facts.histogram.low, facts.histogram.high, sides[-1])
+        cells = cells * sides[-1] + places
+    rows = np.bincount(cells, minlength=math.prod(sides))
     rows[rows < LEAST_ROWS] = 0
-    means = np.zeros(side**2)
+    means = np.zeros(len(rows))
     if amounts is not None:
-        totals = np.array([np.bincount(cells, amount, side**2) for amount in amounts[known].T])
+        totals = np.array([np.bincount(cells, amount, len(rows)) for amount in amounts[known].T])
         means = totals[0] / np.maximum(rows, 1)
         if len(totals) > 1:
             means = np.where(totals.max(axis=0) >= rows / 2, totals.argmax(axis=0), -1)
-    return Pair(across[0].name, up[0].name, tuple(rows.tolist()), tuple(np.where(rows, means, 0.0).tolist()))
+    means = np.where(rows, means, 0.0)
+    return Pair(across[0].name, up[0].name, sides[-1], tuple(rows.tolist()), tuple(means.tolist()))

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from regrow.learn.summary import Selection
 
-Kind = Literal["number", "category", "datetime"]
+Kind = Literal["number", "boolean", "category", "datetime"]
 Floats = tuple[float, ...]
 
 
@@ -59,10 +59,12 @@ class Relation(Struct, frozen=True, omit_defaults=True):
 
 
 class Pair(Struct, frozen=True):
-    """Two numeric columns on a square grid of their histograms' ranges, row by row from the low end."""
+    """Two numeric columns on a grid of their histograms' ranges, row by row from the low end."""
 
     x: str
     y: str
+    across: int
+    """How many cells a row of the grid has."""
     rows: tuple[int, ...]
     means: Floats
     """Of the target or, for several classes, the place of the commonest among those shown (or -1)."""

@@ -44,9 +44,9 @@ def _explain(examples: Examples, scorer: Scorer, schema: Schema, threads: int | 
     values = scorer.explain(table, threads)[..., :-1]
     sizes = np.abs(values).reshape(-1, len(names)).mean(axis=0)
     reach = float(np.quantile(np.abs(values), 0.995, axis=0).max()) or 1.0
-    effects = []
+    effects, types = [], schema.all_types()
     for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
-        column = Column(names[place], table[names[place]])
+        column = Column(names[place], table[names[place]], types.get(names[place]))
         # With several classes there is no one direction to show; and a key's values must not be kept.
         if rank >= _DETAILED or values.ndim == 3 or column.name in set(schema.key) - {schema.time}:
             effects.append(Effect(column.name, column.kind, float(sizes[place])))

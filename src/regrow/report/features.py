@@ -10,7 +10,7 @@ from regrow.checks.figures import count
 from regrow.learn.summary import LearnSummary, Selection
 from regrow.report.axes import Axis, shown
 from regrow.report.bands import band_chart
-from regrow.report.blocks import card, grid, table, titled
+from regrow.report.blocks import card, fitting, grid, names_of, table, titled
 from regrow.report.charts import DOUBLE, SMALL, bars, curves
 from regrow.report.fact_types import Explanation
 from regrow.report.markup import joined, tag
@@ -18,7 +18,7 @@ from regrow.report.plot import Plot
 from regrow.score.bundle import Bundle
 from regrow.score.text import numbers, parse_model
 
-_TOP, _EFFECTS, _NULLS = 12, 8, 16
+_TOP, _EFFECTS, _NULLS = 12, 8, 30
 _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
 
 
@@ -63,12 +63,11 @@ def features_section(
         if one.permutation is not None
     }
     rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
-    selection = studied or (summary and summary.selection)
+    selection = studied or (summary.selection if summary else None)
     unit = _UNITS[bundle.card.schema.target.task]
     return joined(
-        tag("p.lead", _kept(summary) if summary else f"It reads {count(len(gains), 'column')}."),
+        grid(explanation and _shap_summary(explanation, unit), summary and _choice(summary)),
         grid(
-            explanation and _shap_summary(explanation, unit),
             card(
                 "Gain",
                 bars(_top(gains), "Gain by column", "share"),
@@ -85,10 +84,8 @@ def features_section(
                 bars(_top(rises), "Permutation importance"),
                 f"The rise in {loss} on unseen rows when the column is shuffled.",
             ),
-            selection and _null_importances(selection),
-            selection and _sweep(selection, loss),
-            summary and _selection_tables(summary),
         ),
+        selection and grid(_null_importances(selection), _sweep(selection, loss)),
         explanation
         and titled(
             "How each column moves the prediction",
@@ -110,13 +107,23 @@ def features_section(
     )
 
 
-def _kept(summary: LearnSummary) -> str:
-    kept, made = len(summary.selection.kept), len(summary.learned_features)
-    learned = (
-        f", and makes {count(made, 'feature')} from them, whose importance is credited to their columns"
-        * bool(made)
+def _choice(summary: LearnSummary) -> Markup:
+    kept, dropped, learned = len(summary.selection.kept), summary.selection.dropped, summary.learned_features
+    reasons: dict[str, list[str]] = {}
+    for name, why in dropped.items():
+        reasons.setdefault(why, []).append(name)
+    return card(
+        f"It reads {kept:,} of {count(kept + len(dropped), 'column')}",
+        joined(
+            table(["dropped", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
+            if dropped
+            else tag("p.note", "None was dropped."),
+            table(["features it made"], ([name] for name in learned), most=4 if dropped else 7)
+            if learned
+            else tag("p.note", "It combined none into new features."),
+        ),
+        "A made feature's importance is shared among its columns." * bool(learned),
     )
-    return f"It reads {kept:,} of {count(kept + len(summary.selection.dropped), 'column')}{learned}."
 
 
 def _shares(amounts: Mapping[str, float]) -> dict[str, float]:
@@ -169,37 +176,36 @@ def _null_importances(selection: Selection) -> Markup | None:
     gains = [gain for name in names for gain in (actual[name], *selection.null_gains[name]) if gain > 0]
     if not gains:
         return None
-    plot = Plot(Axis.over(gains, "gain", log=True), Axis.of(names), height=18 * len(names))
-    for row, name in enumerate(names):
-        shuffled = selection.null_gains[name]
-        plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
-        tone, legend = (
-            ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, but no more than chance")
+
+    def chart(width: int) -> Markup:
+        plot = Plot(
+            Axis.over(gains, "gain", log=True), Axis.of(names), width=width, height=max(16 * len(names), 120)
         )
-        plot.dots([actual[name]], [row], tone, legend, tips=[shown(actual[name])], radius=4)
-    return card(
-        "Null importances",
-        plot.svg("Null importances"),
-        "A column that gains as much on a shuffled target is only fitting noise.",
-    )
+        for row, name in enumerate(names):
+            shuffled = selection.null_gains[name]
+            plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
+            tone, legend = (
+                ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, within chance")
+            )
+            plot.dots([actual[name]], [row], tone, legend, tips=[shown(actual[name])], radius=4)
+        return plot.svg("Null importances")
+
+    caption = "A column that gains as much on a shuffled target is only fitting noise."
+    some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
+    return card("Null importances", fitting(chart), caption + some)
 
 
 def _sweep(selection: Selection, loss: str) -> Markup | None:
     if len(selection.sweep) < 2:
         return None
     sizes, losses = [point.columns for point in selection.sweep], [point.loss for point in selection.sweep]
-    plot = curves(Axis.over(sizes, "columns kept", "count"), sizes, {"": losses}, loss, height=200)
-    plot.rule(x=len(selection.kept), name="the fewest that do as well")
-    return card(
-        "Cut-off sweep",
-        plot.svg("Loss by number of columns"),
-        "Cross-validated, keeping the most important columns.",
-    )
 
+    def chart(width: int) -> Markup:
+        plot = curves(
+            Axis.over(sizes, "columns kept", "count"), sizes, {"": losses}, loss, width=width, height=220
+        )
+        return plot.rule(x=len(selection.kept), name="the fewest that do as well").svg(
+            "Loss by number of columns"
+        )
 
-def _selection_tables(summary: LearnSummary) -> list[Markup | bool]:
-    dropped, learned = summary.selection.dropped, summary.learned_features
-    return [
-        bool(dropped) and card("Dropped columns", table(["column", "why"], dropped.items(), most=6)),
-        bool(learned) and card("Learned features", table(["feature"], ([name] for name in learned), most=6)),
-    ]
+    return card("Cut-off sweep", fitting(chart), "Cross-validated, keeping the most important columns.")

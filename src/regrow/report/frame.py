@@ -4,10 +4,13 @@ import base64
 import hashlib
 from collections.abc import Mapping
 from importlib.resources import files
+from xml.etree import ElementTree
 
 from markupsafe import Markup
 
 from regrow.report.markup import joined, tag
+
+_MARGIN = 14
 
 
 def render_frame(title: str, subtitle: object, top: object, sections: Mapping[str, object]) -> str:
@@ -36,19 +39,16 @@ def render_frame(title: str, subtitle: object, top: object, sections: Mapping[st
     return f"<!doctype html>\n{page}\n"
 
 
-def standalone(chart: Markup, width: int = 480) -> str:
+def standalone(chart: Markup) -> str:
     """A chart as an SVG document, on its own background so that it reads on any."""
-    chart_width, chart_height = map(float, chart.partition('viewBox="0 0 ')[2].partition('"')[0].split())
-    height = round((width - 24) * chart_height / chart_width) + 24
+    size = ElementTree.fromstring(str(chart)).attrib
+    width, height = (float(size[side]) + 2 * _MARGIN for side in ("width", "height"))
+    paper = tag("rect.paper", width=width, height=height, rx=8)
+    placed = tag("g", chart, transform=f"translate({_MARGIN} {_MARGIN})")
+    frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width:g} {height:g}"}
     return str(
         tag(
-            "svg",
-            tag("style", _stylesheet("charts.css")),
-            tag("rect.paper", width=width, height=height, rx=8),
-            tag("svg", chart, x=12, y=12, width=width - 24, height=height - 24, overflow="visible"),
-            xmlns="http://www.w3.org/2000/svg",
-            width=width,
-            height=height,
+            "svg", tag("style", _stylesheet("charts.css")), paper, placed, **frame, width=width, height=height
         )
     )
 

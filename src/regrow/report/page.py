@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+from markupsafe import Markup
 
 from regrow.checks.figures import count
 from regrow.report.blocks import card, grid, sentence
@@ -35,7 +36,10 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
     else:
         drivers, measure = shares_by_column(bundle)[0], "gain of its splits"
     tree = read_tree(bundle, most_splits=_SPLITS_DRAWN)
-    how = f"Each end shows what it adds to the raw score. For a whole tree: `regrow report {bundle.version} --tree 1 -o tree.png`."
+    how = (
+        "Each end shows how far it moves the raw score from the tree's average. "
+        f"For a whole tree: `regrow report {bundle.version} --tree 1 -o tree.png`."
+    )
     sections = {
         "Result": evaluation
         and result_section(
@@ -68,7 +72,7 @@ def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: li
     return render_frame(source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task)), {})
 
 
-def _purpose(bundle: Bundle) -> object:
+def _purpose(bundle: Bundle) -> Markup:
     target = bundle.card.schema.target
     name, columns = tag("b", target.name), count(len(bundle.card.recipe.encoder.inputs), "column")
     if target.task == "binary":

@@ -1,6 +1,5 @@
 """Numeric columns two at a time."""
 
-import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -11,7 +10,7 @@ from regrow.report.bands import unit_of
 from regrow.report.blocks import card, swatches
 from regrow.report.charts import heatmap
 from regrow.report.fact_types import ColumnFacts, DataFacts, Pair
-from regrow.report.markup import joined, tag
+from regrow.report.markup import joined, shortened, tag
 from regrow.report.plot import TONES, Plot
 from regrow.tables.kinds import Task
 
@@ -21,17 +20,22 @@ def correlations(facts: DataFacts) -> Markup | None:
         return None
     strengths, names = np.array(facts.correlations), Axis.of(facts.correlated)
     chart = heatmap(
-        names, names, strengths, lambda row, column: f"{strengths[row, column]:.2f}", "Correlations"
+        names, names, strengths, lambda row, column: _brief(strengths[row, column]), "Correlations"
     )
     row, column = np.unravel_index(
         np.abs(np.triu(strengths, 1))[:, 1:].argmax(), (len(strengths), len(strengths) - 1)
     )
-    closest = f"{facts.correlated[row]} and {facts.correlated[column + 1]} ({strengths[row, column + 1]:.2f})"
+    both = " and ".join(shortened(facts.correlated[place], 140) for place in (row, column + 1))
+    closest = f"{both} ({shown(strengths[row, column + 1], digits=2)})"
     return card(
         "Rank correlation",
         chart,
         f"Green rise together; orange, one falls as the other rises. The closest are {closest}.",
     )
+
+
+def _brief(correlation: float) -> str:
+    return f"{correlation:z.2f}".replace("0.", ".").replace("1.00", "1").replace("-", "−")
 
 
 def pair_plot(
@@ -75,14 +79,13 @@ def _pair(pair: Pair, across: ColumnFacts, up: ColumnFacts, tone: Callable[[floa
         for one in (across, up)
         if one.histogram
     )
-    plot, side, most = Plot(x, y, width=236, height=125), math.isqrt(len(pair.rows)), max(pair.rows)
-    for cell in np.flatnonzero(pair.rows):
-        row, column = divmod(cell, side)
-        place = (
-            [x.low + (column + 0.5) / side * (x.high - x.low)],
-            [y.low + (row + 0.5) / side * (y.high - y.low)],
-        )
-        plot.dots(
-            *place, tone(pair.means[cell]), radius=1 + min(70 / side, 9) * (pair.rows[cell] / most) ** 0.5
-        )
+    plot, rows = Plot(x, y, width=236, height=125), np.reshape(pair.rows, (-1, pair.across))
+    ys, xs = (
+        np.linspace(axis.low, axis.high, 2 * cells + 1)[1::2]
+        for axis, cells in zip((y, x), rows.shape, strict=True)
+    )
+    largest = min(70 / len(rows), 9)
+    for row, column in np.argwhere(rows):
+        radius = 1 + largest * (rows[row, column] / rows.max()) ** 0.5
+        plot.dots([xs[column]], [ys[row]], tone(pair.means[row * pair.across + column]), radius=radius)
     return plot.svg(f"{pair.y} against {pair.x}")

@@ -14,7 +14,9 @@ WIDTH = 360
 TONES = ("main", "orange", "blue", "purple", "pink", "gold")
 """For several series, in order. There are also "muted", "bad" and "ink"."""
 
-_LINE = 16
+_LARGEST = 1.15
+"""How much a chart may grow to fill its card."""
+_LINE, _KEY = 16, 200
 _SLANT = math.sin(math.radians(50))
 
 
@@ -100,8 +102,9 @@ class Plot:
         head, top = self._head()
         foot, depth = self._foot()
         body = tag("g", self._rows(), foot, self._marks, transform=f"translate(0 {top})")
-        size = f"0 0 {self._width} {top + self._height + depth:.0f}"
-        return tag("svg.chart", head, body, viewBox=size, role="img", aria_label=description)
+        width, height = self._width, round(top + self._height + depth)
+        size = {"viewBox": f"0 0 {width} {height}", "width": _LARGEST * width, "height": _LARGEST * height}
+        return tag("svg.chart", head, body, **size, role="img", aria_label=description)
 
     def _add(self, mark: Markup, tone: str = "", name: str = "") -> Self:
         self._marks.append(mark)
@@ -120,12 +123,12 @@ class Plot:
             parts.append(_label(self.y.title, self._width, "title", x=0, y=line))
             left = text_width(self.y.title) + 16
         for name, tone in self._legend.items():
-            needed = min(text_width(name), 150) + 24
+            needed = min(text_width(name), _KEY) + 24
             if left and left + needed > self._width + 12:
                 left, line = 0, line + _LINE
             parts += [
                 tag(f"circle.{tone}", cx=left + 4, cy=line - 4, r=4),
-                _label(name, 150, x=left + 12, y=line),
+                _label(name, _KEY, x=left + 12, y=line),
             ]
             left += needed
         return parts, line + 13 if parts else 7

@@ -6,7 +6,7 @@ from regrow.checks.figures import count
 from regrow.checks.results import CheckResult
 from regrow.clock import show_time
 from regrow.report.axes import Axis
-from regrow.report.blocks import badge, card, folded, grid, listing, sentence, table
+from regrow.report.blocks import badge, card, grid, listing, names_of, sentence, table
 from regrow.report.charts import with_interval
 from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
@@ -31,9 +31,10 @@ def checks_section(evaluation: Evaluation) -> Markup:
     for check in passed:
         by_kind.setdefault(_expectation(check), []).append(check.column)
     rows = [
-        (_badge(check.status), _expectation(check), check.column, sentence(check.detail)) for check in raised
+        (_badge(check.status), _expectation(check), sentence(check.detail) or check.column)
+        for check in raised
     ]
-    rows += [(_badge("passed"), kind, _columns(columns), "") for kind, columns in by_kind.items()]
+    rows += [(_badge("passed"), kind, names_of(columns) or "the table") for kind, columns in by_kind.items()]
     lead = (
         f"{len(passed):,} of {count(len(checks), 'check')} passed on the rows that this run took in."
         if checks
@@ -41,8 +42,7 @@ def checks_section(evaluation: Evaluation) -> Markup:
     )
     return joined(
         tag("p.lead", lead, (f" {line}" for line in evaluation.ingested)),
-        bool(rows)
-        and grid(card("Expectations", table(["result", "check", "columns", "detail"], rows), size="whole")),
+        bool(rows) and grid(card("Expectations", table(["result", "check", "where"], rows), size="whole")),
     )
 
 
@@ -145,8 +145,7 @@ def _badge(word: str) -> Markup:
 
 
 def _expectation(check: CheckResult) -> str:
-    return check.expectation.removeprefix("expect_").replace("_to_be_", " ").replace("_", " ")
-
-
-def _columns(names: list[str]) -> Markup | str:
-    return ", ".join(names) if len(names) <= 3 else folded(count(len(names), "column"), ", ".join(names))
+    words = check.expectation.removeprefix("expect_").removeprefix("column_").replace("_", " ")
+    return words.replace("to be between", "within bounds").replace(
+        "proportion of non null", "share of filled"
+    )

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.learn.trials import Trial, best_first
 from regrow.report.axes import Axis, shown
-from regrow.report.blocks import card, grid, listing, sentence, table, titled
+from regrow.report.blocks import card, fitting, grid, listing, sentence, table, titled
 from regrow.report.charts import SMALL, bars, curves
 from regrow.report.fact_types import Curve, Studies
 from regrow.report.markup import joined, tag
@@ -109,17 +109,22 @@ def loss_by_trial(evaluation: Evaluation, trials: Sequence[Trial]) -> Markup | N
 
 
 def _curve(curve: Curve, title: str) -> Markup:
-    x = Axis.over(curve.values, curve.varied, log=True)
-    plot = curves(x, curve.values, {"unseen rows": curve.unseen, "seen rows": curve.seen}, title)
-    if curve.chosen is not None:
-        plot.rule(x=curve.chosen, name="chosen")
-    return plot.svg(f"Loss by {curve.varied}")
+    def chart(width: int) -> Markup:
+        series = {"unseen rows": curve.unseen, "seen rows": curve.seen}
+        plot = curves(
+            Axis.over(curve.values, curve.varied, log=True), curve.values, series, title, width=width
+        )
+        if curve.chosen is not None:
+            plot.rule(x=curve.chosen, name="chosen")
+        return plot.svg(f"Loss by {curve.varied}")
+
+    return fitting(chart)
 
 
 def _trials_caption(trials: Sequence[Trial]) -> str:
     stopped = sum(trial.state != "complete" for trial in trials)
     return count(len(trials), "trial") + (
-        f", of which {stopped:,} stopped early and have no loss." if stopped else "."
+        f", of which {stopped:,} stopped early, with no loss to show." if stopped else "."
     )
 
 
