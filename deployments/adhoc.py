@@ -65,17 +65,17 @@ def connected(server: Server | None, *preload: str) -> Iterator[None]:
 
 
 @contextmanager
-def pointed_at(server: Server | None, **more_settings: object) -> Iterator[None]:
+def pointed_at(server: Server | None) -> Iterator[None]:
     """Point Prefect at the server and keep it off the terminal. Its logs and events are sent by the end."""
     importlib.import_module("regrow.flows")
     from prefect import settings
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 
-    updates = more_settings
+    updates: dict[str, str | None] = {}
     if server:
         server.wait_until_up()
-        updates |= {**server.client_settings(), "PREFECT_API_KEY": None}
+        updates = {**server.client_settings(), "PREFECT_API_KEY": None}
     consoles = [
         handler for handler in logging.getLogger().handlers if isinstance(handler, PrefectConsoleHandler)
     ]

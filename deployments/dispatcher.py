@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import msgspec
@@ -27,7 +27,10 @@ from regrow.storage.locks import is_locked
 
 log = logging.getLogger(__name__)
 
+_PREAMBLE = "Flow run encountered an exception: "
 _GRACE_SECONDS = 5
+_LONGEST_RUN = timedelta(hours=24)
+_LONGEST_EXIT = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -109,12 +112,17 @@ class Dispatcher:
             self._end(job, process)
             return
         assert run.state
+        age = datetime.now(UTC) - run.state.timestamp
         if run.state.is_cancelling() or run.state.is_cancelled():
             self._cancel(job, process, "It was cancelled in the UI.")
-        elif ended:
+        elif ended or (run.state.is_final() and age > _LONGEST_EXIT):
             self._end(job, process)
-            said = "" if run.state.is_completed() else f". {run.state.message}"
+            said = "" if run.state.is_completed() else f". {str(run.state.message).removeprefix(_PREAMBLE)}"
             log.info("%s: %s %s%s", run.name, job.flow, str(run.state.name).lower(), said)
+        elif age > _LONGEST_RUN:  # hung, on a query perhaps; the next tick reports it as crashed
+            with (self._server.home.claims / str(run.id)).open("a") as output:
+                print("regrow serve ended it after 24 hours, to let other runs start.", file=output)
+            process.kill()
 
     def _cancel(self, job: Job, process: subprocess.Popen[bytes], why: str) -> None:
         self._end(job, process)

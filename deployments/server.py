@@ -2,10 +2,12 @@
 
 import fcntl
 import http.client
+import logging
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +16,8 @@ from regrow.deployments.home import Home, Slot
 from regrow.errors import RegrowError
 from regrow.storage.locks import is_locked, locked
 
+log = logging.getLogger(__name__)
+
 HOST = "127.0.0.1"
 HISTORY_DAYS = 90
 _START_SECONDS = 300
@@ -21,12 +25,13 @@ _STOP_SECONDS = 15
 
 
 class Server:
-    port: int
     password: str
 
     def __init__(self, slot: Slot) -> None:
         self.slot, self.home = slot, slot.home
+        self.port = slot.port or 0
         self._process: subprocess.Popen[bytes] | None = None
+        self._was_up = False
 
     @property
     def url(self) -> str:
@@ -43,7 +48,7 @@ class Server:
         with locked(self.home.start_lock):
             self.password = self.home.password()
             if not self.is_running():
-                self._process = _spawn(self.slot, self.password)
+                self._process = _spawn(self.slot, self.port, self.password, again=self._was_up)
             self.port = int(self.slot.server_lock.read_text())
 
     def wait_until_up(self) -> None:
@@ -52,6 +57,7 @@ class Server:
         try:
             connection.request("GET", "/api/health")
             connection.getresponse().read()
+            self._was_up = True
         except OSError:
             raise RegrowError(
                 f"Prefect's server did not start; {self.slot.log_path} says why. Check that the disk has room. "
@@ -59,6 +65,29 @@ class Server:
             ) from None
         finally:
             connection.close()
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """A server that dies is started again on its port, in time for its clients' retries."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(1):
+                if self._was_up and not self.is_running():
+                    log.warning("Prefect's server died. Starting it again.")
+                    try:
+                        self.start()
+                    except (RegrowError, OSError) as error:
+                        log.warning("%s", error)
+                    done.wait(_STOP_SECONDS)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
 
     def see_out(self) -> None:
         """Wait for it to end, unless others still use it."""
@@ -85,6 +114,7 @@ def using_server(port: int | None = None) -> Iterator[Server]:
         stack.callback(server.see_out)
         stack.enter_context(locked(server.slot.clients_lock, shared=True))
         server.start()
+        stack.enter_context(server.kept_alive())
         yield server
 
 
@@ -98,14 +128,14 @@ def own_environment(home: Home) -> dict[str, str]:
     }
 
 
-def _spawn(slot: Slot, password: str) -> subprocess.Popen[bytes]:
+def _spawn(slot: Slot, port: int, password: str, *, again: bool) -> subprocess.Popen[bytes]:
     try:
-        listener = socket.create_server((HOST, slot.port or 0))
+        listener = socket.create_server((HOST, port))
     except OSError as error:
         raise RegrowError(
-            f"Port {slot.port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
-    with listener, slot.server_lock.open("w") as lock, slot.log_path.open("w") as output:
+    with listener, slot.server_lock.open("w") as lock, slot.log_path.open("a" if again else "w") as output:
         fcntl.flock(lock, fcntl.LOCK_EX)  # the child inherits it
         bound = listener.getsockname()[1]
         print(bound, file=lock, flush=True)

@@ -57,7 +57,7 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
         from regrow.deployments.schedules import Served, deployment_names, remove_others
 
         served = list(map(Served, projects, deployment_names(projects)))
-        with pointed_at(server, PREFECT_CLIENT_MAX_RETRIES=0):  # the next poll is the retry
+        with pointed_at(server):
             from prefect import get_client
 
             with get_client(sync_client=True) as client:
@@ -78,10 +78,6 @@ def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"
     try:
         while True:
             with _outliving_faults():
-                if not server.is_running():
-                    log.warning("Prefect's server died. Starting it again.")
-                    server.start()
-                    server.wait_until_up()
                 dispatcher.tick()
                 for project in served:
                     project.follow_edits(client)

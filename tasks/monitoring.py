@@ -3,10 +3,12 @@
 import logging
 
 from prefect import get_client
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment
 
 from regrow.checks.figures import count
 from regrow.clock import show_span
+from regrow.errors import SpecError
 from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
 from regrow.storage.monitoring import monitor
 from regrow.storage.project import Project
@@ -42,7 +44,12 @@ def look(project: Project) -> Findings:
 def ask_for_retrain() -> None:
     """Through the retrain deployment that has this one's name, so that it queues like any other retrain."""
     with get_client(sync_client=True) as client:
-        retrain = client.read_deployment_by_name(f"retrain/{deployment.name}")
+        try:
+            retrain = client.read_deployment_by_name(f"retrain/{deployment.name}")
+        except ObjectNotFound:
+            raise SpecError(
+                f"retrain_on_drift needs a deployment of the retrain flow named {deployment.name!r}, as this one is."
+            ) from None
         client.create_flow_run_from_deployment(retrain.id, name=deployment.name, tags=["drift"])
     log.info("Asked for a retrain, because of the drift")
 

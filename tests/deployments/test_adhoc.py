@@ -1,0 +1,97 @@
+"""Runs from a shell: whose server they use, and what it remembers of them."""
+
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from regrow.deployments.home import Home, Slot
+from regrow.deployments.server import HISTORY_DAYS, using_server
+from regrow.storage.locks import is_locked
+from tests.deployments.services import REGROW, Api, Listener, eventually
+from tests.projects import Folder, churners
+
+TASKS = [
+    *("snapshot", "split", "baselines", "tune", "select features", "train", "gate", "refit", "compile"),
+    *("register", "report", "draw the charts", "check the C library", "tidy up"),
+]
+
+
+def train(folder, **variables):
+    command = [*REGROW, "train", "--project", str(folder.path)]
+    return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.DEVNULL)
+
+
+def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGROW_HOME", str(tmp_path / "home"))
+    folders = [Folder(tmp_path / name).start(churners(400)) for name in ("old", "new")]
+    with Listener() as cloud:  # stands in for Prefect Cloud, at which the user's profile points
+        settings = {
+            "API_URL": f"{cloud.url}/api/accounts/a/workspaces/w",
+            "CLOUD_API_URL": f"{cloud.url}/api",
+        }
+        lines = [f'PREFECT_{name} = "{value}"' for name, value in (settings | {"API_KEY": "pnu_key"}).items()]
+        (tmp_path / "profiles.toml").write_text("\n".join(['active = "cloud"', "[profiles.cloud]", *lines]))
+        runs = [train(folder, PREFECT_HOME=str(tmp_path)) for folder in folders]
+        assert [run.wait() for run in runs] == [0, 0]
+        assert cloud.calls == []
+    assert not is_locked(Slot(Home(), None).server_lock)
+
+    with closing(sqlite3.connect(Home().folder / "prefect.db")) as database, database:
+        saved = database.execute(
+            "SELECT f.name, t.name, t.state_name FROM task_run t JOIN flow_run f ON f.id = flow_run_id"
+        )
+        assert sorted(saved) == sorted(
+            (f"{n} v1", task, "Completed") for n in ("old", "new") for task in TASKS
+        )
+        assert database.execute("SELECT count(*) FROM events WHERE event = 'regrow.promoted'").fetchone() == (
+            2,
+        )
+        database.execute(
+            "UPDATE flow_run SET end_time = datetime('now', ?) WHERE name = 'old v1'",
+            [f"-{HISTORY_DAYS + 1} days"],
+        )
+    with using_server() as server:
+        api = Api(server.url, server.password)
+        eventually(lambda: [run["name"] for run in api.post("/flow_runs/filter")] == ["new v1"])
+        eventually(lambda: {found["key"][:3] for found in api.post("/artifacts/filter")} == {"new"})
+
+
+def test_a_killed_run_is_marked_crashed_and_a_live_one_is_not(tmp_path, api, hook):
+    held, other = (Folder(tmp_path / name).start(churners(400)) for name in ("held", "other"))
+    with held.project.lock("ingest"):
+        process = train(held)
+        try:
+            [run] = eventually(lambda: [run for run in api.runs(held) if run["state_name"] == "Running"])
+            other.run("train")
+            assert api.state(run) == "Running"
+        finally:
+            process.kill()
+            process.wait()
+    held.run("train")
+    assert [run["state_name"] for run in api.runs(held)] == ["Crashed", "Completed"]
+    assert [told["run"] for told in hook.told("crashed")] == [run["id"]]
+
+
+@pytest.fixture
+def unused_home(tmp_path, monkeypatch, prefect):
+    monkeypatch.setenv("REGROW_HOME", str(tmp_path / "home"))
+    return Home()
+
+
+def test_the_users_own_server_is_used(folder, prefect, api, unused_home):
+    assert train(folder.start(churners(400)), **prefect.client_settings()).wait() == 0
+    [run] = api.runs(folder)
+    assert [task["name"] for task in api.tasks(run)] == TASKS
+    assert not unused_home.password_path.exists()
+
+
+def test_an_own_server_that_refuses_is_one_message(folder, prefect, api, unused_home):
+    command = [*REGROW, "train", "--project", str(folder.start(churners(400)).path)]
+    variables = os.environ | {"PREFECT_API_URL": f"{prefect.url}/api"}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "PREFECT_API_URL cannot be used" in result.stderr
+    assert "Traceback" not in result.stderr

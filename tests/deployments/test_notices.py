@@ -1,0 +1,100 @@
+"""What is retried, and what the user is told."""
+
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from regrow.storage.project import Project
+from regrow.tasks import webhooks
+from tests.deployments.services import eventually
+from tests.projects import churners
+
+
+def test_a_database_that_is_briefly_busy_is_retried(folder, api, hook):
+    folder.start(
+        churners(400),
+        "--key",
+        "id",
+        databases={"crm": {"url": "sqlite:///crm.db", "query": "SELECT * FROM t"}},
+    )
+    with closing(sqlite3.connect(folder.path / "crm.db", check_same_thread=False)) as database:
+        churners(100, start=400).to_sql("t", database, index=False)
+        database.execute("BEGIN EXCLUSIVE")
+
+        def release_after_a_failure():
+            try:
+                eventually(
+                    lambda: any(
+                        t["state_name"] == "AwaitingRetry" for r in api.runs(folder) for t in api.tasks(r)
+                    )
+                )
+            finally:
+                database.rollback()
+
+        releasing = threading.Thread(target=release_after_a_failure)
+        releasing.start()
+        assert folder.run("train")["decision"] == "promoted"
+        releasing.join()
+    read = api.tasks(api.runs(folder)[0])[0]
+    assert (read["name"], read["state_name"]) == ("read database crm", "Completed")
+    assert read["run_count"] > 1
+    assert folder.run("status")["rows"] == 500
+    assert hook.calls == [("/ping", None)]
+
+
+def test_bad_data_is_not_retried_and_is_told(folder, api, hook):
+    folder.start(churners(400), sources=["incoming"])
+    folder.write("incoming/<!here>.csv", churners(100, start=400).assign(age="old"))
+    message = folder.refuse("train")
+    [run] = api.runs(folder)
+    assert [(task["state_name"], task["run_count"]) for task in api.tasks(run)] == [
+        ("Completed", 1),
+        ("Failed", 1),
+    ]
+    [(path, told)] = hook.calls
+    assert (path, told["event"], told["run"]) == ("/s3cret", "failed", run["id"])
+    assert message.strip() in told["message"]
+    assert "<!here>" in told["message"] and "<" not in told["text"]
+    eventually(lambda: any(event["payload"]["run"] == run["id"] for event in api.events("regrow.failed")))
+
+
+def test_a_rejection_is_told(folder, api, hook):
+    folder.start(churners(2000), "--key", "id").run("train")
+    folder.edit(drop=[], learn={"params": {"min_data_in_leaf": 900}})
+    folder.ingest("more.csv", churners(2000, start=2000))
+    run = folder.run("train")
+    assert run["decision"] == "rejected"
+    [told] = hook.told("rejected")
+    assert told["version"] == "v2" and run["reason"] in told["message"]
+    assert not hook.told("promoted")
+
+
+def test_a_failing_webhook_neither_fails_a_run_nor_shows_its_url(folder, api, hook, monkeypatch):
+    monkeypatch.setenv("REGROW_WEBHOOK_URL", f"{hook.url}/s3cret/broken")
+    result = folder.start(churners(400), notify={"events": ["promoted"]}).invoke("train")
+    assert result.exit_code == 0
+    assert "REGROW_WEBHOOK_URL could not be called (status 500)" in result.stderr
+    assert "s3cret" not in result.output + str(api.post("/logs/filter", sort="TIMESTAMP_DESC"))
+
+
+@pytest.mark.parametrize(
+    "url", ["{closed}/s3cret", "{closed}/s3cret with spaces", "s3cret", "http://[s3cret"]
+)
+def test_an_unusable_url_is_a_warning_without_it(url, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(webhooks, "_PAUSES_SECONDS", (0,))
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv(
+            "REGROW_PING_URL", url.format(closed=f"http://127.0.0.1:{unlistening.getsockname()[1]}")
+        )
+        webhooks.ping(Project(tmp_path))
+    assert "could not be called" in caplog.text and "s3cret" not in caplog.text
+
+
+def test_a_broken_spec_can_still_be_told_of(folder, hook):
+    folder.write("regrow.toml", "target =")
+    webhooks.post(folder.project, "failed", "It is broken.", {})
+    assert [told["text"] for told in hook.told("failed")] == ["project: It is broken."]

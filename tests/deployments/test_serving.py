@@ -1,0 +1,208 @@
+"""One real `regrow serve`. Its schedule runs beside the earlier tests, so that the last has little to wait for."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import httpx
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.deployments.services import REGROW, Listener, Serve, eventually, processes, tree
+from tests.projects import Folder, churners
+
+EVERY_MINUTE = "* * * * *"
+
+
+@pytest.fixture(scope="module")
+def listener():
+    with Listener() as listening:
+        yield listening
+
+
+@pytest.fixture(scope="module")
+def eu(tmp_path_factory):
+    """Left to its schedule."""
+    folder = Folder(tmp_path_factory.mktemp("served") / "eu" / "churn")
+    return folder.start(churners(300), "--key", "id", "--time", "day", sources=["incoming/*.csv"])
+
+
+@pytest.fixture(scope="module")
+def us(eu):
+    """Run by hand."""
+    return Folder(eu.path.parents[1] / "us" / "churn").start(churners(1500), "--key", "id", "--time", "day")
+
+
+@pytest.fixture(scope="module")
+def serve(tmp_path_factory, eu, us, listener):
+    served = Serve(tmp_path_factory.mktemp("serve"), [eu, us], REGROW_WEBHOOK_URL=listener.url).start()
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("REGROW_HOME", str(served.home))
+            assert eu.run("train")["decision"] == us.run("train")["decision"] == "promoted"
+        cron = {"retrain": EVERY_MINUTE, "score": EVERY_MINUTE, "time_zone": "Pacific/Kiritimati"}
+        eu.edit(schedule={**cron, "score_source": "to_score", "score_output": "scores/{date}-{name}.csv"})
+        eu.write("incoming/more.csv", churners(8000, start=300))
+        yield served
+    finally:
+        served.stop()
+
+
+def test_it_says_where_it_is_but_never_the_password(serve):
+    assert serve.ready["url"] == f"http://127.0.0.1:{serve.port}"
+    assert [project["name"] for project in serve.ready["projects"]] == ["eu-churn", "us-churn"]
+    assert (serve.home / "server" / "password").stat().st_mode & 0o077 == 0
+    secret = serve.password.partition(":")[2]
+    said = [log.read_text() for log in serve.home.rglob("*.log")]
+    assert secret not in str([serve.ready, said, processes()])
+
+
+def test_the_api_refuses_with_no_password_and_from_another_origin(serve):
+    with httpx.Client(base_url=f"{serve.api.url}/api", trust_env=False) as stranger:
+        assert stranger.get("/admin/version").status_code == 401
+        assert stranger.get("/admin/version", auth=("regrow", "guess")).status_code == 401
+        assert stranger.get("/csrf-token?client=me").status_code == 401
+        assert stranger.post("/flows/", content='{"name": "mine"}').status_code == 403
+    user = serve.api.http
+    assert user.get("/admin/version", headers={"Origin": serve.api.url}).status_code == 200
+    for origin in ("https://example.org", "http://127.0.0.1:1", "null"):
+        assert user.get("/admin/version", headers={"Origin": origin}).status_code == 403
+
+
+def test_a_run_from_the_shell_shows_there(serve, us):
+    first = serve.api.runs(us)[0]
+    assert (first["name"], first["state_name"], first["deployment_id"]) == ("churn v1", "Completed", None)
+
+
+def test_a_second_serve_and_a_taken_port_are_refused(serve, us, tmp_path):
+    def refusal(home, port):
+        command = [*REGROW, "serve", str(us.path), "--port", str(port)]
+        result = subprocess.run(
+            command, env=os.environ | {"REGROW_HOME": str(home)}, capture_output=True, text=True
+        )
+        assert result.returncode == 2
+        return result.stderr
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert f"already running, on port {serve.port}" in refusal(serve.home, taken.getsockname()[1])
+        assert "Choose another with --port" in refusal(tmp_path, taken.getsockname()[1])
+
+
+def test_a_person_logs_in_starts_a_run_and_reads_its_artifacts(serve, us):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium and os.environ.get("CI") != "true":
+        pytest.skip("Chromium is not installed")
+    assert chromium
+    us.ingest("more.csv", churners(500, start=1500))
+    outside, site, slow = [], serve.api.url, {"timeout": 180_000}
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(90_000)
+        page.route(lambda url: not url.startswith(site), lambda route: (outside.append(route), route.abort()))
+        page.goto(site)
+        page.locator("input[type=password]").fill(serve.password)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Deployments").first.click()
+        page.get_by_role("cell", name="us-churn retrain").get_by_role("link", name="us-churn").click()
+        page.get_by_role("button", name="Run", exact=True).click()
+        page.get_by_role("menuitem", name="Custom run").click()
+        expect(page.get_by_role("textbox", name="project")).to_have_value(str(us.path.resolve()), **slow)
+        page.get_by_role("button", name="Submit").click()
+        page.get_by_role("link", name="View run").click()
+        expect(page.get_by_text("us-churn v2").first).to_be_visible(**slow)
+        run = serve.api.ended({"id": page.url.partition("?")[0].rpartition("/")[2]})
+        page.reload()
+        expect(page.get_by_text("Completed").first).to_be_visible(**slow)
+        assert run["state_name"] == "Completed"
+
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_role("link", name=re.compile("churn-verdict")).first.click()
+        expect(
+            page.get_by_role("heading", name=re.compile("v2: (promoted|undecided|rejected)"))
+        ).to_be_visible(**slow)
+        page.go_back()
+        page.get_by_role("link", name=re.compile("churn-charts")).first.click()
+        chart = page.get_by_role("img", name="Score beside the baselines")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+
+        page.goto(f"{site}/v2/work-pools/create")  # the page whose content Prefect would fetch from GitHub
+        expect(page.get_by_text("Kubernetes").first).to_be_visible(**slow)
+    assert not outside
+
+
+def test_parameters_are_typed(serve):
+    with pytest.raises(httpx.HTTPStatusError, match="409"):
+        serve.api.start("retrain/us-churn", budget="plenty")
+
+
+def test_drift_alerts_and_asks_for_a_retrain(serve, us, listener):
+    us.ingest("older.csv", churners(1500, start=5000).assign(age=lambda rows: rows.age + 25))
+    assert (
+        serve.api.ended(serve.api.start("monitor/us-churn", retrain_on_drift=True))["state_name"]
+        == "Completed"
+    )
+    assert any("'age'" in alert["message"] for alert in listener.told("alert"))
+    [retrain] = [run for run in serve.api.runs(us) if "drift" in run["tags"]]
+    assert re.fullmatch(r"us-churn v\d", serve.api.ended(retrain)["name"])
+
+
+def test_a_failed_run_stands_in_status_until_one_succeeds(serve, us, listener):
+    rows = churners(500, start=5000).assign(age=lambda rows: rows.age + 10)
+    us.write("today.csv", rows.assign(age="unknown"))
+    failed = serve.api.ended(serve.api.start("score/us-churn", source="today.csv"))
+    assert failed["state_name"] == "Failed"
+    assert [told["run"] for told in listener.told("failed")] == [failed["id"]]
+    assert any("today.csv looks broken" in alert for alert in us.run("status")["alerts"])
+
+    us.write("today.csv", rows)
+    assert serve.api.ended(serve.api.start("score/us-churn", source="today.csv"))["state_name"] == "Completed"
+    assert not any("today.csv" in alert for alert in us.run("status")["alerts"])
+
+
+def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
+    [schedule] = serve.api.deployment("retrain/eu-churn")["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == (
+        EVERY_MINUTE,
+        "Pacific/Kiritimati",
+    )
+    eventually(lambda: eu.run("status")["champion"] == "v2")
+    assert eu.run("status")["rows"] == 8300
+
+    eu.write("to_score/new.csv", churners(200, start=8300).drop(columns="churn"))
+    [output] = eventually(lambda: list(eu.path.glob("scores/[0-9]*.csv")))
+    assert pd.read_csv(output)["model_version"].tolist() == ["v2"] * 200
+    [run] = [run for run in serve.api.runs(eu, "score") if run["name"] == "eu-churn v2"]
+    due = datetime.fromisoformat(run["expected_start_time"]).astimezone(ZoneInfo("Pacific/Kiritimati"))
+    assert run["auto_scheduled"] and output.name == f"{due:%Y-%m-%d}-new.csv"
+
+    (eu.path / "regrow.toml").write_text((eu.path / "regrow.toml").read_text().partition("[schedule]")[0])
+    eventually(lambda: not serve.api.deployment("retrain/eu-churn")["schedules"])
+
+
+def test_cancelling_ends_the_process(serve, us):
+    with us.project.lock("ingest"):  # holds the retrain at its first step
+        run = serve.api.start("retrain/us-churn")
+        eventually(lambda: serve.api.state(run) == "Running")
+        serve.api.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
+        assert serve.api.ended(run)["state_name"] == "Cancelled"
+        eventually(lambda: run["id"] not in str(processes()))
+
+
+def test_after_a_kill_dead_runs_are_crashed_and_waiting_ones_run_once(serve, us, listener):
+    with us.project.lock("ingest"):
+        killed = serve.api.start("retrain/us-churn")
+        eventually(lambda: serve.api.state(killed) == "Running")
+        waiting = [serve.api.start("retrain/us-churn") for _ in range(3)]
+        eventually(lambda: [serve.api.state(run) for run in waiting[:2]] == ["Skipped"] * 2)
+        family = tree(serve.process.pid)
+        serve.kill_tree()
+    serve.start()
+    assert serve.api.ended(killed)["state_name"] == "Crashed"
+    assert serve.api.ended(waiting[2])["state_name"] == "Completed"
+    assert killed["id"] in [told["run"] for told in listener.told("crashed")]
+    assert not set(family) & processes().keys()

@@ -1,0 +1,78 @@
+"""[schedule] and [notify], and the names of deployments."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prefect.client.schemas.schedules import CronSchedule
+
+from regrow.deployments.schedules import deployment_names
+from regrow.errors import SpecError
+from regrow.spec.loading import parse_spec
+from regrow.spec.serving import ScheduleSettings
+from regrow.storage.project import Project
+from regrow.tasks.artifacts import artifact_key
+
+SPEC = 'target = "y"\ntask = "regression"\n[columns]\nnumber = ["x", "y"]\n'
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ('[schedule]\nretrain = "nightly"', "retrain is 'nightly', which is not a cron line"),
+        ('[schedule]\nmonitor = "0 25 * * *"', "bad hour"),
+        ('[schedule]\nretrain = "0 0 30 2 *"', "bad day-of-month"),
+        ('[schedule]\nretrain = "0 0 3 * * *"', "five fields"),
+        ('[schedule]\ntime_zone = "Europe/Pariss"', "Did you mean 'Europe/Paris'"),
+        ('[schedule]\ntime_zone = "Europe"', "is unknown"),
+        ('[schedule]\nscore = "0 6 * * *"', "Add score_source"),
+        ('[schedule]\nscore_output = "{day}.csv"', "has '{day}'"),
+        ('[schedule]\nscore_output = "scores/"', "must end in .csv"),
+        ('[notify]\nwebhook_env = "https://example.org/s3cret"', "name of an environment variable"),
+        ("[retention]\nversions = 0", "retention.versions"),
+    ],
+)
+def test_a_bad_setting_is_refused_when_the_spec_is_read(lines, said):
+    with pytest.raises(SpecError) as refusal:
+        parse_spec(SPEC + lines)
+    assert said in str(refusal.value)
+    assert "s3cret" not in str(refusal.value)
+
+
+FIELDS = [
+    "*",
+    "*/5",
+    "1",
+    "7",
+    "1-5",
+    "5-1",
+    "1,3",
+    "2/3",
+    "1-5/2",
+    "L",
+    "LW",
+    "5L",
+    "1#2",
+    "mon",
+    "JAN",
+    "mon-fri",
+]
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(st.dictionaries(st.integers(0, 4), st.sampled_from(FIELDS), max_size=3))
+def test_prefect_takes_every_cron_line_that_the_spec_does(fields):
+    line = " ".join(fields.get(place, "*") for place in range(5))
+    try:
+        ScheduleSettings(retrain=line)
+    except SpecError:
+        return
+    assert CronSchedule(cron=line).cron == line
+
+
+def test_projects_with_one_name_do_not_collide():
+    projects = [
+        Project(path) for path in ("/a/eu/churn", "/b/eu/churn", "/us/churn", "/r&d", "/顧客", "/売上")
+    ]
+    names = deployment_names(projects)
+    assert names[2:] == ["us-churn", "r-d", "顧客", "売上"]
+    assert len(set(names)) == len({artifact_key(project, "verdict") for project in projects}) == len(projects)
