@@ -1,10 +1,11 @@
-"""One real `regrow serve`. Its schedule runs beside the earlier tests, so that the last has little to wait for."""
+"""One real `regrow serve`. Its schedule runs beside the earlier tests, so that its own has little to wait for."""
 
 import os
 import re
 import shutil
 import socket
 import subprocess
+import threading
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from regrow.storage.ledger import read_ledger
 from tests.deployments.services import REGROW, Listener, Serve, eventually, processes, tree
 from tests.projects import Folder, churners
 
@@ -47,10 +49,19 @@ def serve(tmp_path_factory, eu, us, listener):
             assert eu.run("train")["decision"] == us.run("train")["decision"] == "promoted"
         cron = {"retrain": EVERY_MINUTE, "score": EVERY_MINUTE, "time_zone": "Pacific/Kiritimati"}
         eu.edit(schedule={**cron, "score_source": "to_score", "score_output": "scores/{date}-{name}.csv"})
+        (eu.path / "to_score").mkdir()
         eu.write("incoming/more.csv", churners(8000, start=300))
+        threading.Thread(target=deliver_after_promotion, args=(eu,), daemon=True).start()
         yield served
     finally:
         served.stop()
+
+
+def deliver_after_promotion(folder):
+    eventually(lambda: read_ledger(folder.project).champion == "v2", 600)
+    folder.write("new.csv", churners(200, start=8300).drop(columns="churn")).rename(
+        folder.path / "to_score/new.csv"
+    )
 
 
 def test_it_says_where_it_is_but_never_the_password(serve):
@@ -164,6 +175,15 @@ def test_a_failed_run_stands_in_status_until_one_succeeds(serve, us, listener):
     assert not any("today.csv" in alert for alert in us.run("status")["alerts"])
 
 
+def test_cancelling_ends_the_process(serve, us):
+    with us.project.lock("ingest"):  # holds the retrain at its first step
+        run = serve.api.start("retrain/us-churn")
+        eventually(lambda: serve.api.state(run) == "Running")
+        serve.api.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
+        assert serve.api.ended(run)["state_name"] == "Cancelled"
+        eventually(lambda: run["id"] not in str(processes()))
+
+
 def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
     [schedule] = serve.api.deployment("retrain/eu-churn")["schedules"]
     assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == (
@@ -173,7 +193,6 @@ def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
     eventually(lambda: eu.run("status")["champion"] == "v2")
     assert eu.run("status")["rows"] == 8300
 
-    eu.write("to_score/new.csv", churners(200, start=8300).drop(columns="churn"))
     [output] = eventually(lambda: list(eu.path.glob("scores/[0-9]*.csv")))
     assert pd.read_csv(output)["model_version"].tolist() == ["v2"] * 200
     [run] = [run for run in serve.api.runs(eu, "score") if run["name"] == "eu-churn v2"]
@@ -182,15 +201,6 @@ def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
 
     (eu.path / "regrow.toml").write_text((eu.path / "regrow.toml").read_text().partition("[schedule]")[0])
     eventually(lambda: not serve.api.deployment("retrain/eu-churn")["schedules"])
-
-
-def test_cancelling_ends_the_process(serve, us):
-    with us.project.lock("ingest"):  # holds the retrain at its first step
-        run = serve.api.start("retrain/us-churn")
-        eventually(lambda: serve.api.state(run) == "Running")
-        serve.api.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
-        assert serve.api.ended(run)["state_name"] == "Cancelled"
-        eventually(lambda: run["id"] not in str(processes()))
 
 
 def test_after_a_kill_dead_runs_are_crashed_and_waiting_ones_run_once(serve, us, listener):
