@@ -32,7 +32,7 @@ from regrow.storage.prediction_log import (
     question_of,
 )
 from regrow.storage.project import Project
-from regrow.storage.snapshot import _label_cutoff
+from regrow.storage.snapshot import label_cutoff
 from regrow.tables.schema import Schema
 
 _MOST_LABELS = 2_000_000
@@ -42,23 +42,24 @@ _ENOUGH_ROWS, _MOST_ROWS = 2000, 200_000
 def settled_labels(database: Database, project: Project) -> pa.Table:
     """The latest settled labels, each with the batch in which its row was first labelled."""
     schema, stored = project.schema, feature_column(project.schema)
-    cutoff = _label_cutoff(database, project)
+    cutoff = label_cutoff(database, project)
     return database.table(f"""
         WITH firsts AS (
-            SELECT key_id, time, min(row_id) AS id FROM features WHERE label IS NOT NULL GROUP BY ALL
-        ), rows AS (
-            SELECT *, count(*) OVER (PARTITION BY key_id) = 1 AS alone FROM current
+            SELECT key_id, time, min(row_id) AS id FROM features
+            WHERE label IS NOT NULL AND key_id IN (SELECT key_id FROM current WHERE label_row <> first_row)
+            GROUP BY ALL
         ), latest AS (
-            FROM rows WHERE label IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
+            FROM current WHERE label IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
             ORDER BY label_row DESC LIMIT {_MOST_LABELS}
         )
-        SELECT c.row_id, c.key_id, c.time, c.label, alone, batch, epoch(stored_at) AS labelled_at,
+        SELECT c.row_id, c.key_id, c.time, c.label, batch, epoch(stored_at) AS labelled_at,
+            c.key_id NOT IN (SELECT key_id FROM current GROUP BY 1 HAVING count(*) > 1) AS alone,
             {stored[schema.group] if schema.group else "NULL"} AS grouping,
             {f"coalesce({stored[schema.weight]}, 0)" if schema.weight else "1"}::DOUBLE AS weight
         FROM latest c JOIN features USING (row_id)
         LEFT JOIN firsts timed ON timed.key_id = c.key_id AND timed.time = c.time
         LEFT JOIN (FROM firsts WHERE time IS NULL) untimed ON untimed.key_id = c.key_id
-        JOIN batches ON batch = least(timed.id, untimed.id) >> {ROW_BITS}
+        JOIN batches ON batch = least(label_row, timed.id, untimed.id) >> {ROW_BITS}
     """)
 
 

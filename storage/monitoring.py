@@ -33,12 +33,15 @@ def monitor(project: Project) -> Findings:
     joinable = bool(schema.key and logged_files(project))
     with opened_typed(project) as database:
         define_current(database, schema)
+        # Several queries read this view, and working it out is most of the time that the store is held.
+        database.run("CREATE TEMP TABLE standing AS FROM current")
+        database.run("CREATE OR REPLACE TEMP VIEW current AS FROM standing")
         arrivals = dict(database.run("SELECT batch, stored_at FROM batches WHERE rows > 0 AND NOT retracted"))
         last_batch = last_batch_known(entry, champion, arrivals)
         stored = StoredRows(database, project, champion, last_batch)
         labels = settled_labels(database, project) if joinable else None
         new_labels = database.value(
-            f"SELECT count(label) FROM live WHERE row_id >> {ROW_BITS} > {last_batch}"
+            f"SELECT count(*) FROM current WHERE label_row >> {ROW_BITS} > {last_batch}"
         )
 
     drift = _drift(project, champion, stored, ignored)

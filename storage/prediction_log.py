@@ -99,7 +99,10 @@ def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
             stack.enter_context(replacing(project.predictions / (name + end))) for end in (".parquet", SAMPLE)
         )
         log = _Log(
-            model, stack.enter_context(pq.ParquetWriter(rest, _LOG, use_dictionary=["version", "threshold"]))
+            model,
+            stack.enter_context(
+                pq.ParquetWriter(rest, _LOG, use_dictionary=["version", "threshold"], write_statistics=False)
+            ),
         )
         yield log.add
         pq.write_table(log.sample(), sample, compression="zstd")

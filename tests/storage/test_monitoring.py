@@ -120,6 +120,14 @@ def test_only_settled_labels_of_rows_new_to_the_version_count(live):
     assert live.run("monitor")["live"]["rows"] == 240 - 48
 
 
+def test_a_score_belongs_to_its_key_at_its_time(live):
+    scored = churners(200, start=2000)
+    score(live, scored)
+    again = churners(200, start=2200).assign(id=scored["id"])
+    live.ingest("new.csv", pd.concat([scored[:120], again]))
+    assert live.run("monitor")["live"]["rows"] == 120
+
+
 def test_falling_accuracy_is_an_alert_until_it_recovers(live):
     for new, worse in ((shuffled(churners(600, start=2000)), True), (churners(2000, start=2600), False)):
         score(live, new)

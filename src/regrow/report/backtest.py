@@ -36,39 +36,36 @@ def render_backtest(result: "Backtest", project: str, spec: Spec) -> str:
         (one.title, one.retrains, with_interval(one.score), None if one is never else with_interval(one.gain))
         for one in result.schedules
     ]
-    top = joined(
-        tag("p.answer", result.conclusion),
-        (tag("p.lead", note) for note in result.notes),
-        grid(
-            card(
-                "Score over time",
-                _lines(result, {one.title: one.by_period for one in result.schedules}, title, never.title),
-                "Each point scores the rows of one period, by models that had not seen them.",
-                size="double",
+    top = joined(tag("p.answer", result.conclusion), (tag("p.lead", note) for note in result.notes))
+    cards = grid(
+        card(
+            "Score over time",
+            _lines(result, {one.title: one.by_period for one in result.schedules}, title, never.title),
+            "Each point scores the rows of one period, by models that had not seen them.",
+            size="double",
+        ),
+        card(
+            "Gain over never retraining",
+            intervals({one.title: one.gain for one in retrained}, f"gain in {metric}", mark=0),
+            "With 95% intervals. One that crosses the dashed line is within noise.",
+        ),
+        card(
+            "Gain over time",
+            _lines(
+                result, gains | {never.title: [0] * len(result.periods)}, f"gain in {metric}", never.title
             ),
-            card(
-                "Gain over never retraining",
-                intervals({one.title: one.gain for one in retrained}, f"gain in {metric}", mark=0),
-                "With 95% intervals. One that crosses the dashed line is within noise.",
-            ),
-            card(
-                "Gain over time",
-                _lines(
-                    result, gains | {never.title: [0] * len(result.periods)}, f"gain in {metric}", never.title
-                ),
-                "Above the line of never retraining is better.",
-                size="double",
-            ),
-            card("What was replayed", _method(result, spec)),
-            card(
-                "All schedules",
-                table(["Retrain", "Retrains", f"{metric} (95%)", "Gain (95%)"], rows, numbers=[1, 2, 3]),
-                size="whole",
-            ),
+            "Above the line of never retraining is better.",
+            size="double",
+        ),
+        card("What was replayed", _method(result, spec)),
+        card(
+            "All schedules",
+            table(["Retrain", "Retrains", f"{metric} (95%)", "Gain (95%)"], rows, numbers=[1, 2, 3]),
+            size="whole",
         ),
     )
     subtitle = f"{spec.target}: {count(result.rows, 'row')} from {start} to {end}"
-    return render_frame(f"Backtest of {project}", subtitle, top, {})
+    return render_frame(f"Backtest of {project}", subtitle, top, {"Schedules compared": cards})
 
 
 def _lines(
