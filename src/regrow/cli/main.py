@@ -4,7 +4,18 @@ import importlib
 
 from regrow.cli.root import cli
 
-for module in ("training", "scoring", "status", "decisions", "data", "monitoring", "serving", "demo"):
+for module in (
+    "training",
+    "scoring",
+    "status",
+    "reporting",
+    "exporting",
+    "decisions",
+    "data",
+    "monitoring",
+    "serving",
+    "demo",
+):
     importlib.import_module(f"regrow.cli.{module}")  # each adds its commands
 
 

@@ -24,7 +24,10 @@ _ROW_NANOSECONDS = 2_000
 
 
 class LibraryBuild:
-    """Starts at once, in a child process that ends when this one does. `seconds=None` means no limit."""
+    """Starts at once, in a child process that ends when this one does. `seconds=None` means no limit.
+
+    `source` is a folder that already holds the model's C source, and perhaps more C to link with it.
+    """
 
     def __init__(
         self,
@@ -32,6 +35,7 @@ class LibraryBuild:
         path: str | os.PathLike[str],
         seconds: float | None = 30,
         threads: int | None = None,
+        source: Path | None = None,
     ) -> None:
         seconds, threads = math.inf if seconds is None else seconds, threads or default_threads()
         deadline = time.monotonic() + seconds
@@ -41,13 +45,13 @@ class LibraryBuild:
         if find_spec("tl2cgen") is None:
             self._why_not = compiler.NO_TL2CGEN
         elif compiler.find_compiler() is None:
-            self._why_not = "There is no C compiler: install gcc or clang, or name one in CC."
+            self._why_not = compiler.NO_COMPILER
         elif not compiler.could_fit(model.nodes, seconds, threads):
             self._why_not = (
                 f"Compiling {model.nodes:,} nodes would take longer than the limit of {seconds:g} s."
             )
         else:
-            arguments = (Path(path).absolute(), os.getpid(), model.nodes, deadline, threads)
+            arguments = (Path(path).absolute(), os.getpid(), model.nodes, deadline, threads, source or "")
             with tempfile.TemporaryFile() as stdin:
                 stdin.write(model_text.encode())
                 stdin.seek(0)
@@ -75,22 +79,26 @@ class LibraryBuild:
         self.wait()
 
 
+def load_afresh(path: str | os.PathLike[str]) -> ctypes.CDLL:
+    """The loader remembers libraries by name, and would hand back the old model after a rebuild."""
+    with tempfile.TemporaryDirectory() as scratch:
+        alias = Path(scratch, f"{uuid.uuid4().hex}.so")
+        alias.symlink_to(Path(path).absolute())
+        try:
+            library = ctypes.CDLL(str(alias))
+            library["regrow_predict"]  # any other library lacks it
+        except (OSError, AttributeError) as error:
+            cause = str(error).removeprefix(f"{alias}: ")
+            raise DataError(f"Cannot load the library {str(path)!r} ({cause}). Build it again.") from error
+    return library
+
+
 class Library:
     """A built library, with the Forest's `predict`. Loading one runs its code: load only your own."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        # The loader remembers libraries by name, and would hand back the old model after a rebuild.
-        with tempfile.TemporaryDirectory() as scratch:
-            alias = Path(scratch, f"{uuid.uuid4().hex}.so")
-            alias.symlink_to(Path(path).absolute())
-            try:
-                library = ctypes.CDLL(str(alias))
-                self._predict = library.regrow_predict
-            except (OSError, AttributeError) as error:
-                cause = str(error).removeprefix(f"{alias}: ")
-                raise DataError(
-                    f"Cannot load the library {str(path)!r} ({cause}). Build it again."
-                ) from error
+        library = load_afresh(path)
+        self._predict = library.regrow_predict
         size, pointer = ctypes.c_size_t, ctypes.c_void_p
         self._predict.argtypes = [pointer, size, size, ctypes.c_int, pointer]
         library.regrow_features.restype = library.regrow_outputs.restype = size

@@ -7,7 +7,7 @@ MACHINE_WORDS = frozenset(
     {"", "NaN", "nan", "NULL", "null", "N/A", "n/a", "#N/A", "<NA>", "NaT", "\\N", "(null)"}
 )
 # Missing where a number, boolean or date belongs. In a category they can be values: NA is Namibia.
-_WORDS = frozenset(word.casefold() for word in MACHINE_WORDS) | {
+MISSING_WORDS = frozenset(word.casefold() for word in MACHINE_WORDS) | {
     *(
         "na",
         "n.a.",
@@ -29,7 +29,7 @@ _WORDS = frozenset(word.casefold() for word in MACHINE_WORDS) | {
 
 def means_missing(text: str) -> bool:
     """Whether trimmed text stands for no value in a column of numbers, booleans or dates."""
-    return text.casefold() in _WORDS
+    return text.casefold() in MISSING_WORDS
 
 
 @lru_cache(maxsize=64)

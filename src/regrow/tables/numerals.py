@@ -16,7 +16,7 @@ from regrow.tables.options import Conventions, ReadOptions
 
 TRUE_WORDS = frozenset({"true", "yes", "y", "t", "wahr", "vrai", "verdadero"})
 FALSE_WORDS = frozenset({"false", "no", "n", "f", "falsch", "faux", "falso"})
-_NUMBER_WORDS = {"true": 1.0, "false": 0.0} | {
+NUMBER_WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
 
@@ -76,8 +76,8 @@ def read_number(text: str, marks: Marks) -> float:
             raise ValueError(text)  # Normalising would turn 10² into 102.
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     fitting = [mark for mark, fits in _FITS.items() if fits(text)]
-    if not fitting and text.lower() in _NUMBER_WORDS:
-        return _NUMBER_WORDS[text.lower()]
+    if not fitting and text.lower() in NUMBER_WORDS:
+        return NUMBER_WORDS[text.lower()]
     parts = _PARTS(text.translate(_DECORATION))
     if not fitting or not parts:
         raise ValueError(text)

@@ -13,6 +13,7 @@ from regrow.errors import RegrowError, SpecError
 
 MODEL_NAME = "model.txt"
 LIBRARY_NAME = "model.so"
+NO_COMPILER = "There is no C compiler: install gcc or clang, or name one in CC."
 NO_TL2CGEN = "tl2cgen is not installed (it has no wheel for Linux on Arm)."
 
 # What gcc takes for a node at -O1, with some room. -O0 takes over half of that and scores at half the
@@ -39,9 +40,12 @@ def find_compiler() -> list[str] | None:
 
 
 def compile_library(folder: Path, nodes: int, deadline: float, threads: int) -> None:
-    from regrow.score.c.source import write_source  # slow to import, and the supervisor has no use for it
+    """Compile the source that is in the folder, or else that of the model in it."""
+    sources = sorted(folder.glob("*.c"))
+    if not sources:
+        from regrow.score.c.source import write_source  # slow to import, and the supervisor has no use for it
 
-    sources = write_source((folder / MODEL_NAME).read_text(encoding="utf-8"), folder)
+        sources = write_source((folder / MODEL_NAME).read_text(encoding="utf-8"), folder)
 
     def compile_file(position: int) -> str:
         level = optimisation(nodes * (1 - position / len(sources)), deadline - time.monotonic(), threads)

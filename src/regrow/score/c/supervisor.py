@@ -22,13 +22,15 @@ CANCELLED = "The build was cancelled."
 _POLL_SECONDS = 0.02
 
 
-def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int) -> str | None:
+def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int, source: str) -> str | None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     with tempfile.TemporaryDirectory(prefix="regrow-build-") as scratch:
         folder = Path(scratch)
         (folder / compiler.MODEL_NAME).write_bytes(sys.stdin.buffer.read())
+        if source:
+            shutil.copytree(source, folder, dirs_exist_ok=True)
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", compiler.__name__, scratch, *map(str, (nodes, deadline, threads))],
             env=os.environ | {"TMPDIR": scratch},  # the compilers' own temporary files too
@@ -56,8 +58,8 @@ def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int
 
 
 if __name__ == "__main__":
-    target, parent, nodes, deadline, threads = sys.argv[1:]
+    target, parent, nodes, deadline, threads, source = sys.argv[1:]
     try:
-        sys.exit(supervise(Path(target), int(parent), int(nodes), float(deadline), int(threads)))
+        sys.exit(supervise(Path(target), int(parent), int(nodes), float(deadline), int(threads), source))
     except OSError as error:
         sys.exit(f"Cannot write the library {target!r}: {error.strerror}.")

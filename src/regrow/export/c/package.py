@@ -1,0 +1,120 @@
+"""Writing the C source package, building it, and checking the build against LightGBM and the encoder."""
+
+import ctypes
+import json
+import logging
+import shutil
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from regrow.errors import RegrowError
+from regrow.export.c.tables import encoding_source
+from regrow.export.guide import Guide, guide_for
+from regrow.export.samples import sample_inputs
+from regrow.score.bundle import Bundle
+from regrow.score.c.compiler import NO_COMPILER, find_compiler
+from regrow.score.c.source import write_source
+from regrow.score.library import Library, LibraryBuild, load_afresh
+from regrow.score.parity import disagreement
+from regrow.tables.parsing import parse_value
+
+log = logging.getLogger(__name__)
+
+_FIXED_FILES = ("regrow.h", "regrow.c", "encoding.h", "cells.c")
+_ERROR_SIZE = 512  # REGROW_ERROR_SIZE
+
+
+def write_package(bundle: Bundle, folder: Path) -> str | None:
+    """None if the source was built and checked; else a sentence on why it could not be."""
+    _write_source(bundle, folder)
+    if find_compiler() is None:
+        return f"The source was not checked against LightGBM. {NO_COMPILER}"
+    with tempfile.TemporaryDirectory() as scratch:
+        _build_and_check(bundle, folder, Path(scratch, "model.so"))
+    return None
+
+
+def write_library(bundle: Bundle, path: Path) -> None:
+    if find_compiler() is None:
+        raise RegrowError(f"{NO_COMPILER} Or export with --format c, and build it elsewhere.")
+    # The build's own temporary files stay out of the user's folder.
+    with tempfile.TemporaryDirectory() as scratch:
+        source, library = Path(scratch, "source"), Path(scratch, "model.so")
+        _write_source(bundle, source)
+        _build_and_check(bundle, source, library)
+        shutil.copy(library, path)
+
+
+def _write_source(bundle: Bundle, folder: Path) -> None:
+    guide = guide_for(bundle.version, bundle.card)
+    write_source(bundle.model_text, folder)
+    for name in _FIXED_FILES:
+        (folder / name).write_bytes((files(__package__) / name).read_bytes())
+    (folder / "encoding.c").write_text(encoding_source(guide, bundle.card.schema.read))
+    (folder / "regrow.json").write_text(guide.as_json(indent=1))
+    (folder / "README.md").write_text(_readme(guide), encoding="utf-8")
+
+
+def _readme(guide: Guide) -> str:
+    """Users' text goes in as JSON strings in an indented block, where Markdown leaves it alone."""
+
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    columns = [
+        f"    {column.type:9} {quoted(column.name)}"
+        + (f", which you compute: {quoted(column.computed)}" if column.computed else "")
+        for column in guide.columns
+    ]
+    labels = f", with the labels {quoted(guide.labels)}" if guide.labels else ""
+    return (
+        (files(__package__) / "package.md")
+        .read_text(encoding="utf-8")
+        .format(version=guide.version, target=quoted(guide.target) + labels, columns="\n".join(columns))
+    )
+
+
+def _build_and_check(bundle: Bundle, source: Path, library: Path) -> None:
+    log.info("Building the C source, to check it against LightGBM.")
+    build = LibraryBuild(bundle.model_text, library, seconds=None, source=source)
+    try:
+        why_not = build.wait()
+    finally:
+        build.cancel()
+    if why_not:
+        raise RegrowError(f"{why_not} Name another compiler in CC, or use another --format.")
+    inputs = sample_inputs(bundle)
+    matrix = bundle.card.recipe.encoder.encode(inputs)
+    fault = disagreement(Library(library), bundle.model_text, matrix) or _misreading(
+        bundle, library, inputs.to_pylist()
+    )
+    if fault:
+        raise RegrowError(f"{fault} Nothing was exported. Check the flags in CC, or use another --format.")
+
+
+def _misreading(bundle: Bundle, library: Path, rows: list[dict[str, object]]) -> str | None:
+    """A sentence on the first row that the library encodes otherwise than regrow does."""
+    encode, card = load_afresh(library).regrow_encode, bundle.card
+    encoder, types, options = card.recipe.encoder, card.schema.all_types(), card.schema.read
+    texts = ctypes.c_char_p * len(encoder.inputs)
+    names = texts(*map(str.encode, encoder.inputs))
+    found, error = np.empty(len(encoder.features)), ctypes.create_string_buffer(_ERROR_SIZE)
+    for row in rows:
+        cells = {name: _written(row[name], options.decimal or ".") for name in encoder.inputs}
+        given = texts(*map(str.encode, cells.values()))
+        encode(names, given, ctypes.c_size_t(len(names)), ctypes.c_void_p(found.ctypes.data), error)
+        expected = encoder.encode_row(
+            {name: parse_value(cells[name], types[name], options) for name in cells}
+        )
+        for place in np.flatnonzero(~np.isclose(found, expected, rtol=0, atol=0, equal_nan=True)):
+            return f"The C code gives {found[place]} for {encoder.names[place]!r}, not {expected[place]}."
+    return None
+
+
+def _written(value: object, decimal: str) -> str:
+    if isinstance(value, float):
+        return repr(value).replace(".", decimal)
+    return "" if value is None else str(value)

@@ -1,0 +1,132 @@
+/* From named cells to the trees' inputs, and from their outputs to the answer. */
+#include "regrow.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "encoding.h"
+
+#define MODEL regrow_encoding
+
+enum { SECONDS_A_DAY = 86400, CELL_BITS = 20 };
+
+const char *regrow_version(void) { return MODEL.version; }
+size_t regrow_columns(void) { return MODEL.column_count; }
+const char *regrow_column(size_t index) { return index < MODEL.column_count ? MODEL.columns[index].name : NULL; }
+size_t regrow_classes(void) { return MODEL.label_count; }
+const char *regrow_label(size_t index) { return index < MODEL.label_count ? MODEL.labels[index] : NULL; }
+
+/* A remainder that is never negative. */
+static double modulo(double value, double divisor) {
+  double rest = fmod(value, divisor);
+  return rest < 0 ? rest + divisor : rest;
+}
+
+/* The month, or the day in it. Counting years from March puts the leap day last. */
+static double calendar_part(double days_since_1970, enum reading reading) {
+  long in_era = (long)modulo(days_since_1970 + 719468, 146097);
+  long year = (in_era - in_era / 1460 + in_era / 36524 - in_era / 146096) / 365;
+  long in_year = in_era - (365 * year + year / 4 - year / 100);
+  long month = (5 * in_year + 2) / 153;
+  return (double)(reading == MONTH ? (month + 2) % 12 + 1 : in_year - (153 * month + 2) / 5 + 1);
+}
+
+static double read_part(const part *of, const double *values) {
+  double value = values[of->column], seconds, in_day, days;
+  if (of->reading == WHOLE || isnan(value)) return value;
+  seconds = value / 1e6;
+  if (of->reading == TIME) return seconds;
+  in_day = modulo(seconds, SECONDS_A_DAY);
+  if (of->reading == HOUR) return in_day / 3600;
+  days = round((seconds - in_day) / SECONDS_A_DAY);
+  return of->reading == WEEKDAY ? modulo(days + 3, 7) : calendar_part(days, of->reading);
+}
+
+static int compare_cells(const void *left, const void *right) {
+  int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+  return (a > b) - (a < b);
+}
+
+static double look_up(const feature *of, const double *values) {
+  const int64_t *found;
+  int64_t cell = 0;
+  size_t i;
+  for (i = 0; i < of->part_count; i++) {
+    const part *one = &of->parts[i];
+    double value = read_part(one, values);
+    size_t band = 0;
+    cell <<= CELL_BITS;
+    if (isnan(value)) continue;
+    if (MODEL.columns[one->column].type == CATEGORY) band = (size_t)value;
+    else while (band < one->edges.count && one->edges.values[band] < value) band++;
+    cell |= (int64_t)band + 1;
+  }
+  if (!of->statistics.count) return of->otherwise;
+  found = (const int64_t *)bsearch(&cell, of->cells, of->statistics.count, sizeof cell, compare_cells);
+  return found ? of->statistics.values[found - of->cells] : of->otherwise;
+}
+
+static double compute(const feature *of, const double *values) {
+  double left, right, result;
+  if (of->kind == LOOKUP) return look_up(of, values);
+  left = read_part(&of->parts[0], values);
+  if (of->kind == PLAIN) return of->levels && left >= of->levels ? NAN : left;
+  right = read_part(&of->parts[1], values);
+  if (of->kind == DIVIDE) result = right == 0 ? NAN : left / right;
+  else result = of->kind == SUBTRACT ? left - right : of->kind == ADD ? left + right : left * right;
+  return isfinite(result) ? result : NAN;
+}
+
+static int read_cells(const char *const *names, const char *const *cells, size_t count, double *values,
+                      char *given, char *error) {
+  size_t i;
+  for (i = 0; i < count; i++) {
+    const word *found = names[i] ? regrow_find(&MODEL.places, names[i]) : NULL;
+    size_t place;
+    int status;
+    if (!found || given[place = (size_t)found->value]) continue;
+    given[place] = 1;
+    if ((status = regrow_read_cell(&MODEL.columns[place], cells[i], &values[place], error))) return status;
+  }
+  for (i = 0; i < MODEL.column_count; i++) {
+    if (given[i]) continue;
+    snprintf(error, REGROW_ERROR_SIZE, "The row lacks the column '%.200s'. Give it, though it may be empty.",
+             MODEL.columns[i].name);
+    return REGROW_BAD_ROW;
+  }
+  return REGROW_OK;
+}
+
+int regrow_encode(const char *const *names, const char *const *cells, size_t count, double *row, char *error) {
+  double *values = (double *)calloc(MODEL.column_count, sizeof *values + 1);
+  int status = REGROW_NO_MEMORY;
+  size_t i;
+  *error = 0;
+  if (values) status = read_cells(names, cells, count, values, (char *)(values + MODEL.column_count), error);
+  for (i = 0; i < FEATURES; i++) row[i] = status ? NAN : compute(&MODEL.features[i], values);
+  free(values);
+  if (status == REGROW_NO_MEMORY) strcpy(error, "Memory ran out.");
+  return status;
+}
+
+int regrow_score(const char *const *names, const char *const *cells, size_t count, regrow_answer *answer,
+                 double *probabilities) {
+  double row[FEATURES], outputs[OUTPUTS];
+  size_t best = 0, i;
+  int status = regrow_encode(names, cells, count, row, answer->error);
+  answer->label = NULL;
+  answer->value = NAN;
+  if (status) return status;
+  if (regrow_predict(row, 1, FEATURES, 0, outputs)) {
+    strcpy(answer->error, "Memory ran out.");
+    return REGROW_NO_MEMORY;
+  }
+  for (i = 1; i < OUTPUTS; i++)
+    if (outputs[i] > outputs[best]) best = i;
+  answer->value = outputs[best];
+  answer->label = regrow_label(OUTPUTS > 1 ? best : (size_t)(outputs[0] >= MODEL.threshold));
+  for (i = 0; probabilities && i < MODEL.label_count; i++)
+    probabilities[i] = OUTPUTS > 1 ? outputs[i] : i ? outputs[0] : 1 - outputs[0];
+  return REGROW_OK;
+}

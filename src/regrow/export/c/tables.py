@@ -1,0 +1,146 @@
+"""A model's encoding as C data, in the shapes that encoding.h declares. Users' text is only ever a string."""
+
+import math
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from regrow.export.guide import Column, Guide
+from regrow.tables.encoding import Vocabulary
+from regrow.tables.encoding_features import Combination, Feature, Lookup, Plain
+from regrow.tables.missing import MISSING_WORDS, missing_numbers
+from regrow.tables.names import fold
+from regrow.tables.numerals import FALSE_WORDS, NUMBER_WORDS, TRUE_WORDS
+from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_value
+from regrow.tables.schema import Label
+
+_OPERATORS = {"-": "SUBTRACT", "/": "DIVIDE", "+": "ADD", "*": "MULTIPLY"}
+_WORDS_BY_TYPE: dict[str, dict[str, float]] = {
+    "number": NUMBER_WORDS,
+    "boolean": dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0),
+    "datetime": {},
+}
+# Not the quote or the backslash; nor "?", which starts a trigraph.
+_AS_THEY_ARE = frozenset(range(ord(" "), ord("~") + 1)) - set(b'"\\?')
+
+
+def encoding_source(guide: Guide, options: ReadOptions) -> str:
+    blank = dict.fromkeys(MISSING_WORDS, math.nan)
+    dictionaries = {"own_missing": dict.fromkeys(options.missing, math.nan)}
+    columns = []
+    for place, column in enumerate(guide.columns):
+        if column.levels is None:
+            kind, exact, loose = column.type.upper(), "own_missing", f"{column.type}_words"
+            dictionaries[loose] = _WORDS_BY_TYPE[column.type] | blank
+        else:
+            kind, exact, loose = "CATEGORY", f"levels_{place}", f"folded_{place}"
+            dictionaries[exact] = _spellings(column.levels) | dict.fromkeys(guide.missing, math.nan)
+            dictionaries[loose] = {fold(level): code for code, level in reversed([*enumerate(column.levels)])}
+        columns.append(_struct(_string(column.name), kind, f"&{exact}", f"&{loose}"))
+    if all(column.levels is not None for column in guide.columns):
+        del dictionaries["own_missing"]  # compilers warn of unused tables
+    places = _places(guide.columns)
+    fields = {
+        "version": _string(guide.version),
+        "columns": _array("column", columns),
+        "column_count": len(columns),
+        "places": _dictionary(places),
+        "features": _array("feature", [_feature(feature, places) for feature in guide.features]),
+        "labels": _array("char *const", [_string(spelt(label)) for label in guide.labels]),
+        "label_count": len(guide.labels),
+        "threshold": _number(guide.threshold or 0),
+        "missing": _numbers(sorted(missing_numbers(options.missing))),
+        "decimal_comma": int(options.decimal == ","),
+        "local_times": int(guide.time_zone != "UTC"),
+    }
+    return "".join(
+        [
+            '/* How this model turns a row into the inputs of its trees. */\n#include "encoding.h"\n\n',
+            *(
+                f"static const dictionary {name} = {_dictionary(words)};\n\n"
+                for name, words in dictionaries.items()
+            ),
+            "const encoding regrow_encoding = {\n",
+            *(textwrap.indent(f".{name} = {value},\n", "  ") for name, value in fields.items()),
+            "};\n",
+        ]
+    )
+
+
+def spelt(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def _places(columns: Sequence[Column]) -> dict[str, int]:
+    return {column.name: place for place, column in enumerate(columns)}
+
+
+def _spellings(levels: tuple[str, ...]) -> dict[str, float]:
+    """C folds only ASCII, so the usual other spellings of other levels are listed, with regrow's code for each."""
+    vocabulary = Vocabulary(levels)
+    others = [
+        unicodedata.normalize(form, cased)
+        for level in levels
+        if not level.isascii()
+        for cased in (level, level.lower(), level.upper(), level.title())
+        for form in ("NFC", "NFD")
+    ]
+    codes = {other: vocabulary.code(str(parse_value(other, "category"))) for other in others}
+    return codes | {level: vocabulary.code(level) for level in levels}
+
+
+def _feature(feature: Feature, places: Mapping[str, int]) -> str:
+    edges = feature.edges if isinstance(feature, Lookup) else [()] * len(feature.parts)
+    parts = [
+        _struct(places[part.column], _reading(part), _numbers(bands))
+        for part, bands in zip(feature.parts, edges, strict=True)
+    ]
+    fields = [f".parts = {_array('part', parts)}", f".part_count = {len(parts)}"]
+    if isinstance(feature, Combination):
+        return _struct(f".kind = {_OPERATORS[feature.operator]}", *fields)
+    if isinstance(feature, Plain):
+        levels = feature.levels if feature.reading == "category" else 0
+        return _struct(".kind = PLAIN", *fields, f".levels = {levels}")
+    return _struct(
+        ".kind = LOOKUP",
+        *fields,
+        f".cells = {_array('int64_t', map(str, feature.cells))}",
+        f".statistics = {_numbers(feature.values)}",
+        f".otherwise = {_number(feature.default)}",
+    )
+
+
+def _reading(part: Plain) -> str:
+    return "WHOLE" if part.reading in ("number", "category") else part.reading.upper()
+
+
+def _dictionary(words: Mapping[str, float]) -> str:
+    # A C string ends at a NUL, so no caller can send a word that holds one.
+    ordered = sorted((text for text in words if "\0" not in text), key=str.encode)
+    return _struct(
+        _array("word", [_struct(_string(text), _number(words[text])) for text in ordered]), len(ordered)
+    )
+
+
+def _numbers(values: Sequence[float]) -> str:
+    return _struct(_array("double", map(_number, values)), len(values))
+
+
+def _array(element: str, items: Iterable[str]) -> str:
+    lines = textwrap.indent("".join(f"{item},\n" for item in items), "  ")
+    return f"(const {element}[]){{\n{lines}}}" if lines else "NULL"
+
+
+def _struct(*fields: object) -> str:
+    return f"{{{', '.join(map(str, fields))}}}"
+
+
+def _number(value: float) -> str:
+    return repr(float(value)).replace("nan", "NAN").replace("inf", "INFINITY")
+
+
+def _string(text: str) -> str:
+    return (
+        '"' + "".join(chr(byte) if byte in _AS_THEY_ARE else f"\\{byte:03o}" for byte in text.encode()) + '"'
+    )

@@ -1,0 +1,86 @@
+"""The formats that other libraries load. Each is one file with the guide inside, so the two cannot part."""
+
+import json
+import re
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import treelite
+
+from regrow.errors import DataError
+from regrow.export.guide import guide_for
+from regrow.export.samples import sample_matrix
+from regrow.score.bundle import Bundle
+from regrow.score.parity import edge_rows
+from regrow.score.text import ZERO, numbers, parse_model
+from regrow.tables.encoding import Encoder
+from regrow.tables.encoding_features import Plain
+
+_TRAILER = re.compile(r"(?m)^(?:regrow|pandas_categorical):.*\n?")
+_NOT_TEXT = re.compile(r"-?[\d.]+|true|false|\d{4}-\d\d-\d\d.*").fullmatch
+_CHECKED_ROWS = 500
+
+
+def write_lightgbm(bundle: Bundle, path: Path) -> None:
+    path.write_bytes(_annotated_text(bundle).encode())
+
+
+def write_json(bundle: Bundle, path: Path) -> None:
+    dump = lightgbm.Booster(model_str=_annotated_text(bundle)).dump_model()
+    dump["regrow"] = json.loads(guide_for(bundle.version, bundle.card).as_json())
+    path.write_text(json.dumps(dump))
+
+
+def write_treelite(bundle: Bundle, path: Path) -> None:
+    model = parse_model(bundle.model_text)
+    # In decision_type, 4 and 6 are the numeric splits that take zero for missing.
+    zeros = any(np.isin(numbers(tree.get("decision_type") or "0"), (4, 6)).any() for tree in model.trees)
+    if zeros or model.linear:
+        setting = "linear_tree" if model.linear else "zero_as_missing"
+        raise DataError(
+            f"treelite cannot score {bundle.version} rightly, as it was trained with {setting}. "
+            f"Train it with {setting} = false, or export it with --format lightgbm."
+        )
+    booster = lightgbm.Booster(model_str=bundle.model_text)
+    try:
+        converted = treelite.frontend.from_lightgbm(booster)
+    except treelite.TreeliteError as error:
+        raise DataError(
+            f"treelite cannot read {bundle.version}: {str(error).splitlines()[0]!r}. Use --format lightgbm or c."
+        ) from error
+    guide = guide_for(bundle.version, bundle.card)
+    converted.get_header_accessor().set_field("attributes", f'{{"regrow": {guide.as_json()}}}')
+    checkpoint = converted.serialize_bytes()
+
+    rows = edge_rows(model, sample_matrix(bundle), _CHECKED_ROWS)
+    # The encoding gives neither fractional codes nor, in practice, values that only LightGBM takes for zero.
+    codes = bundle.card.recipe.encoder.categorical
+    rows[:, codes] = np.trunc(rows[:, codes])
+    rows[np.abs(rows) <= ZERO] = 0
+    theirs = treelite.gtil.predict(treelite.Model.deserialize_bytes(checkpoint), rows, nthread=1)
+    expected = np.ravel(booster.predict(rows, num_threads=1))
+    tolerance = 1e-4 if guide.labels else 1e-9  # treelite's sigmoid and softmax pass through float32
+    if not np.allclose(theirs.ravel(), expected, rtol=tolerance, atol=1e-12):
+        raise DataError(f"treelite scores {bundle.version} unlike LightGBM. Use --format lightgbm or c.")
+    path.write_bytes(checkpoint)
+
+
+def _annotated_text(bundle: Bundle) -> str:
+    """LightGBM skips what follows the trees, but its Python package wants the categories on the last line."""
+    text, guide = bundle.model_text, guide_for(bundle.version, bundle.card)
+    own = re.search(r"(?m)^pandas_categorical:(\[.*)$", text)
+    categories = own[1] if own else json.dumps(_pandas_categories(bundle.card.recipe.encoder))
+    return (
+        f"{_TRAILER.sub('', text).rstrip()}\n\nregrow:{guide.as_json()}\n\npandas_categorical:{categories}\n"
+    )
+
+
+def _pandas_categories(encoder: Encoder) -> list[tuple[str, ...]]:
+    """With null here, LightGBM would score a frame by that frame's own codes. With [], it refuses the frame.
+
+    Levels are text, and would match nothing in a frame that holds them as numbers, booleans or dates.
+    """
+    coded = [one for one in encoder.features if isinstance(one, Plain) and one.reading == "category"]
+    levels = [encoder.vocabularies[one.column].levels[: one.levels] for one in coded]
+    return [] if any(all(map(_NOT_TEXT, known)) for known in levels) else levels

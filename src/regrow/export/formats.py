@@ -1,0 +1,61 @@
+"""Exporting a version: which writer each format takes, and what its caller should know."""
+
+import tempfile
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from msgspec import Struct
+
+from regrow.export import foreign, native
+from regrow.export.c import package
+from regrow.export.destinations import new_file, new_folder
+from regrow.export.guide import computed_columns
+from regrow.score.bundle import Bundle
+from regrow.score.model import Model
+
+_FILE_WRITERS = {
+    "pickle": native.write_pickle,
+    "lightgbm": foreign.write_lightgbm,
+    "json": foreign.write_json,
+    "treelite": foreign.write_treelite,
+    "so": package.write_library,
+}
+
+
+class Exported(Struct, frozen=True):
+    version: str
+    format: str
+    output: str
+    columns: tuple[str, ...]
+    """What a caller has to supply."""
+    warnings: tuple[str, ...]
+
+
+def export(bundle: Bundle, form: str, path: Path) -> Exported:
+    unchecked = None
+    if form in _FILE_WRITERS:
+        with new_file(path) as aside:
+            _FILE_WRITERS[form](bundle, aside)
+    elif form == "bundle":
+        with new_folder(path) as aside:
+            native.write_portable_bundle(bundle, aside)
+    elif path.suffix == ".zip":
+        with new_file(path) as aside, tempfile.TemporaryDirectory() as scratch:
+            unchecked = package.write_package(bundle, Path(scratch))
+            with ZipFile(aside, "w", ZIP_DEFLATED) as archive:
+                for file in sorted(Path(scratch).iterdir()):
+                    archive.write(file, file.name)
+    else:
+        with new_folder(path) as aside:
+            unchecked = package.write_package(bundle, aside)
+    columns, warnings = _asked_of_the_caller(bundle, runs_sql=form in ("bundle", "pickle"))
+    return Exported(bundle.version, form, str(path), columns, (*warnings, *filter(None, [unchecked])))
+
+
+def _asked_of_the_caller(bundle: Bundle, *, runs_sql: bool) -> tuple[tuple[str, ...], list[str]]:
+    card = bundle.card
+    columns = tuple(Model.from_bundle(bundle).columns) if runs_sql else card.recipe.encoder.inputs
+    ways = computed_columns(card.schema)
+    return columns, [
+        f"The caller has to supply {name!r}, which is {ways[name]}." for name in columns if name in ways
+    ]

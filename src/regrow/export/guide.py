@@ -1,0 +1,74 @@
+"""What a caller outside regrow needs beside the trees. docs/export.md describes each field."""
+
+import json
+
+import msgspec
+from msgspec import Struct
+
+from regrow.score.documents import Card
+from regrow.tables.encoding_features import Feature
+from regrow.tables.kinds import ColumnType, Task
+from regrow.tables.labels import missing_labels
+from regrow.tables.missing import MACHINE_WORDS
+from regrow.tables.schema import Label, Schema
+
+GUIDE_FORMAT = 1
+
+
+class Column(Struct, frozen=True, omit_defaults=True):
+    name: str
+    type: ColumnType
+    levels: tuple[str, ...] | None = None
+    computed: str | None = None
+    """How the caller gets a column that is not in the table itself."""
+
+
+class Guide(Struct, frozen=True, kw_only=True):
+    format: int = GUIDE_FORMAT
+    version: str
+    task: Task
+    target: str
+    labels: tuple[Label, ...]
+    threshold: float | None
+    missing: tuple[str, ...]
+    time_zone: str
+    columns: tuple[Column, ...]
+    features: tuple[Feature, ...]
+
+    def as_json(self, indent: int | None = None) -> str:
+        """In ASCII, so that no reader takes a character in a name for a line break."""
+        return json.dumps(msgspec.to_builtins(self), indent=indent)
+
+
+def guide_for(version: str, card: Card) -> Guide:
+    schema, encoder = card.schema, card.recipe.encoder
+    types, computed = schema.all_types(), computed_columns(schema)
+    levels = {name: vocabulary.levels for name, vocabulary in encoder.vocabularies.items()}
+    return Guide(
+        version=version,
+        task=schema.target.task,
+        target=schema.target.name,
+        labels=schema.target.classes,
+        threshold=card.recipe.threshold if schema.target.task == "binary" else None,
+        missing=tuple(sorted(MACHINE_WORDS | missing_labels(schema.read.missing))),
+        time_zone=schema.read.time_zone or "UTC",
+        columns=tuple(
+            Column(name, types[name], levels.get(name), computed.get(name)) for name in encoder.inputs
+        ),
+        features=encoder.features,
+    )
+
+
+def computed_columns(schema: Schema) -> dict[str, str]:
+    """Each SQL feature and side column, with how it is made."""
+    ways = {name: f"the SQL expression {feature.sql}" for name, feature in schema.derived.items()}
+    unit = " s" if schema.time and schema.types[schema.time] == "datetime" else ""
+    for side, join in schema.sides.items():
+        match = f" with the same {', '.join(join.on)}" if join.on else ""
+        lag = f" less {join.lag:.15g}{unit}" if join.lag else ""
+        age = f", if at most {join.max_age:.15g}{unit} old" if join.max_age is not None else ""
+        for name, column in schema.side_columns(side).items():
+            ways[name] = (
+                f"{column} in the side table {side}: its latest row{match} as of {schema.time}{lag}{age}"
+            )
+    return ways

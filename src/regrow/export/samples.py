@@ -1,0 +1,42 @@
+"""Made-up rows on which an export is checked. The store stays closed, and a bundle has none."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.score.bundle import Bundle
+from regrow.tables.parsing import ARROW_TYPES
+
+_ROWS = 200
+_EPOCH = datetime(1970, 1, 1)
+_CENTURY = (-1e15, 2e15)  # in microseconds, as a profile has times
+
+
+def sample_inputs(bundle: Bundle) -> pa.Table:
+    """Parsed columns: known and unknown categories, numbers in the learned range, and missing cells."""
+    random, profile = np.random.default_rng(0), bundle.profile
+    encoder, types = bundle.card.recipe.encoder, bundle.card.schema.all_types()
+    columns = {}
+    for name in encoder.inputs:
+        known = profile.columns[name].quantiles if profile and name in profile.columns else ()
+        pool: list[object]
+        if name in encoder.vocabularies:
+            pool = [*encoder.vocabularies[name].levels, "never seen"]
+        elif types[name] == "datetime":
+            pool = [
+                _EPOCH + timedelta(microseconds=int(at)) for at in (*known, *random.uniform(*_CENTURY, 9))
+            ]
+        else:
+            pool = [
+                0.0,
+                1.0,
+                *(() if types[name] == "boolean" else known or random.normal(0, 100, 20).tolist()),
+            ]
+        picks = pa.array(random.integers(len(pool), size=_ROWS), mask=random.random(_ROWS) < 0.05)
+        columns[name] = pa.array(pool, ARROW_TYPES[types[name]]).take(picks)
+    return pa.table(columns)
+
+
+def sample_matrix(bundle: Bundle) -> np.ndarray:
+    return bundle.card.recipe.encoder.encode(sample_inputs(bundle))
