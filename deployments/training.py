@@ -55,8 +55,10 @@ def train(
             notes = _draft(project, file, choices)
         else:
             from regrow.storage.runs import skip_early
+            from regrow.tasks.webhooks import ping
 
             if not force and (skipped := skip_early(project, file)):
+                ping(project)
                 return skipped
             server = stack.enter_context(prefect_server(linger))
         log.info("Starting the retrain flow")

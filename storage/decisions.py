@@ -51,7 +51,11 @@ def prune(project: Project, keep: int, reason: str, by: Literal["hand", "retenti
         gone = [entry.version for entry in ledger.versions if entry.pruned]
         ledger.earlier_champions = [version for version in ledger.earlier_champions if version not in gone]
     for version in gone:  # only now, so that a kill leaves spare folders and never a version without one
-        for path in (project.versions / version, project.library_path(version), project.report_path(version)):
+        for path in (
+            project.versions / version,
+            project.library_path(version),
+            *project.reports.glob(f"{version}.*"),
+        ):
             remove(path)
     return [entry.version for entry in old]
 

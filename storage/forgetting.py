@@ -14,7 +14,7 @@ from regrow.storage.batches import refresh_summary
 from regrow.storage.cells import layouts
 from regrow.storage.database import ROW_BITS, rewrite
 from regrow.storage.features import opened_typed
-from regrow.storage.predictions import logged_files
+from regrow.storage.prediction_log import logged_files
 from regrow.storage.project import Project
 from regrow.storage.scratch import clear_scratch
 from regrow.storage.side_tables import SideTables

@@ -102,7 +102,7 @@ def examine(raw: RawTable, schema: Schema) -> tuple[TypedRows, bool, list[str]]:
         if unknown or not schema.key:
             fix = "It holds the target. Add it, with empty cells if the labels are not known yet."
             require_columns(raw.source, names, schema.target.reads, fix)
-    notes = []
+    notes = [f"{raw.source}: skipped {what}." for what in raw.skipped]
     if unknown:
         listed = ", ".join(map(repr, unknown[:8])) + (" and more" if len(unknown) > 8 else "")
         notes.append(f"{raw.source}: {listed} will be stored, but not used until listed under [columns].")

@@ -40,7 +40,7 @@ def hold_contest(
             labels.take(np.flatnonzero(champion.seen)), examples.take(contest.fair), on_fair
         )
     rivals = [
-        Rival(veteran.name, predictions)
+        Rival(veteran.name, metric.as_judged(predictions, veteran.bundle.card.recipe.threshold))
         for veteran in (champion, contest.anchor)
         if veteran and (predictions := veteran.predictions(contest.holdout)) is not None
     ]

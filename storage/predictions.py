@@ -8,7 +8,6 @@ from msgspec import Struct
 from regrow.errors import DataError, SpecError
 from regrow.score.model import Model
 from regrow.score.outputs import Outputs, score_columns
-from regrow.storage.prediction_log import logged_files as logged_files
 from regrow.storage.prediction_log import logging_scores
 from regrow.storage.project import Project
 from regrow.tables.names import match_columns
@@ -49,11 +48,12 @@ def predict_file(
         *model.columns,
         *side_columns,
     }
-    rows, doubts = 0, dict[str, str]()
+    rows, doubts, skipped = 0, dict[str, str](), dict[str, None]()
     with logging_scores(None if outputs.trees else project, model) as record, TableWriter(output) as writer:
         for raw in stream_raw(source, schema.read, wanted):
             inputs, found = model.prepare(raw)
             doubts = found | doubts
+            skipped |= dict.fromkeys(f"{source}: skipped {what}." for what in raw.skipped)
             if refuse_broken and doubts:
                 raise DataError(f"{source} looks broken: {' '.join(doubts.values())} Fix the file.")
             predictions, columns = score_columns(
@@ -64,7 +64,7 @@ def predict_file(
             rows += len(predictions)
         if rows == 0:
             raise DataError(f"{source} has no rows to score. Export it again.")
-    return Scored(rows, model.version, str(output), tuple(doubts.values()))
+    return Scored(rows, model.version, str(output), (*doubts.values(), *skipped))
 
 
 def _passed_through(raw: RawTable, model: Model, outputs: Outputs, taken: set[str]) -> dict[str, object]:

@@ -62,7 +62,8 @@ def release(project: Project, batch: int | None, *, force: bool) -> int:
                 )
                 # No edit of the rules mends a ragged line, whose cells may sit in the wrong columns.
                 released = database.value(
-                    "UPDATE quarantine SET release = ? FROM checked WHERE row_id = id AND fault IS NULL AND (? OR NOT ragged)",
+                    "UPDATE quarantine SET release = ? FROM checked "
+                    "WHERE row_id = id AND fault IS NULL AND (? OR NOT ragged)",
                     number,
                     force,
                 )

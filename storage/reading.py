@@ -5,13 +5,12 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import SpecError
-from regrow.sql import quoted
 from regrow.storage.cells import layouts
 from regrow.storage.current import QUARANTINED, define_current
 from regrow.storage.database import ROW_BITS, Database, opened
 from regrow.storage.features import feature_column, opened_typed
 from regrow.storage.project import Project
-from regrow.tables.names import fold, match_columns
+from regrow.tables.names import match_columns
 from regrow.tables.schema import Schema
 
 VIEWS = "rows, history, batches and quarantined"
@@ -33,34 +32,40 @@ def query_store(project: Project, query: str) -> pa.Table:
 
 
 def _define_views(database: Database, schema: Schema) -> None:
-    """`history` is every stored row, as text; `rows` is the current ones, typed."""
-    untyped: dict[str, str] = {}
-    parts = [
-        f"SELECT row_id AS _row_id, {', '.join(f'NULL::VARCHAR AS {quoted(n)}' for n in schema.types)} FROM features WHERE false"
-    ]
-    for layout, names in layouts(database).items():
-        in_spec = {stored: name for name, stored in match_columns(schema.types, names).items()}
-        shown = [in_spec.get(name) or untyped.setdefault(fold(name), name) for name in names]
-        cells = ", ".join(f"c{index}::VARCHAR AS {quoted(name)}" for index, name in enumerate(shown))
-        parts.append(f"SELECT row_id AS _row_id, {cells} FROM cells_{layout}")
-    database.run(f"CREATE TEMP VIEW cells AS {' UNION ALL BY NAME '.join(f'({part})' for part in parts)}")
-    place = f"_row_id >> {ROW_BITS} AS _batch, (_row_id & {2**ROW_BITS - 1}) + 1 AS _row"
-    database.run(f"CREATE TEMP VIEW history AS SELECT * EXCLUDE (_row_id), {place} FROM cells")
+    """`history` is every stored row, as text; `rows` is the current ones, typed as far as the spec knows them."""
+    cell_column = _define_cells(database, schema)
+    texts = ", ".join(f"{column} AS {sql.quoted(name)}" for name, column in cell_column.items())
+    place = f"row_id >> {ROW_BITS} AS _batch, (row_id & {2**ROW_BITS - 1}) + 1 AS _row"
+    database.run(f"CREATE TEMP VIEW history AS SELECT {place}, {texts} FROM cells")
     database.run(f"""
-        CREATE TEMP VIEW quarantined AS SELECT cells.*  EXCLUDE (_row_id), {place}, _reason
-        FROM cells JOIN (SELECT row_id AS _row_id, reason AS _reason FROM ({QUARANTINED})) USING (_row_id)
+        CREATE TEMP VIEW quarantined AS
+        SELECT {place}, reason AS _reason, {texts} FROM cells JOIN ({QUARANTINED}) USING (row_id)
     """)
 
-    def typed(name: str, column: str) -> str:
-        value = f"{'l' if name in schema.target.reads else 'f'}.{column}"
-        return f"{value}::BOOLEAN" if schema.types[name] == "boolean" else value
-
-    columns = [f"{typed(name, column)} AS {quoted(name)}" for name, column in feature_column(schema).items()]
-    columns += [f"cells.{quoted(name)}" for name in untyped.values()]
+    values = {name: f"cells.{column}" for name, column in cell_column.items()}
+    for name, column in feature_column(schema).items():
+        row = "labelled" if name in schema.target.reads else "described"
+        values[name] = f"{row}.{column}" + "::BOOLEAN" * (schema.types[name] == "boolean")
     database.run(f"""
-        CREATE TEMP VIEW "rows" AS SELECT {", ".join(columns)}, c.row_id >> {ROW_BITS} AS _batch
-        FROM current c JOIN features f ON f.row_id = c.row_id
-        JOIN features l ON l.row_id = coalesce(c.label_row, c.row_id)
-        {"JOIN cells ON cells._row_id = c.row_id" if untyped else ""}
+        CREATE TEMP VIEW "rows" AS
+        SELECT {", ".join(f"{value} AS {sql.quoted(name)}" for name, value in values.items())},
+               c.row_id >> {ROW_BITS} AS _batch
+        FROM current c JOIN features described ON described.row_id = c.row_id
+        JOIN features labelled ON labelled.row_id = coalesce(c.label_row, c.row_id)
+        {"JOIN cells ON cells.row_id = c.row_id" if len(values) > len(schema.types) else ""}
         ORDER BY c.first_row
     """)
+
+
+def _define_cells(database: Database, schema: Schema) -> dict[str, str]:
+    """Define `cells`, all layouts in one, and return each column's name in it."""
+    cell_column = feature_column(schema)
+    blank = ", ".join(f"NULL::VARCHAR AS {column}" for column in cell_column.values())
+    parts = [f"SELECT 0::BIGINT AS row_id, {blank} WHERE false"]
+    for layout, names in layouts(database).items():
+        known = {stored: name for name, stored in match_columns(cell_column, names).items()}
+        columns = [cell_column.setdefault(known.get(name, name), f"f{len(cell_column)}") for name in names]
+        cells = ", ".join(f"c{index}::VARCHAR AS {column}" for index, column in enumerate(columns))
+        parts.append(f"SELECT row_id, {cells} FROM cells_{layout}")
+    database.run(f"CREATE TEMP VIEW cells AS {' UNION ALL BY NAME '.join(f'({part})' for part in parts)}")
+    return cell_column

@@ -44,7 +44,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
                 batch for (batch,) in database.run("SELECT batch FROM batches WHERE NOT retracted ORDER BY 1")
             )
             releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")
-            cutoff = _label_cutoff(database, project)
+            cutoff = label_cutoff(database, project)
         else:
             batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
             define_current(database, schema, batches, releases)
@@ -80,7 +80,7 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     """Refuse a store whose trainable rows cannot make a model."""
     schema = project.schema
     define_current(database, schema)
-    cutoff = _label_cutoff(database, project)
+    cutoff = label_cutoff(database, project)
     _define_trainable(database, project, cutoff)
     group = f", {feature_column(schema)[schema.group]}" if schema.group else ""
     table = database.table(f"SELECT t.label{group} FROM trainable t JOIN features USING (row_id)")
@@ -90,7 +90,7 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     )
 
 
-def _label_cutoff(database: Database, project: Project) -> float | None:
+def label_cutoff(database: Database, project: Project) -> float | None:
     """Labels settle by the data's clock: an export's last rows stay unsettled however old the export gets."""
     delay = time_span(project.spec, "label_delay")
     if not delay:

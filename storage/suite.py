@@ -15,7 +15,7 @@ from regrow.tables.schema import Schema
 def suite_for(rows: TypedRows, schema: Schema) -> str:
     target = schema.target.name if schema.target.expression is None else schema.target.reads[0]
     table = rows.columns.select(rows.checked)
-    return draft_suite(table, schema.types, target=target, labels=None, required=(), time=schema.time)
+    return draft_suite(table, schema.types, target=target, time=schema.time)
 
 
 def check_rows(
@@ -44,6 +44,7 @@ def check_rows(
         source=source,
         partial=partial,
         recent_sizes=recent_sizes,
+        left_out=project.schema.types.keys() - set(rows.checked),
     )
     bad_rows = {row + start: reason for row, reason in validation.bad_rows.items()}
     return structs.replace(validation, bad_rows=bad_rows)

@@ -2,11 +2,13 @@
 
 import logging
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from regrow.checks.profile import profile, sampled
 from regrow.learn.intervals import score_with_interval
+from regrow.report.facts import gather_facts
 from regrow.score.bundle import holdout_table
 from regrow.score.documents import Card, Evaluation
 from regrow.score.parity import disagreement
@@ -28,18 +30,19 @@ _TOP_FEATURES = 5
 @step("gate")
 def gate(work: Workspace) -> bool:
     """Whether the challenger passes."""
+    predictions = work.metric.as_judged(work.predictions, work.scorer.recipe.threshold)
     work.verdict = hold_contest(
         work.contest,
         work.snapshot.examples,
         work.metric,
-        work.predictions,
+        predictions,
         work.baselines["constant"],
         work.project.spec.gate,
     )
-    work.score = score_with_interval(work.metric, work.holdout, work.predictions)
+    work.score = score_with_interval(work.metric, work.holdout, predictions)
     work.baseline_scores = {
-        name: score_with_interval(work.metric, work.holdout, predictions)
-        for name, predictions in work.baselines.items()
+        name: score_with_interval(work.metric, work.holdout, theirs)
+        for name, theirs in work.baselines.items()
     }
     return work.verdict.decision == "promoted"
 
@@ -82,9 +85,13 @@ def register(work: Workspace) -> None:
         ingested=tuple(receipt.sentence() for receipt in work.receipts),
         checks=tuple(dict.fromkeys(work.checks)),
     )
+    facts = gather_facts(
+        snapshot.examples, work.holdout, work.predictions, scorer, work.project.schema, work.settings.threads
+    )
     files = {
         "model.txt": scorer.model_text,
         "model.json": Card(work.project.schema, scorer.recipe, work.kernel_agrees),
+        "report.json": msgspec.json.encode(facts).decode(),
         "trials.json": work.learner.trials,
         "profile.json": profile(snapshot.examples.columns.select(scorer.recipe.encoder.inputs)),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),

@@ -7,6 +7,10 @@ import pytest
 from tests.projects import Folder
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=6, help="how many random kills the crash tests make")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
@@ -20,7 +24,7 @@ def _own_home(tmp_path_factory):
     """No test touches the user's own servers or Prefect settings."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        for name in [name for name in os.environ if name.startswith(("PREFECT_", "REGROW_"))]:
             patch.delenv(name)
         patch.setenv("REGROW_HOME", str(home))
         patch.setenv("PREFECT_HOME", str(home / "client"))

@@ -16,8 +16,8 @@ from regrow.checks.validation import validate
 from tests.checks.tables import customers, parsed, replaced, types_of, with_cells
 
 
-def draft(table, target=None, labels=None, required=(), time=None):
-    return draft_suite(table, types_of(table), target=target, labels=labels, required=required, time=time)
+def draft(table, target=None, time=None):
+    return draft_suite(table, types_of(table), target=target, time=time)
 
 
 def check(table, suite, **options):
@@ -30,7 +30,7 @@ def assert_clean(result):
 
 @pytest.fixture(scope="module")
 def suite():
-    return draft(customers(5000), "churn", ["no", "yes"], ["number"])
+    return draft(customers(5000), "churn")
 
 
 def test_great_expectations_reads_the_draft_as_it_is(suite):
@@ -78,15 +78,12 @@ def test_a_column_stuck_at_one_value_only_warns(suite):
     assert "one value" in result.warnings[0]
 
 
-def test_new_labels_wild_values_and_missing_keys_are_quarantined(suite):
-    table = with_cells(customers(200), "churn", {3: "maybe"})
-    table = with_cells(with_cells(table, "age", {5: 99999.0, 6: float("inf")}), "number", {7: None})
+def test_wild_values_are_quarantined(suite):
+    table = with_cells(customers(200), "age", {5: 99999.0, 6: float("inf")})
     result = check(table, suite)
     assert not result.failures
-    assert list(result.bad_rows) == [3, 5, 6, 7]
-    assert result.bad_rows[3] == "'churn' is 'maybe', which is not one of ['no', 'yes']"
+    assert list(result.bad_rows) == [5, 6]
     assert result.bad_rows[5].startswith("'age' is 99,999, but should be at least")
-    assert result.bad_rows[7] == "'number' is empty"
 
 
 def test_counters_and_calendar_numbers_may_keep_growing():
@@ -96,7 +93,7 @@ def test_counters_and_calendar_numbers_may_keep_growing():
             {"at": day * 86400, "day": day, "month": day // 31 + 1, "user_id": day * 7 % 50 + first}
         )
 
-    assert_clean(check(days(3000), draft(days(0), required=["at"], time="at")))
+    assert_clean(check(days(3000), draft(days(0), time="at")))
 
 
 cells = st.none() | st.floats(allow_nan=False) | st.integers(-3, 3).map(float)
@@ -113,7 +110,7 @@ def test_the_table_it_was_drafted_from_passes(runs, random):
 def test_a_year_of_flights_passes_the_suite_of_january(shared_data):
     flights = parsed(pq.read_table(shared_data / "bench" / "nyc_flights.parquet"))
     months = [flights.filter(pc.field("month") == month) for month in range(1, 13)]
-    suite = draft(months[0], "arr_delay", required=["time_hour"], time="time_hour")
+    suite = draft(months[0], "arr_delay", time="time_hour")
     for number, month in enumerate(months):
         assert_clean(check(month, suite, recent_sizes=[len(earlier) for earlier in months[:number]]))
     in_seconds = replaced(months[1], "dep_delay", pc.multiply(months[1]["dep_delay"], 60).to_pylist())

@@ -145,7 +145,7 @@ def test_text_that_is_no_suite_is_refused(text):
 def test_a_wide_table_gives_the_same_findings_as_a_narrow_one():
     rng = np.random.default_rng(0)
     table = parsed({f"x{number}": rng.normal(50, 5, 200) for number in range(500)})
-    suite = draft_suite(table, types_of(table), target=None, labels=None, required=(), time=None)
+    suite = draft_suite(table, types_of(table), target=None, time=None)
     table = with_cells(replaced(table, "x1", [None] * 200), "x2", {7: 1e9})
     table = replaced(table, "x3", table["x3"].to_numpy() / 100)
     wide, narrow = (

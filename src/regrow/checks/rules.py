@@ -27,10 +27,12 @@ class _Suite(msgspec.Struct, frozen=True):
 
 
 class _Needs(msgspec.Struct, frozen=True):
-    """regrow's keys in an expectation's `meta`: how much of a batch it takes to judge."""
+    """regrow's keys in an expectation's `meta`: what a batch must have to be judged."""
 
     min_rows: int = 0
     min_values: int = 0
+    only_numbers: bool = False
+    """So that drafted bounds lapse when the spec makes their column a category."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,9 @@ class Rule:
 
     def applies_to(self, table: pa.Table, names: Collection[str]) -> bool:
         return len(table) >= self.needs.min_rows and all(
-            name in names and len(table) - table[name].null_count >= self.needs.min_values
+            name in names
+            and len(table) - table[name].null_count >= self.needs.min_values
+            and (pa.types.is_floating(table[name].type) or not self.needs.only_numbers)
             for name in self.columns
         )
 

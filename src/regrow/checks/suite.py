@@ -1,7 +1,7 @@
 """Drafts a Great Expectations suite from a table, without importing Great Expectations."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,23 +33,16 @@ def draft_suite(
     types: Mapping[str, ColumnType],
     *,
     target: str | None,
-    labels: Sequence[str] | None,
-    required: Collection[str],
     time: str | None,
 ) -> str:
-    """The text of a suite that ordinary later batches pass. `required` columns may never be empty."""
+    """The text of a suite that ordinary later batches pass."""
     by_time = pc.sort_indices(table[time]).to_numpy() if time in table.column_names else None
     entries = [_entry("expect_table_row_count_to_be_between", min_value=1)]
     for name in table.column_names:
-        if name in required:
-            entries.append(_entry("expect_column_values_to_not_be_null", column=name))
-        elif name == target and labels is not None:
-            entries.append(_entry("expect_column_values_to_be_in_set", column=name, value_set=list(labels)))
-        else:
-            if name != target:  # labels may come later
-                entries.extend(_filled(name, table[name], by_time))
-            if types.get(name) == "number" and name != time:
-                entries.extend(_in_scale(name, numbers(table[name]), by_time))
+        if name != target:  # labels may come later
+            entries.extend(_filled(name, table[name], by_time))
+        if types.get(name) == "number" and name != time:
+            entries.extend(_in_scale(name, numbers(table[name]), by_time))
     lines = ",\n".join(f"    {json.dumps(entry, ensure_ascii=False)}" for entry in entries)
     return f'{{\n  "name": "regrow",\n  "notes": "{_NOTES}",\n  "expectations": [\n{lines}\n  ]\n}}\n'
 
@@ -83,8 +76,10 @@ def _in_scale(name: str, values: np.ndarray, by_time: np.ndarray | None) -> Iter
         return
     if limits.values != (None, None):
         low, high = limits.values
-        yield _entry("expect_column_values_to_be_between", column=name, min_value=low, max_value=high)
-    meta = {"meta": {"min_values": ENOUGH_VALUES}}
+        yield _entry("expect_column_values_to_be_between", column=name, min_value=low, max_value=high) | {
+            "meta": {"only_numbers": True}
+        }
+    meta = {"meta": {"only_numbers": True, "min_values": ENOUGH_VALUES}}
     low, high = limits.median
     yield _entry("expect_column_median_to_be_between", column=name, min_value=low, max_value=high) | meta
     if limits.bulk:

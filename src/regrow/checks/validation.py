@@ -71,10 +71,12 @@ def validate(
             example = _example(worst)
         else:
             example = next(iter(already_bad.values()))
-        failures.append(
+        # An unreadable column also looks empty, but this says why.
+        failures.insert(
+            0 if len(already_bad) > allowed else len(failures),
             f"{source}: {bad:,} of {count(len(table), 'row')} are bad, and at most "
             f"{percent(settings.max_bad_share)} may be; for example, {example.rstrip('.')}. "
-            f"Fix the data, edit {SUITE_FILE}, or raise max_bad_share under [checks]."
+            f"Fix the data, edit {SUITE_FILE}, or raise max_bad_share under [checks].",
         )
 
     if not partial and (usual := _steady_size(recent_sizes)):

@@ -49,7 +49,10 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
     from regrow.storage.batches import set_retracted
 
     store = set_retracted(project, batch, not undo)
-    sentence = f"Batch {batch} is {'back' if undo else 'retracted'}; the store has {store.rows:,} rows. Models change with the next `regrow train`."
+    sentence = (
+        f"Batch {batch} is {'back' if undo else 'retracted'}; the store has {store.rows:,} rows. "
+        "Models change with the next `regrow train`."
+    )
     return Answer({"batch": batch, "retracted": not undo, "rows": store.rows}, [sentence])
 
 
@@ -95,7 +98,8 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     parts = list(csv.reader(keys)) if len(project.schema.key) > 1 else [[key] for key in keys]
     gone = forgetting.forget(project, parts)
     lines = [
-        f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. Later batches cannot bring these keys back.",
+        f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. "
+        "Later batches cannot bring these keys back.",
         "Models that learned from them remain until you retrain and prune, and so do your own source files.",
     ]
     return Answer(gone, lines)

@@ -1,14 +1,10 @@
-"""status and report."""
+"""status."""
 
-import os
-import sys
 from typing import TYPE_CHECKING
-
-import click
 
 from regrow.cli.common import Answer, columns, command
 from regrow.cli.root import cli
-from regrow.cli.summary import shown_path, shown_score
+from regrow.cli.summary import shown_score
 from regrow.clock import show_span
 from regrow.storage.project import Project
 
@@ -72,16 +68,3 @@ def _status_lines(status: "Status") -> list[str]:
         *(["", "Versions", *columns(versions, "  ")] if versions else []),
         *(["", "Decisions", *columns(decisions[-_RECENT:], "  ")] if decisions else []),
     ]
-
-
-@command(cli)
-@click.argument("version", required=False)
-def report(project: Project, version: str | None) -> Answer:
-    """Write a version's HTML report, and open it on a desktop."""
-    from regrow.storage.reports import write_report
-
-    path = write_report(project, version)
-    has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if has_desktop and sys.stdout.isatty():
-        click.launch(str(path))
-    return Answer({"version": path.stem, "report": str(path)}, [shown_path(path)])

@@ -76,13 +76,13 @@ class Axis:
         return [place * step for place in range(first, last + 1)]
 
     def _time_ticks(self, most: int) -> list[tuple[float, str]]:
-        """At the starts of years, months, days, hours or minutes: the longest of which there are two."""
+        """At the starts of years, months, days, hours or minutes: the longest of which there are three."""
         for unit, form in _CALENDAR.items():
             first, last = (
                 np.datetime64(int(end), "s").astype(f"M8[{unit}]") for end in (self.low, self.high)
             )
             starts = np.arange(first + 1, last + 1).astype("M8[s]")
-            if len(starts) > 1:
+            if len(starts) > 2:
                 starts = starts[:: math.ceil(len(starts) / max(most - 1, 2))]
                 return [(float(start.astype(int)), f"{start.item():{form}}") for start in starts]
         return [(self.low, shown(self.low, "time"))]
@@ -106,7 +106,7 @@ def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:
     if unit == "share":
         text = f"{value:.1%}" if 0.001 <= abs(value) < 0.999 else percent(value)
     else:  # It may be a year.
-        text = f"{value:.0f}" if 1000 <= value < 10_000 and unit == "number" else figure(value, digits)
+        text = f"{value:.0f}" if 1000 <= abs(value) < 10_000 and unit == "number" else figure(value, digits)
     return "−" + text[1:] if text[0] == "-" else text
 
 

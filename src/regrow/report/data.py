@@ -17,8 +17,7 @@ from regrow.report.pairs import correlations, pair_plot
 from regrow.report.plot import TONES, WIDTH, Plot
 from regrow.tables.kinds import Task
 
-_SHOWN = 8
-_CLASSES_AS_BARS, _MOST_CLASSES = 10, 30
+_CLASSES_AS_COLUMNS, _MOST_CLASSES = 5, 30
 
 
 def data_lead(facts: DataFacts) -> str:
@@ -27,8 +26,8 @@ def data_lead(facts: DataFacts) -> str:
     return f"{rows} and {count(len(facts.columns), 'column')}.{sample}"
 
 
-def data_charts(facts: DataFacts, task: Task | None) -> Markup:
-    """`task` is None for a table with no target."""
+def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
+    """`task` is None for a table with no target. `most` is how many columns get charts of their own."""
     columns = {column.name: column for column in facts.columns}
     several, classes = task == "multiclass", facts.shown_classes
     quantity = (
@@ -38,56 +37,52 @@ def data_charts(facts: DataFacts, task: Task | None) -> Markup:
         if several
         else "mean target"
     )
-    commonest = f" The {len(classes)} commonest classes are shown." * (
+    commonest = f" The {len(classes)} commonest are shown." * (
         len(classes) < sum(map(bool, facts.classes.values()))
     )
     unit: Unit = "share" if task in ("binary", "multiclass") else "number"
     key = swatches(dict(zip(classes, TONES, strict=False))) if several else None
-    by_value = (
-        card(
+
+    def by_value(one: Relation) -> Markup:
+        kind, mark = columns[one.column].kind, None if several else _mean(one)
+        return card(
             one.column,
-            band_chart(
-                one.bands,
-                columns[one.column].kind,
-                f"Target by {one.column}",
-                width=SMALL,
-                unit=unit,
-                mark=None if several else _mean(one),
-            ),
+            band_chart(one.bands, kind, f"Target by {one.column}", width=SMALL, unit=unit, mark=mark),
         )
-        for one in [one for one in facts.relations if len(one.bands) > 1][:_SHOWN]
-    )
-    over_time = len(facts.over_time) > 2 and card(
-        f"The {quantity} over time",
-        band_chart(
+
+    def by_time(width: int) -> Markup:
+        kind: Kind = "datetime" if facts.dated else "number"
+        return band_chart(
             facts.over_time,
-            "datetime" if facts.dated else "number",
+            kind,
             "Target over time",
-            width=DOUBLE,
-            height=150,
+            width=width,
+            height=160,
             unit=unit,
             series=classes * several,
-        ),
-        size="double",
-    )
-    violins = [one for one in facts.relations if one.by_class and columns[one.column].distinct > 2]
+        )
+
+    timed = len(facts.over_time) > 2
+    related = [one for one in facts.relations if len(one.bands) > 1][:most]
+    violins = [
+        one for one in facts.relations if any(map(any, one.by_class)) and columns[one.column].distinct > 2
+    ]
+    reading = commonest if several else " Around it is its 95% interval; the grey line is the overall figure."
     return joined(
         grid(
             _target(facts),
-            over_time,
-            card("Columns", _column_table(facts), size="whole" if over_time or not task else "double"),
+            timed and card(f"The {quantity} over time", fitting(by_time, DOUBLE), size="double"),
+            card("Columns", _column_table(facts, most), size="whole" if timed or not task else "double"),
         ),
         titled(
             "Distributions",
             "The leading columns. Outliers count in the end bins.",
-            grid(map(_distribution, facts.columns[:_SHOWN]), small=True),
+            grid(map(_distribution, facts.columns[:most]), small=True),
         ),
         titled(
             "The target by value",
-            f"The {quantity} by each column's value.{commonest}"
-            if several
-            else f"The {quantity} by each column's value, with its 95% interval. The grey line is the overall figure.",
-            grid(by_value, small=True),
+            f"The {quantity} by each column's value.{reading}",
+            grid(map(by_value, related), small=True),
             key,
         ),
         titled(

@@ -1,6 +1,7 @@
 """Which columns matter, and how."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -9,16 +10,16 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.learn.summary import LearnSummary, Selection
 from regrow.report.axes import Axis, shown
-from regrow.report.bands import band_chart
-from regrow.report.blocks import card, fitting, grid, names_of, table, titled
-from regrow.report.charts import DOUBLE, SMALL, bars, curves
+from regrow.report.blocks import card, fitting, grid, names_of, table
+from regrow.report.charts import bars, curves
+from regrow.report.effects import effect_charts, shap_summary
 from regrow.report.fact_types import Explanation
 from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
 from regrow.score.bundle import Bundle
 from regrow.score.text import numbers, parse_model
 
-_TOP, _EFFECTS, _NULLS = 12, 8, 30
+_TOP, _NULLS = 12, 30
 _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
 
 
@@ -65,17 +66,22 @@ def features_section(
     rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
     selection = studied or (summary.selection if summary else None)
     unit = _UNITS[bundle.card.schema.target.task]
+
+    def ranked(shares: Mapping[str, float], description: str) -> Markup:
+        chart = partial(bars, _top(shares), description, "share")
+        return chart() if rises else fitting(lambda width: chart(width=width))
+
     return joined(
-        grid(explanation and _shap_summary(explanation, unit), summary and _choice(summary)),
+        grid(explanation and shap_summary(explanation, unit), summary and _choice(summary)),
         grid(
             card(
                 "Gain",
-                bars(_top(gains), "Gain by column", "share"),
+                ranked(gains, "Gain by column"),
                 "Each column's share of the loss that the splits removed.",
             ),
             card(
                 "Splits",
-                bars(_top(splits), "Splits by column", "share"),
+                ranked(splits, "Splits by column"),
                 "Each column's share of the splits.",
             ),
             bool(rises)
@@ -86,24 +92,7 @@ def features_section(
             ),
         ),
         selection and grid(_null_importances(selection), _sweep(selection, loss)),
-        explanation
-        and titled(
-            "How each column moves the prediction",
-            f"The mean SHAP value ({unit}) by the column's own value. Above 0, it raises the prediction.",
-            grid(
-                (
-                    card(
-                        effect.column,
-                        band_chart(
-                            effect.bands, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL
-                        ),
-                    )
-                    for effect in explanation.effects[:_EFFECTS]
-                    if len(effect.bands) > 1 and effect.size
-                ),
-                small=True,
-            ),
-        ),
+        explanation and effect_charts(explanation, unit),
     )
 
 
@@ -133,41 +122,6 @@ def _shares(amounts: Mapping[str, float]) -> dict[str, float]:
 
 def _top(values: Mapping[str, float]) -> dict[str, float]:
     return dict(islice(values.items(), _TOP))
-
-
-def _shap_summary(explanation: Explanation, unit: str) -> Markup:
-    """A beeswarm in bins, so that it needs no single row."""
-    effects, sample = (
-        [effect for effect in explanation.effects if effect.counts],
-        count(explanation.rows, "sampled row"),
-    )
-    if not effects:
-        sizes = _top({effect.column: effect.size for effect in explanation.effects})
-        return card(
-            "SHAP summary",
-            bars(sizes, "Mean SHAP value"),
-            f"The mean size of each column's effect on a class's {unit}, in {sample}.",
-        )
-    edges = np.linspace(-explanation.reach, explanation.reach, len(effects[0].counts) + 1)
-    used = np.flatnonzero(np.any([effect.counts for effect in effects], axis=0))
-    x = Axis.over([edges[used[0]], edges[used[-1] + 1]], f"effect on the {unit}", zero=True)
-    plot = Plot(
-        x, Axis.of([effect.column for effect in effects]), width=DOUBLE, height=max(22 * len(effects), 150)
-    )
-    plot.rule(x=0).key(
-        {"low value": "blue", "middle": "purple", "high value": "orange", "category or missing": "muted"}
-    )
-    gap = (edges[1] - edges[0]) / 12
-    for row, effect in enumerate(effects):
-        for place in np.flatnonzero(effect.counts):
-            level, half = (
-                effect.levels[place],
-                0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6,
-            )
-            tone = "muted" if level is None else ("blue", "purple", "orange")[(level > 0.38) + (level > 0.62)]
-            plot.box((edges[place] + gap, edges[place + 1] - gap), (row - half, row + half), tone)
-    caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
-    return card("SHAP summary", tag("div.scroll", plot.svg("SHAP summary")), caption, size="double")
 
 
 def _null_importances(selection: Selection) -> Markup | None:

@@ -81,7 +81,7 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
     story = _story(version, standing.decisions)
     comparisons = evaluation.verdict.comparisons if evaluation else ()
     leads = {f"over {rival_name(one.rival)}": one.gain for one in comparisons if one.gain.value is not None}
-    title = f"{version}'s lead in {metric_name(evaluation.metric)}, on the same rows" if evaluation else ""
+    title = f"{version}'s lead in {metric_name(evaluation.metric)}" if evaluation else ""
     return joined(
         tag(f"p.answer.{mood}", answer),
         (

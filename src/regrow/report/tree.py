@@ -15,6 +15,7 @@ from regrow.tables.encoding_features import Feature, Lookup, Plain
 
 _CATEGORICAL, _MISSING_GOES_LEFT, _HAS_MISSING = 1, 2, 8
 _ANY_VALUE = 1e299
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 _NAMED_CATEGORIES, _NAME_WIDTH = 3, 150
 
 
@@ -95,6 +96,8 @@ def _at_most(feature: Feature, threshold: float) -> str:
         return "has a value"
     if isinstance(feature, Plain) and feature.reading == "time":
         return f"≤ {np.datetime64(int(threshold), 's')}"[:-3].replace("T", " ")
+    if isinstance(feature, Plain) and feature.reading == "weekday" and 0 <= threshold < 6:
+        return "is Monday" + f" to {_WEEKDAYS[int(threshold)]}" * (threshold >= 1)
     return f"≤ {0 if abs(threshold) == ZERO else threshold:,.7g}"
 
 

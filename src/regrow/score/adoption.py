@@ -12,7 +12,7 @@ from regrow.score.text import ModelText, parse_model
 from regrow.tables.encoding import Encoder, Vocabulary
 from regrow.tables.encoding_features import Plain
 from regrow.tables.kinds import ColumnType
-from regrow.tables.names import fold
+from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_value
 from regrow.tables.schema import Schema
@@ -36,7 +36,10 @@ def card_for(model_text: str, schema: Schema) -> Card:
         name: Vocabulary(tuple(str(parse_value(level, "category", ReadOptions())) for level in known))
         for name, known in zip(coded, levels, strict=True)
     }
-    features = tuple(Plain(name, "code" if name in coded else "number") for name in columns)
+    features = tuple(
+        Plain(name, "category", len(vocabularies[name].levels)) if name in coded else Plain(name, "number")
+        for name in columns
+    )
     retyped: dict[str, ColumnType] = {
         name: "category" if name in coded else "boolean" if types[name] == "boolean" else "number"
         for name in columns
@@ -64,10 +67,10 @@ def _require_same_task(model: ModelText, schema: Schema) -> None:
 
 def _columns(names: list[str], schema: Schema) -> list[str]:
     types = schema.all_types()
-    by_model_name = {fold(name.replace(" ", "_")): name for name in types}  # as LightGBM writes names
+    found = match_columns(names, types)  # LightGBM writes a space as _, which matches it
     columns = []
     for name in names:
-        column = name if name in types else by_model_name.get(fold(name))
+        column = found.get(name)
         if column is None and re.fullmatch(r"Column_\d+", name):
             raise DataError(
                 "The model has no column names, as it was trained on an array. Write the columns' names, in "

@@ -82,7 +82,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     )
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
-    notes = [*target.notes, *raw.skipped, *_repeated_identities(rows, spec, raw.source)]
+    notes = [*target.notes, *_repeated_identities(rows, spec, raw.source)]
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
     parsed = rows.columns.select(schema.training_columns())
@@ -150,7 +150,8 @@ def _repeated_identities(rows: TypedRows, spec: Spec, source: str) -> list[str]:
         return []
     placed = pa.table({"key": rows.key_ids, "time": rows.times}).filter(rows.key_ids != 0)
     repeats = len(placed) - len(placed.group_by(["key", "time"]).aggregate([]))
-    what = f"{repeats:,} of the {len(rows.labels):,} rows of {source} repeat an earlier row's key{' and time' if spec.time else ''}"
+    identity = "key and time" if spec.time else "key"
+    what = f"{repeats:,} of the {len(rows.labels):,} rows of {source} repeat an earlier row's {identity}"
     if repeats > len(rows.labels) / 2:
         raise DataError(
             f"{what}, and each would replace that row. Add columns to --key, or --time, until they tell the "

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from regrow.errors import SpecError, did_you_mean
+from regrow.learn.metrics import get_metric
 from regrow.spec.durations import in_time_units
 from regrow.spec.settings import Columns, Duration, SideTable, Spec
 from regrow.tables.expressions import compile_expression
@@ -15,6 +16,7 @@ from regrow.tables.target import label_key
 def resolve(spec: Spec) -> Schema:
     types = _types(spec.columns, "[columns]")
     target = _target(spec, types)
+    get_metric(spec.metric, spec.task)
     key = tuple(_column(name, types, "key") for name in spec.key)
     time, group, weight = (
         name and _column(name, types, role)

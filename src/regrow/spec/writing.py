@@ -46,6 +46,10 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         "[learn]",
         _line("budget", round(spec.learn.budget, 3), "seconds"),
         "",
+        "[schedule]  # for `regrow serve`",
+        _line("retrain", None, "a cron line", example="0 3 * * *"),
+        _line("time_zone", None, example="Europe/Paris"),
+        "",
         "[gate]",
         _line("promotion", spec.gate.promotion, 'or "manual": a passing model waits for `regrow promote`'),
     ]

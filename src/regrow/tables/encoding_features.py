@@ -33,6 +33,8 @@ class Plain(Struct, frozen=True, tag="plain"):
 
     column: str
     reading: Literal["number", "category", "time", "month", "day", "weekday", "hour"]
+    levels: int = NATIVE_LEVELS
+    """A category's codes from this one on count as missing."""
 
     @property
     def parts(self) -> tuple["Plain", ...]:
@@ -44,10 +46,10 @@ class Plain(Struct, frozen=True, tag="plain"):
         return self.column if whole else f"{self.reading} of {self.column}"
 
     def of_columns(self, values: np.ndarray) -> np.ndarray:
-        return np.where(values < NATIVE_LEVELS, values, np.nan) if self.reading == "category" else values
+        return np.where(values < self.levels, values, np.nan) if self.reading == "category" else values
 
     def of_row(self, value: float) -> float:
-        return math.nan if self.reading == "category" and value >= NATIVE_LEVELS else value
+        return math.nan if self.reading == "category" and value >= self.levels else value
 
 
 class Combination(Struct, frozen=True, tag="combination"):

@@ -119,6 +119,10 @@ def _columns_read(nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], 
                 f"{what} reads {name!r}, which is not a column.{did_you_mean(name, types)} "
                 "In SQL, odd column names take \"double quotes\" and text takes 'single quotes'."
             )
+    if len({name.casefold() for name in found.values()}) < len(set(found.values())):
+        raise SpecError(
+            f"{what} reads two columns whose names differ only in case, which SQL cannot tell apart."
+        )
     if not found:
         raise SpecError(f"{what} reads no column, so it is the same for every row.")
     return tuple(dict.fromkeys(found.values()))

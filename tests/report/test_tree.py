@@ -1,0 +1,65 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from regrow.report.drawing import tree_file
+from regrow.report.tree import Node, Tree, read_tree
+from regrow.score.scorer import Scorer
+from regrow.storage.registry import open_version
+from tests.report.pages import SCRIPT
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_trees_say_what_lightgbm_says(task, request):
+    bundle = open_version(request.getfixturevalue(task).project)
+    encoder, dump = (
+        bundle.card.recipe.encoder,
+        Scorer(bundle.model_text, bundle.card.recipe).booster.dump_model(12),
+    )
+    seen = set()
+    for number, info in enumerate(dump["tree_info"], 1):
+        root = info["tree_structure"]
+        dumped = [root]
+        for node, theirs in zip(read_tree(bundle, number).nodes, dumped, strict=True):
+            if "leaf_value" in theirs:
+                assert node.change == pytest.approx(theirs["leaf_value"] - root["internal_value"])
+                continue
+            dumped += [theirs["left_child"], theirs["right_child"]]
+            name, question = node.lines
+            assert name == encoder.names[theirs["split_feature"]]
+            seen.add(theirs["decision_type"])
+            if theirs["decision_type"] == "==":
+                levels = encoder.vocabularies[name].levels
+                assert question == "is " + ", ".join(
+                    levels[int(code)] for code in theirs["threshold"].split("||")
+                )
+            elif "day" not in name:
+                assert float(question[2:].replace(",", "")) == pytest.approx(theirs["threshold"])
+    assert "<=" in seen
+
+
+def test_the_first_splits_make_a_tree(multiclass):
+    tree = read_tree(open_version(multiclass.project), 28, most_splits=1)
+    assert [node.parent for node in tree.nodes] == [None, 0, 0]
+    assert "for the class “class B”" in tree.description
+    assert sum(float(node.lines[1].partition("%")[0]) for node in tree.nodes[1:]) == pytest.approx(
+        100, abs=0.2
+    )
+
+
+def test_graphviz_takes_names_as_text():
+    names = [SCRIPT, r"\N \l &amp; {a|b}", '"北京"\\', '<<IMG SRC="x.png"/>>']
+    nodes = [
+        Node((name, name), None, place - 1 if place else None, "yes") for place, name in enumerate(names)
+    ]
+    drawing = ElementTree.fromstring(tree_file(Tree(nodes, SCRIPT), "svg"))
+    assert {text.text for text in drawing.findall(".//{*}text")} == {*names, "yes"}
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("t.png", b"\x89PNG"), ("t.SVG", b"<?xml"), ("t.dot", b"strict digraph")]
+)
+def test_each_format_needs_no_program(regression, tmp_path, monkeypatch, name, start):
+    monkeypatch.setenv("PATH", "")
+    regression.run("report", "--tree", "2", "-o", tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)

@@ -1,0 +1,143 @@
+import os
+import sqlite3
+import threading
+from contextlib import closing
+
+import duckdb
+import pandas as pd
+import psycopg
+import pytest
+
+from regrow.errors import SpecError, TransientError
+from regrow.spec.settings import Query
+from regrow.storage.queries import run_query
+from tests.projects import churners
+from tests.storage.postgres import PASSWORD, programs, running_postgres
+
+CREATE = (
+    "CREATE TABLE customers (id TEXT, day TIMESTAMP, age INTEGER, plan TEXT, spend NUMERIC(8, 2), churn TEXT)"
+)
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    if not programs() and not os.environ.get("CI"):
+        pytest.skip("PostgreSQL is not installed")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgresql"])
+def database(request, folder, monkeypatch):
+    """A source's settings, and a function that runs a statement on it."""
+    engine = request.param
+    source = {"url": f"{engine}:///crm.db", "query": "SELECT * FROM customers WHERE id LIKE 'c%'"}
+    if engine == "postgresql":
+        server = request.getfixturevalue("postgres")
+        monkeypatch.setenv("CRM_PASSWORD", PASSWORD)
+        source |= {"url": server.url, "password_env": "CRM_PASSWORD"}
+
+    def execute(statement):
+        if engine == "postgresql":
+            connection = psycopg.connect(source["url"], password=PASSWORD)
+        else:
+            connection = (duckdb if engine == "duckdb" else sqlite3).connect(folder.path / "crm.db")
+        with closing(connection):
+            connection.execute(statement)
+            connection.commit()
+
+    execute("DROP TABLE IF EXISTS customers")
+    execute(CREATE)
+    return source, execute
+
+
+def insert(table):
+    rows = table.astype({"day": str}).itertuples(index=False, name=None)
+    return f"INSERT INTO customers VALUES {', '.join(map(str, rows))}"
+
+
+def test_a_query_brings_new_and_changed_rows_once(folder, database, prefect):
+    source, execute = database
+    table = churners(300)
+    folder.start(table.iloc[:50], "--key", "id", databases={"crm": source})
+    execute(insert(table))
+    assert folder.run("train")["decision"] == "promoted"
+    assert (
+        folder.query()[["id", "age", "spend"]].values.tolist()
+        == table[["id", "age", "spend"]].values.tolist()
+    )
+    assert folder.run("train")["decision"] == "skipped"
+
+    folder.ingest("fix.csv", table.iloc[[1]].assign(age=79))
+    execute("UPDATE customers SET age = 78 WHERE id = 'c2'")
+    execute(insert(churners(5, start=300)))
+    [receipt] = folder.run("train")["ingested"]
+    assert (receipt["new"], receipt["corrected"], receipt["already_stored"]) == (5, 1, 299)
+    assert folder.query().age.tolist()[1:3] == [79, 78]
+
+
+@pytest.mark.parametrize("query", ["DELETE FROM customers", "SELECT * FROM nowhere"])
+def test_a_query_can_only_read_and_a_wrong_one_is_not_retried(folder, database, query):
+    source, execute = database
+    execute(insert(churners(3)))
+    with pytest.raises(SpecError, match=r"databases\.crm"):
+        run_query(folder.project, "crm", Query(**source | {"query": query}))
+    assert len(run_query(folder.project, "crm", Query(**source))) == 3
+
+
+def test_a_server_that_is_briefly_down_is_retried_and_its_password_is_kept_nowhere(
+    folder, postgres, prefect, monkeypatch
+):
+    with psycopg.connect(postgres.url, password=PASSWORD) as connection:
+        connection.execute(f"DROP TABLE IF EXISTS customers; {CREATE}; {insert(churners(300))}")
+    source = {"url": postgres.url, "query": "SELECT * FROM customers", "password_env": "CRM_PASSWORD"}
+    folder.start(churners(50), "--key", "id", databases={"crm": source})
+    assert "password_env" in folder.refuse("train")
+    monkeypatch.setenv("CRM_PASSWORD", PASSWORD + "!")
+    said = folder.refuse("train")
+    assert "authentication failed" in said
+
+    monkeypatch.setenv("CRM_PASSWORD", PASSWORD)
+    prefect.wait_until_up()
+    postgres.stop()
+    with pytest.raises(TransientError):
+        run_query(folder.project, "crm", Query(**source))
+    restart = threading.Timer(3, postgres.start)
+    restart.start()
+    result = folder.invoke("train")
+    restart.join()
+    assert "v1 promoted" in result.stdout
+
+    files = [
+        path for root in (folder.path, prefect.home.folder) for path in root.rglob("*") if path.is_file()
+    ]
+    assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
+    assert PASSWORD not in said + result.output
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:hunter2@db/crm",
+        "postgres://ann:hunter2/x@db/crm",
+        "postgresql://db/crm?password=hunter2",
+        "host=db password=hunter2",
+    ],
+)
+def test_a_password_in_the_spec_is_refused_and_not_echoed(folder, url):
+    folder.start(churners(50), "--key", "id")
+    folder.edit(databases={"crm": {"url": url, "query": "SELECT 1"}})
+    message = folder.refuse("train")
+    assert "url" in message
+    assert "hunter2" not in message
+
+
+def test_sqlite_columns_of_mixed_types_are_read(folder):
+    with closing(sqlite3.connect(folder.path / "crm.db")) as connection:
+        pd.DataFrame({"a": [1]}).to_sql("t", connection, index=False)
+    table = run_query(
+        folder.project,
+        "crm",
+        Query(url="sqlite:///crm.db", query="SELECT 1 UNION ALL SELECT 2.5 UNION ALL SELECT NULL"),
+    )
+    assert table[0].to_pylist() == ["1", "2.5", None]
