@@ -1,7 +1,7 @@
 UV := .tools/bin/uv
 RUN := $(UV) run --no-sync
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint wheel
 
 setup: $(UV)
 	$(UV) sync --locked
@@ -17,6 +17,9 @@ lint: setup
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+wheel: $(UV)
+	scripts/check_wheel.sh $(UV)
 
 $(UV):
 	python3 -m venv .tools

@@ -18,7 +18,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelled, Pending
+from prefect.states import Cancelled, Pending, State
 
 from regrow.deployments.claims import claim, end_run, settle_claims
 from regrow.deployments.schedules import Served
@@ -80,7 +80,9 @@ class Dispatcher:
         for jobs in alike.values():
             jobs.sort(key=lambda job: not job.run.auto_scheduled)
             for job in jobs[:-1]:
-                skipped = Cancelled(name="Skipped", message="Another run that is due does the same work.")
+                skipped: State = Cancelled(
+                    name="Skipped", message="Another run that is due does the same work."
+                )
                 self._client.set_flow_run_state(job.run.id, skipped)
         return [jobs[-1] for jobs in alike.values()]
 

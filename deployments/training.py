@@ -65,7 +65,7 @@ def train(
         with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file else [])):
             from regrow.flows.retrain import retrain
 
-            run = retrain(str(project.folder), file and str(file), budget, threads, force)
+            run = retrain(str(project.folder), str(file) if file else None, budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))
 
 

@@ -119,7 +119,7 @@ def compare(
     """Find the rows of an examined table that the store does not have."""
     rows, labels_only, notes = examined
     source = file.source if file else raw.source
-    content = file and Content(raw, rows, source)
+    content = Content(raw, rows, source) if file else None
     start = content.seen_start(database) if content else SeenStart()
     is_news = np.arange(len(rows.labels)) >= start.rows
     if start.batch and database.value("SELECT retracted FROM batches WHERE batch = ?", start.batch):

@@ -62,8 +62,9 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     parsed = table.select(list(columns.values())).rename_columns(list(columns))
     examples = examples_of(parsed, table["label"].to_numpy(), schema, sides)
     learned = examples.columns.append_column("\x1flabel", table["label"])
-    for name in {schema.time, schema.group, schema.weight} - {None, *schema.features}:
-        learned = learned.append_column(name, parsed[name])
+    for role in (schema.time, schema.group, schema.weight):
+        if role and role not in learned.column_names:
+            learned = learned.append_column(role, parsed[role])
     name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
     return Snapshot(
         name,

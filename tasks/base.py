@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 from uuid import UUID
 
 from prefect import get_client, task
@@ -38,17 +38,15 @@ def step(
             _task_runs.get([]).append(UUID(task_run.id))
             return function(*arguments, **options)
 
-        made: Any = task(
-            noted,
+        return task(
             name=name,
             task_run_name=run_name or name,
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=len(RETRY_SECONDS),
-            retry_delay_seconds=RETRY_SECONDS,
+            retry_delay_seconds=list(map(float, RETRY_SECONDS)),
             retry_condition_fn=_may_pass,
-        )
-        return made
+        )(noted)
 
     return decorate
 

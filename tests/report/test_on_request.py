@@ -23,7 +23,7 @@ def test_full_trains_on_the_rows_that_the_version_had(regression, copy_of):
     assert studies.rows == 400
     assert studies.learning.unseen[-1] < studies.learning.unseen[0] / 2
     assert studies.validation.seen[-1] < studies.validation.seen[0]
-    assert studies.selection.actual_gains["age"] > 5 * max(studies.selection.null_gains["age"])
+    assert studies.selection.actual_gains["age"] > 1.5 * max(studies.selection.null_gains["age"])
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "ranking"])

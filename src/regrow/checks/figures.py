@@ -1,5 +1,7 @@
 """Numbers as they read in a sentence."""
 
+import math
+
 
 def figure(value: float, digits: int = 4) -> str:
     """About `digits` significant digits, with no exponent on ordinary large numbers."""
@@ -7,8 +9,10 @@ def figure(value: float, digits: int = 4) -> str:
 
 
 def percent(share: float) -> str:
-    """A share as a percentage that does not round a rare event to 0%."""
-    return f"{figure(100 * share, 3 if abs(share) > 0.99 else 2)}%"
+    """A share as a percentage that does not round a rare event to 0%, or a common one to 100%."""
+    if 0.99 < share < 1:
+        return f"{100 * share:.{-math.floor(math.log10(100 - 100 * share) + 1e-9)}f}%"
+    return f"{figure(100 * share, 3 if abs(share) >= 1 else 2)}%"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

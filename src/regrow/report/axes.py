@@ -120,4 +120,4 @@ def _short(value: float, step: float) -> str:
     for size, suffix in _SUFFIXES:
         if size <= abs(value) < 1e15 and step >= max(size / 10, 1000):
             return f"{value / size:.6g}{suffix}".replace("-", "−")
-    return f"{value:.12g}".replace("e-0", "e-").replace("e+", "e").replace("-", "−")
+    return f"{value:.14g}".replace("e-0", "e-").replace("e+", "e").replace("-", "−")

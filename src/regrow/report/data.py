@@ -9,15 +9,15 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.report.axes import Axis, Unit, shown
 from regrow.report.bands import band_chart, unit_of
-from regrow.report.blocks import card, grid, swatches, table, titled
+from regrow.report.blocks import card, fitting, grid, swatches, table, titled
 from regrow.report.charts import DOUBLE, SMALL, bars, histogram
-from regrow.report.fact_types import ColumnFacts, DataFacts, Relation
+from regrow.report.fact_types import ColumnFacts, DataFacts, Kind, Relation
 from regrow.report.markup import joined, shortened, tag
 from regrow.report.pairs import correlations, pair_plot
 from regrow.report.plot import TONES, WIDTH, Plot
 from regrow.tables.kinds import Task
 
-_CLASSES_AS_COLUMNS, _MOST_CLASSES = 5, 30
+_CLASSES_AS_BARS, _MOST_CLASSES = 10, 30
 
 
 def data_lead(facts: DataFacts) -> str:
@@ -158,7 +158,7 @@ def _distribution(column: ColumnFacts) -> Markup | None:
     )
 
 
-def _column_table(facts: DataFacts) -> Markup:
+def _column_table(facts: DataFacts, most: int) -> Markup:
     def values(column: ColumnFacts) -> str:
         if not column.quantiles:
             return ", ".join(shortened(name, 110) for name in list(column.top)[:3])
@@ -182,7 +182,7 @@ def _column_table(facts: DataFacts) -> Markup:
         ["column", "type", "missing", "distinct", "1% · median · 99%, or commonest", "shape"],
         rows,
         numbers=(2, 3),
-        most=8,
+        most=most,
     )
 
 

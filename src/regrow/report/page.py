@@ -69,7 +69,9 @@ def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: li
     remarks = notes and grid(
         card("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
     )
-    return render_frame(source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task)), {})
+    return render_frame(
+        source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task, most=24)), {}
+    )
 
 
 def _purpose(bundle: Bundle) -> Markup:

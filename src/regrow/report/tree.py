@@ -76,7 +76,7 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
         if kind & _CATEGORICAL:
             question = _among(bundle, feature, tree, int(thresholds[place]))
         else:
-            question = _at_most(feature, thresholds[place])
+            question = _at_most(feature, float(thresholds[place]))
             if kind & _HAS_MISSING and thresholds[place] < _ANY_VALUE:
                 answers[not kind & _MISSING_GOES_LEFT] += ", or missing"
         waiting += [(lefts[place], len(nodes), answers[0]), (rights[place], len(nodes), answers[1])]

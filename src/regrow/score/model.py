@@ -59,7 +59,8 @@ class Model:
         return type(self), (self.version, self.scorer.model_text, self.card, self.profile)
 
     def __repr__(self) -> str:
-        return f"<regrow model {self.version}: {self.task}, {self.schema.target.name!r} from {len(self.columns)} columns>"
+        predicts = f"{self.schema.target.name!r} from {len(self.columns)} columns"
+        return f"<regrow model {self.version}: {self.task}, {predicts}>"
 
     @cached_property
     def columns(self) -> list[str]:

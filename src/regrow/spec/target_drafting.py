@@ -70,7 +70,7 @@ def draft_target(
         )
 
     counts = _class_counts(counted, None if expression else raw.cells[name])
-    classes = tuple(sorted(counts, key=lambda label: label_key(label) if isinstance(label, str) else label))  # type: ignore[arg-type, return-value]
+    classes = tuple(sorted(counts, key=lambda label: label_key(label) if isinstance(label, str) else label))
     if len(classes) < 2:
         raise DataError(
             f"{where} has only one class, so there is nothing to learn. Add rows with other outcomes."

@@ -1,0 +1,90 @@
+"""The tables of the learning benchmarks, and regrow's learning as its flow runs it."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from regrow.learn.examples import Examples
+from regrow.learn.learner import Learner
+from regrow.learn.metrics import get_metric
+from regrow.learn.settings import LearnSettings
+from regrow.learn.splits import cut_holdout
+from regrow.learn.trials import Trial
+from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.kinds import Task
+from regrow.tables.preparing import parse_table
+from regrow.tables.reading import read_raw
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    task: Task
+    frame: pd.DataFrame
+    target: np.ndarray
+    classes: int
+
+    @classmethod
+    def all_in(cls, folder: Path, names: Sequence[str] | None) -> Iterator[Self]:
+        sets = json.loads((folder / "sets.json").read_text())
+        for name in names or sets:
+            entry = sets[name]
+            frame = pd.read_parquet(folder / entry["file"]).drop(columns=entry["drop"])
+            target, labels = frame.pop(entry["target"]), ()
+            if entry["task"] != "regression":
+                target, labels = pd.factorize(target, sort=True)
+            yield cls(name, entry["task"], frame, np.asarray(target, float), len(labels))
+
+    def split(self, seed: int) -> list[np.ndarray]:
+        strata = self.target if self.classes else None
+        return train_test_split(np.arange(len(self.frame)), test_size=0.25, random_state=seed, stratify=strata)
+
+    def loss(self, rows: np.ndarray, predictions: np.ndarray) -> float:
+        return get_metric(None, self.task)(self.target[rows], predictions)
+
+    def with_noise(self, columns: int) -> Self:
+        """Numbers, and one column in five of categories."""
+        random, rows = np.random.default_rng(0), len(self.frame)
+        noise = {
+            f"noise {number}": random.normal(size=rows) if number % 5 else random.choice([*"abcdefgh"], rows)
+            for number in range(columns)
+        }
+        return replace(self, frame=pd.concat([self.frame, pd.DataFrame(noise)], axis=1))
+
+    def for_peers(self, rows: np.ndarray) -> pd.DataFrame:
+        """With text as categories, and names that LightGBM accepts."""
+        frame = self.frame.set_axis([f"c{place}" for place in range(self.frame.shape[1])], axis=1)
+        for name in frame.select_dtypes(exclude="number"):
+            is_date = pd.api.types.infer_dtype(frame[name]).startswith("date")
+            frame[name] = frame[name].astype("datetime64[ns]" if is_date else "category")
+        return frame.assign(target=self.target).iloc[rows].reset_index(drop=True)
+
+
+def learn(
+    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: Sequence[Trial] = ()
+) -> tuple[Learner, Callable[[pd.DataFrame], np.ndarray]]:
+    """The learner, and a function that scores a frame with its final model."""
+    raw = read_raw(table.frame.iloc[rows])
+    types = {name: kind for name, kind in infer_types(raw).items() if kind != "text"}
+    options = infer_options(raw, types=types)
+    known = Examples(table.task, parse_table(raw, types, options).table, table.target[rows], table.classes)
+    learner = Learner(
+        known.take(cut_holdout(known, 0.2, seed)[0]),
+        LearnSettings(budget=budget, threads=1, seed=seed),
+        get_metric(None, table.task),
+        final_rows=len(known),
+        earlier=earlier,
+    )
+    learner.baselines()
+    learner.tune()
+    learner.select()
+    learner.train()
+    scorer = learner.refit(known)
+    needed = {name: types[name] for name in scorer.recipe.encoder.inputs}
+    return learner, lambda frame: scorer.predict(parse_table(read_raw(frame), needed, options).table, 1)
