@@ -88,7 +88,9 @@ def measure(peer: str, table: str, known: int, classes: int, seconds: float) -> 
     predict = PEERS[peer](rows[:known], target[:known], classes, seconds)
     spent, predictions = time.perf_counter() - started, np.asarray(predict(rows[known:]), float)
     return {
-        "predictions": (predictions.reshape(len(predictions), -1)[:, -1] if classes == 2 else predictions).tolist(),
+        "predictions": (
+            predictions.reshape(len(predictions), -1)[:, -1] if classes == 2 else predictions
+        ).tolist(),
         "seconds": spent,
         "scoring": scoring_seconds(predict, rows[known:]),
     }

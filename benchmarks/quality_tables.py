@@ -43,7 +43,9 @@ class Table:
 
     def split(self, seed: int) -> list[np.ndarray]:
         strata = self.target if self.classes else None
-        return train_test_split(np.arange(len(self.frame)), test_size=0.25, random_state=seed, stratify=strata)
+        return train_test_split(
+            np.arange(len(self.frame)), test_size=0.25, random_state=seed, stratify=strata
+        )
 
     def loss(self, rows: np.ndarray, predictions: np.ndarray) -> float:
         return get_metric(None, self.task)(self.target[rows], predictions)

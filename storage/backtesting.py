@@ -13,7 +13,6 @@ from msgspec import structs
 from regrow.clock import show_time
 from regrow.errors import DataError, SpecError
 from regrow.files import write_whole
-from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.monitor.backtest import Backtest, conclude
 from regrow.monitor.replay import replay
@@ -64,7 +63,7 @@ def backtest(
         )
     intervals = dict(sorted((intervals or timeline.default_intervals(first)).items(), key=lambda one: one[1]))
     intervals[NEVER] = math.inf
-    metric = get_metric(spec.metric, spec.task)
+    metric = project.metric
     result = conclude(
         replay(timeline, first, intervals, settings, metric), intervals, metric, first, dated=dated
     )
@@ -97,9 +96,10 @@ def _timeline(project: Project, *, dated: bool) -> Timeline:
 
 
 def _settings(project: Project, budget: float | None, threads: int | None) -> LearnSettings:
-    learn = project.spec.learn
+    learn = project.learning
     return structs.replace(
         learn,
+        continue_training=False,
         budget=budget or BUDGET,
         trials=None if budget else learn.trials,
         threads=threads or learn.threads,

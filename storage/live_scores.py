@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from regrow import sql
 from regrow.learn.examples import Examples
 from regrow.learn.intervals import score_with_interval
-from regrow.learn.metrics import get_metric
 from regrow.learn.rows import group_codes
 from regrow.monitor.accuracy import clearly_worse
 from regrow.monitor.findings import LiveAccuracy
@@ -150,7 +149,7 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
 
 
 def _measure(project: Project, ledger: Ledger, rows: pa.Table, *, answerable: bool) -> LiveAccuracy:
-    schema, metric = project.schema, get_metric(project.spec.metric, project.spec.task)
+    schema, metric = project.schema, project.metric
     examples = Examples(
         schema.target.task,
         rows.select([]),

@@ -11,6 +11,8 @@ from regrow.errors import SpecError
 from regrow.storage.locks import locked
 
 if TYPE_CHECKING:
+    from regrow.learn.metrics import Metric
+    from regrow.learn.settings import LearnSettings
     from regrow.spec.settings import Spec
     from regrow.tables.schema import Schema
 
@@ -59,6 +61,24 @@ class Project:
         spec = self.spec
         with self._naming_the_spec():
             return resolve(spec)
+
+    @cached_property
+    def metric(self) -> "Metric":
+        from regrow.learn.metrics import get_metric
+
+        metric = get_metric(self.spec.metric, self.schema.target.task, self.folder)
+        with self._naming_the_spec():
+            metric.loss(0)  # a custom one is loaded now, rather than in the middle of a search
+        return metric
+
+    @cached_property
+    def learning(self) -> "LearnSettings":
+        """The spec's [learn], with the function of a custom objective in place of its name."""
+        from regrow.learn.functions import with_functions
+
+        learn = self.spec.learn
+        with self._naming_the_spec():
+            return with_functions(learn, self.folder)
 
     @contextmanager
     def _naming_the_spec(self) -> Iterator[None]:

@@ -22,7 +22,7 @@ def study_version(project: Project, version: str | None) -> None:
         raise RegrowError(f"{bundle.version} was adopted, so it cannot be trained again. Leave out --full.")
     log.info("Rebuilding the rows of %s", bundle.version)
     with working_copy(project, bundle.files["regrow.toml"]) as copy:
-        snapshot, spec = take_snapshot(copy, bundle.lineage.snapshot), copy.spec
+        snapshot = take_snapshot(copy, bundle.lineage.snapshot)
     if snapshot.fingerprint != bundle.lineage.fingerprint:
         log.warning(
             "These rows differ from those that %s had; keys may have been forgotten since.", bundle.version
@@ -33,6 +33,8 @@ def study_version(project: Project, version: str | None) -> None:
         snapshot.examples.groups,
         f"The rows of {bundle.version}",
     )
-    gap = time_span(spec, "label_delay") or 0
-    studies = run_studies(snapshot.examples, bundle.card.recipe, bundle.evaluation.learning, spec.learn, gap)
+    gap = time_span(copy.spec, "label_delay") or 0
+    studies = run_studies(
+        snapshot.examples, bundle.card.recipe, bundle.evaluation.learning, copy.learning, copy.metric, gap
+    )
     write_record(studies_path(project, bundle.version), studies)

@@ -35,6 +35,10 @@ class Veteran:
         """The positions of its own holdout's rows, as far as they are still there."""
         return np.unique(self._saved[self._saved >= 0])
 
+    @property
+    def seen_ids(self) -> np.ndarray:
+        return self._snapshot.row_ids[self.seen]
+
     def is_of(self, snapshot: Snapshot) -> bool:
         """Whether it came from these very rows and this spec."""
         lineage = self.bundle.lineage

@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from regrow.checks.figures import shown_score
 from regrow.errors import RegrowError
 from regrow.learn.verdicts import Score
+from regrow.notebook import facts_table
+from regrow.report.wording import rival_name
+from regrow.storage import results
 from regrow.storage.incoming import Receipt
 from regrow.storage.intake import Intake
 from regrow.storage.ledger import read_ledger
@@ -16,6 +20,8 @@ from regrow.storage.registry import load_model
 from regrow.storage.snapshot import Snapshot, take_snapshot
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from regrow.score.model import Model
 
 
@@ -46,6 +52,35 @@ class Run(Struct, frozen=True, kw_only=True):
     def model(self) -> "Model":
         """This run's version, promoted or not."""
         return load_model(Project(self.project), self.version)
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        return results.trials(Project(self.project), self.version).to_pandas()
+
+    @property
+    def importances(self) -> "pd.DataFrame":
+        return results.importances(Project(self.project), self.version).to_pandas()
+
+    @property
+    def out_of_fold(self) -> "pd.DataFrame":
+        return results.out_of_fold(Project(self.project), self.version).to_pandas()
+
+    def facts(self) -> dict[str, str | None]:
+        """What a summary of the run shows."""
+        positive = "" if self.positive is None else f", positive class {self.positive!r}"
+        baselines = [f"{rival_name(name)} {shown_score(score)}" for name, score in self.baselines.items()]
+        rows = f" on {self.holdout}" if self.holdout else ""
+        return {
+            "target": self.target + positive,
+            self.metric or "score": shown_score(self.score, self.interval) + rows,
+            "baselines": ", ".join(baselines),
+            "top features": ", ".join(f"{name} {share:.0%}" for name, share in self.top_features.items()),
+            "champion": self.champion or f"none yet; `regrow promote {self.version}` takes this one anyway",
+        }
+
+    def _repr_html_(self) -> str:
+        remarks = {"check": " ".join(self.worries), "notes": " ".join(self.notes), "report": self.report}
+        return facts_table(f"{self.version} {self.decision}", {"why": self.reason, **self.facts(), **remarks})
 
 
 def describe(project: Project, version: str | None, **details: object) -> Run:

@@ -1,10 +1,27 @@
 """The trials of the search that is under way, saved as each ends so that a killed one can resume."""
 
+from contextlib import suppress
+
 import msgspec
 
 from regrow.files import remove
 from regrow.learn.trials import Trial
 from regrow.storage.project import Project
+
+
+def running_trials(project: Project) -> list[Trial]:
+    """Those of the search that is under way, or was interrupted, for a reader that holds no lock."""
+    with suppress(FileNotFoundError):
+        for path in project.searches.glob("*.jsonl"):
+            return _whole_trials(path.read_bytes())
+    return []
+
+
+def _whole_trials(content: bytes) -> list[Trial]:
+    """A kill or a full disk may have cut the last line, and a power cut may leave anything."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.Decoder(Trial).decode_lines(content[: content.rfind(b"\n") + 1])
+    return []
 
 
 class SearchLog:
@@ -21,13 +38,9 @@ class SearchLog:
         with self.path.open("ab+") as file:
             file.seek(0)
             content = file.read()
-            whole = content[: content.rfind(b"\n") + 1]
-            file.truncate(len(whole))  # a kill or a full disk may have cut the last line
-        try:
-            return msgspec.json.Decoder(Trial).decode_lines(whole)
-        except msgspec.DecodeError:  # a power cut may leave anything, and a search can always start over
-            self.clear()
-            return []
+            trials = _whole_trials(content)
+            file.truncate(content.rfind(b"\n") + 1 if trials else 0)
+        return trials
 
     def append(self, trial: Trial) -> None:
         with self.path.open("ab") as file:

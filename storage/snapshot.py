@@ -1,7 +1,7 @@
 """A snapshot: the rows that a model may learn from, as they stand."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,7 +60,8 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.remember(schema)
     parsed = table.select(list(columns.values())).rename_columns(list(columns))
-    examples = examples_of(parsed, table["label"].to_numpy(), schema, sides)
+    row_ids = table["row_id"].to_numpy()
+    examples = replace(examples_of(parsed, table["label"].to_numpy(), schema, sides), ids=row_ids)
     learned = examples.columns.append_column("\x1flabel", table["label"])
     for role in (schema.time, schema.group, schema.weight):
         if role and role not in learned.column_names:
@@ -69,7 +70,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     return Snapshot(
         name,
         examples,
-        table["row_id"].to_numpy(),
+        row_ids,
         table["content"].to_numpy(),
         table_digest(learned),
         unsettled,

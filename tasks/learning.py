@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import suppress
-from typing import cast
+from typing import TYPE_CHECKING, cast
 from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -20,6 +20,9 @@ from regrow.storage.searches import SearchLog
 from regrow.tasks.artifacts import artifact_key, publish, table
 from regrow.tasks.base import step
 from regrow.tasks.workspace import Workspace
+
+if TYPE_CHECKING:
+    from regrow.learn.continuing import Base
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ def baselines(work: Workspace) -> None:
         work.settings,
         work.metric,
         gap=time_span(work.project.spec, "label_delay") or 0,
+        base=_base(work),
         final_rows=len(contest.final),
         earlier=_earlier_trials(work),
         resumed=resumed,
@@ -124,6 +128,16 @@ class _Progress:
             100 * share,
             extra={"progress": True},
         )
+
+
+def _base(work: Workspace) -> "Base | None":
+    if not work.settings.continue_training or work.rival is None:
+        return None
+    from regrow.storage.continuing import champion_as_base
+
+    base, sentence = champion_as_base(work.project, work.contest, work.learning, work.settings)
+    work.notes.append(sentence)
+    return base
 
 
 def _earlier_trials(work: Workspace) -> list[Trial]:

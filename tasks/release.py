@@ -67,7 +67,7 @@ def compile_model(work: Workspace) -> None:
 @step("register")
 def register(work: Workspace) -> None:
     snapshot, contest, scorer = work.snapshot, work.contest, work.scorer
-    summary = work.learner.summary()
+    summary, folds = work.learner.summary(), work.learner.out_of_fold
     work.notes += summary.notes
     work.evaluation = Evaluation(
         metric=work.metric.name,
@@ -97,6 +97,9 @@ def register(work: Workspace) -> None:
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),
         "holdout.parquet": holdout_table(
             snapshot.row_ids[contest.holdout], work.holdout.target, work.predictions
+        ),
+        "folds.parquet": holdout_table(folds.ids, folds.target, folds.predictions).append_column(
+            "fold", pa.array(folds.folds)
         ),
     }
     lineage = registering.lineage_of(snapshot, work.learned, work.rival)

@@ -10,7 +10,6 @@ from msgspec import structs
 
 from regrow.checks.results import CheckResult, Validation
 from regrow.learn.examples import Examples
-from regrow.learn.metrics import get_metric
 from regrow.learn.verdicts import Score, Verdict
 from regrow.score.documents import Evaluation
 from regrow.score.scorer import Scorer
@@ -56,8 +55,8 @@ class Workspace:
         given = {
             name: value for name, value in (("budget", budget), ("threads", threads)) if value is not None
         }
-        self.settings = structs.replace(project.spec.learn, **given)
-        self.metric = get_metric(project.spec.metric, project.schema.target.task)
+        self.settings = structs.replace(project.learning, **given)
+        self.metric = project.metric
         self.intake = Intake(project)
         self.receipts: list[Receipt] = []
         self.checks: list[CheckResult] = []

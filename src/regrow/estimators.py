@@ -1,5 +1,7 @@
 """The learning engine as scikit-learn estimators: no project, no Prefect."""
 
+from pathlib import Path
+from types import FunctionType
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -13,6 +15,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from regrow.errors import DataError, SpecError
 from regrow.learn.examples import Examples
+from regrow.learn.functions import with_functions
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
@@ -43,13 +46,22 @@ class _Estimator(BaseEstimator):
         space: dict[str, Any] | None = None,
         selection: str = "auto",
         learn_features: bool = True,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
+        transform_target: str | None = None,
+        categories: str = "native",
+        folds: int | None = None,
+        by_round: dict[str, Any] | None = None,
     ) -> None:
-        """Apart from `metric`, these are the [learn] settings of regrow.toml."""
+        """Apart from `metric`, these are the [learn] settings of regrow.toml; `transform_target` is its `transform`."""
         self.budget, self.threads, self.metric, self.trials, self.seed = budget, threads, metric, trials, seed
         self.max_nodes, self.params, self.monotone = max_nodes, params, monotone
         self.tuner, self.space, self.selection = tuner, space, selection
-        self.learn_features, self.threshold = learn_features, threshold
+        self.learn_features, self.threshold, self.transform_target = (
+            learn_features,
+            threshold,
+            transform_target,
+        )
+        self.categories, self.folds, self.by_round = categories, folds, by_round
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -111,10 +123,13 @@ class _Estimator(BaseEstimator):
     def _settings(self) -> LearnSettings:
         given = {name: value for name, value in self.get_params().items() if value is not None}
         given.pop("metric", None)
+        given["transform"] = given.pop("transform_target", None)  # scikit-learn keeps that name for a method
         try:
             # Parameter grids hand out numpy's numbers.
-            plain = msgspec.to_builtins(given, enc_hook=lambda value: np.asarray(value).tolist())
-            return msgspec.convert(plain, LearnSettings)
+            plain = msgspec.to_builtins(
+                given, builtin_types=[FunctionType], enc_hook=lambda value: np.asarray(value).tolist()
+            )
+            return with_functions(msgspec.convert(plain, LearnSettings), Path())
         except msgspec.ValidationError as error:
             raise SpecError(f"{type(self).__name__}: {error}".replace("$.", "")) from None
 
@@ -166,7 +181,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         found = self._predictions(X)
-        places = found.argmax(axis=1) if found.ndim == 2 else found > self.scorer_.recipe.threshold
+        places = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.recipe.threshold
         return self.classes_[places.astype(np.intp)]
 
     def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:

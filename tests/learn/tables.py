@@ -63,10 +63,10 @@ def work_clock(monkeypatch, seconds_a_cell):
     """A clock that only boosting moves, by the size of the matrix: the same on any machine."""
     now, update = [0.0], lgb.Booster.update
 
-    def timed(booster):
+    def timed(booster, **options):
         rows = booster.train_set
         now[0] += seconds_a_cell * rows.num_data() * rows.num_feature() * booster.num_model_per_iteration()
-        return update(booster)
+        return update(booster, **options)
 
     monkeypatch.setattr(lgb.Booster, "update", timed)
     return lambda: now[0]

@@ -5,7 +5,7 @@ from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.learn.trials import Trial, best_first
-from tests.learn.tables import loss, table, work_clock
+from tests.learn.tables import learn, loss, table, work_clock
 
 
 def run(examples, clock, **options):
@@ -85,6 +85,13 @@ def test_the_sample_grows_when_there_is_time(monkeypatch):
     sizes = [trial.rows for trial in learner.trials]
     assert sizes == sorted(sizes) and sizes[-1] > 2 * sizes[0]
     assert best_first(learner.trials)[0].rows == sizes[-1]
+
+
+@pytest.mark.parametrize("settings", [{"params": {"boosting": "dart"}}, {"folds": 10}])
+def test_the_budget_bounds_slow_methods(monkeypatch, settings):
+    rows, clock = table(rows=5000), work_clock(monkeypatch, 2e-6)
+    learner, scorer = learn(rows, trials=None, budget=10, options={"clock": clock}, **settings)
+    assert learner.spent < 11 and loss(scorer, rows) < 0.4
 
 
 def test_resumed_time_counts(monkeypatch):

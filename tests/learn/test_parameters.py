@@ -61,11 +61,10 @@ def test_threads_are_limited_everywhere(monkeypatch):
         ({"params": {"eta": 0.1, "learning_rate": 0.2}}, "the same LightGBM parameter"),
         ({"params": {"num_leaves": 1}}, "LightGBM refuses"),
         ({"params": {"num_leaves": "many"}}, "LightGBM refuses"),
-        ({"params": {"is_unbalance": True}}, "spoil probabilities"),
+        ({"params": {"pos_bagging_fraction": 0.5}}, "spoils probabilities"),
         ({"params": {"n_jobs": 64}}, "Set `threads`"),
         ({"params": {"objective": "poisson"}}, "not an objective for a binary task"),
-        ({"params": {"boosting": "dart"}}, "not supported"),
-        ({"params": {"eta": 0.1}, "space": {"learning_rate": [0.2]}}, "both params and space"),
+        ({"params": {"eta": 0.1}, "space": {"learning_rate": [0.2]}}, "more than one of"),
         ({"monotone": {"plan": 1}}, "not a numeric feature"),
     ],
 )

@@ -15,5 +15,11 @@ def percent(share: float) -> str:
     return f"{figure(100 * share, 3 if abs(share) >= 1 else 2)}%"
 
 
+def shown_score(score: float | None, interval: tuple[float | None, float | None] = (None, None)) -> str:
+    low, high = interval
+    spread = "" if low is None or high is None else f" (95%: {figure(low)} to {figure(high)})"
+    return "unknown" if score is None else figure(score) + spread
+
+
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

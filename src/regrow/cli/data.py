@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 _SHOWN_ROWS = 50
 _output = click.Path(dir_okay=False, path_type=Path)
+_optional_output = click.option(
+    "-o", "--output", type=_output, metavar="OUT", help="Write all rows to a .csv or .parquet file."
+)
 
 
 @cli.group()
 def data() -> None:
-    """List, take back, release, erase and query stored rows."""
+    """List, take back, erase and query stored rows; read trials and importances."""
 
 
 @command(data)
@@ -107,14 +110,32 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
 
 @command(data)
 @click.argument("sql")
-@click.option(
-    "-o", "--output", type=_output, metavar="OUT", help="Write all rows to a .csv or .parquet file."
-)
+@_optional_output
 def query(project: Project, sql: str, output: Path | None) -> Answer:
     """Read the store with SQL. Its tables are rows, history, batches and quarantined."""
     from regrow.storage.reading import query_store
 
-    table = query_store(project, sql)
+    return _listed(query_store(project, sql), output)
+
+
+def _result_command(name: str, summary: str) -> None:
+    @command(data, name.replace("_", "-"))
+    @click.argument("version", required=False)
+    @_optional_output
+    def show(project: Project, version: str | None, output: Path | None) -> Answer:
+        from regrow.storage import results
+
+        return _listed(getattr(results, name)(project, version), output)
+
+    show.help = summary
+
+
+_result_command("trials", "List the trials of a version, or of the search under way.")
+_result_command("importances", "List a version's columns by gain, split and permutation importance.")
+_result_command("out_of_fold", "List a version's out-of-fold predictions.")
+
+
+def _listed(table: "pa.Table", output: Path | None) -> Answer:
     if output:
         return _written(table, output)
     shown = [row.values() for row in table.slice(0, _SHOWN_ROWS).to_pylist()]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from regrow.checks.figures import count
+from regrow.checks.figures import count, shown_score
 from regrow.cli.common import Answer, columns, command
 from regrow.cli.root import cli
-from regrow.cli.summary import shown_path, shown_score
+from regrow.cli.summary import shown_path
 from regrow.clock import show_span, show_time
 from regrow.storage.project import Project
 

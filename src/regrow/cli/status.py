@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from regrow.checks.figures import shown_score
 from regrow.cli.common import Answer, columns, command
 from regrow.cli.root import cli
-from regrow.cli.summary import shown_score
 from regrow.clock import show_span
 from regrow.storage.project import Project
 

@@ -49,6 +49,8 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
         with new_folder(path) as aside:
             unchecked = package.write_package(bundle, aside)
     columns, warnings = _asked_of_the_caller(bundle, runs_sql=form in ("bundle", "pickle"))
+    if bundle.card.recipe.transform and form in ("lightgbm", "json", "treelite"):
+        warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
     return Exported(bundle.version, form, str(path), columns, (*warnings, *filter(None, [unchecked])))
 
 

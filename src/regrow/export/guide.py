@@ -30,6 +30,7 @@ class Guide(Struct, frozen=True, kw_only=True):
     target: str
     labels: tuple[Label, ...]
     threshold: float | None
+    transform: str | None
     missing: tuple[str, ...]
     time_zone: str
     columns: tuple[Column, ...]
@@ -50,6 +51,7 @@ def guide_for(version: str, card: Card) -> Guide:
         target=schema.target.name,
         labels=schema.target.classes,
         threshold=card.recipe.threshold if schema.target.task == "binary" else None,
+        transform=card.recipe.transform,
         missing=tuple(sorted(MACHINE_WORDS | missing_labels(schema.read.missing))),
         time_zone=schema.read.time_zone or "UTC",
         columns=tuple(

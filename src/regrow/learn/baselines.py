@@ -1,5 +1,6 @@
 """What a tuned model has to beat: a constant, a linear model and default LightGBM."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -7,9 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.learn.binning import bin_rows
+from regrow.learn.boosting import Booster
 from regrow.learn.examples import Examples
 from regrow.learn.linear import Linear
+from regrow.learn.metrics import get_metric
 from regrow.learn.problem import Problem
+from regrow.learn.settings import LearnSettings
 from regrow.learn.splits import sample
 from regrow.learn.trees import merge, starts_of_absent_classes
 from regrow.learn.workload import Workload
@@ -31,10 +35,10 @@ def constant(problem: Problem, examples: Examples) -> Predictor:
         counts = np.bincount(target.astype(np.intp), weights, examples.classes)
         counts = np.where(counts > 0, counts, 0.5)
         value = counts / counts.sum() if problem.task == "multiclass" else counts[1] / counts.sum()
-    elif problem.metric.family in ("mae", "mape"):
+    elif problem.metric.family in ("mae", "mape", "quantile"):
         if problem.metric.family == "mape":
             weights = (1 if weights is None else weights) / np.where(target == 0, 1, np.abs(target))
-        value = np.quantile(target, 0.5, weights=weights, method="inverted_cdf")
+        value = np.quantile(target, problem.metric.at or 0.5, weights=weights, method="inverted_cdf")
     else:
         value = np.average(target, weights=weights)
     return lambda columns: np.full((len(columns), *np.shape(value)), value)
@@ -53,10 +57,12 @@ def default_lightgbm(work: Workload, examples: Examples) -> Predictor:
     problem, budget = work.problem, work.problem.budget
     deadline = budget.after(_DEFAULT_SHARE)
     some = sample(examples, work.pace.rows(_DEFAULT_SHARE * budget.seconds, _DEFAULT_ROUNDS // 2), 0)
-    binned = bin_rows(problem, work.plan, some, stock=True)
-    booster, rounds = problem.booster({}, binned.rows), 0
+    settings = LearnSettings(threads=problem.threads, seed=problem.settings.seed)
+    stock = Problem(some, settings, get_metric(None, some.task), time.perf_counter)
+    binned = bin_rows(stock, work.plan, some, stock=True)
+    booster, rounds = Booster(stock, binned, {}), 0
     while rounds < _DEFAULT_ROUNDS and (not rounds or budget.spent < deadline):
-        booster.update()
+        booster.advance()
         rounds += 1
     if rounds < _DEFAULT_ROUNDS or len(some) < len(examples):
         problem.notes.append(

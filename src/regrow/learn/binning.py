@@ -21,11 +21,15 @@ _EDGE_ROWS = 50_000
 class Binned:
     encoder: Encoder
     rows: lgb.Dataset
+    weights: np.ndarray | float
     constraints: Params
 
-    def beside(self, examples: Examples, matrix: np.ndarray) -> lgb.Dataset:
-        """Rows to validate on, in the same bins."""
-        return self.rows.create_valid(matrix, examples.target, params=self.rows.params).construct()
+    def beside(self, problem: Problem, matrix: np.ndarray) -> lgb.Dataset:
+        """Rows to validate on, in the same bins. LightGBM only keeps their scores, so they need no labels."""
+        started, params = problem.starting_scores(matrix), self.rows.params
+        return self.rows.create_valid(
+            matrix, np.zeros(len(matrix)), init_score=started, params=params
+        ).construct()
 
 
 def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:
@@ -34,7 +38,8 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
     if examples.task == "ranking" and examples.groups is not None:
         examples = examples.take(np.argsort(examples.groups, kind="stable"))
         sizes = np.unique(np.asarray(examples.groups), return_counts=True)[1]
-    matrix = LearningMatrix(plan, examples, problem.settings.seed)
+    fitted = problem.base.scorer.recipe.encoder if problem.base else None
+    matrix = LearningMatrix(plan, examples, problem.settings.seed, fitted)
     cells = len(examples) * len(plan)
     params = problem.plumbing(cells)
     if not stock:
@@ -45,7 +50,8 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
         weights = weights / weights.mean() if weights.any() else None
 
     def dataset(data: np.ndarray | LearningMatrix, reference: lgb.Dataset | None = None) -> lgb.Dataset:
-        names, categorical = _safe_names(matrix.encoder.names), matrix.encoder.categorical
+        names = _safe_names(matrix.encoder.names)
+        categorical = matrix.encoder.categorical if problem.settings.categories == "native" else []
         return lgb.Dataset(
             data, reference=reference, feature_name=names, categorical_feature=categorical, params=params
         )
@@ -56,11 +62,17 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
         matrix.batch_size = max(_WHOLE_CELLS // 5 // len(plan), 1)
         step = max(len(matrix) // _EDGE_ROWS, cells // _WHOLE_CELLS + 1)
         rows = dataset(matrix, dataset(matrix[0 : len(matrix) : step]))
-    rows.set_label(examples.target).set_weight(weights).set_group(sizes).construct()
+    if problem.base or problem.objective:
+        slices = (
+            matrix[start : start + matrix.batch_size] for start in range(0, len(matrix), matrix.batch_size)
+        )
+        rows.set_init_score(np.concatenate([np.asarray(problem.starting_scores(one)) for one in slices]))
+    rows.set_label(problem.labels(examples.target)).set_weight(weights).set_group(sizes).construct()
     directions = [
         problem.settings.monotone.get(one.column, 0) if isinstance(one, Plain) else 0 for one in plan
     ]
-    return Binned(matrix.encoder, rows, {"monotone_constraints": directions} if any(directions) else {})
+    constraints = {"monotone_constraints": directions} if any(directions) else {}
+    return Binned(matrix.encoder, rows, 1 if weights is None else weights, constraints)
 
 
 def _bins(rows: int, features: int) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, softmax
 
 from regrow.learn.folds import CrossValidation, Outcome
 from regrow.learn.parameters import link
@@ -29,11 +28,12 @@ class Blend:
 def choose_blend(cv: CrossValidation, outcomes: Sequence[Outcome], max_nodes: float, seconds: float) -> Blend:
     """Adds members greedily while they fit (Caruana et al.), then takes the smallest within noise."""
     problem = cv.problem
-    raw = {outcome: _raw(problem.task, outcome.predictions) for outcome in outcomes}
+    scales = {outcome: problem.scale(problem.params(outcome.searched)) for outcome in outcomes}
+    raw = {outcome: scales[outcome].raw(outcome.predictions) for outcome in outcomes}
     links = {outcome: link(problem.params(outcome.searched)) for outcome in outcomes}
 
     def blend(members: list[Outcome]) -> Blend:
-        predictions = _from_raw(problem.task, np.mean([raw[one] for one in members], axis=0))
+        predictions = scales[members[0]].predictions(np.mean([raw[one] for one in members], axis=0))
         weights = {one: count / len(members) for one, count in Counter(members).most_common()}
         return Blend(weights, predictions, cv.judging.loss(predictions))
 
@@ -56,14 +56,3 @@ def choose_blend(cv: CrossValidation, outcomes: Sequence[Outcome], max_nodes: fl
     return next(
         one for one in near if one.loss - best.loss <= cv.judging.noise(one.predictions, best.predictions)
     )
-
-
-def _raw(task: str, predictions: np.ndarray) -> np.ndarray:
-    if task in ("regression", "ranking"):
-        return predictions
-    clipped = np.clip(predictions, 1e-15, 1 - 1e-15)
-    return logit(clipped) if task == "binary" else np.log(clipped)
-
-
-def _from_raw(task: str, raw: np.ndarray) -> np.ndarray:
-    return expit(raw) if task == "binary" else softmax(raw, axis=1) if task == "multiclass" else raw

@@ -23,6 +23,8 @@ class Examples:
     groups: np.ndarray | None = None
     """int64 codes of rows that belong together; for ranking, the queries. In any order."""
     weights: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    """int64: what the caller knows each row by."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -36,4 +38,5 @@ class Examples:
             times=None if self.times is None else self.times[rows],
             groups=None if self.groups is None else self.groups[rows],
             weights=None if self.weights is None else self.weights[rows],
+            ids=None if self.ids is None else self.ids[rows],
         )

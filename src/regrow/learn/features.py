@@ -53,20 +53,24 @@ class LearningMatrix(lgb.Sequence):
 
     batch_size = 100_000
 
-    def __init__(self, plan: Plan, examples: Examples, seed: int) -> None:
+    def __init__(self, plan: Plan, examples: Examples, seed: int, fitted: Encoder | None = None) -> None:
+        """`fitted` is an encoder to use as it is, which learned from other rows."""
         self._examples = examples
         self._out_of_fold: dict[int, np.ndarray] = {}
+        if fitted:
+            self.encoder = fitted
+            return
         categories = {part.column for feature in plan for part in feature.parts if part.reading == "category"}
         self.encoder = Encoder(
             plan, {name: _vocabulary(examples.columns[name]) for name in sorted(categories)}
         )
         if any(isinstance(feature, Lookup) for feature in plan):
             folds = fold_numbers(examples, seed)
-            fitted = [
+            features = [
                 self._fit_lookup(place, feature, folds) if isinstance(feature, Lookup) else feature
                 for place, feature in enumerate(plan)
             ]
-            self.encoder = Encoder(tuple(fitted), self.encoder.vocabularies)
+            self.encoder = Encoder(tuple(features), self.encoder.vocabularies)
 
     def __len__(self) -> int:
         return len(self._examples)

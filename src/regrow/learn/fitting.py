@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import lightgbm as lgb
 import numpy as np
 
 from regrow.learn.binning import Binned, bin_rows
 from regrow.learn.blending import Blend
+from regrow.learn.boosting import Booster
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
-from regrow.learn.parameters import Params
+from regrow.learn.parameters import OBJECTIVES, Params
 from regrow.learn.problem import LEAST_ROUNDS, Problem
-from regrow.learn.trees import count_nodes, merge, starts_of_absent_classes
+from regrow.learn.trees import count_nodes, extend, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
 ROUNDS_GROWTH, _LEAVES_GROWTH = 0.3, 0.2
@@ -56,7 +56,7 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
     for place, (outcome, weight) in enumerate(blend.weights.items()):
         params = {"seed": problem.settings.seed + place} | problem.params(outcome.searched)
         rate, rounds = params["learning_rate"], float(outcome.rounds)
-        if not problem.is_given("num_iterations"):
+        if not problem.is_given("num_iterations") and params.get("boosting") not in ("dart", "rf"):
             rounds *= max(growth, 1) ** ROUNDS_GROWTH
             if not outcome.converged:
                 rounds = min(max(rounds * _UNFINISHED, _UNFINISHED_DISTANCE / rate), _MOST_ROUNDS)
@@ -64,7 +64,7 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
         if growth > 2 and has_room and outcome.converged and not problem.is_given("num_leaves"):
             params["num_leaves"] = round(params["num_leaves"] * growth**_LEAVES_GROWTH)
         distance = rate * rounds
-        if not _rate_is_fixed(problem):
+        if not problem.rate_is_fixed(params):
             # A blend is already smooth, and a short search should stay short.
             slowing = min(
                 _MOST_SLOWING / len(blend.weights) ** 0.5, trials / 2 if problem.settings.trials else math.inf
@@ -78,12 +78,18 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
 
 
 def fit(
-    problem: Problem, plan: Plan, examples: Examples, courses: Sequence[Course], deadline: float
+    problem: Problem,
+    plan: Plan,
+    examples: Examples,
+    courses: Sequence[Course],
+    deadline: float,
+    shift: np.ndarray | float = 0,
 ) -> Fitted:
+    """`shift` is added to the raw scores."""
     binned, budget = bin_rows(problem, plan, examples), problem.budget
     deadline = budget.spent + (deadline - budget.spent) * (1 - _WRITING_SHARE)
     texts, done, room, hurried = [], list[Course](), float(problem.settings.max_nodes), False
-    gains, splits = np.zeros(len(plan)), np.zeros(len(plan))
+    gains, splits, corrections = np.zeros(len(plan)), np.zeros(len(plan)), []
     for place, course in enumerate(courses):
         time_share = course.seconds / sum(one.seconds for one in courses[place:])
         size_share = course.nodes / sum(one.nodes for one in courses[place:])
@@ -97,33 +103,37 @@ def fit(
         hurried |= short and budget.spent > until - 2 * course_run.seconds / course_run.rounds
         texts.append(booster.model_to_string())
         done.append(course_run)
+        corrections.append(booster.correction)
         room -= course_run.nodes
         gains += course.weight * booster.feature_importance("gain")
         splits += booster.feature_importance("split")
     total = sum(course.weight for course in done)
     done = [replace(course, weight=course.weight / total) for course in done]
-    text = merge(
-        texts,
-        [one.weight for one in done],
-        starts_of_absent_classes(examples.target, problem.outputs),
-        problem.offset,
-    )
+    weights = [one.weight for one in done]
+    offset = problem.offset + problem.start + shift + np.dot(weights, corrections)
+    starts = {} if problem.base else starts_of_absent_classes(examples.target, problem.outputs)
+    # LightGBM saves no link for a custom objective, so the model gets that of the task's usual one.
+    text = merge(texts, weights, starts, offset, OBJECTIVES[problem.task][0] if problem.objective else None)
+    if problem.base:
+        text = extend(problem.base.scorer.model_text, text)
+        gains += problem.base.scorer.booster.feature_importance("gain")
+        splits += problem.base.scorer.booster.feature_importance("split")
     return Fitted(text, binned.encoder, done, gains, splits, hurried)
 
 
 def _boost(
     problem: Problem, binned: Binned, course: Course, deadline: float, room: float, least: int
-) -> tuple[lgb.Booster, Course]:
+) -> tuple[Booster, Course]:
     """Where the rounds wished for will not fit, goes the same distance in fewer and longer steps.
 
     The deadline does not stop it before `least` rounds.
     """
     budget, rate = problem.budget, course.params["learning_rate"]
-    slowest, fastest = rate, rate if _rate_is_fixed(problem) else max(rate, _FASTEST_RATE)
-    booster = problem.booster(course.params | binned.constraints, binned.rows)
+    slowest, fastest = rate, rate if problem.rate_is_fixed(course.params) else max(rate, _FASTEST_RATE)
+    booster = Booster(problem, binned, course.params)
     started, rounds, gone, due = budget.spent, 0, 0.0, 1
     while gone < course.distance * (1 - 1e-9):
-        booster.update()
+        booster.advance()
         rounds, gone, now = rounds + 1, gone + rate, budget.spent
         by_time = max((deadline - now) * rounds / max(now - started, 1e-9), least - rounds)
         if by_time < 1:
@@ -145,7 +155,3 @@ def _boost(
     return booster, Course(
         params, course.weight, gone, booster.current_iteration(), count_nodes(booster), seconds
     )
-
-
-def _rate_is_fixed(problem: Problem) -> bool:
-    return problem.is_given("learning_rate") or problem.is_given("num_iterations")

@@ -9,6 +9,7 @@ import lightgbm as lgb
 import numpy as np
 
 from regrow.learn.binning import Binned, bin_rows
+from regrow.learn.boosting import Booster
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.judging import Judging
@@ -17,7 +18,7 @@ from regrow.learn.problem import LEAST_ROUNDS, Problem
 from regrow.learn.splits import Split
 from regrow.learn.trees import count_nodes
 
-_MAX_ROUNDS, _ROUNDS_A_TRIAL = 1500, 100
+_MAX_ROUNDS, _DART_ROUNDS, _ROUNDS_A_TRIAL = 1500, 200, 100
 _WANDERING_ROUNDS = 40
 _PERFECT = 0.005
 """Of the first round's loss, what is left when there is nothing more to learn."""
@@ -48,7 +49,7 @@ class Outcome:
     """False if it was still gaining when it reached the size or time that a final model may have."""
     predictions: np.ndarray
     curve: tuple[tuple[int, float], ...]
-    boosters: list[lgb.Booster] = field(repr=False)
+    boosters: list[Booster] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,12 @@ class Fold:
 
     @cached_property
     def _validation(self) -> lgb.Dataset:
-        return self.binned.beside(self.unseen, self.matrix)
+        return self.binned.beside(self._problem, self.matrix)
 
-    def start(self, params: Params) -> lgb.Booster:
-        booster = self._problem.booster(params | self.binned.constraints, self.binned.rows)
-        return booster.add_valid(self._validation, "unseen")
+    def start(self, params: Params) -> Booster:
+        booster = Booster(self._problem, self.binned, params)
+        booster.add_valid(self._validation, "unseen")
+        return booster
 
 
 class CrossValidation:
@@ -114,6 +116,8 @@ class CrossValidation:
         params = self.problem.params(searched)
         checks: list[list[_Check]] = []
         boosters, converged = [], True
+        # dart rewrites its earlier trees, so there is no going back to a better round.
+        to_the_end = "num_iterations" in params or params.get("boosting") == "dart"
         for fold in self.folds:
             if self.problem.budget.spent > deadline:
                 raise Stopped(hopeless=False)
@@ -122,7 +126,7 @@ class CrossValidation:
             if checks:
                 checks.append([next(boosting) for _ in checks[0]])
             else:
-                first, converged = self._until_no_gain(boosting, "num_iterations" in params)
+                first, converged = self._until_no_gain(boosting, to_the_end)
                 checks.append(first)
             if rival is not None and len(checks) < len(self.folds) and len(checks) <= 2:
                 so_far = min(map(self.judging.loss, _pooled(checks)[-8:]))
@@ -131,7 +135,7 @@ class CrossValidation:
                     raise Stopped(hopeless=True)
         pooled = _pooled(checks)
         losses = [self.judging.loss(predictions) for predictions in pooled]
-        best = len(losses) - 1 if "num_iterations" in params else self._best_place(losses)
+        best = len(losses) - 1 if to_the_end else self._best_place(losses)
         chosen = [fold_checks[best] for fold_checks in checks]
         return Outcome(
             searched,
@@ -148,23 +152,26 @@ class CrossValidation:
     def _best_place(self, losses: list[float]) -> int:
         """The first check that is as good as any. Metrics of ranks or decisions have lucky dips."""
         curve = np.array(losses)
-        if self.problem.metric.family not in ("logloss", "rmse", "mae", "mape", "r2"):
+        if self.problem.metric.family not in ("logloss", "rmse", "mae", "mape", "r2", "quantile"):
             curve = np.convolve(np.pad(curve, 2, "edge"), np.array([1, 2, 3, 2, 1]) / 9, "valid")
         return int((curve <= curve.min() * (1 + _FLAT)).argmax())
 
-    def _boost(self, booster: lgb.Booster, params: Params, deadline: float) -> Iterator[_Check]:
+    def _boost(self, booster: Booster, params: Params, deadline: float) -> Iterator[_Check]:
         """Reports at rounds that lie ever further apart, which keeps scoring a small part of the cost."""
         budget, trials = self.problem.budget, self.problem.settings.trials
         # Without a clock, it is the number of trials that says how much effort is wanted.
-        last = int(params.get("num_iterations", min(_ROUNDS_A_TRIAL * (trials or _MAX_ROUNDS), _MAX_ROUNDS)))
+        most = _DART_ROUNDS if params.get("boosting") == "dart" else _MAX_ROUNDS
+        last = int(params.get("num_iterations", min(_ROUNDS_A_TRIAL * (trials or most), most)))
         started, due = budget.spent, 1
         for rounds in range(1, last + 1):
-            booster.update()
+            booster.advance()
             if budget.spent > deadline:
                 raise Stopped(hopeless=False)
             if rounds in (due, last):
                 due = max(rounds + min(rounds, 4), int(rounds * _CHECK_GROWTH))
-                yield _Check(rounds, count_nodes(booster), budget.spent - started, _predictions(booster))
+                yield _Check(
+                    rounds, count_nodes(booster), budget.spent - started, booster.unseen_predictions()
+                )
 
     def _until_no_gain(self, boosting: Iterator[_Check], fixed_rounds: bool) -> tuple[list[_Check], bool]:
         checks: list[_Check] = []
@@ -191,15 +198,3 @@ class CrossValidation:
 
 def _pooled(checks: list[list[_Check]]) -> list[np.ndarray]:
     return [np.concatenate([check.predictions for check in row]) for row in zip(*checks, strict=True)]
-
-
-def _predictions(booster: lgb.Booster) -> np.ndarray:
-    """LightGBM keeps the validation scores up to date, but shows them only to a metric function."""
-    shown = []
-
-    def keep(predictions: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
-        shown.append(predictions.copy())
-        return "kept", 0, False
-
-    booster.eval_valid(keep)
-    return shown[0]

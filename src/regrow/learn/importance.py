@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regrow.learn.binning import bin_rows
+from regrow.learn.boosting import Booster
 from regrow.learn.folds import CrossValidation, Outcome
 
 NULL_RUNS = 20
@@ -45,9 +46,7 @@ def permutations(
             table = fold.unseen.columns
             shuffled = table[column].take(random.permutation(len(table)))
             table = table.set_column(table.schema.get_field_index(column), column, shuffled)
-            matrix = fold.binned.encoder.encode(table)
-            threads = problem.threads_for(matrix.size)
-            parts.append(booster.predict(matrix, num_iteration=outcome.rounds, num_threads=threads))
+            parts.append(booster.predictions(fold.binned.encoder.encode(table), outcome.rounds))
         after = np.concatenate(parts)
         yield column, cv.judging.loss(after) - base, cv.judging.noise(after, before)
 
@@ -61,8 +60,8 @@ def null_gains(cv: CrossValidation, outcome: Outcome, deadline: float) -> tuple[
         # Binned afresh, because target means must come from the shuffled target too.
         target = random.permutation(examples.target) if runs else examples.target
         binned = bin_rows(problem, cv.plan, replace(examples, target=target))
-        booster = problem.booster(params | binned.constraints, binned.rows)
+        booster = Booster(problem, binned, params)
         for _ in range(min(outcome.rounds, 50)):
-            booster.update()
+            booster.advance()
         runs.append(binned.encoder.by_input(booster.feature_importance("gain")))
     return runs[0], np.array(runs[1:])

@@ -18,11 +18,11 @@ class Judging:
         rows = np.concatenate(parts)
         self.ends = np.cumsum([len(part) for part in parts])
         self.metric, self._default = metric, get_metric(None, examples.task)
-        self._target = examples.target[rows]
-        self._weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+        self.rows, self.target = rows, examples.target[rows]
+        self.weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
         self._groups = None if examples.groups is None else examples.groups[rows]
-        if not self._weights[: self.ends[0]].any():
-            self._weights = np.ones(len(rows))
+        if not self.weights[: self.ends[0]].any():
+            self.weights = np.ones(len(rows))
 
     def loss(self, predictions: np.ndarray) -> float:
         """By the user's metric, or the task's default where that is undefined.
@@ -33,7 +33,7 @@ class Judging:
 
     def smooth_loss(self, predictions: np.ndarray) -> float:
         """For early stopping, which a metric that moves in jumps would trigger by chance."""
-        jumpy = self.metric.family in ("accuracy", "f1", "recall") or (
+        jumpy = self.metric.family in ("accuracy", "f1", "recall", "custom") or (
             self.metric.family in ("auc", "average_precision") and len(predictions) < _STEADY_ROWS
         )
         return self._loss(self._default if jumpy else self.metric, predictions)
@@ -46,7 +46,7 @@ class Judging:
         # A jackknife, since a metric such as AUC may be undefined on one block alone.
         differences = []
         for block in blocks:
-            weights = self._weights[: len(one)].copy()
+            weights = self.weights[: len(one)].copy()
             weights[block] = 0
             differences.append(first(weights) - second(weights))
         spread = float(np.std(differences)) * math.sqrt(len(blocks) - 1)
@@ -54,18 +54,18 @@ class Judging:
 
     def threshold(self, predictions: np.ndarray) -> float:
         rows = slice(len(predictions))
-        return self.metric.best_threshold(self._target[rows], predictions, self._weights[rows])
+        return self.metric.best_threshold(self.target[rows], predictions, self.weights[rows])
 
     def _bound(self, metric: Metric, predictions: np.ndarray) -> Weighted:
         rows = slice(len(predictions))
         if metric.needs_threshold:
             predictions = metric.as_judged(predictions, self.threshold(predictions))
         return metric.bind(
-            self._target[rows], predictions, None if self._groups is None else self._groups[rows]
+            self.target[rows], predictions, None if self._groups is None else self._groups[rows]
         )
 
     def _loss(self, metric: Metric, predictions: np.ndarray) -> float:
-        score = self._bound(metric, predictions)(self._weights[: len(predictions)])
+        score = self._bound(metric, predictions)(self.weights[: len(predictions)])
         if math.isnan(score) and metric != self._default:
             return self._loss(self._default, predictions)
         return max(metric.loss(score), 0) if math.isfinite(score) else _DIVERGED

@@ -4,24 +4,29 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from regrow.learn import baselines
 from regrow.learn.blending import choose_blend
+from regrow.learn.continuing import Base, leaving_room
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
 from regrow.learn.fitting import ROUNDS_GROWTH, Fitted, fit, plan_courses
 from regrow.learn.metrics import Metric
-from regrow.learn.parameters import require_fitting
 from regrow.learn.problem import Problem
 from regrow.learn.selection import Selector
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import require_rankable, sample
+from regrow.learn.splits import sample
 from regrow.learn.summary import Importance, LearnSummary, Member, Selection
+from regrow.learn.thresholds import choose_threshold, read_aim
 from regrow.learn.trials import Trial
 from regrow.learn.tuning import Tuning
+from regrow.learn.workable import require_workable
 from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
 from regrow.tables.encoding_features import Plain
@@ -29,6 +34,16 @@ from regrow.tables.encoding_features import Plain
 _FEW_TRIALS = 3
 _REFIT_FLOOR = 0.8
 _OVERRUN = 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """The blend's predictions for the rows that the search was judged on, each from folds without that row."""
+
+    ids: np.ndarray
+    folds: np.ndarray
+    target: np.ndarray
+    predictions: np.ndarray
 
 
 class Learner:
@@ -44,6 +59,7 @@ class Learner:
         metric: Metric,
         *,
         gap: float = 0,
+        base: Base | None = None,
         final_rows: int | None = None,
         earlier: Sequence[Trial] = (),
         resumed: Sequence[Trial] = (),
@@ -53,11 +69,17 @@ class Learner:
         """`gap` is the label delay, in the unit of the times. `final_rows` is how many rows `refit` will
         get; without it no time is kept for a refit. `earlier` holds the last run's trials, which must be
         scored again to win. `resumed` holds those of a killed run on these rows: they and their time count.
+        With a `base`, trees are added to it, learned from the rows that it has not seen.
         """
         self.trials = list(resumed)
-        self._problem = problem = Problem(examples, settings, metric, clock)
-        self._examples, self._gap, self._earlier, self._on_trial = examples, gap, earlier, on_trial
-        self._refit_ratio = (final_rows or 0) / len(examples)
+        if not settings.is_plain:
+            numbers = [field.name for field in examples.columns.schema if pa.types.is_floating(field.type)]
+            require_workable(settings, examples.task, examples.classes, metric, numbers)
+        self._all, self._examples = examples, base.fresh(examples) if base else examples
+        self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
+        self._gap, self._earlier, self._on_trial = gap, earlier, on_trial
+        self._refit_ratio = 1 + (final_rows - len(examples)) / len(self._examples) if final_rows else 0
+        self._shift: np.ndarray | float = 0
         self._resumed_seconds = sum(trial.seconds for trial in resumed)
         if not settings.trials:
             problem.budget.seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
@@ -71,10 +93,10 @@ class Learner:
 
     def baselines(self) -> dict[str, baselines.Predictor]:
         with self._stage("baselines"):
-            constant = baselines.constant(self._problem, self._examples)
-            linear = baselines.linear(self._workload, self._examples)
+            constant = baselines.constant(self._problem, self._all)
+            linear = baselines.linear(self._workload, self._all)
             self._coefficients = linear.coefficients() if linear else {}
-            default = baselines.default_lightgbm(self._workload, self._examples)
+            default = baselines.default_lightgbm(self._workload, self._all)
         return {"constant": constant, "linear": linear or constant, "default_lightgbm": default}
 
     def tune(self) -> None:
@@ -99,9 +121,9 @@ class Learner:
             room = problem.settings.max_nodes / max(growth, 1) ** ROUNDS_GROWTH
             blend = choose_blend(cv, tuning.outcomes, room, seconds / max(growth, 1) / 1.5)
             tuning.losses["blended"] = blend.loss
-            self._threshold = problem.settings.threshold or cv.judging.threshold(blend.predictions)
+            self._settle(blend.predictions)
             courses = plan_courses(problem, blend, growth, len(self.trials))
-            self._fitted, self._rows = fit(problem, cv.plan, some, courses, deadline), len(some)
+            self._fitted, self._rows = fit(problem, cv.plan, some, courses, deadline, self._shift), len(some)
             if len(some) < len(self._examples):
                 problem.notes.append(
                     f"The budget allowed learning from {len(some):,} of {len(self._examples):,} rows. "
@@ -116,19 +138,15 @@ class Learner:
     def refit(self, all_examples: Examples) -> Scorer:
         """The judged model's features, parameters and rounds, learned from these rows."""
         with self._stage("refit"):
-            budget, ratio = self._problem.budget, len(all_examples) / len(self._examples)
-            for course in self._fitted.courses:
-                require_fitting(course.params["objective"], all_examples.target.min())
-            if all_examples.task == "ranking":
-                require_rankable(all_examples.target, all_examples.groups)
+            problem, budget = self._problem, self._problem.budget
+            examples = problem.base.fresh(all_examples) if problem.base else all_examples
+            problem.require_usable(examples)
+            ratio = len(examples) / len(self._examples)
             # A model much shorter than the judged one would be no use, so this much time is taken anyhow.
             deadline = max(budget.seconds, budget.spent + _REFIT_FLOOR * ratio * budget.by_stage["train"])
-            some = self._problem.centred(
-                sample(all_examples, math.ceil(self._rows * ratio), self._problem.settings.seed)
-            )
-            return self._scorer(
-                fit(self._problem, self._tuning.bench.cv.plan, some, self._fitted.courses, deadline)
-            )
+            some = problem.centred(sample(examples, math.ceil(self._rows * ratio), problem.settings.seed))
+            plan, courses = self._tuning.bench.cv.plan, self._fitted.courses
+            return self._scorer(fit(problem, plan, some, courses, deadline, self._shift))
 
     def summary(self) -> LearnSummary:
         """Of the judged model."""
@@ -142,6 +160,10 @@ class Learner:
         ]
         members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)
         rounds, notes = sum(member.rounds for member in members), list(problem.notes)
+        nodes = int(sum(one.nodes for one in fitted.courses))
+        if problem.base:
+            rounds += problem.base.scorer.forest.iterations
+            nodes += problem.base.scorer.forest.nodes
         if not problem.settings.trials and self.spent > _OVERRUN * problem.settings.budget:
             notes.append(f"Learning overran its budget: even a small model took {self.spent:.1f} s.")
         return LearnSummary(
@@ -150,7 +172,7 @@ class Learner:
             members=members,
             rounds=rounds,
             trees=rounds * problem.outputs,
-            nodes=int(sum(one.nodes for one in fitted.courses)),
+            nodes=nodes,
             rows=self._rows,
             threshold=self._threshold,
             loss_by_stage=dict(self._tuning.losses),
@@ -163,9 +185,27 @@ class Learner:
             notes=tuple(notes),
         )
 
+    def _settle(self, predictions: np.ndarray) -> None:
+        """From the blend's out-of-fold predictions: the level of its probabilities, and its threshold."""
+        problem, cv = self._problem, self._tuning.bench.cv
+        judging, scale, wanted = cv.judging, problem.scale({}), problem.settings.threshold
+        if problem.weighs_classes:  # Undoing the weights is exact only for trees that do not overfit.
+            self._shift = scale.recentring(predictions, judging.target, judging.weights)
+            predictions = scale.predictions(scale.raw(predictions) + self._shift)
+        if isinstance(wanted, str):
+            wanted = choose_threshold(*read_aim(wanted), judging.target, predictions, judging.weights)
+        self._threshold = wanted or judging.threshold(predictions)
+        self.out_of_fold = OutOfFold(
+            judging.rows if cv.examples.ids is None else cv.examples.ids[judging.rows],
+            np.searchsorted(judging.ends, np.arange(len(predictions)), "right") + 1,
+            judging.target + problem.offset,
+            predictions + problem.offset,
+        )
+
     @cached_property
     def _workload(self) -> Workload:
-        plan = plain_features(self._examples.columns)
+        base = self._problem.base
+        plan = base.scorer.recipe.encoder.features if base else plain_features(self._examples.columns)
         return Workload(
             self._problem, plan, self._problem.centred(self._examples), self._selector, self._refit_ratio
         )
@@ -180,4 +220,4 @@ class Learner:
             yield
 
     def _scorer(self, fitted: Fitted) -> Scorer:
-        return Scorer(fitted.text, Recipe(fitted.encoder, self._threshold))
+        return Scorer(fitted.text, Recipe(fitted.encoder, self._threshold, self._problem.settings.transform))

@@ -4,21 +4,26 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from regrow.errors import SpecError, did_you_mean
 from regrow.learn import measures
+from regrow.learn.functions import Function, blaming, load_function, names_function
+from regrow.learn.thresholds import choose_threshold
 from regrow.tables.kinds import Task
 
 # The first of each is the task's default.
 NAMES: dict[Task, tuple[str, ...]] = {
     "binary": ("logloss", "auc", "average_precision", "accuracy", "f1", "recall@10%"),
     "multiclass": ("logloss", "auc", "accuracy", "f1"),
-    "regression": ("rmse", "mae", "mape", "r2"),
+    "regression": ("rmse", "mae", "mape", "r2", "quantile@90%"),
     "ranking": ("ndcg@5",),
 }
 _LEAST_PROBABILITY = 1e-15
+_REPEATS = 4
 _OF_WEIGHTS: dict[str, Callable[[np.ndarray, np.ndarray], measures.Weighted]] = {
     "auc": measures.auc,
     "average_precision": measures.average_precision,
@@ -33,11 +38,11 @@ class Metric:
     family: str
     """The name without its "@..." part."""
     at: float = 0
-    """The share of rows flagged, for recall; the depth, for NDCG."""
+    """The share of rows flagged, for recall; the depth, for NDCG; the level of a quantile."""
 
     @property
     def higher_is_better(self) -> bool:
-        return self.family not in ("logloss", "rmse", "mae", "mape")
+        return self.family not in ("logloss", "rmse", "mae", "mape", "quantile")
 
     @property
     def needs_threshold(self) -> bool:
@@ -84,6 +89,8 @@ class Metric:
                 return (target - predictions) ** 2
             case "mae":
                 return np.abs(target - predictions)
+            case "quantile":
+                return (target - predictions) * (self.at - (target < predictions))
             case "mape":  # A row whose target is 0 has no percentage; its error counts as it is.
                 return np.abs(target - predictions) / np.where(target == 0, 1, np.abs(target))
         return None
@@ -109,30 +116,75 @@ class Metric:
         """The threshold that serves this metric best on these rows, or 0.5 if it needs none."""
         if self.family not in ("accuracy", "f1", "recall") or predictions.ndim == 2:
             return 0.5
-        ranked = measures.Ranked(target, predictions)
-        positive, negative = ranked(np.ones(len(target)) if weights is None else weights)
-        found, flagged = np.r_[0, positive.cumsum()], np.r_[0, (positive + negative).cumsum()]
-        if not 0 < found[-1] < flagged[-1]:
-            return 0.5
-        merit = {
-            "accuracy": 2 * found - flagged,
-            "f1": found / (flagged + found[-1]),
-            "recall": -np.abs(flagged - self.at * flagged[-1]),
-        }[self.family]
-        edges = np.r_[1, ranked.levels, 0]
-        best = merit.argmax()
-        return float(np.clip((edges[best] + edges[best + 1]) / 2, 1e-9, 1 - 1e-9))
+        aim = "flagged" if self.family == "recall" else self.family
+        return choose_threshold(
+            aim, self.at, target, predictions, np.ones(len(target)) if weights is None else weights
+        )
 
 
-def get_metric(name: str | None, task: Task) -> Metric:
-    """The metric of this name, or the task's default."""
+@dataclass(frozen=True)
+class CustomMetric(Metric):
+    """The user's function of the target and the predictions. It is loaded when first needed."""
+
+    folder: Path = Path()
+
+    @cached_property
+    def function(self) -> Function:
+        return load_function(self.name, self.folder)
+
+    @property
+    def higher_is_better(self) -> bool:
+        direction = getattr(self.function, "higher_is_better", None)
+        if not isinstance(direction, bool):
+            raise SpecError(
+                f"The metric {self.name!r} must say which way is better. Below it, add "
+                f"`{self.name.partition(':')[2]}.higher_is_better = True`, or False."
+            )
+        return direction
+
+    def bind(
+        self, target: np.ndarray, predictions: np.ndarray, groups: np.ndarray | None = None
+    ) -> measures.Weighted:
+        def score(weights: np.ndarray) -> float:
+            """The function knows no weights, so rows are repeated in proportion to theirs."""
+            if not weights.any():
+                return math.nan
+            if (weights % 1).any() or weights.mean() > _REPEATS:
+                weights = np.diff(np.floor(np.r_[0, weights.cumsum()] * _REPEATS / weights.mean() + 0.5))
+            rows = np.repeat(np.arange(len(target)), weights.astype(np.intp))
+            with blaming(
+                f"The metric {self.name!r}", "It must take the target and predictions, and return a number."
+            ):
+                value = float(self.function(target[rows], predictions[rows]))
+            if self.loss(value) < 0:
+                raise SpecError(
+                    f"The metric {self.name!r} gave {value:g}. Gains are measured against a perfect score, so scale "
+                    "it to be at most 1 if higher is better, or else at least 0."
+                )
+            return value
+
+        return score
+
+
+def get_metric(name: str | None, task: Task, folder: Path = Path()) -> Metric:
+    """The metric of this name, or the task's default. A custom one's module may lie in `folder`."""
+    if name and names_function(name):
+        if task == "ranking":
+            raise SpecError(
+                "A custom metric sees rows but no queries, so it cannot judge ranking. Use ndcg@K."
+            )
+        return CustomMetric(name, "custom", folder=folder)
     names = NAMES[task]
     text = names[0] if name is None else name.strip().lower()
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,5})", text)):
         return Metric(text, "ndcg", int(depth[1]))
-    share = re.fullmatch(r"recall@([0-9]{1,2}(\.[0-9]+)?)%", text)
-    if task == "binary" and share and float(share[1]) > 0:
-        return Metric(text, "recall", float(share[1]) / 100)
+    share = re.fullmatch(r"(\w+)@([0-9]{1,2}(\.[0-9]+)?)%", text)
+    if (
+        share
+        and (task, share[1]) in (("binary", "recall"), ("regression", "quantile"))
+        and float(share[2]) > 0
+    ):
+        return Metric(text, share[1], float(share[2]) / 100)
     if text in names:
         return Metric(text, text)
     raise SpecError(

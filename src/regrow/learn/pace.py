@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from regrow.learn.binning import Binned, bin_rows
+from regrow.learn.boosting import Booster
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.parameters import Params
@@ -58,9 +59,9 @@ def measure_pace(problem: Problem, plan: Plan, examples: Examples) -> Pace:
 
 
 def _time_rounds(problem: Problem, binned: Binned, params: Params) -> list[float]:
-    booster, times = problem.booster(problem.params({}) | params, binned.rows), list[float]()
+    booster, times = Booster(problem, binned, problem.params({}) | params), list[float]()
     while len(times) < _PROBE_ROUNDS and sum(times) < _PROBE_SHARE * problem.budget.seconds:
         before = problem.budget.spent
-        booster.update()
+        booster.advance()
         times.append(problem.budget.spent - before)
     return times

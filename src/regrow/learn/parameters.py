@@ -7,10 +7,14 @@ from typing import Any
 from lightgbm.basic import _ConfigAliases
 
 from regrow.errors import SpecError, did_you_mean
+from regrow.learn.metrics import Metric
 from regrow.tables.kinds import Task
 
 Params = dict[str, Any]
 
+CUSTOM = "custom"
+CLASS_WEIGHTS = ("is_unbalance", "scale_pos_weight", "class_weight")
+"""regrow applies these itself, as row weights, so that it can undo them."""
 LOG_LINK = ("poisson", "tweedie", "gamma")
 OBJECTIVES: dict[Task, tuple[str, ...]] = {
     "binary": ("binary", "cross_entropy"),
@@ -43,8 +47,8 @@ _REFUSALS = {
     "regrow stops early by itself.": "early_stopping_round early_stopping_min_delta first_metric_only",
     "The spec's columns decide that.": "num_class categorical_feature label_column weight_column "
     "group_column ignore_column",
-    "Class weights spoil probabilities; choose a metric such as f1, or set `threshold`.": "is_unbalance "
-    "scale_pos_weight pos_bagging_fraction neg_bagging_fraction",
+    "It spoils probabilities; set scale_pos_weight, which regrow undoes in them.": "pos_bagging_fraction "
+    "neg_bagging_fraction",
     "The compiled model could not score such trees.": "linear_tree zero_as_missing",
     "It counts columns by position, which selection changes. To constrain a column, set `monotone`.": (
         "monotone_constraints interaction_constraints feature_contri max_bin_by_feature "
@@ -58,7 +62,9 @@ _REFUSALS = {
 @cache
 def _main_names() -> dict[str, str]:
     aliases = _ConfigAliases._get_all_param_aliases()
-    return {alias: main for main, names in aliases.items() for alias in names}
+    return {alias: main for main, names in aliases.items() for alias in names} | {
+        "class_weight": "class_weight"
+    }
 
 
 def under_main_names(given: Mapping[str, Any]) -> Params:
@@ -79,19 +85,36 @@ def under_main_names(given: Mapping[str, Any]) -> Params:
 def completed(params: Params, task: Task) -> Params:
     """With values spelt one way, and with what LightGBM needs for them to take effect."""
     params = dict(params)
-    objective = str(params["objective"]).lower()
-    params["objective"] = _OBJECTIVE_ALIASES.get(objective, objective)
-    if params["objective"] not in OBJECTIVES[task]:
+    params["objective"] = objective = main_objective(params["objective"])
+    if objective not in (*OBJECTIVES[task], CUSTOM):
         raise SpecError(
             f"{objective!r} is not an objective for a {task} task. Choose from {', '.join(OBJECTIVES[task])}."
         )
-    if params.get("boosting", "gbdt") not in ("gbdt", "gbrt", "goss"):
-        raise SpecError(f"boosting = {params['boosting']!r} is not supported. Choose 'gbdt' or 'goss'.")
+    if "boosting" in params:
+        params["boosting"] = main_boosting(params["boosting"])
     if uses_goss(params):
-        params |= {"boosting": "gbdt", "data_sample_strategy": "goss", "bagging_fraction": 1.0}
+        boosting = "gbdt" if params.get("boosting", "goss") == "goss" else params["boosting"]
+        params |= {"boosting": boosting, "data_sample_strategy": "goss", "bagging_fraction": 1.0}
     elif params.get("bagging_fraction", 1) != 1:
         params.setdefault("bagging_freq", 1)
     return params
+
+
+def main_objective(name: object) -> str:
+    return _OBJECTIVE_ALIASES.get(str(name).lower(), str(name).lower())
+
+
+def main_boosting(name: object) -> str:
+    main = {"gbrt": "gbdt", "random_forest": "rf"}.get(str(name).lower(), str(name).lower())
+    if main not in ("gbdt", "goss", "dart", "rf"):
+        raise SpecError(f"boosting is {name!r}. Choose from gbdt, goss, dart and rf.")
+    return main
+
+
+def default_objective(task: Task, metric: Metric) -> str:
+    return {"mae": "regression_l1", "mape": "mape", "quantile": "quantile"}.get(
+        metric.family, OBJECTIVES[task][0]
+    )
 
 
 def require_fitting(objective: str, least_target: float) -> None:

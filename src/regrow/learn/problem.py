@@ -3,15 +3,30 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-import lightgbm as lgb
 import numpy as np
 
-from regrow.errors import DataError, SpecError, did_you_mean
+from regrow.errors import DataError
 from regrow.learn.budget import Budget
+from regrow.learn.by_round import read_schedules
+from regrow.learn.continuing import Base
 from regrow.learn.examples import Examples
+from regrow.learn.functions import Function
 from regrow.learn.metrics import Metric
-from regrow.learn.parameters import OBJECTIVES, Params, completed, require_fitting, under_main_names
+from regrow.learn.parameters import (
+    CLASS_WEIGHTS,
+    CUSTOM,
+    LOG_LINK,
+    OBJECTIVES,
+    Params,
+    completed,
+    default_objective,
+    main_objective,
+    require_fitting,
+    under_main_names,
+)
+from regrow.learn.scales import Scale
 from regrow.learn.settings import LearnSettings
 from regrow.learn.space import STARTS, Choice, read_space
 from regrow.learn.splits import require_rankable
@@ -21,48 +36,100 @@ from regrow.threads import default_threads
 _CELLS_A_THREAD = 100_000
 LEAST_ROUNDS = 10
 """The smallest model worth having, whatever the limits."""
-_LEAST_FEATURES = 3
-_LEAST_BAGGED_ROWS = 20
 _FAR_FROM_ZERO = 1000
+_FOREST_BAG = 0.9
 
 
 class Problem:
     def __init__(
-        self, examples: Examples, settings: LearnSettings, metric: Metric, clock: Callable[[], float]
+        self,
+        examples: Examples,
+        settings: LearnSettings,
+        metric: Metric,
+        clock: Callable[[], float],
+        base: Base | None = None,
     ) -> None:
-        self.task, self.settings, self.metric = examples.task, settings, metric
+        self.task, self.settings, self.metric, self.base = examples.task, settings, metric, base
         self.outputs = examples.classes if self.task == "multiclass" else 1
         self.threads = settings.threads or default_threads()
         self.budget = Budget(math.inf if settings.trials else settings.budget, clock)
-        self.fixed = under_main_names(settings.params)
-        self.user_space = read_space(settings.space)
+        self.user_space, self.schedules = read_space(settings.space), read_schedules(settings.by_round)
+        self.fixed: Params = under_main_names(settings.params) | {
+            name: at(0) for name, at in self.schedules.items()
+        }
+        self.objective: Function | None = None
+        if callable(self.fixed.get("objective")):
+            self.objective, self.fixed["objective"] = self.fixed["objective"], CUSTOM
+        self.weighs_classes = any(map(self.is_given, CLASS_WEIGHTS))
         self.notes: list[str] = []
-        self._require_usable(examples)
-        self.offset = 0.0
-        """Taken from the target while learning, where single precision would round its detail away."""
-        if self.task == "regression" and metric.family != "mape" and not self.is_given("objective"):
-            middle = float(examples.target.mean())
-            self.offset = middle if abs(middle) > _FAR_FROM_ZERO * examples.target.std() else 0.0
+        self.require_usable(examples)
+        self.start = np.zeros(self.outputs)
+        """The raw score before any tree, which LightGBM finds by itself for its own objectives."""
+        if self.objective and not base:
+            self.start = self.scale({}).start(examples.target, examples.weights, examples.classes)
+        self._counts = (
+            np.bincount(examples.target.astype(np.intp), None, examples.classes) if examples.classes else None
+        )
+        self.offset = self._offset(examples)
 
     def centred(self, examples: Examples) -> Examples:
         return replace(examples, target=examples.target - self.offset) if self.offset else examples
+
+    def labels(self, target: np.ndarray) -> np.ndarray:
+        """What the trees learn."""
+        return np.log1p(target) if self.settings.transform else target
 
     def is_given(self, name: str) -> bool:
         """Whether the user has fixed this parameter or its range."""
         return name in self.fixed or name in self.user_space
 
+    def values_of(self, name: str) -> list[Any]:
+        """The user's value of a parameter, or samples of those that may be searched."""
+        if (one := self.user_space.get(name)) is None:
+            return [self.fixed[name]] if name in self.fixed else []
+        return list(one.options) if isinstance(one, Choice) else [one.at(0), one.at(0.4), one.at(1)]
+
     def params(self, searched: Params) -> Params:
         """The parameters that shape a model: regrow's own, then the searched ones, then the user's."""
-        own: Params = {"objective": OBJECTIVES[self.task][0], "cat_l2": 2.0}
-        if self.metric.family in ("mae", "mape"):
-            own["objective"] = "regression_l1" if self.metric.family == "mae" else "mape"
+        own: Params = {"objective": default_objective(self.task, self.metric), "cat_l2": 2.0}
+        if self.metric.family == "quantile":
+            own["alpha"] = self.metric.at
         if self.task == "multiclass":
             own["max_delta_step"] = 4.0  # A Newton step for a rare class overshoots by far.
         params = own | STARTS[0] | searched | self.fixed
         if not self.is_given("num_leaves"):
             room = self.settings.max_nodes // (2 * self.outputs * LEAST_ROUNDS)
             params["num_leaves"] = max(min(params["num_leaves"], room), 2)
-        return completed(params, self.task)
+        params = completed(params, self.task)
+        if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):
+            params |= {"bagging_fraction": min(params["bagging_fraction"], _FOREST_BAG), "bagging_freq": 1}
+        return params
+
+    def rate_is_fixed(self, params: Params) -> bool:
+        """Whether the final fit may not trade the learning rate against rounds."""
+        given = self.is_given("learning_rate") or self.is_given("num_iterations") or bool(self.schedules)
+        return given or params.get("boosting") in ("dart", "rf")
+
+    def scale(self, params: Params) -> Scale:
+        return Scale(self.task, params.get("objective") in LOG_LINK, bool(self.settings.transform))
+
+    def class_weights(self, params: Params) -> np.ndarray:
+        """Each class's weight; a single 1 where there are no classes."""
+        if self._counts is None:
+            return np.ones(1)
+        if params.get("is_unbalance"):
+            return self._counts.max() / np.maximum(self._counts, 1)
+        weights = params.get(
+            "class_weight", [1] * (len(self._counts) - 1) + [params.get("scale_pos_weight", 1)]
+        )
+        return np.array(weights, float)
+
+    def starting_scores(self, matrix: np.ndarray) -> np.ndarray | None:
+        """The raw scores that trees add to, unless LightGBM settles them itself."""
+        if self.base:
+            return self.base.scorer.forest.predict(matrix, raw_score=True, threads=self.threads)
+        shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
+        return np.full(shape, self.start) if self.objective else None
 
     def threads_for(self, cells: int) -> int:
         return max(min(self.threads, cells // _CELLS_A_THREAD), 1)
@@ -81,49 +148,29 @@ class Problem:
             "feature_pre_filter": False,
         }
 
-    def booster(self, params: Params, rows: lgb.Dataset) -> lgb.Booster:
-        features = rows.num_feature()
-        if "feature_fraction" in params and not self.is_given("feature_fraction"):
-            least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
-            params = params | {"feature_fraction": max(params["feature_fraction"], least)}
-        if rows.num_data() < _LEAST_BAGGED_ROWS:  # LightGBM fails on an empty bag.
-            params = params | {"bagging_freq": 0, "data_sample_strategy": "bagging"}
-        return lgb.Booster(self.plumbing(rows.num_data() * features) | params, rows)
-
-    def _require_usable(self, examples: Examples) -> None:
-        names = examples.columns.column_names
-        if not names:
+    def require_usable(self, examples: Examples) -> None:
+        if not examples.columns.num_columns:
             raise DataError("There is no column to learn from. Add one, or drop fewer.")
         if self.task == "ranking":
             require_rankable(examples.target, examples.groups)
-        weights = examples.weights
+        weights, least = examples.weights, examples.target.min()
         if weights is not None and not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
             raise DataError("Row weights must be finite, not negative and not all zero. Correct them.")
-        for name in self.settings.monotone:
-            if name not in names or examples.columns[name].type != "double":
-                raise SpecError(f"monotone names {name!r}, not a numeric feature.{did_you_mean(name, names)}")
-        for name in self.fixed.keys() & self.user_space.keys():
-            raise SpecError(f"{name!r} is under both params and space. Keep one.")
-        if self.fixed or self.settings.monotone:
-            self._require_accepted({}, examples.target)
-        for name, one in self.user_space.items():
-            for value in one.options if isinstance(one, Choice) else (one.at(0), one.at(0.4), one.at(1)):
-                self._require_accepted({name: value}, examples.target)
+        if self.settings.transform and least <= -1:
+            raise DataError(
+                f"log1p cannot take a target of {least:g}. Correct those rows, or remove transform."
+            )
+        for objective in self.values_of("objective"):
+            require_fitting(main_objective(objective), least)
 
-    def _require_accepted(self, searched: Params, target: np.ndarray) -> None:
-        """Has LightGBM judge the user's values now, rather than in the middle of a search."""
-        for name in ("num_iterations", "learning_rate"):
-            if not isinstance(value := (self.fixed | searched).get(name, 1), int | float) or value <= 0:
-                raise SpecError(f"{name} is {value!r}; give a number above 0.")
-        params = self.params(searched)
-        require_fitting(params["objective"], target.min())
-        if self.settings.monotone:
-            params["monotone_constraints"] = [1]
-        labels, groups = np.arange(40) % 2, [40] if self.task == "ranking" else None
-        try:
-            rows = lgb.Dataset(labels[:, None] * 1.0, labels, group=groups, params=self.plumbing(0) | params)
-            self.booster(params, rows.construct()).update()
-        except (lgb.basic.LightGBMError, TypeError) as error:
-            reason = str(error).split(" at /")[0].strip()
-            given = self.fixed | searched | ({"monotone": True} if self.settings.monotone else {})
-            raise SpecError(f"LightGBM refuses {given!r}: {reason}. Change params or space.") from error
+    def _offset(self, examples: Examples) -> float:
+        """What is taken from the target while learning.
+
+        Single precision would round its detail away, and dart would drop the mean along with the first tree.
+        """
+        shiftable = self.metric.family not in ("mape", "custom") and not self.is_given("objective")
+        if self.task != "regression" or not shiftable or self.settings.transform or self.base:
+            return 0
+        middle = float(examples.target.mean())
+        is_far = abs(middle) > _FAR_FROM_ZERO * examples.target.std()
+        return middle if is_far or "dart" in self.values_of("boosting") else 0

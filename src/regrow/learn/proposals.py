@@ -87,11 +87,8 @@ class _Screen:
         self._budget, self._deadline = problem.budget, deadline
         ranked = [cv.plan[place] for place in np.argsort(-feature_gains(best), kind="stable")]
         rows = sample(cv.folds[0].learning, min(_SCREEN_ROWS, _SCREEN_CELLS // problem.outputs), 0)
-        matrix = encoder.encode(rows.columns)
-        predictions = best.boosters[0].predict(
-            matrix,
-            num_iteration=min(max(best.rounds // 3, 1), 40),
-            num_threads=problem.threads_for(matrix.size),
+        predictions = best.boosters[0].predictions(
+            encoder.encode(rows.columns), min(max(best.rounds // 3, 1), 40)
         )
         parts = dict.fromkeys(part for feature in ranked for part in feature.parts)
         self.parts = [part for part in parts if part.column not in problem.settings.monotone][:_TOP_FEATURES]
@@ -100,7 +97,7 @@ class _Screen:
             part: bands_of(values, 32, codes=part.reading == "category")
             for part, values in self.values.items()
         }
-        self.missed = self.interactions = response(rows, np.asarray(predictions))
+        self.missed = self.interactions = response(rows, predictions)
         for bands in self.bands.values():
             self.interactions = unexplained(bands, self.interactions)
 

@@ -10,6 +10,8 @@ from regrow.errors import SpecError
 TunerName = Literal["tpe", "random", "grid", "greedy", "gp"]
 SelectionMethod = Literal["auto", "none", "gain", "split", "permutation", "null"]
 
+LEAST_NODES, _MOST_FOLDS = 100, 20
+
 
 class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     budget: float = 60
@@ -29,15 +31,36 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     """What to search in place of regrow's own space: a list of values, or {distribution: arguments}."""
     selection: SelectionMethod = "auto"
     learn_features: bool = True
-    threshold: float | None = None
-    """The probability from which a row is called positive. Default: chosen for the metric, or 0.5."""
+    threshold: float | str | None = None
+    """The probability from which a row is called positive, or what to choose it for. Default: the metric."""
+    transform: Literal["log1p"] | None = None
+    categories: Literal["native", "label"] = "native"
+    folds: int | None = None
+    """How many folds each trial is scored on; 1 is one validation part. Default: as many as time allows."""
+    by_round: dict[str, dict[str, list[float]]] = {}
+    """Parameters that change as rounds go by: {form: numbers}."""
+    continue_training: bool = False
+    """Add trees to the champion, on the rows that are new to it."""
 
     def __post_init__(self) -> None:
         if not 0 < self.budget < math.inf:
             raise SpecError(f"budget is {self.budget!r}; give a number of seconds above 0.")
-        for name, least in (("threads", 1), ("trials", 1), ("seed", 0), ("max_nodes", 100)):
+        for name, least in (("threads", 1), ("trials", 1), ("seed", 0), ("max_nodes", LEAST_NODES)):
             value = getattr(self, name)
             if value is not None and not least <= value < 2**31:
                 raise SpecError(f"{name} is {value!r}; give a whole number from {least} to {2**31 - 1}.")
-        if self.threshold is not None and not 0 < self.threshold < 1:
+        if self.folds is not None and not 1 <= self.folds <= _MOST_FOLDS:
+            raise SpecError(f"folds is {self.folds!r}; give a whole number from 1 to {_MOST_FOLDS}.")
+        if isinstance(self.threshold, str):
+            from regrow.learn.thresholds import read_aim
+
+            read_aim(self.threshold)
+        elif self.threshold is not None and not 0 < self.threshold < 1:
             raise SpecError(f"threshold is {self.threshold!r}; give a probability between 0 and 1.")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing is set that could clash with the task, or that LightGBM has to judge."""
+        return not any(
+            [self.params, self.space, self.by_round, self.monotone, self.transform, self.threshold]
+        )

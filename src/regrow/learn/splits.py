@@ -11,7 +11,8 @@ from regrow.tables.kinds import Task
 Split = tuple[np.ndarray, np.ndarray]
 """The positions of the rows to learn from, and of the rows to judge on."""
 
-FOLDS = 5
+FOLDS, _FORWARD_FOLDS = 5, 3
+_FIRST_JUDGED = 0.55
 MIN_ROWS = 20
 MIN_QUERIES = 5
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -63,12 +64,14 @@ def cut_holdout(examples: Examples, share: float, seed: int) -> Split:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def make_folds(examples: Examples, gap: float, seed: int) -> list[Split]:
+def make_folds(examples: Examples, gap: float, seed: int, count: int | None = None) -> list[Split]:
     """Folds that run forward in time, the latest first, or else stratified folds of whole groups."""
+    if count == 1:
+        return make_folds(examples, gap, seed)[:1]
     times = _times(examples)
-    if times is not None and (forward := _forward_folds(examples, times, gap)):
+    if times is not None and (forward := _forward_folds(examples, times, gap, count or _FORWARD_FOLDS)):
         return forward
-    parts = fold_numbers(replace(examples, times=None), seed)
+    parts = fold_numbers(replace(examples, times=None), seed, count or FOLDS)
     folds = [
         (np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]
     ]
@@ -76,15 +79,15 @@ def make_folds(examples: Examples, gap: float, seed: int) -> list[Split]:
     return folds if len(folds) > 1 else [(everything, everything)]
 
 
-def fold_numbers(examples: Examples, seed: int) -> np.ndarray:
-    """For each row, one of FOLDS parts: stretches of time, or else stratified sets of whole groups."""
+def fold_numbers(examples: Examples, seed: int, count: int = FOLDS) -> np.ndarray:
+    """For each row, one of `count` parts: stretches of time, or else stratified sets of whole groups."""
     times = _times(examples)
     if times is not None:
-        edges = np.quantile(times, np.arange(1, FOLDS) / FOLDS, method="lower")
+        edges = np.quantile(times, np.arange(1, count) / count, method="lower")
         parts = np.searchsorted(edges, times)
         if np.bincount(parts).max() <= len(parts) / 2:
             return parts
-    return np.minimum(_places(examples, seed) * FOLDS, FOLDS - 1).astype(np.intp)
+    return np.minimum(_places(examples, seed) * count, count - 1).astype(np.intp)
 
 
 def sample(examples: Examples, rows: int, seed: int) -> Examples:
@@ -130,9 +133,9 @@ def _boundary(times: np.ndarray, share: float) -> float:
     return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
 
 
-def _forward_folds(examples: Examples, times: np.ndarray, gap: float) -> list[Split]:
+def _forward_folds(examples: Examples, times: np.ndarray, gap: float, count: int) -> list[Split]:
     folds, end = [], np.inf
-    for share in (0.85, 0.7, 0.55):
+    for share in np.linspace(1, _FIRST_JUDGED, count + 1)[1:]:
         start = _boundary(times, share)
         learn, judge = np.flatnonzero(times < start - gap), np.flatnonzero((times >= start) & (times < end))
         if len(learn) < len(times) / 5:  # The gap would leave too little; order still holds without it.

@@ -15,25 +15,36 @@ def count_nodes(booster: lgb.Booster) -> int:
 
 
 def merge(
-    texts: Sequence[str], weights: Sequence[float], starts: Mapping[int, float] = {}, offset: float = 0
+    texts: Sequence[str],
+    weights: Sequence[float],
+    starts: Mapping[int, float] = {},
+    offset: np.ndarray | float = 0,
+    objective: str | None = None,
 ) -> str:
     """One model whose raw score is the weighted sum of theirs. They must share their features and link.
 
     Rounds are interleaved and the first carries every starting score, so that any number of first rounds
     is a sound model. `starts` replaces the starting score of the outputs that it names; `offset` adds to it.
     """
-    header = _fields(texts[0][: texts[0].index("\nTree=")].removeprefix("tree\n"))
+    header = _header(texts[0])
     outputs = int(header["num_tree_per_iteration"])
+    if objective:
+        options = {"binary": " sigmoid:1", "multiclass": f" num_class:{outputs}"}
+        header["objective"] = objective + options.get(objective, "")
     placed: list[tuple[float, Tree, float, float]] = []
-    totals = np.full(outputs, float(offset))
-    for text, weight in zip(texts, weights, strict=True):
-        trees = [_fields(block) for block in text[: text.index("end of trees")].split("\nTree=")[1:]]
+    totals = np.zeros(outputs) + offset
+    for text, share in zip(texts, weights, strict=True):
+        trees = _trees(text)
+        # A random forest is a mean of trees that each carry the starting score.
+        starting = len(trees) if "\naverage_output\n" in text else outputs
+        weight = share / (starting // outputs)
         for place, tree in enumerate(trees):
-            start = float((tree["internal_value"] or tree["leaf_value"]).split()[0]) if place < outputs else 0
+            start = (
+                float((tree["internal_value"] or tree["leaf_value"]).split()[0]) if place < starting else 0
+            )
             totals[place % outputs] += weight * start
             placed.append((place // outputs / len(trees), tree, weight, -weight * start))
     placed.sort(key=lambda entry: entry[0])
-    blocks = []
     for place, (_, tree, weight, shift) in enumerate(placed):
         if place < outputs:
             shift += starts.get(place, totals[place])
@@ -41,9 +52,12 @@ def merge(
             tree[name] = " ".join(
                 [repr(float(value) * weight + float(shift)) for value in tree[name].split()]
             )
-        blocks.append(f"Tree={place}\n{_text(tree)}\n\n")
-    header["tree_sizes"] = " ".join(str(len(block)) for block in blocks)
-    return f"tree\n{_text(header)}\n{''.join(blocks)}end of trees\n\npandas_categorical:null\n"
+    return _model(header, [tree for _, tree, _, _ in placed])
+
+
+def extend(base: str, added: str) -> str:
+    """The trees of one model, unchanged, and then those of another."""
+    return _model(_header(added), [*_trees(base), *_trees(added)])
 
 
 def starts_of_absent_classes(target: np.ndarray, outputs: int) -> dict[int, float]:
@@ -52,6 +66,20 @@ def starts_of_absent_classes(target: np.ndarray, outputs: int) -> dict[int, floa
         return {}
     absent = np.flatnonzero(np.bincount(target.astype(np.intp), minlength=outputs) == 0)
     return dict.fromkeys(absent.tolist(), math.log(0.5 / len(target)))
+
+
+def _header(text: str) -> Tree:
+    return _fields(text[: text.index("\nTree=")].removeprefix("tree\n"))
+
+
+def _trees(text: str) -> list[Tree]:
+    return [_fields(block) for block in text[: text.index("end of trees")].split("\nTree=")[1:]]
+
+
+def _model(header: Tree, trees: Sequence[Tree]) -> str:
+    blocks = [f"Tree={place}\n{_text(tree)}\n\n" for place, tree in enumerate(trees)]
+    header = header | {"tree_sizes": " ".join(str(len(block)) for block in blocks)}
+    return f"tree\n{_text(header)}\n{''.join(blocks)}end of trees\n\npandas_categorical:null\n"
 
 
 def _fields(block: str) -> Tree:

@@ -12,6 +12,7 @@ from regrow.learn.splits import make_folds
 _WANTED_UNSEEN_ROWS, _NEEDED_UNSEEN_ROWS = 20_000, 3000
 _MAX_UNSEEN_CELLS = 400_000
 _WANTED_TRIALS, _NEEDED_TRIALS = 25, 6
+_FIRST_TRIAL_SHARE = 0.2
 _LEAST_GAIN = 0.001
 NO_LOSS = 0.001
 """A relative rise in loss that counts as none."""
@@ -29,17 +30,22 @@ class Workbench:
         row_seconds: float,
         deadline: float = math.inf,
     ) -> None:
-        """Scores `searched` on one fold, then on as many as leave time for a search.
+        """Scores `searched` on one fold, then on as many as leave time for a search, or as `folds` asks.
 
         `row_seconds` is the boosting time for each row that the final fit can afford.
         """
         budget, settings = problem.budget, problem.settings
-        splits = make_folds(examples, gap, settings.seed)
+        splits = make_folds(examples, gap, settings.seed, settings.folds)
         if examples.task != "ranking":
             step = len(splits[0][1]) * problem.outputs // _MAX_UNSEEN_CELLS + 1
             splits = [(learning, unseen[::step]) for learning, unseen in splits]
-        self.cv = CrossValidation(problem, plan, examples, splits[:1], row_seconds * len(splits[0][0]))
+        fold_seconds = row_seconds * len(splits[0][0])
+        if settings.folds:
+            fold_seconds = min(fold_seconds, _FIRST_TRIAL_SHARE * budget.seconds / len(splits))
+        self.cv = CrossValidation(problem, plan, examples, splits[: settings.folds or 1], fold_seconds)
         self.best = self.cv.run(searched, deadline)
+        if settings.folds:
+            return
         wanted = min(
             math.ceil(_WANTED_UNSEEN_ROWS / len(splits[0][1])), max(settings.trials or len(splits), 2)
         )

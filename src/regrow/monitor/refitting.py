@@ -36,7 +36,7 @@ class Refitter(Learner):
         self._course = best = max(self._fitted.courses, key=lambda course: course.weight)
         if math.isinf(deadline):
             return
-        if not (self._problem.is_given("learning_rate") or self._problem.is_given("num_iterations")):
+        if not self._problem.rate_is_fixed(best.params):
             round_seconds = best.seconds / best.rounds / self._rows * sum(sizes)
             affordable = _BOOSTING_SHARE * (deadline - time.perf_counter()) / round_seconds
             rounds = min(best.rounds, math.ceil(max(affordable, _FEWEST_ROUNDS)))
@@ -58,4 +58,6 @@ class Refitter(Learner):
         problem = self._problem
         with self._stage("refit"):
             some = problem.centred(sample(examples, self.most_rows, problem.settings.seed))
-            return self._scorer(fit(problem, self._tuning.bench.cv.plan, some, [self._course], math.inf))
+            return self._scorer(
+                fit(problem, self._tuning.bench.cv.plan, some, [self._course], math.inf, self._shift)
+            )

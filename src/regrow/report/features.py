@@ -65,7 +65,7 @@ def features_section(
     }
     rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
     selection = studied or (summary.selection if summary else None)
-    unit = _UNITS[bundle.card.schema.target.task]
+    unit = "log1p of the target" if bundle.card.recipe.transform else _UNITS[bundle.card.schema.target.task]
 
     def ranked(shares: Mapping[str, float], description: str) -> Markup:
         chart = partial(bars, _top(shares), description, "share")

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from regrow.learn.examples import Examples
 from regrow.learn.fitting import Course, fit
-from regrow.learn.metrics import get_metric
+from regrow.learn.metrics import Metric
 from regrow.learn.parameters import Params, under_main_names
 from regrow.learn.problem import Problem
 from regrow.learn.selection import Selector
@@ -30,11 +30,16 @@ _FEWEST_ROWS = 20
 
 
 def run_studies(
-    examples: Examples, recipe: Recipe, summary: LearnSummary, settings: LearnSettings, gap: float
+    examples: Examples,
+    recipe: Recipe,
+    summary: LearnSummary,
+    settings: LearnSettings,
+    metric: Metric,
+    gap: float,
 ) -> Studies:
     """With the version's features and its heaviest configuration, in fewer and longer steps if it had many."""
     rows = min(_MOST_ROWS, _MOST_CELLS // len(recipe.encoder.features))
-    study = _Study(sample(examples, rows, settings.seed), recipe, summary, settings, gap)
+    study = _Study(sample(examples, rows, settings.seed), recipe, summary, settings, metric, gap)
     log.info("Training for the learning curve")
     learning = study.learning_curve()
     log.info("Training for the validation curve")
@@ -45,7 +50,13 @@ def run_studies(
 
 class _Study:
     def __init__(
-        self, examples: Examples, recipe: Recipe, summary: LearnSummary, settings: LearnSettings, gap: float
+        self,
+        examples: Examples,
+        recipe: Recipe,
+        summary: LearnSummary,
+        settings: LearnSettings,
+        metric: Metric,
+        gap: float,
     ) -> None:
         self.examples, self._recipe, self._gap = examples, recipe, gap
         rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
@@ -54,10 +65,8 @@ class _Study:
         self._params = summary.params | pace
         fixed = under_main_names(settings.params) | pace | {"num_iterations": self._rounds}
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
-        settings = structs.replace(settings, params=fixed, space={}, trials=1, max_nodes=2**30)
-        self._problem = Problem(
-            examples, settings, get_metric(summary.metric, examples.task), time.perf_counter
-        )
+        settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
+        self._problem = Problem(examples, settings, metric, time.perf_counter)
         self._learning, self._unseen = map(examples.take, make_folds(examples, gap, settings.seed)[0])
 
     def learning_curve(self) -> Curve:

@@ -86,14 +86,24 @@ class Bundle:
         """The holdout's row ids, its targets, and the judged model's predictions for it."""
         if "holdout.parquet" not in self.files:
             return np.empty(0, np.int64), np.empty(0), np.empty(0)
-        row_ids, target, *outputs = (column.to_numpy() for column in self._table("holdout.parquet").columns)
-        return row_ids, target, outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+        return _predicted(self._table("holdout.parquet"))
+
+    @property
+    def out_of_fold(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The same for the rows of the search's folds, and each row's fold."""
+        table = self._table("folds.parquet")
+        return *_predicted(table.drop_columns("fold")), table["fold"].to_numpy()
 
     def _document(self, name: str, kind: Any) -> Any:
         return msgspec.json.decode(self.files[name], type=kind) if name in self.files else None
 
     def _table(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.files[name])).read()
+
+
+def _predicted(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    row_ids, target, *outputs = (column.to_numpy() for column in table.columns)
+    return row_ids, target, outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
 
 def holdout_table(row_ids: np.ndarray, target: np.ndarray, predictions: np.ndarray) -> pa.Table:

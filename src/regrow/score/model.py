@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from regrow.checks.profile import Profile, looks_broken
 from regrow.errors import DataError
+from regrow.notebook import facts_table
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Card
 from regrow.score.scorer import Scorer
@@ -61,6 +62,17 @@ class Model:
     def __repr__(self) -> str:
         predicts = f"{self.schema.target.name!r} from {len(self.columns)} columns"
         return f"<regrow model {self.version}: {self.task}, {predicts}>"
+
+    def _repr_html_(self) -> str:
+        forest = self.scorer.forest
+        facts: dict[str, str | list | None] = {
+            "predicts": f"{self.schema.target.name} ({self.task})",
+            "classes": self.classes.tolist(),
+            "threshold": f"{self.card.recipe.threshold:.3g}" if self.task == "binary" else None,
+            "columns": self.columns,
+            "size": f"{forest.trees:,} trees, {forest.nodes:,} nodes",
+        }
+        return facts_table(f"regrow model {self.version}", facts)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -178,9 +190,7 @@ class Model:
 
 
 class _LightGBMScorer(Scorer):
-    def predict_matrix(
-        self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
-    ) -> np.ndarray:
+    def _outputs(self, matrix: np.ndarray, threads: int | None, trees: int | None) -> np.ndarray:
         return np.asarray(self.booster.predict(matrix, num_iteration=trees, num_threads=threads or 0))
 
 

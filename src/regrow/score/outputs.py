@@ -23,15 +23,10 @@ def score_columns(
     model: Model, inputs: pa.Table, outputs: Outputs, threads: int | None, *, as_text: bool
 ) -> tuple[np.ndarray, dict[str, object]]:
     """The model's predictions for prepared rows, and the output columns. Text spells labels as training did."""
-    scorer, labels = model.scorer, model.schema.target.classes
+    scorer = model.scorer
     matrix = scorer.recipe.encoder.encode(inputs)
     predictions = scorer.predict_matrix(matrix, threads, outputs.trees)
-    columns: dict[str, object] = {"prediction": predictions}
-    if labels:
-        spelt = as_text and all(isinstance(label, str) for label in labels)
-        classes = labels if spelt else model.classes.tolist()
-        columns["prediction"] = pa.array(classes).take(model.class_indices(predictions))
-        columns |= _by_class("probability", predictions, model)
+    columns = prediction_columns(model, predictions, as_text=as_text)
     columns["model_version"] = pa.repeat(model.version, len(matrix))
     if outputs.raw:
         raw = scorer.forest.predict(matrix, raw_score=True, threads=threads, trees=outputs.trees)
@@ -44,6 +39,17 @@ def score_columns(
         leaves = scorer.forest.leaves(matrix, threads=threads, trees=outputs.trees)
         columns |= {f"leaf_{tree}": column for tree, column in enumerate(leaves.T)}
     return predictions, columns
+
+
+def prediction_columns(model: Model, predictions: np.ndarray, *, as_text: bool) -> dict[str, object]:
+    if not (labels := model.schema.target.classes):
+        return {"prediction": predictions}
+    spelt = as_text and all(isinstance(label, str) for label in labels)
+    classes = pa.array(labels if spelt else model.classes.tolist())
+    return {
+        "prediction": classes.take(model.class_indices(predictions)),
+        **_by_class("probability", predictions, model),
+    }
 
 
 def _by_class(name: str, values: np.ndarray, model: Model) -> dict[str, object]:

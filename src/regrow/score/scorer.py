@@ -1,7 +1,7 @@
 """A model ready to score parsed columns: its LightGBM text and the recipe for its inputs."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,8 @@ class Recipe(Struct, frozen=True):
     encoder: Encoder
     threshold: float = 0.5
     """For two classes, the probability from which a row is called positive."""
+    transform: Literal["log1p"] | None = None
+    """What was done to the target that the trees learned."""
 
 
 class Scorer:
@@ -56,6 +58,10 @@ class Scorer:
     def predict_matrix(
         self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
     ) -> np.ndarray:
+        outputs = self._outputs(matrix, threads, trees)
+        return np.expm1(outputs) if self.recipe.transform else outputs
+
+    def _outputs(self, matrix: np.ndarray, threads: int | None, trees: int | None) -> np.ndarray:
         return self.forest.predict(matrix, threads=threads, trees=trees)
 
     def explain(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:

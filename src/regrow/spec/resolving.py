@@ -16,7 +16,7 @@ from regrow.tables.target import label_key
 def resolve(spec: Spec) -> Schema:
     types = _types(spec.columns, "[columns]")
     target = _target(spec, types)
-    get_metric(spec.metric, spec.task)
+    metric = get_metric(spec.metric, spec.task)
     key = tuple(_column(name, types, "key") for name in spec.key)
     time, group, weight = (
         name and _column(name, types, role)
@@ -52,6 +52,11 @@ def resolve(spec: Spec) -> Schema:
         raise SpecError(
             "No column is left to learn from: all are dropped, text, or the key, group or target."
         )
+    if not spec.learn.is_plain:  # LightGBM is slow to import
+        from regrow.learn.workable import require_workable
+
+        numbers = [name for name in features if known[name] in ("number", "boolean")]
+        require_workable(spec.learn, spec.task, len(target.classes), metric, numbers)
     return Schema(
         types=types,
         target=target,

@@ -40,6 +40,7 @@ typedef struct {
   const char *const *labels;
   size_t label_count;
   double threshold;
+  int log1p_target;
   numbers missing; /* such as -200 */
   int decimal_comma;
   int local_times; /* the project has a time zone, whose rules are not here */

@@ -124,7 +124,7 @@ int regrow_score(const char *const *names, const char *const *cells, size_t coun
   }
   for (i = 1; i < OUTPUTS; i++)
     if (outputs[i] > outputs[best]) best = i;
-  answer->value = outputs[best];
+  answer->value = MODEL.log1p_target ? expm1(outputs[best]) : outputs[best];
   answer->label = regrow_label(OUTPUTS > 1 ? best : (size_t)(outputs[0] >= MODEL.threshold));
   for (i = 0; probabilities && i < MODEL.label_count; i++)
     probabilities[i] = OUTPUTS > 1 ? outputs[i] : i ? outputs[0] : 1 - outputs[0];

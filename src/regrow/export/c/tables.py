@@ -50,6 +50,7 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
         "labels": _array("char *const", [_string(spelt(label)) for label in guide.labels]),
         "label_count": len(guide.labels),
         "threshold": _number(guide.threshold or 0),
+        "log1p_target": int(guide.transform == "log1p"),
         "missing": _numbers(sorted(missing_numbers(options.missing))),
         "decimal_comma": int(options.decimal == ","),
         "local_times": int(guide.time_zone != "UTC"),

@@ -1,0 +1,62 @@
+"""Continued training: the model that new trees are added to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from regrow.errors import DataError
+from regrow.learn.examples import Examples
+from regrow.learn.metrics import Metric
+from regrow.learn.parameters import LOG_LINK, default_objective, main_objective, under_main_names
+from regrow.learn.settings import LEAST_NODES, LearnSettings
+from regrow.learn.splits import require_learnable
+from regrow.score.links import Curve, Link, link_of
+from regrow.score.scorer import Scorer
+from regrow.score.text import parse_model
+
+_FIRST_SHARE, _LATER_SHARE = 2, 8
+"""Into how many parts max_nodes is cut for a model from scratch, and for each addition."""
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    scorer: Scorer
+    seen: np.ndarray
+    """The ids of the examples that it learned from."""
+
+    def fresh(self, examples: Examples) -> Examples:
+        assert examples.ids is not None
+        return examples.take(np.flatnonzero(~np.isin(examples.ids, self.seen)))
+
+    def obstacle(self, examples: Examples, settings: LearnSettings, metric: Metric) -> str | None:
+        """Why no trees can be added to it."""
+        model, fresh = parse_model(self.scorer.model_text), self.fresh(examples)
+        objective = under_main_names(settings.params).get(
+            "objective", default_objective(examples.task, metric)
+        )
+        curve = {"binary": Curve.SIGMOID, "multiclass": Curve.SOFTMAX}.get(
+            examples.task, Curve.EXPONENTIAL if main_objective(objective) in LOG_LINK else Curve.IDENTITY
+        )
+        alike = link_of(model) == Link(curve, 1, False) and self.scorer.recipe.transform == settings.transform
+        if model.linear or not alike:
+            return "its objective or transform is of another kind"
+        if settings.max_nodes - model.nodes < max(settings.max_nodes // _LATER_SHARE // 4, LEAST_NODES):
+            return "it has grown to max_nodes"
+        try:
+            require_learnable(fresh.task, fresh.target, fresh.groups)
+        except DataError:
+            return "too few rows are new to it"
+        return None
+
+
+def leaving_room(settings: LearnSettings, base: Base | None) -> LearnSettings:
+    """The settings for this run's own trees. Added ones must read the features that the base does."""
+    if not settings.continue_training:
+        return settings
+    if base is None:
+        return structs.replace(settings, max_nodes=max(settings.max_nodes // _FIRST_SHARE, LEAST_NODES))
+    room = min(
+        settings.max_nodes - base.scorer.forest.nodes, max(settings.max_nodes // _LATER_SHARE, LEAST_NODES)
+    )
+    return structs.replace(settings, max_nodes=room, selection="none", learn_features=False)

@@ -1,0 +1,46 @@
+"""Raw scores, which add up across trees and models, and the predictions that they stand for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from regrow.tables.kinds import Task
+
+_LEAST = 1e-15
+_RECENTRING_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Scale:
+    task: Task
+    log_link: bool = False
+    log1p: bool = False
+
+    def predictions(self, raw: np.ndarray) -> np.ndarray:
+        if self.task in ("binary", "multiclass"):
+            return expit(raw) if self.task == "binary" else softmax(raw, axis=1)
+        return np.exp(raw) if self.log_link else np.expm1(raw) if self.log1p else raw
+
+    def raw(self, predictions: np.ndarray) -> np.ndarray:
+        if self.task == "binary":
+            return logit(np.clip(predictions, _LEAST, 1 - _LEAST))
+        if self.task == "multiclass" or self.log_link:
+            return np.log(np.maximum(predictions, _LEAST))
+        return np.log1p(np.maximum(predictions, _LEAST - 1)) if self.log1p else predictions
+
+    def start(self, target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
+        """For each output, the raw score of a model that knows only the target."""
+        if not classes:
+            return np.array([np.average(self.raw(target), weights=weights) * (self.task != "ranking")])
+        weights = None if weights is None else weights / weights.mean()
+        counts = np.maximum(np.bincount(target.astype(np.intp), weights, classes), 0.5)
+        return self.raw((counts / counts.sum())[1 if self.task == "binary" else 0 :])
+
+    def recentring(self, predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What to add to raw scores for each class to be predicted as often as it occurs."""
+        raw = self.raw(predictions)
+        wanted, shift = self.start(target, weights, raw.shape[1] if raw.ndim == 2 else 2), np.zeros(1)
+        for _ in range(_RECENTRING_STEPS):
+            shift = shift + wanted - self.raw(np.average(self.predictions(raw + shift), 0, weights))
+        return shift

@@ -1,0 +1,27 @@
+"""Whether a retrain can add trees to the champion."""
+
+from regrow.learn.continuing import Base
+from regrow.learn.examples import Examples
+from regrow.learn.settings import LearnSettings
+from regrow.score.scorer import Scorer
+from regrow.storage.contest import Contest
+from regrow.storage.project import Project
+
+
+def champion_as_base(
+    project: Project, contest: Contest, learning: Examples, settings: LearnSettings
+) -> tuple[Base | None, str]:
+    """The base, if there is one, and a sentence for the run's notes."""
+    champion = contest.champion
+    if champion is None or contest.fair is None:
+        return (
+            None,
+            "Training started over, since the spec or the stored rows no longer continue the champion's.",
+        )
+    card, types = champion.bundle.card, project.schema.all_types()
+    base = Base(Scorer(champion.bundle.model_text, card.recipe), champion.seen_ids)
+    retyped = any(card.schema.all_types()[name] != types[name] for name in card.recipe.encoder.inputs)
+    why_not = "a column's type has changed" if retyped else base.obstacle(learning, settings, project.metric)
+    if why_not:
+        return None, f"Training started over instead of continuing {champion.name}: {why_not}."
+    return base, f"Trees were added to {champion.name}, learned from the rows that are new to it."
