@@ -36,10 +36,8 @@ def train(
 ) -> "Run":
     """`data` is a file's path, a frame, or None. All that can fail quickly does so before Prefect is needed."""
     LearnSettings(budget=1 if budget is None else budget, threads=threads)
-    is_new = not project.spec_path.exists()
-    if is_new and data is None:
-        project.require_spec()
-    if is_new and not choices.target:
+    is_new = data is not None and project.outline() is not None
+    if is_new and not choices.target and not project.spec_path.exists():
         raise SpecError(
             f"{project.folder} has no regrow.toml yet, so name the column to predict with --target."
         )

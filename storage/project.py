@@ -41,6 +41,16 @@ class Project:
     def spec_text(self) -> str:
         """regrow.toml as it was when first asked for, so that one run sees one spec."""
         self.require_spec()
+        return self._read_spec()
+
+    def outline(self) -> str | None:
+        """What there is of a regrow.toml that a first table has yet to complete; None once it is whole."""
+        from regrow.spec.outline import is_outline
+
+        text = self._read_spec() if self.spec_path.exists() else ""
+        return text if is_outline(text) else None
+
+    def _read_spec(self) -> str:
         try:
             return self.spec_path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:

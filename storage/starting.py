@@ -10,7 +10,8 @@ from regrow.files import write_whole
 from regrow.learn.rows import require_examples
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import Draft, draft
-from regrow.spec.loading import convert
+from regrow.spec.loading import convert, parse_spec
+from regrow.spec.outline import completed, outlined_choices, outlined_reading
 from regrow.spec.resolving import resolve
 from regrow.spec.writing import render
 from regrow.storage.project import Project
@@ -22,12 +23,20 @@ from regrow.tables.reading import read_raw
 
 def start_project(project: Project, file: Path, choices: Choices, *, to_train: bool) -> Draft:
     """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source."""
-    if project.spec_path.exists():
+    outline = project.outline()
+    if outline is None:
         raise SpecError(
             f"{project.spec_path} already exists. Edit it, delete it, or choose another --project."
         )
-    given = {name: getattr(choices, name, None) for name in ReadOptions.__struct_fields__}
-    options = convert({name: value for name, value in given.items() if value is not None}, ReadOptions)
+    given, choices = choices, outlined_choices(outline, choices)
+    if not choices.target:
+        raise SpecError(f"Name the column to predict with --target, or as target in {project.spec_path}.")
+    reading = {
+        name: value
+        for name in ReadOptions.__struct_fields__
+        if (value := getattr(choices, name, None)) is not None
+    }
+    options = convert(reading | outlined_reading(outline), ReadOptions)
     wait_until_written(file)
     name = project.name_of(file)
     drafted = draft(replace(read_raw(file, options), source=name), choices, options)
@@ -36,9 +45,13 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
         require_examples(spec.task, examples.target, examples.groups, name)
     else:
         spec = msgspec.structs.replace(spec, sources=(name,))
+    text = render(spec, drafted.dropped)
+    if outline:
+        spec = parse_spec(text := completed(outline, text))
+        given.require_agreement(spec, str(project.spec_path))
     schema = resolve(spec)
     used = {*schema.training_columns(), *schema.target.reads}
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
     write_whole(project.suite_path, suite_for(rows, schema).encode())
-    write_whole(project.spec_path, render(spec, drafted.dropped).encode())
+    write_whole(project.spec_path, text.encode())
     return drafted

@@ -106,10 +106,15 @@ def test_a_kill_at_any_moment_loses_nothing(copy, durations, kill):
     assert_sound(copy)
 
 
+def heed_ctrl_c():
+    """Tests that run as a background job inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def command(folder, *arguments, **options):
     line = [sys.executable, "-m", "regrow", *map(str, arguments)]
     return subprocess.Popen(
-        line, cwd=folder.path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        line, cwd=folder.path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c, **options
     )
 
 

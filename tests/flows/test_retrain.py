@@ -152,6 +152,19 @@ def test_nor_does_it_reach_the_store_of_a_drafted_project(folder):
     assert folder.run("data", "batches")["batches"] == []
 
 
+def test_a_hand_written_spec_is_completed_from_the_first_table(folder):
+    outline = '# Mine.\ntarget = "churn"\ndrop = ["day"]\n\n[learn]\ntrials = 2  # quick\n\n[compile]\nseconds = 0\n'
+    folder.write("regrow.toml", outline)
+    assert "no [columns] yet" in folder.refuse("train")
+    file = folder.write("rows.csv", churners(300).assign(left=lambda rows: rows.churn == "yes"))
+    assert "its target is 'churn'" in folder.refuse("train", file, "--target", "left")
+    assert folder.project.spec_text == outline
+    assert folder.run("train", file, "--categorical", "age")["decision"] == "promoted"
+    spec, text = folder.project.spec, folder.project.spec_text
+    assert (spec.drop, spec.positive, "age" in spec.columns.category) == (("day", "left"), "yes", True)
+    assert text.startswith("# Mine.") and "trials = 2  # quick" in text and "is the target in another form" in text
+
+
 def test_options_that_contradict_the_spec_are_refused(folder):
     folder.start(churners(100), "--key", "id")
     assert "its target is 'churn', not 'age'" in folder.refuse("train", "--target", "age")

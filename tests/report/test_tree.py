@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 from regrow.report.drawing import tree_file
@@ -7,6 +8,15 @@ from regrow.report.tree import Node, Tree, read_tree
 from regrow.score.scorer import Scorer
 from regrow.storage.registry import open_version
 from tests.report.pages import SCRIPT
+
+
+def test_a_weekday_split_names_its_days(folder, prefect):
+    days = pd.date_range("2020-01-01", periods=700)
+    folder.start(
+        pd.DataFrame({"day": days, "value": (days.day_of_week > 3) * 5.5 + days.day / 99}), target="value"
+    )
+    folder.run("train")
+    assert read_tree(open_version(folder.project)).nodes[0].lines[1] == "is Monday to Thursday"
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])

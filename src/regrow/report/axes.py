@@ -35,10 +35,10 @@ class Axis:
         known = np.asarray(values, float).ravel()
         known = np.r_[known[np.isfinite(known)], [0.0] * zero]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-        if log and low > 0:
+        if log and low > 0 and not low < high < 1.01 * low:
             margin = (high / low) ** 0.05 if high > low else 2
             return cls(low / margin, high * margin, title, unit, log=True)
-        if high - low <= 1e-12 * abs(high):
+        if high - low <= 1e-11 * abs(high):
             margin = _DAY if unit == "time" else abs(high) / 10 or 1
         else:
             margin = (high - low) / 20

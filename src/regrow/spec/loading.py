@@ -20,6 +20,8 @@ def parse_spec(text: str) -> Spec:
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"this is not valid TOML: {error}.") from None
     _refuse_unknown_keys(document, inspect.type_info(Spec), "")
+    if "columns" not in document:
+        raise SpecError("it has no [columns] yet. `regrow train FILE` adds them from a first table.")
     return convert(document, Spec)
 
 
