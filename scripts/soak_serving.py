@@ -125,7 +125,7 @@ def test_prefect_yaml_runs_on_a_worker(folder: Folder, tmp_path: Path) -> None:
                 runs.append(api.ended(api.start("monitor/churn")))
                 runs += [api.ended(run) for run in api.runs(folder) if "drift" in run["tags"]]
             finally:
-                worker.send_signal(signal.SIGINT)
+                worker.kill()
     assert [run["state_name"] for run in runs] == ["Completed"] * 4
     assert [run["name"] for run in runs] == ["churn v1"] * 3 + ["churn v2"]
     assert len(list(folder.path.glob("scores/*-today.csv"))) == 1

@@ -77,7 +77,7 @@ def _moment(text: str, schema: Schema) -> float:
 def _inputs(card: Card, examples: Examples) -> pa.Table:
     types = card.schema.all_types()
     wanted = {name: types[name] for name in card.recipe.encoder.inputs}
-    parsed = parse_table(RawTable(examples.columns, "the store"), wanted, ReadOptions(decimal="."))
+    parsed = parse_table(RawTable(examples.widened().columns, "the store"), wanted, ReadOptions(decimal="."))
     for name, rows in parsed.unreadable.items():
         raise DataError(
             f"The model reads {name!r} as a number, but it holds {parsed.cell(name, rows[0])!r:.60}. If it was "

@@ -12,7 +12,17 @@ from regrow.tables.schema import Schema
 def define_current(
     database: Database, schema: Schema, batches: Sequence[int] | None = None, releases: int | None = None
 ) -> None:
-    """Define the views `live` (usable stored rows) and `current` (one row for each identity).
+    """Define `live`, and `current`: one row for each identity. Define them again after storing rows."""
+    define_live(database, batches, releases)
+    if schema.key:
+        database.run(_REVISITED)
+    database.run(f"CREATE OR REPLACE TEMP VIEW current AS {_CORRECTED if schema.key else _AS_STORED}")
+
+
+def define_live(
+    database: Database, batches: Sequence[int] | None = None, releases: int | None = None
+) -> None:
+    """Define the view `live`: the usable stored rows.
 
     `batches` and `releases` turn the store back to what it was when a snapshot was named.
     """
@@ -34,21 +44,29 @@ def define_current(
               UNION ALL SELECT completes FROM batches WHERE completes IS NOT NULL AND batch IN ({active})
           )
     """)
-    database.run(f"CREATE OR REPLACE TEMP VIEW current AS {_CORRECTED if schema.key else _AS_STORED}")
 
 
-_AS_STORED = "SELECT row_id, row_id AS label_row, row_id AS first_row, key_id, time, label FROM live"
+_AS_STORED = """
+SELECT row_id, if(label IS NULL, NULL, row_id) AS label_row, row_id AS first_row, key_id, time, label FROM live
+"""
+
+# Most rows are stored once, and need none of the work below.
+_REVISITED = """
+CREATE OR REPLACE TEMP TABLE revisited AS
+SELECT key_id FROM features GROUP BY key_id, time HAVING count(*) > 1
+UNION SELECT key_id FROM features WHERE NOT is_full
+"""
 
 # A label that came without a time belongs to the first row of its key: ingest saw that there was only one.
 # Once a row has been seen without its label, only unlabelled rows correct its features, because features
 # exported after the outcome would leak it.
-_CORRECTED = """
+_CORRECTED = f"""
 WITH first_times AS (
     SELECT key_id, arg_min(time, row_id) AS first_time FROM live
     WHERE is_full AND key_id IN (SELECT key_id FROM live WHERE time IS NULL) GROUP BY key_id
 ), placed AS (
     SELECT row_id AS id, key_id, coalesce(time, first_time) AS time, label AS said, is_full
-    FROM live LEFT JOIN first_times USING (key_id)
+    FROM live LEFT JOIN first_times USING (key_id) WHERE key_id IN (FROM revisited)
 )
 SELECT
     CASE WHEN arg_min(said IS NULL, id) FILTER (is_full)
@@ -57,6 +75,7 @@ SELECT
     min(id) FILTER (is_full) AS first_row,
     key_id, time, arg_max(said, id) AS label
 FROM placed GROUP BY key_id, time HAVING bool_or(is_full)
+UNION ALL {_AS_STORED} WHERE key_id NOT IN (FROM revisited)
 """
 
 QUARANTINED = f"""

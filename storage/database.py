@@ -15,6 +15,7 @@ from regrow.errors import RegrowError, TransientError
 from regrow.files import remove_partial, replacing
 from regrow.formats import STORE_FORMAT, require_format
 from regrow.storage.project import Project
+from regrow.threads import default_threads
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ ROW_BITS = 32
 """A row's id is its batch shifted left by this much, plus its position in its file."""
 
 _OTHER_PROGRAM_SECONDS = 600
+_MEGABYTES_A_THREAD, _MEGABYTES_A_COLUMN = 250, 8
 _TABLES = f"""
 CREATE TABLE store AS SELECT {STORE_FORMAT} AS format, '' AS features_digest;
 CREATE TABLE layouts (layout INTEGER, names VARCHAR[], types VARCHAR[]);
@@ -57,6 +59,12 @@ class Database:
     def lend(self, name: str, table: pa.Table) -> None:
         """Let queries read an Arrow table under this name."""
         self.connection.register(name, table)
+
+    def limit_memory(self, columns: int) -> None:
+        """Left alone, DuckDB keeps what it reads and writes until most of the memory is gone."""
+        self.run(
+            f"SET memory_limit = '{_MEGABYTES_A_THREAD * max(default_threads(), 2) + _MEGABYTES_A_COLUMN * columns}MB'"
+        )
 
     def insert(self, name: str, table: pa.Table) -> None:
         self.lend("inserted", table)

@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec import Struct
 
 from regrow.errors import DataError
-from regrow.storage.current import define_current
+from regrow.storage.current import define_live
 from regrow.storage.database import Database
 from regrow.storage.project import FRAME
 from regrow.storage.seen import Content, FileMark, Matches, SeenStart, match_rows
@@ -70,11 +70,11 @@ class Incoming:
         return self.labels_only or bool(self.matches and self.matches.known[self.start.rows :].mean() > 0.5)
 
     def receipt(self, batch: int | None, quarantined: np.ndarray) -> Receipt:
-        good = np.setdiff1d(self.news, quarantined, assume_unique=True)
+        good = self.news[~np.isin(self.news, quarantined)]
         labelled = ~np.isnan(self.rows.labels[good])
         known = late = np.zeros(len(good), bool)
         if self.matches:
-            known = self.matches.known[good] | _identities(self.rows).iloc[good].duplicated().to_numpy()
+            known = self.matches.known[good] | self.rows.repeated(good)
             late = labelled & (self.matches.awaited[good] | self.labels_only)
         return Receipt(
             self.source,
@@ -129,7 +129,7 @@ def compare(
         )
     matches = None
     if schema.key and is_news.any():
-        define_current(database, schema)
+        define_live(database)
         matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)
         notes += _keyed_notes(raw, schema, matches, is_news, labels_only)
         is_news &= ~matches.forgotten & ~_unchanged(rows, matches)

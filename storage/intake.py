@@ -34,6 +34,8 @@ Source = Path | str
 """A file, or the name of one of the spec's databases."""
 
 _REFUSED = "refused "
+_PLAIN_CELL_BYTES = 32
+"""With longer cells, DuckDB needs more memory than its limit allows for."""
 
 
 class Intake:
@@ -125,8 +127,13 @@ class Intake:
         """Append the new rows in one transaction. With `to_train`, only if a model can then be learned."""
         require_passed(validation)
         incoming.notes.extend(validation.warnings)
-        bad = np.intersect1d(np.fromiter(validation.bad_rows, np.int64), incoming.news)
+        bad = incoming.news[np.isin(incoming.news, np.fromiter(validation.bad_rows, np.int64))]
         with opened_typed(self.project) as database:
+            if (
+                incoming.raw.cells.nbytes
+                < _PLAIN_CELL_BYTES * len(incoming.raw.cells) * incoming.raw.cells.num_columns
+            ):
+                database.limit_memory(incoming.raw.cells.num_columns)
             with database.transaction():
                 batch = _append(database, incoming, bad, validation) if len(incoming.news) else None
                 if incoming.content and incoming.start.rows < len(incoming.raw.cells):

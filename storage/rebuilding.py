@@ -32,7 +32,7 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
     labels = snapshot.examples.target
     if target.classes:
         labels = typed_labels(target.classes)[labels.astype(int)]
-    return snapshot.examples.columns.append_column(target.name, pa.array(labels))
+    return snapshot.examples.widened().columns.append_column(target.name, pa.array(labels))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from regrow.storage.current import positions_among
 from regrow.storage.features import opened_typed
 from regrow.storage.project import Project
 from regrow.storage.snapshot import Snapshot
+from regrow.tables.compact import widened
 from regrow.tables.options import ReadOptions
 from regrow.tables.preparing import parse_table
 from regrow.tables.raw import RawTable
@@ -68,7 +69,9 @@ class Veteran:
             return None
         model = Model.from_bundle(self.bundle)
         types = model.schema.all_types()  # a column's type may have been edited since
-        today = RawTable(self._snapshot.examples.columns.select(model.features).take(rows), "the snapshot")
+        today = RawTable(
+            widened(self._snapshot.examples.columns.select(model.features).take(rows)), "the snapshot"
+        )
         inputs = parse_table(
             today, {name: types[name] for name in model.features}, ReadOptions(decimal=".")
         ).table

@@ -100,6 +100,9 @@ class Matches:
 
 def match_rows(database: Database, rows: TypedRows, *, labels_only: bool, only_source: str | None) -> Matches:
     """`only_source` limits repeats to one source's batches, so that a query never undoes a file's correction."""
+    if not database.value("SELECT EXISTS (FROM features) OR EXISTS (FROM forgotten)"):
+        never = np.zeros(len(rows.labels), bool)
+        return Matches(never, never, never, never, np.broadcast_to(-1, len(never)))
     offered = {"key_id": rows.key_ids, "time": rows.times, "content": rows.contents}
     database.lend("offered", pa.table({"position": np.arange(len(rows.labels)), **offered}))
     found = database.table(

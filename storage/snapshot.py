@@ -1,12 +1,15 @@
 """A snapshot: the rows that a model may learn from, as they stand."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from regrow.learn.examples import Examples
 from regrow.learn.rows import examples_of, group_codes, require_examples
+from regrow.memory import require_room
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.batches import refresh_summary
@@ -15,7 +18,12 @@ from regrow.storage.database import Database
 from regrow.storage.features import feature_column, opened_typed
 from regrow.storage.project import Project
 from regrow.storage.side_tables import SideTables
+from regrow.tables.compact import compact
 from regrow.tables.hashing import table_digest
+
+_CELLS_AT_ONCE = 10_000_000
+_ROW_BYTES, _CELL_BYTES = 48, 4
+"""What a row takes beside its cells, and a typical compact cell."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +46,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     schema = project.schema
     columns = {name: feature_column(schema)[name] for name in schema.training_columns()}
     with opened_typed(project) as database:
+        database.limit_memory(len(columns))
         if as_of is None:
             refresh_summary(project, database)
             batches = tuple(
@@ -49,20 +58,28 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
             batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
-        table = database.table(f"""
-            SELECT row_id, t.label, content, {", ".join(columns.values())}
-            FROM trainable t JOIN features USING (row_id) ORDER BY first_row
-        """)
-        unsettled = database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
+        placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
+        row_ids, labels = (column.to_numpy() for column in placed.columns)
+        fix = "Set window in regrow.toml to learn from recent rows only, or drop columns."
+        require_room(
+            len(row_ids) * (_ROW_BYTES + _CELL_BYTES * len(columns)),
+            f"Learning from {len(row_ids):,} rows",
+            fix,
+        )
+        contents, *cells = _columns_of(database, row_ids, ["content", *columns.values()])
+        unsettled = _unsettled(database, cutoff)
         retracted = tuple(
             batch for (batch,) in database.run("SELECT batch FROM batches WHERE retracted ORDER BY 1")
         )
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.remember(schema)
-    parsed = table.select(list(columns.values())).rename_columns(list(columns))
-    row_ids = table["row_id"].to_numpy()
-    examples = replace(examples_of(parsed, table["label"].to_numpy(), schema, sides), ids=row_ids)
-    learned = examples.columns.append_column("\x1flabel", table["label"])
+    parsed = pa.table(cells, list(columns))
+    examples = examples_of(parsed, labels, schema, sides)
+    features = {
+        name: parsed[name] if name in columns else compact(examples.columns[name]) for name in schema.features
+    }
+    examples = replace(examples, columns=pa.table(features), ids=row_ids)
+    learned = examples.columns.append_column("\x1flabel", placed["label"])
     for role in (schema.time, schema.group, schema.weight):
         if role and role not in learned.column_names:
             learned = learned.append_column(role, parsed[role])
@@ -71,11 +88,27 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         name,
         examples,
         row_ids,
-        table["content"].to_numpy(),
+        contents.to_numpy(),
         table_digest(learned),
         unsettled,
         retracted,
     )
+
+
+def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
+    """These rows of the feature table, compact. A few columns at a time, so that all are never held wide."""
+    stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
+    present = database.table(f"SELECT row_id {stored}")[0].to_numpy()
+    places = None if np.array_equal(present, row_ids) else np.searchsorted(present, row_ids)
+    step = max(_CELLS_AT_ONCE // max(len(present), 1), 1)
+    for start in range(0, len(columns), step):
+        # DuckDB scans in the order of insertion, which is that of the ids.
+        table = database.table(f"SELECT {', '.join(columns[start : start + step])} {stored}")
+        yield from (compact(column if places is None else column.take(places)) for column in table.columns)
+
+
+def _unsettled(database: Database, cutoff: float | None) -> int:
+    return 0 if cutoff is None else database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
 
 
 def require_trainable(database: Database, project: Project, source: str) -> None:
@@ -84,9 +117,10 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     define_current(database, schema)
     cutoff = label_cutoff(database, project)
     _define_trainable(database, project, cutoff)
-    group = f", {feature_column(schema)[schema.group]}" if schema.group else ""
-    table = database.table(f"SELECT t.label{group} FROM trainable t JOIN features USING (row_id)")
-    unsettled = database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
+    group = schema.group and f", {feature_column(schema)[schema.group]}"
+    joined = "JOIN features USING (row_id)" if group else ""
+    table = database.table(f"SELECT t.label{group or ''} FROM trainable t {joined}")
+    unsettled = _unsettled(database, cutoff)
     require_examples(
         schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, unsettled
     )

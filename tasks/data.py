@@ -2,6 +2,7 @@
 
 import logging
 
+import pyarrow as pa
 from msgspec.structs import astuple
 
 from regrow.learn.rows import require_examples
@@ -45,6 +46,7 @@ def validate(work: Workspace) -> None:
 def store(work: Workspace, *, to_train: bool) -> None:
     receipt = work.intake.store(work.incoming, work.validation, to_train=to_train)
     del work.incoming
+    pa.default_memory_pool().release_unused()
     work.receipts.append(receipt)
     work.notes += receipt.notes
     publish(work.project, "batch", *map(text, (receipt.sentence(), *receipt.notes)))

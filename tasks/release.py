@@ -67,7 +67,7 @@ def compile_model(work: Workspace) -> None:
 @step("register")
 def register(work: Workspace) -> None:
     snapshot, contest, scorer = work.snapshot, work.contest, work.scorer
-    summary, folds = work.learner.summary(), work.learner.out_of_fold
+    summary, folds = work.learner.summary(work.holdout), work.learner.out_of_fold
     work.notes += summary.notes
     work.evaluation = Evaluation(
         metric=work.metric.name,

@@ -41,7 +41,9 @@ def blocks(page, language):
 def test_specs_are_valid_and_links_lead_somewhere(page):
     for block in blocks(page, "toml"):
         assert resolve(convert(BASE | tomllib.loads(block), Spec)).features
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
+    for path, anchor in re.findall(
+        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())
+    ):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

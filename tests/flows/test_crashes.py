@@ -114,7 +114,13 @@ def heed_ctrl_c():
 def command(folder, *arguments, **options):
     line = [sys.executable, "-m", "regrow", *map(str, arguments)]
     return subprocess.Popen(
-        line, cwd=folder.path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c, **options
+        line,
+        cwd=folder.path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=heed_ctrl_c,
+        **options,
     )
 
 

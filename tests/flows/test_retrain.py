@@ -162,7 +162,11 @@ def test_a_hand_written_spec_is_completed_from_the_first_table(folder):
     assert folder.run("train", file, "--categorical", "age")["decision"] == "promoted"
     spec, text = folder.project.spec, folder.project.spec_text
     assert (spec.drop, spec.positive, "age" in spec.columns.category) == (("day", "left"), "yes", True)
-    assert text.startswith("# Mine.") and "trials = 2  # quick" in text and "is the target in another form" in text
+    assert (
+        text.startswith("# Mine.")
+        and "trials = 2  # quick" in text
+        and "is the target in another form" in text
+    )
 
 
 def test_options_that_contradict_the_spec_are_refused(folder):

@@ -29,7 +29,8 @@ def test_the_model_and_the_baselines_beat_a_constant_and_the_refit_stays_close(t
     summary = msgspec.json.decode(msgspec.json.encode(learner.summary()), type=LearnSummary)
     assert (summary.trees, summary.nodes) == (judged.booster.num_trees(), count_nodes(judged.booster))
     assert summary.importances[0].column == "a" == next(iter(summary.linear_coefficients))
-    assert summary.importances[0].permutation > 0 and len(learner.trials) == 3 and not summary.notes
+    assert learner.summary(table(task, seed=1)).importances[0].permutation > 0
+    assert len(learner.trials) == 3 and not summary.notes
 
 
 def test_a_trial_count_and_a_seed_repeat_the_model():

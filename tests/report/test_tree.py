@@ -13,7 +13,9 @@ from tests.report.pages import SCRIPT
 def test_a_weekday_split_names_its_days(folder, prefect):
     days = pd.date_range("2020-01-01", periods=700)
     folder.start(
-        pd.DataFrame({"day": days, "value": (days.day_of_week > 3) * 5.5 + days.day / 99}), target="value"
+        pd.DataFrame({"day": days, "value": (days.day_of_week > 3) * 5.5 + days.day / 99}),
+        target="value",
+        learn={"trials": 1},
     )
     folder.run("train")
     assert read_tree(open_version(folder.project)).nodes[0].lines[1] == "is Monday to Thursday"

@@ -188,3 +188,10 @@ def test_the_draft_follows_the_options_and_drops_row_numbers_and_leaks(folder):
 def test_a_draft_that_cannot_be_right_is_refused(folder, options, message):
     assert message in folder.refuse("init", folder.write("first.csv", churners(100)), *options)
     assert not folder.project.spec_path.exists()
+
+
+@pytest.mark.parametrize(("first", "kind"), [(45_000, "datetime"), (1, "number")])
+def test_a_time_column_of_serial_days_holds_dates(folder, first, kind):
+    file = folder.write("rows.csv", churners(100).assign(day=first + np.arange(100)))
+    notes = folder.run("init", file, "--target", "churn", "--time", "day")["notes"]
+    assert (folder.project.schema.types["day"], "read as dates" in str(notes)) == (kind, kind == "datetime")

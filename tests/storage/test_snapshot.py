@@ -134,3 +134,23 @@ def test_features_and_weather_are_the_same_in_training_and_scoring(folder, share
         bundle.predict(flights)
     supplied = flights.assign(weather_pressure=expected.pressure.values, weather_humid=expected.humid.values)
     np.testing.assert_array_equal(bundle.predict(supplied), scores)
+
+
+def test_columns_are_held_in_the_smallest_type_that_loses_nothing(folder):
+    table = churners(300).assign(half=lambda rows: rows.age / 2, large=lambda rows: rows.age * 1000)
+    folder.start(table, "--key", "id", features={"square": "age * age"})
+    examples = take_snapshot(folder.project).examples
+    widths = {field.name: field.type.bit_width for field in examples.columns.schema}
+    assert widths == {"age": 8, "plan": 8, "square": 16, "half": 32, "large": 32, "spend": 64, "day": 64}
+    expected = table.assign(square=table.age**2)[list(widths)]
+    pd.testing.assert_frame_equal(examples.widened().columns.to_pandas(), expected, check_dtype=False)
+
+
+def test_what_cannot_fit_in_memory_is_refused(folder, monkeypatch):
+    folder.start(churners(3000))
+    monkeypatch.setattr("regrow.memory.total_memory", lambda: 2**29 + 100_000)
+    assert "Split it into smaller files" in folder.refuse(
+        "ingest", folder.write("more.csv", churners(3000, start=3000))
+    )
+    with pytest.raises(regrow.DataError, match="Set window"):
+        take_snapshot(folder.project)

@@ -70,3 +70,10 @@ def test_words_for_missing_are_learned(tmp_path):
     from_r = read(tmp_path, "x,n\ngold,1\nNA,NA\n")
     assert parsed(from_r, "category", missing=infer_options(from_r).missing) == ["gold", None]
     assert infer_options(read(tmp_path, "country,n\nUS,1\nNA,NA\n")).missing == ()
+
+
+@pytest.mark.parametrize(
+    ("others", "missing"), [(["US", "Türkiye", "Chile"], ()), (["red", "blue"], ("NA",))]
+)
+def test_na_stays_a_code_beside_even_one_other(tmp_path, others, missing):
+    assert infer_options(read(tmp_path, "\n".join(["x", "NA", *others, ""]))).missing == missing

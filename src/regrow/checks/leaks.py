@@ -14,10 +14,12 @@ from msgspec import Struct
 from regrow.checks.figures import percent
 from regrow.checks.limits import finite, is_serial, named_like_id, numbers, ranks, sample_rows
 from regrow.learn.examples import Examples
+from regrow.tables.compact import widen
 
 _LEAST_ROWS = 30
 _LEAST_CASES = 10
 _SAMPLE_CELLS = 2_000_000
+_COMPARED_ROWS = 50_000
 
 
 class Leak(Struct, frozen=True):
@@ -32,7 +34,7 @@ def find_leaks(examples: Examples) -> list[Leak]:
     names = examples.columns.column_names
     rows = sample_rows(len(examples), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
     # Shuffled, so that the order of the file cannot make tied values look alike.
-    sample = examples.take(np.random.default_rng(0).permutation(rows))
+    sample = examples.take(np.random.default_rng(0).permutation(rows)).widened()
     if len(sample) < _LEAST_ROWS:
         return []
     if len(sample) - np.unique(sample.target, return_counts=True)[1].max() < _LEAST_CASES:
@@ -60,9 +62,10 @@ def duplicate_share(learn: Examples, holdout: Examples) -> float:
     """
     if len(learn) == 0 or len(holdout) == 0:
         return 0.0
-    known = _row_hashes(learn)
-    repeated = np.isin(_row_hashes(holdout), known).mean()
-    by_chance = np.isin(_row_hashes(holdout, np.random.default_rng(0)), known).mean()
+    holdout = holdout.take(sample_rows(len(holdout), _COMPARED_ROWS))
+    asked = np.array([_row_hashes(holdout), _row_hashes(holdout, np.random.default_rng(0))])
+    known = pa.array(_row_hashes(learn))
+    repeated, by_chance = np.isin(asked, known.filter(pc.is_in(known, pa.array(asked.ravel())))).mean(axis=1)
     return float(repeated - by_chance) if repeated > 2 * by_chance else 0.0
 
 
@@ -71,7 +74,12 @@ def _row_hashes(examples: Examples, shuffler: np.random.Generator | None = None)
 
     hashes = hash_array(examples.target)
     for column in examples.columns.columns:
-        cells = hash_array(column.to_numpy())
+        if pa.types.is_dictionary(column.type):
+            coded = column.combine_chunks()
+            levels = hash_array(np.array([*coded.dictionary.to_pylist(), None], object))
+            cells = levels[coded.indices.fill_null(-1).to_numpy()]
+        else:
+            cells = hash_array(widen(column).to_numpy())
         hashes = hash_array(hashes) + (shuffler.permutation(cells) if shuffler else cells)
     return hashes
 

@@ -54,7 +54,11 @@ def named_like_id(name: str) -> bool:
 def is_serial(values: np.ndarray) -> bool:
     """Whole numbers that are handed out one after another."""
     whole = len(values) >= ENOUGH_VALUES and np.array_equal(values, np.round(values))
-    return bool(whole and np.ptp(values) < 3 * len(values) and len(np.unique(values)) > 0.98 * len(values))
+    return bool(
+        whole
+        and 0.98 * len(values) - 1 < np.ptp(values) < 3 * len(values)
+        and len(np.unique(values)) > 0.98 * len(values)
+    )
 
 
 def keeps_growing(name: str, values: np.ndarray) -> bool:

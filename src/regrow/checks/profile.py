@@ -20,6 +20,7 @@ from regrow.checks.limits import (
     rows_to_miss,
     sample_rows,
 )
+from regrow.tables.compact import widened
 from regrow.tables.names import fold
 
 _SAMPLE_ROWS = 100_000
@@ -71,7 +72,7 @@ def looks_broken(reference: Profile, table: pa.Table) -> list[str]:
 
 
 def sampled(table: pa.Table, most: int = _SAMPLE_ROWS) -> pa.Table:
-    return table if len(table) <= most else table.take(sample_rows(len(table), most))
+    return widened(table if len(table) <= most else table.take(sample_rows(len(table), most)))
 
 
 def category_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from regrow.tables.compact import widened
 from regrow.tables.kinds import Task
 
 
@@ -13,7 +14,7 @@ from regrow.tables.kinds import Task
 class Examples:
     task: Task
     columns: pa.Table
-    """Parsed features: float64, string (a category) or timestamp[us]; null where missing."""
+    """Parsed features: float64, string (a category) or timestamp[us], or their compact forms; null where missing."""
     target: np.ndarray
     """float64, never missing: a value, a relevance grade or a class index (1 is the positive class)."""
     classes: int = 0
@@ -28,6 +29,9 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    def widened(self) -> Self:
+        return replace(self, columns=widened(self.columns))
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""

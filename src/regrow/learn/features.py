@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from regrow.learn.examples import Examples
 from regrow.learn.splits import FOLDS, fold_numbers
+from regrow.tables.compact import is_numeric, widen
 from regrow.tables.encoding import Encoder, Vocabulary
 from regrow.tables.encoding_features import Feature, Lookup, Plain
 
@@ -27,7 +28,7 @@ def plain_features(columns: pa.Table) -> Plan:
         if pa.types.is_timestamp(field.type):
             features += [Plain(field.name, part) for part in ("time", "month", "day", "weekday", "hour")]
         else:
-            features.append(Plain(field.name, "number" if pa.types.is_floating(field.type) else "category"))
+            features.append(Plain(field.name, "number" if is_numeric(field.type) else "category"))
     return tuple(features)
 
 
@@ -127,6 +128,7 @@ def _prior_weight(sums: np.ndarray, counts: np.ndarray, variance: float) -> floa
 def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:
     """A level seen once teaches nothing, and as missing it shows the model what unseen levels are like."""
     counted = pa.Table.from_struct_array(column.drop_null().value_counts())
+    counted = counted.set_column(0, "values", widen(counted["values"]))
     repeated = counted.filter(pc.greater(counted["counts"], 1))
     ordered = repeated.sort_by([("counts", "descending"), ("values", "ascending")])
     return Vocabulary(tuple(ordered["values"][:_MAX_LEVELS].to_pylist()))

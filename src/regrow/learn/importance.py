@@ -4,13 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from regrow.learn.binning import bin_rows
 from regrow.learn.boosting import Booster
+from regrow.learn.examples import Examples
 from regrow.learn.folds import CrossValidation, Outcome
+from regrow.learn.judging import Judging
+from regrow.learn.problem import Problem
+from regrow.learn.splits import sample
+from regrow.score.scorer import Scorer
 
 NULL_RUNS = 20
-_PERMUTATION_ROWS = 5000
+_PERMUTATION_ROWS, _PERMUTATION_CELLS = 5000, 1_000_000
 
 
 def feature_gains(outcome: Outcome, kind: str = "gain") -> np.ndarray:
@@ -43,12 +49,31 @@ def permutations(
             continue
         parts = []
         for fold, booster in zip(folds, outcome.boosters, strict=False):
-            table = fold.unseen.columns
-            shuffled = table[column].take(random.permutation(len(table)))
-            table = table.set_column(table.schema.get_field_index(column), column, shuffled)
+            table = _shuffled(fold.unseen.columns, column, random)
             parts.append(booster.predictions(fold.binned.encoder.encode(table), outcome.rounds))
         after = np.concatenate(parts)
         yield column, cv.judging.loss(after) - base, cv.judging.noise(after, before)
+
+
+def holdout_permutations(
+    problem: Problem, scorer: Scorer, holdout: Examples, columns: Iterable[str]
+) -> dict[str, float]:
+    """The rise in a finished model's loss when each column is shuffled."""
+    rows = sample(
+        holdout, min(_PERMUTATION_ROWS, _PERMUTATION_CELLS // len(scorer.recipe.encoder.features)), 0
+    )
+    judging, random = Judging(problem.metric, rows, [np.arange(len(rows))]), np.random.default_rng(0)
+
+    def loss(table: pa.Table) -> float:
+        return judging.loss(scorer.predict(table, problem.threads))
+
+    before = loss(rows.columns)
+    return {name: loss(_shuffled(rows.columns, name, random)) - before for name in columns}
+
+
+def _shuffled(table: pa.Table, column: str, random: np.random.Generator) -> pa.Table:
+    values = table[column].take(random.permutation(len(table)))
+    return table.set_column(table.schema.get_field_index(column), column, values)
 
 
 def null_gains(cv: CrossValidation, outcome: Outcome, deadline: float) -> tuple[np.ndarray, np.ndarray]:

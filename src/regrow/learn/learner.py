@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from regrow.learn import baselines
@@ -17,6 +16,7 @@ from regrow.learn.continuing import Base, leaving_room
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
 from regrow.learn.fitting import ROUNDS_GROWTH, Fitted, fit, plan_courses
+from regrow.learn.importance import holdout_permutations
 from regrow.learn.metrics import Metric
 from regrow.learn.problem import Problem
 from regrow.learn.selection import Selector
@@ -29,11 +29,13 @@ from regrow.learn.tuning import Tuning
 from regrow.learn.workable import require_workable
 from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
+from regrow.tables.compact import is_numeric
 from regrow.tables.encoding_features import Plain
 
 _FEW_TRIALS = 3
 _REFIT_FLOOR = 0.8
 _OVERRUN = 1.1
+_PERMUTED_COLUMNS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Learner:
         """
         self.trials = list(resumed)
         if not settings.is_plain:
-            numbers = [field.name for field in examples.columns.schema if pa.types.is_floating(field.type)]
+            numbers = [field.name for field in examples.columns.schema if is_numeric(field.type)]
             require_workable(settings, examples.task, examples.classes, metric, numbers)
         self._all, self._examples = examples, base.fresh(examples) if base else examples
         self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
@@ -148,14 +150,16 @@ class Learner:
             plan, courses = self._tuning.bench.cv.plan, self._fitted.courses
             return self._scorer(fit(problem, plan, some, courses, deadline, self._shift))
 
-    def summary(self) -> LearnSummary:
-        """Of the judged model."""
+    def summary(self, holdout: Examples | None = None) -> LearnSummary:
+        """Of the judged model. A holdout serves only to measure permutation importances."""
         problem, fitted, bench = self._problem, self._fitted, self._tuning.bench
         gains, splits = (
             fitted.encoder.by_input(one / (one.sum() or 1)) for one in (fitted.gains, fitted.splits)
         )
+        leading = [fitted.encoder.inputs[place] for place in np.argsort(-gains)[:_PERMUTED_COLUMNS]]
+        rises = holdout_permutations(problem, self._scorer(fitted), holdout, leading) if holdout else {}
         importances = [
-            Importance(name, float(gain), float(split), self._selector.permutation.get(name))
+            Importance(name, float(gain), float(split), rises.get(name))
             for name, gain, split in zip(fitted.encoder.inputs, gains, splits, strict=True)
         ]
         members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from regrow.errors import DataError
 from regrow.learn.examples import Examples
 from regrow.learn.splits import require_learnable
+from regrow.tables.compact import widen
 from regrow.tables.kinds import Task
 from regrow.tables.preparing import SideReader, add_features, as_seconds
 from regrow.tables.schema import Schema
@@ -18,14 +19,15 @@ def examples_of(parsed: pa.Table, labels: np.ndarray, schema: Schema, sides: Sid
         columns=add_features(parsed, schema, schema.features, sides),
         target=labels,
         classes=len(schema.target.classes),
-        times=as_seconds(parsed[schema.time]).to_numpy() if schema.time else None,
+        times=as_seconds(widen(parsed[schema.time])).to_numpy() if schema.time else None,
         groups=group_codes(parsed[schema.group]) if schema.group else None,
-        weights=parsed[schema.weight].fill_null(0).to_numpy() if schema.weight else None,
+        weights=widen(parsed[schema.weight]).fill_null(0).to_numpy() if schema.weight else None,
     )
 
 
 def group_codes(groups: pa.ChunkedArray) -> np.ndarray:
     """A row whose group is missing stands alone."""
+    groups = widen(groups)
     distinct = pc.unique(groups).drop_null()
     codes = pc.index_in(groups, distinct).fill_null(-1).to_numpy().astype(np.int64)
     alone = codes < 0

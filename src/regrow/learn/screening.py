@@ -66,7 +66,7 @@ def near_copies(plan: Plan, examples: Examples, gains: np.ndarray) -> dict[str, 
     names = names[:_CORRELATION_FEATURES]
     if len(names) < 2:
         return {}
-    columns = sample(examples, _CORRELATION_ROWS, 0).columns
+    columns = sample(examples, _CORRELATION_ROWS, 0).widened().columns
     values = [columns[name].to_numpy() for name in names]
     ranks = np.array([np.searchsorted(np.sort(one), one) for one in values])
     with np.errstate(all="ignore"):

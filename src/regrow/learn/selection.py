@@ -22,7 +22,6 @@ class Selector:
     """Narrows a workbench's features, and keeps the reasons."""
 
     def __init__(self, columns: list[str], seed: int) -> None:
-        self.permutation: dict[str, float] = {}
         self._columns, self._seed = columns, seed
         self._reasons: dict[str, str] = {}
         self._sweep: list[CutOff] = []
@@ -85,13 +84,6 @@ class Selector:
         if bench.adopt_if_no_worse(bench.without(set(copies)), deadline):
             self._reasons |= {name: f"almost a copy of {other!r}" for name, other in copies.items()}
 
-    def measure_permutation(self, bench: Workbench, deadline: float, most: int | None = None) -> None:
-        gains = column_gains(bench.cv, bench.best)
-        ranked = sorted(gains, key=lambda name: -gains[name])[:most]
-        self.permutation = {
-            name: rise for name, rise, _ in permutations(bench.cv, bench.best, ranked, deadline)
-        }
-
     def sweep(self, bench: Workbench, method: str, deadline: float) -> None:
         """Ranks the columns by one method, and keeps the fewest that do as well as any number of them."""
         budget, plan = bench.cv.problem.budget, bench.cv.plan
@@ -108,9 +100,10 @@ class Selector:
 
     def _scores(self, bench: Workbench, method: str, deadline: float) -> Mapping[str, float]:
         if method == "permutation":
-            self.measure_permutation(bench, deadline)
+            gains = column_gains(bench.cv, bench.best)
+            rises = permutations(bench.cv, bench.best, sorted(gains, key=lambda name: -gains[name]), deadline)
             # Those left unmeasured have the least gain.
-            return dict.fromkeys(columns_of(bench.cv.plan), 0.0) | self.permutation
+            return dict.fromkeys(gains, 0.0) | {name: rise for name, rise, _ in rises}
         if method != "null":
             return column_gains(bench.cv, bench.best, method)
         names, (actual, null) = columns_of(bench.cv.plan), null_gains(bench.cv, bench.best, deadline)

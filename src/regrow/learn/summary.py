@@ -29,7 +29,7 @@ class Importance(Struct, frozen=True):
     split: float
     """The share of the model's splits."""
     permutation: float | None = None
-    """The rise in loss on unseen rows when the column is shuffled, if there was time to measure it."""
+    """The rise in loss on the holdout when the column is shuffled; only for the leading columns."""
 
 
 class Member(Struct, frozen=True):

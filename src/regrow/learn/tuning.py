@@ -23,7 +23,6 @@ _MUCH_NARROWER = 0.6
 _LEAST_FINAL_SHARE = 0.3
 _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs beside one trial's model."""
-_REPORTED_COLUMNS = 30
 
 
 class Tuning:
@@ -75,10 +74,6 @@ class Tuning:
             selector.drop_slight(self.bench, deadline)
         elif method != "none":
             selector.sweep(self.bench, method, deadline)
-        if not selector.permutation:
-            selector.measure_permutation(
-                self.bench, min(deadline, self._budget.after(_SELECT_SHARE)), _REPORTED_COLUMNS
-            )
         self.losses["selected"] = self.bench.best.loss
 
     def _move_to(self, plan: Plan, examples: Examples, searched: Params, deadline: float = math.inf) -> bool:

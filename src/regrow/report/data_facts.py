@@ -33,7 +33,7 @@ def describe_examples(examples: Examples, schema: Schema, first: Sequence[str] =
         set(schema.key) & set(examples.columns.column_names) - {schema.time}
     )
     rows = _sample(table)
-    some = examples.take(rows)
+    some = examples.take(rows).widened()
     responses, places = response(some), {name: place for place, name in enumerate(first)}
     columns = sorted(
         _columns(some.columns.select(table.column_names), schema.all_types()),

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.limits import ranks, sample_rows
+from regrow.checks.limits import ranks
+from regrow.checks.profile import sampled
 from regrow.learn.examples import Examples
 from regrow.learn.measures import ndcg_at
 from regrow.learn.splits import sample
@@ -40,7 +41,7 @@ def gather_facts(
 
 def _explain(examples: Examples, scorer: Scorer, schema: Schema, threads: int | None) -> Explanation:
     names = scorer.recipe.encoder.inputs
-    table = examples.columns.select(names).take(sample_rows(len(examples), _affordable_rows(scorer)))
+    table = sampled(examples.columns.select(names), _affordable_rows(scorer))
     values = scorer.explain(table, threads)[..., :-1]
     sizes = np.abs(values).reshape(-1, len(names)).mean(axis=0)
     reach = float(np.quantile(np.abs(values), 0.995, axis=0).max()) or 1.0

@@ -28,6 +28,8 @@ from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows, type_rows
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key|row|rowid))$|[a-z](ID|Id)$|^(?i:id)[\W_]")
+_DATES_AS_NUMBERS = ((1000_01_01, 2999_12_31), (32_874, 51_136))
+"""yyyymmdd, and a spreadsheet's serial days from 1990 to 2039."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,13 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
         for role, name in (("time", choices.time), ("group", choices.group))
     )
     types |= dict.fromkeys([*categorical, *([group] if group and group != time else [])], "category")
+    notes = []
     if time:
-        types[time] = _time_type(raw, time, types[time], options)
+        inferred, types[time] = types[time], _time_type(raw, time, types[time], options)
+        if (inferred, types[time]) == ("number", "datetime"):
+            notes.append(
+                f"The numbers in {time!r} are read as dates. If they only count, list it under number."
+            )
 
     name, expression = target_source(choices.target, types)
     target = draft_target(raw, name, expression, types, choices, options)
@@ -82,7 +89,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     )
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
-    notes = [*target.notes, *_repeated_identities(rows, spec, raw.source)]
+    notes += [*target.notes, *_repeated_identities(rows, spec, raw.source)]
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
     parsed = rows.columns.select(schema.training_columns())
@@ -112,7 +119,7 @@ def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]
 def _time_type(raw: RawTable, name: str, inferred: ColumnType, options: ReadOptions) -> ColumnType:
     if inferred == "number":
         low, high = pc.min_max(parse_column(raw, name, "number", options).values).values()
-        if not (low.as_py() >= 1000_01_01 and high.as_py() <= 2999_12_31):
+        if not any(first <= low.as_py() and high.as_py() <= last for first, last in _DATES_AS_NUMBERS):
             return "number"
     bad = parse_column(raw, name, "datetime", options).bad
     if len(bad) <= len(raw.cells) / 20:
@@ -148,8 +155,7 @@ def _is_id(name: str, column: pa.ChunkedArray) -> bool:
 def _repeated_identities(rows: TypedRows, spec: Spec, source: str) -> list[str]:
     if rows.key_ids is None:
         return []
-    placed = pa.table({"key": rows.key_ids, "time": rows.times}).filter(rows.key_ids != 0)
-    repeats = len(placed) - len(placed.group_by(["key", "time"]).aggregate([]))
+    repeats = int(rows.repeated(np.flatnonzero(rows.key_ids)).sum())
     identity = "key and time" if spec.time else "key"
     what = f"{repeats:,} of the {len(rows.labels):,} rows of {source} repeat an earlier row's {identity}"
     if repeats > len(rows.labels) / 2:

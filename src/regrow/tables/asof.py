@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrow import sql
+from regrow.tables.compact import widen
 from regrow.tables.preparing import as_seconds
 from regrow.tables.schema import Schema
 
@@ -15,9 +16,9 @@ def join_side(
     assert schema.time
     join = schema.sides[name]
     for alias, rows, time in (("main_rows", table, schema.time), ("side_rows", side, join.time)):
-        keys = {f"k{index}": rows[column] for index, column in enumerate(join.on)}
+        keys = {f"k{index}": widen(rows[column]) for index, column in enumerate(join.on)}
         connection.register(
-            alias, pa.table({"row": np.arange(len(rows)), "t": as_seconds(rows[time]), **keys})
+            alias, pa.table({"row": np.arange(len(rows)), "t": as_seconds(widen(rows[time])), **keys})
         )
     same_key = "".join(f"m.k{index} = s.k{index} AND " for index in range(len(join.on)))
     matches = connection.sql(

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from regrow.tables.compact import widen
 from regrow.tables.encoding_features import Feature, Plain, date_part, date_parts
 from regrow.tables.names import fold
 
@@ -39,6 +40,15 @@ class Vocabulary(Struct, frozen=True, dict=True):
         return self._folded.get(fold(value), math.nan) if exact is None else exact
 
     def codes(self, values: pa.ChunkedArray) -> np.ndarray:
+        if pa.types.is_dictionary(values.type):
+            coded = values.combine_chunks()
+            if len(coded.dictionary) < len(coded):
+                return (
+                    pa.array(self.codes(pa.chunked_array([coded.dictionary])))
+                    .take(coded.indices)
+                    .to_numpy(False)
+                )
+            values = widen(values)
         exact = pc.index_in(values, self._array)
         codes = exact.cast(pa.float64()).to_numpy()
         if exact.null_count > values.null_count:
@@ -110,7 +120,7 @@ class Encoder(Struct, frozen=True, dict=True):
     def read(self, part: Plain, columns: pa.Table) -> np.ndarray:
         column = columns[part.column]
         if part.reading == "number":
-            return column.to_numpy()
+            return widen(column).to_numpy()
         if part.reading == "category":
             return self.vocabularies[part.column].codes(column)
         return date_parts(column, part.reading)

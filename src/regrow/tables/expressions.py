@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import SpecError, did_you_mean
+from regrow.tables.compact import widened
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
@@ -52,7 +53,7 @@ def compile_expression(text: str, types: Mapping[str, ColumnType], what: str) ->
 
 def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table) -> pa.ChunkedArray:
     """The expression's value for each parsed row; null where it fails, as for a cast of a stray word."""
-    values = _run(connection, expression.sql, table.select(expression.reads), repr(expression.sql))
+    values = _run(connection, expression.sql, widened(table.select(expression.reads)), repr(expression.sql))
     result = RawTable(pa.table({"value": values}), expression.sql)
     return parse_column(result, "value", expression.kind, ReadOptions()).values
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow import sql
+from regrow.tables.compact import widened
 from regrow.tables.names import fold
 
 _CHUNK_ROWS = 500_000
@@ -43,8 +44,9 @@ def text_hashes(texts: pa.ChunkedArray) -> np.ndarray:
 
 
 def table_digest(table: pa.Table) -> str:
-    """A name for the rows of a table, whatever their order."""
-    return f"{len(table)}-{row_hashes(table).sum():016x}"
+    """A name for parsed rows, whatever their order."""
+    parts = (widened(table.slice(start, _CHUNK_ROWS)) for start in range(0, len(table), _CHUNK_ROWS))
+    return f"{len(table)}-{sum(int(row_hashes(part).sum()) for part in parts) % 2**64:016x}"
 
 
 def _mix(hashes: np.ndarray, values: np.ndarray) -> None:

@@ -163,6 +163,6 @@ def _na_is_missing(columns: list[pa.ChunkedArray]) -> bool:
     holding = [column for column in lettered if pc.any(pc.equal(column, "NA")).as_py()]
     for column in holding:
         codes = pc.match_substring_regex(pc.unique(column).drop_null(), r"^[A-Z]{2,5}$")
-        if codes.true_count > max(1, len(codes) / 2):
+        if codes.true_count > max(1, len(codes) / 4):
             return False
     return bool(holding)

@@ -1,6 +1,7 @@
 """The stated limits on input. Each sits well above real use."""
 
 from regrow.errors import DataError
+from regrow.memory import require_room
 
 MIB = 1 << 20
 MAX_COLUMNS = 20_000
@@ -22,9 +23,10 @@ def check_columns(count: int, source: str) -> None:
         )
 
 
-def check_table(size: int, source: str) -> None:
+def check_whole(size: int, source: str) -> None:
     if size > MAX_TABLE:
         raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. Split it up.")
+    require_room(size, f"Reading {source}", "Split it into smaller files, which can be ingested one by one.")
 
 
 def check_ratio(unpacked: int, packed: int, source: str, free: int = RATIO_FREE) -> None:

@@ -36,7 +36,7 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
 
 
 def _check_whole(size: int, path: Path) -> None:
-    limits.check_table(size, path.name)
+    limits.check_whole(size, path.name)
     limits.check_ratio(size, path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
 
 

@@ -43,7 +43,7 @@ def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
     rows = size = 0
     for part in _parts(Path(source), options, whole=True) if is_file else [read_frame(source)]:
         size += part.cells.get_total_buffer_size() if is_file else 0
-        limits.check_table(size, part.source)
+        limits.check_whole(size, part.source)
         survey.add(part.cells)
         broken.update({rows + position: why for position, why in part.broken.items()})
         rows += len(part.cells)

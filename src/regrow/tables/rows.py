@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +31,25 @@ class TypedRows:
     key_ids: np.ndarray | None
     """A hash of each row's key; 0 where it is missing."""
     times: pa.ChunkedArray
-    contents: np.ndarray
-    """A hash of all that each row says."""
+    said: pa.Table
+    """All that the batch says: the schema's columns parsed, and any others as they are."""
     problems: dict[int, str]
+
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """A hash of each row."""
+        return row_hashes(self.said)
+
+    def repeated(self, among: np.ndarray) -> np.ndarray:
+        """For each of these rows, whether an earlier one of them has its key and time."""
+        assert self.key_ids is not None
+        keys = self.key_ids[among]
+        ordered = np.sort(keys)
+        shared = np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
+        placed = pa.table({"key": keys[shared], "time": self.times.take(among[shared])})
+        found = np.zeros(len(among), bool)
+        found[shared] = placed.to_pandas().duplicated()
+        return found
 
 
 def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
@@ -85,7 +102,7 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
         labels=labels,
         key_ids=None if keys is None else text_hashes(keys),
         times=as_seconds(columns[schema.time]) if schema.time else pa.chunked_array([np.zeros(len(columns))]),
-        contents=row_hashes(said),
+        said=said,
         problems={row: "; ".join(reasons) for row, reasons in sorted(problems.items())},
     )
 
