@@ -21,11 +21,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import quality_peers
 from platformdirs import user_cache_path
 from quality_tables import Table, learn
+
+from regrow.learn.earlier import Earlier
 
 _ONE_SPLIT = ("optuna", "autogluon")
 
@@ -41,6 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--splits", type=int, default=3, help="Optuna and AutoGluon run on the first alone")
     parser.add_argument("--tables", nargs="+", help="names from sets.json (default: all)")
     parser.add_argument("--noise", type=int, default=0, help="noise columns to add to regrow's tables")
+    parser.add_argument(
+        "--warm", type=float, help="start from a run with this budget, before the last 10%% of rows came"
+    )
     parser.add_argument("--cache", type=Path, default=user_cache_path("regrow") / "quality")
     return parser.parse_args()
 
@@ -69,12 +75,22 @@ def peer_result(peer: str, table: Table, split: int, options: argparse.Namespace
     return result
 
 
+def earlier_run(table: Table, split: int, options: argparse.Namespace) -> Earlier:
+    cached = options.cache / f"{table.name}-{split}-earlier-{options.warm:g}.json"
+    if not cached.exists():
+        known = table.split(split)[0]
+        learner, scorer, _ = learn(table, known[: round(len(known) / 1.1)], options.warm, split)
+        cached.write_bytes(msgspec.json.encode(Earlier(learner.trials, scorer.recipe.encoder.features)))
+    return msgspec.json.decode(cached.read_bytes(), type=Earlier)
+
+
 def compare(table: Table, split: int, options: argparse.Namespace) -> list[dict[str, Any]]:
     known, unseen = table.split(split)
     peers = [peer for peer in options.peers if split == 0 or peer not in _ONE_SPLIT]
     theirs, rows = {peer: peer_result(peer, table, split, options) for peer in peers}, []
     for budget in options.budgets:
-        learner, predict = learn(table.with_noise(options.noise), known, budget, split)
+        earlier = earlier_run(table, split, options) if options.warm else Earlier()
+        learner, _, predict = learn(table.with_noise(options.noise), known, budget, split, earlier)
         frame = table.with_noise(options.noise).frame.iloc[unseen].copy()
         loss, summary = table.loss(unseen, predict(frame)), learner.summary()
         row = {"budget": budget, "table": table.name, "loss": loss, "seconds": learner.spent}

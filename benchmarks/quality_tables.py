@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+from regrow.learn.earlier import NOTHING_EARLIER, Earlier
 from regrow.learn.examples import Examples
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.learn.splits import cut_holdout
-from regrow.learn.trials import Trial
+from regrow.score.scorer import Scorer
 from regrow.tables.inference import infer_options, infer_types
 from regrow.tables.kinds import Task
 from regrow.tables.preparing import parse_table
@@ -69,9 +70,9 @@ class Table:
 
 
 def learn(
-    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: Sequence[Trial] = ()
-) -> tuple[Learner, Callable[[pd.DataFrame], np.ndarray]]:
-    """The learner, and a function that scores a frame with its final model."""
+    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: Earlier = NOTHING_EARLIER
+) -> tuple[Learner, Scorer, Callable[[pd.DataFrame], np.ndarray]]:
+    """The learner, its final model, and a function that scores a frame with that."""
     raw = read_raw(table.frame.iloc[rows])
     types = {name: kind for name, kind in infer_types(raw).items() if kind != "text"}
     options = infer_options(raw, types=types)
@@ -89,4 +90,8 @@ def learn(
     learner.train()
     scorer = learner.refit(known)
     needed = {name: types[name] for name in scorer.recipe.encoder.inputs}
-    return learner, lambda frame: scorer.predict(parse_table(read_raw(frame), needed, options).table, 1)
+    return (
+        learner,
+        scorer,
+        lambda frame: scorer.predict(parse_table(read_raw(frame), needed, options).table, 1),
+    )

@@ -80,4 +80,5 @@ def _blend(members: list[str]) -> str:
     trees = [tree for text in members for tree in re.findall(r"(?s)\nTree=\d+\n(.*?)\n\n", text)]
     header = members[0].partition("tree_sizes=")[0]
     body = "".join(f"\nTree={position}\n{tree}\n\n" for position, tree in enumerate(trees))
-    return header + re.sub("leaf_value=(.*)", scaled, body) + "\nend of trees\n"
+    text = header + re.sub("leaf_value=(.*)", scaled, body) + "\nend of trees\n"
+    return lightgbm.Booster(model_str=text).model_to_string()  # with the sizes and trailer that lleaves wants

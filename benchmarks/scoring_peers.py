@@ -7,6 +7,7 @@ row over and over lets the CPU learn its path through compiled trees.
 
 import hashlib
 import json
+import re
 import statistics
 import sys
 import time
@@ -19,6 +20,7 @@ import numpy as np
 Predict = Callable[[np.ndarray], np.ndarray]
 _SECONDS_FOR_A_SIZE = 0.25
 _CHECKED_ROWS = 2_000
+_MOST_INLINED_NODES = 70_000  # beyond this, lleaves takes over four minutes to compile with inlining
 
 
 def _regrow(model: Path, threads: int) -> Predict:
@@ -54,7 +56,8 @@ def _lleaves(model: Path, threads: int) -> Predict:
     import lleaves
 
     compiled = lleaves.Model(model_file=str(model))
-    compiled.compile(cache=str(_built(model, ".o")))
+    nodes = sum(2 * int(leaves) - 1 for leaves in re.findall(r"(?m)^num_leaves=(\d+)", model.read_text()))
+    compiled.compile(cache=str(_built(model, ".o")), finline=nodes < _MOST_INLINED_NODES)
     return lambda rows: compiled.predict(rows, n_jobs=threads)
 
 

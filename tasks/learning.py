@@ -10,6 +10,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from regrow.checks.figures import count, figure
 from regrow.errors import RegrowError
+from regrow.learn.earlier import Earlier
 from regrow.learn.gate import refit_holds
 from regrow.learn.trials import Trial, best_first
 from regrow.spec.resolving import time_span
@@ -45,7 +46,7 @@ def baselines(work: Workspace) -> None:
         gap=time_span(work.project.spec, "label_delay") or 0,
         base=_base(work),
         final_rows=len(contest.final),
-        earlier=_earlier_trials(work),
+        earlier=_earlier(work),
         resumed=resumed,
         on_trial=_Progress(work),
     )
@@ -140,11 +141,12 @@ def _base(work: Workspace) -> "Base | None":
     return base
 
 
-def _earlier_trials(work: Workspace) -> list[Trial]:
-    last = read_ledger(work.project).last_trained
-    with suppress(RegrowError):  # pruned or damaged: the search just starts cold
-        return open_version(work.project, last.version).trials if last else []
-    return []
+def _earlier(work: Workspace) -> Earlier:
+    if last := read_ledger(work.project).last_trained:
+        with suppress(RegrowError):  # pruned or damaged: the search just starts cold
+            bundle = open_version(work.project, last.version)
+            return Earlier(bundle.trials, bundle.card.recipe.encoder.features)
+    return Earlier()
 
 
 def _listed(params: dict[str, object]) -> str:

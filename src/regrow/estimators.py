@@ -39,7 +39,7 @@ class _Estimator(BaseEstimator):
         metric: str | None = None,
         trials: int | None = None,
         seed: int = 0,
-        max_nodes: int = LearnSettings().max_nodes,
+        max_nodes: int | None = None,
         params: dict[str, Any] | None = None,
         monotone: dict[str, int] | None = None,
         tuner: str = "tpe",

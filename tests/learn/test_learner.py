@@ -4,12 +4,14 @@ import msgspec
 import numpy as np
 import pytest
 
+from regrow.learn.earlier import Earlier
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.learn.summary import LearnSummary
 from regrow.learn.trees import count_nodes
 from regrow.learn.trials import Trial, best_first
+from regrow.tables.encoding_features import Combination, Lookup, Plain
 from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 
 
@@ -107,7 +109,7 @@ def test_max_nodes_caps_the_model(task):
 
 def test_earlier_trials_go_first_but_must_be_scored_again():
     params = learn(table())[0].trials[0].params | {"num_leaves": 7, "gone": 1}
-    learner, _ = learn(table(), options={"earlier": [Trial(params, 0.0, 10, 1.0)]})
+    learner, _ = learn(table(), options={"earlier": Earlier([Trial(params, 0.0, 10, 1.0)])})
     first = learner.trials[0]
     assert (first.origin, first.params["num_leaves"]) == ("earlier", 7)
     assert first.loss > 0.1 and "gone" not in first.params
@@ -122,3 +124,38 @@ def test_resumed_trials_count_and_are_not_repeated():
     assert learner.summary().loss_by_stage["tuned"] == pytest.approx(
         best_first(whole.trials)[0].loss, rel=0.02
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "objective"), [(np.exp, "tweedie"), (lambda signal: signal - 9, "regression")]
+)
+def test_a_log_link_is_taken_where_effects_multiply(shape, objective):
+    random = np.random.default_rng(0)
+    columns = {name: random.integers(0, 4, 3000) * 1.0 for name in "abcdef"}
+    rows = labelled("regression", columns, shape(sum(columns.values()) / 2) + random.random(3000))
+    learner, _ = learn(rows, learn_features=False)
+    assert learner.summary().params["objective"] == objective
+    refunded = replace(rows, target=np.r_[-1, rows.target[1:]])
+    assert loss(learner.refit(refunded), rows) < rows.target.std() / 2
+
+
+def test_learned_features_carry_over_where_their_columns_remain():
+    a, b, shop, gone = (
+        Plain("a", "number"),
+        Plain("b", "number"),
+        Plain("shop", "category"),
+        Plain("gone", "number"),
+    )
+    ratio, mean = Combination((a, b), "/"), Lookup((shop,), "target")
+    earlier = Earlier(
+        features=(
+            a,
+            b,
+            gone,
+            ratio,
+            Combination((a, gone), "-"),
+            Lookup((shop,), "target", cells=(1,), values=(0.5,)),
+        )
+    )
+    assert earlier.plan_from((a, b, shop), 1) == (a, b, ratio, mean)
+    assert earlier.plan_from((a, b, shop), 3) == (a, b, shop, ratio)

@@ -9,7 +9,7 @@ import numpy as np
 from regrow.learn.folds import CrossValidation, Outcome
 from regrow.learn.parameters import link
 
-_STEPS = 6
+_STEPS = 9
 _WITHIN_NOISE = 0.001
 """The most, relative to the loss, that is given up for a smaller model, however noisy the folds."""
 

@@ -41,7 +41,7 @@ class Base:
         alike = link_of(model) == Link(curve, 1, False) and self.scorer.recipe.transform == settings.transform
         if model.linear or not alike:
             return "its objective or transform is of another kind"
-        if settings.max_nodes - model.nodes < max(settings.max_nodes // _LATER_SHARE // 4, LEAST_NODES):
+        if settings.node_limit - model.nodes < max(settings.node_limit // _LATER_SHARE // 4, LEAST_NODES):
             return "it has grown to max_nodes"
         try:
             require_learnable(fresh.task, fresh.target, fresh.groups)
@@ -55,8 +55,8 @@ def leaving_room(settings: LearnSettings, base: Base | None) -> LearnSettings:
     if not settings.continue_training:
         return settings
     if base is None:
-        return structs.replace(settings, max_nodes=max(settings.max_nodes // _FIRST_SHARE, LEAST_NODES))
+        return structs.replace(settings, max_nodes=max(settings.node_limit // _FIRST_SHARE, LEAST_NODES))
     room = min(
-        settings.max_nodes - base.scorer.forest.nodes, max(settings.max_nodes // _LATER_SHARE, LEAST_NODES)
+        settings.node_limit - base.scorer.forest.nodes, max(settings.node_limit // _LATER_SHARE, LEAST_NODES)
     )
     return structs.replace(settings, max_nodes=room, selection="none", learn_features=False)

@@ -60,7 +60,7 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
             rounds *= max(growth, 1) ** ROUNDS_GROWTH
             if not outcome.converged:
                 rounds = min(max(rounds * _UNFINISHED, _UNFINISHED_DISTANCE / rate), _MOST_ROUNDS)
-        has_room = blend.nodes * growth ** (ROUNDS_GROWTH + _LEAVES_GROWTH) < problem.settings.max_nodes
+        has_room = blend.nodes * growth ** (ROUNDS_GROWTH + _LEAVES_GROWTH) < problem.settings.node_limit
         if growth > 2 and has_room and outcome.converged and not problem.is_given("num_leaves"):
             params["num_leaves"] = round(params["num_leaves"] * growth**_LEAVES_GROWTH)
         distance = rate * rounds
@@ -88,7 +88,7 @@ def fit(
     """`shift` is added to the raw scores."""
     binned, budget = bin_rows(problem, plan, examples), problem.budget
     deadline = budget.spent + (deadline - budget.spent) * (1 - _WRITING_SHARE)
-    texts, done, room, hurried = [], list[Course](), float(problem.settings.max_nodes), False
+    texts, done, room, hurried = [], list[Course](), float(problem.settings.node_limit), False
     gains, splits, corrections = np.zeros(len(plan)), np.zeros(len(plan)), []
     for place, course in enumerate(courses):
         time_share = course.seconds / sum(one.seconds for one in courses[place:])

@@ -182,7 +182,7 @@ class CrossValidation:
         # Other folds may peak later than this one.
         patience = _PATIENCE if len(self.folds) == 1 else _PATIENCE * _CHECK_GROWTH
         for check in boosting:
-            if checks and check.nodes > self.problem.settings.max_nodes:
+            if checks and check.nodes > self.problem.settings.node_limit:
                 return checks, False
             checks.append(check)
             losses.append(self.judging.smooth_loss(check.predictions))

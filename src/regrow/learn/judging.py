@@ -8,7 +8,7 @@ from regrow.learn.examples import Examples
 from regrow.learn.measures import Weighted
 from regrow.learn.metrics import Metric, get_metric
 
-_BLOCKS = 12
+BLOCKS = 12
 _STEADY_ROWS = 1000
 _DIVERGED = 1e300
 
@@ -41,7 +41,7 @@ class Judging:
     def noise(self, one: np.ndarray, other: np.ndarray) -> float:
         """The standard error of the difference between two losses, from blocks of whole groups."""
         units = np.arange(len(one)) if self._groups is None else self._groups[: len(one)]
-        blocks = [np.flatnonzero(units % _BLOCKS == block) for block in np.unique(units % _BLOCKS)]
+        blocks = [np.flatnonzero(units % BLOCKS == block) for block in np.unique(units % BLOCKS)]
         first, second = (self._bound(self.metric, each) for each in (one, other))
         # A jackknife, since a metric such as AUC may be undefined on one block alone.
         differences = []

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 from regrow.learn import baselines
 from regrow.learn.blending import choose_blend
 from regrow.learn.continuing import Base, leaving_room
+from regrow.learn.earlier import NOTHING_EARLIER, Earlier
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
 from regrow.learn.fitting import ROUNDS_GROWTH, Fitted, fit, plan_courses
@@ -63,14 +64,14 @@ class Learner:
         gap: float = 0,
         base: Base | None = None,
         final_rows: int | None = None,
-        earlier: Sequence[Trial] = (),
+        earlier: Earlier = NOTHING_EARLIER,
         resumed: Sequence[Trial] = (),
         on_trial: Callable[[Trial], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         """`gap` is the label delay, in the unit of the times. `final_rows` is how many rows `refit` will
-        get; without it no time is kept for a refit. `earlier` holds the last run's trials, which must be
-        scored again to win. `resumed` holds those of a killed run on these rows: they and their time count.
+        get; without it no time is kept for a refit. `resumed` holds the trials
+        of a killed run on these rows: they and their time count.
         With a `base`, trees are added to it, learned from the rows that it has not seen.
         """
         self.trials = list(resumed)
@@ -120,7 +121,7 @@ class Learner:
             cv, seconds = tuning.bench.cv, self._workload.share_of_train * budget.left
             deadline, some = budget.spent + seconds, self._workload.final_sample(seconds)
             growth = len(some) / len(cv.splits[0][0])
-            room = problem.settings.max_nodes / max(growth, 1) ** ROUNDS_GROWTH
+            room = problem.settings.node_limit / max(growth, 1) ** ROUNDS_GROWTH
             blend = choose_blend(cv, tuning.outcomes, room, seconds / max(growth, 1) / 1.5)
             tuning.losses["blended"] = blend.loss
             self._settle(blend.predictions)

@@ -38,6 +38,7 @@ LEAST_ROUNDS = 10
 """The smallest model worth having, whatever the limits."""
 _FAR_FROM_ZERO = 1000
 _FOREST_BAG = 0.9
+_LEAST_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 
 
 class Problem:
@@ -61,6 +62,8 @@ class Problem:
         if callable(self.fixed.get("objective")):
             self.objective, self.fixed["objective"] = self.fixed["objective"], CUSTOM
         self.weighs_classes = any(map(self.is_given, CLASS_WEIGHTS))
+        self.chosen: Params = {}
+        """What cross-validation has settled for all trials."""
         self.notes: list[str] = []
         self.require_usable(examples)
         self.start = np.zeros(self.outputs)
@@ -77,7 +80,24 @@ class Problem:
 
     def labels(self, target: np.ndarray) -> np.ndarray:
         """What the trees learn."""
+        if self.chosen.get("objective") in LOG_LINK:  # A later row may be the first below 0.
+            return np.maximum(target, 0)
         return np.log1p(target) if self.settings.transform else target
+
+    def may_be_multiplicative(self, target: np.ndarray) -> bool:
+        """Whether a log link is worth a try: for amounts and counts with a long upper tail."""
+        settings = self.settings
+        is_free = not (
+            self.is_given("objective")
+            or self.is_given("reg_sqrt")
+            or settings.transform
+            or settings.continue_training
+        )
+        if not is_free or self.metric.family not in ("rmse", "r2") or self.offset or target.min() < 0:
+            return False
+        return bool(
+            np.count_nonzero(target) >= _LEAST_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean()
+        )
 
     def is_given(self, name: str) -> bool:
         """Whether the user has fixed this parameter or its range."""
@@ -96,9 +116,9 @@ class Problem:
             own["alpha"] = self.metric.at
         if self.task == "multiclass":
             own["max_delta_step"] = 4.0  # A Newton step for a rare class overshoots by far.
-        params = own | STARTS[0] | searched | self.fixed
+        params = own | self.chosen | STARTS[0] | searched | self.fixed
         if not self.is_given("num_leaves"):
-            room = self.settings.max_nodes // (2 * self.outputs * LEAST_ROUNDS)
+            room = self.settings.node_limit // (2 * self.outputs * LEAST_ROUNDS)
             params["num_leaves"] = max(min(params["num_leaves"], room), 2)
         params = completed(params, self.task)
         if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):

@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan, columns_of
 from regrow.learn.importance import column_gains, feature_gains, null_gains, permutations
+from regrow.learn.judging import BLOCKS
 from regrow.learn.screening import near_copies, signal_strengths, without_redundant
 from regrow.learn.summary import CutOff, Selection
 from regrow.learn.workbench import NO_LOSS, Workbench
 from regrow.tables.encoding_features import Plain
 
-_SIGNAL = 2.3
+_NOISE = "no more signal than noise has"
+_SIGNAL, _SURE_SIGNAL = 2.3, 4.5
+_MOSTLY_SIGNAL, _MOST_DOUBTFUL = 0.7, 5
 _PERMUTATION_SIGNAL = 2.5
+_FALSE_SIGNALS = 0.1
 _SLIGHT_GAIN = 0.002
 _SWEEP = (0.5, 0.75, 0.25, 0.9, 0.1)
 
@@ -24,6 +29,7 @@ class Selector:
     def __init__(self, columns: list[str], seed: int) -> None:
         self._columns, self._seed = columns, seed
         self._reasons: dict[str, str] = {}
+        self._doubtful: list[str] = []
         self._sweep: list[CutOff] = []
         self._actual: dict[str, float] = {}
         self._null: dict[str, tuple[float, ...]] = {}
@@ -52,18 +58,38 @@ class Selector:
         """Drops columns that show no signal alone and none in the model, such as only a pair may have."""
         plan, budget = bench.cv.plan, bench.cv.problem.budget
         strengths = signal_strengths(plan, examples, self._seed)
-        signal = set(columns_of(one for one, z in zip(plan, strengths, strict=True) if z > _SIGNAL))
+        # The more columns are noise, the more one of them will stand out by chance.
+        chance = _FALSE_SIGNALS / max(int((strengths < _SIGNAL).sum()), 1)
+        least, least_rise = (
+            max(-ndtri(chance / 2), _SIGNAL),
+            max(-stdtrit(BLOCKS - 1, chance), _PERMUTATION_SIGNAL),
+        )
+        signal = set(columns_of(one for one, z in zip(plan, strengths, strict=True) if z > least))
         gains = column_gains(bench.cv, bench.best)
         suspects = sorted(gains.keys() - signal, key=lambda name: (-gains[name], name))
         halfway = min(deadline, budget.spent + bench.trial_seconds if np.isfinite(deadline) else deadline)
         for name, rise, noise in permutations(bench.cv, bench.best, suspects[:30], halfway):
-            if rise > _PERMUTATION_SIGNAL * noise:
+            if rise > least_rise * noise:
                 suspects.remove(name)
         narrower = bench.without(set(suspects))
         if not bench.adopt_if_no_worse(narrower, deadline, errors=1.5):
             return False
-        self._noting(plan, narrower, "no more signal than noise has")
+        self._noting(plan, narrower, _NOISE)
+        if len(narrower) < _MOSTLY_SIGNAL * len(plan):
+            best = {
+                name: z
+                for z, name in sorted(zip(strengths, (one.parts[0].column for one in plan), strict=True))
+            }
+            self._doubtful = sorted(
+                (name for name in columns_of(narrower) if best[name] < _SURE_SIGNAL), key=best.__getitem__
+            )
         return True
+
+    def drop_doubtful(self, bench: Workbench, deadline: float) -> None:
+        """Among much noise, some passes for signal by luck. Each weak survivor has to earn its place alone."""
+        for name in self._doubtful[:_MOST_DOUBTFUL]:
+            if bench.adopt_if_no_worse(bench.without({name}), deadline):
+                self._reasons[name] = _NOISE
 
     def drop_slight(self, bench: Workbench, deadline: float) -> None:
         """Drops near copies, and the features that together give a negligible part of the gain."""

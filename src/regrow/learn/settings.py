@@ -11,6 +11,7 @@ TunerName = Literal["tpe", "random", "grid", "greedy", "gp"]
 SelectionMethod = Literal["auto", "none", "gain", "split", "permutation", "null"]
 
 LEAST_NODES, _MOST_FOLDS = 100, 20
+_FEW_NODES, _MANY_NODES, _NODES_A_SECOND = 120_000, 360_000, 20_000
 
 
 class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -20,8 +21,8 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     trials: int | None = None
     """A number of trials in place of the budget. The clock then decides nothing, so a seed repeats."""
     seed: int = 0
-    max_nodes: int = 120_000
-    """The most splits plus leaves in the model. The default is about what compiles to C in 30 s."""
+    max_nodes: int | None = None
+    """The most splits plus leaves in the model."""
     params: dict[str, Any] = {}
     """LightGBM parameters that are fixed, under any of their names."""
     monotone: dict[str, Literal[-1, 1]] = {}
@@ -57,6 +58,12 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
             read_aim(self.threshold)
         elif self.threshold is not None and not 0 < self.threshold < 1:
             raise SpecError(f"threshold is {self.threshold!r}; give a probability between 0 and 1.")
+
+    @property
+    def node_limit(self) -> int:
+        """The default is at most what compiles to C in its time limit, and less where a quick answer is wanted."""
+        by_budget = math.inf if self.trials or self.continue_training else _NODES_A_SECOND * self.budget
+        return self.max_nodes or int(min(max(by_budget, _FEW_NODES), _MANY_NODES))
 
     @property
     def is_plain(self) -> bool:

@@ -54,7 +54,7 @@ class LearnSummary(Struct, frozen=True, kw_only=True):
     """How many rows the model learned from."""
     threshold: float
     loss_by_stage: dict[str, float]
-    """Cross-validated on the last sample, in order: start, screened, features, tuned, selected, blended."""
+    """Cross-validated on the last sample, in order: start, screened, link, features, tuned, selected, blended."""
     loss_by_round: tuple[tuple[int, float], ...]
     importances: tuple[Importance, ...]
     """Largest gain first."""

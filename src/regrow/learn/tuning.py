@@ -1,9 +1,10 @@
 """The order of the work between the baselines and the final fit, and the time that each step gets."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
+from regrow.learn.earlier import Earlier
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.fitting import ROUNDS_GROWTH
@@ -16,8 +17,10 @@ from regrow.learn.trials import Trial
 from regrow.learn.workbench import Workbench
 from regrow.learn.workload import FINAL_SHARE, Workload
 
-_FEATURES_SHARE = 0.6
-_SELECT_SHARE, _SWEEP_SHARE = 0.05, 0.25
+_FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.6, 0.3
+_DOUBTS_SHARE = 0.3
+_LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
+_SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25
 _GROWTH, _GROWN_TRIALS = 4, 3
 _MUCH_NARROWER = 0.6
 _LEAST_FINAL_SHARE = 0.3
@@ -33,13 +36,13 @@ class Tuning:
         work: Workload,
         selector: Selector,
         gap: float,
-        earlier: Sequence[Trial],
+        earlier: Earlier,
         trials: list[Trial],
         on_trial: Callable[[Trial], None] | None,
     ) -> None:
         self._work, self._selector, self._gap = work, selector, gap
         self._problem, self._budget = work.problem, work.problem.budget
-        self._search = Search(work, earlier, trials, on_trial)
+        self._earlier, self._search = earlier, Search(work, earlier.trials, trials, on_trial)
         self.losses: dict[str, float] = {}
 
     @property
@@ -57,6 +60,8 @@ class Tuning:
         self._move_to(self._work.plan, self._work.first_search_sample(), searched)
         if self._problem.settings.selection == "auto":
             self._drop_noise()
+        if self._problem.may_be_multiplicative(self._work.examples.target):
+            self._try_log_link()
         if self._problem.settings.learn_features:
             self._learn_features()
         self._search.begin(self.bench, origin, self._budget.spent - started)
@@ -102,14 +107,26 @@ class Tuning:
         if len(bench.cv.plan) < _MUCH_NARROWER * len(work.plan) and math.isfinite(self._budget.seconds):
             work.size_for(bench.cv.plan)
             self._move_to(work.plan, work.first_search_sample(), bench.best.searched, self._search_deadline())
+        self._selector.drop_doubtful(self.bench, self._part_way(_DOUBTS_SHARE))
+
+    def _try_log_link(self) -> None:
+        in_time = self._budget.spent + self.bench.trial_seconds < self._part_way(_FEATURES_SHARE)
+        if in_time and self.bench.choose_if_better(_LOG_LINK, self._search_deadline()):
+            self.losses["link"] = self.bench.best.loss
 
     def _learn_features(self) -> None:
         bench, deadline = self.bench, self._part_way(_FEATURES_SHARE)
+        if self._earlier.features:
+            if not self._problem.settings.monotone and bench.adopt_if_better(
+                self._earlier.plan_from(bench.cv.plan, self._problem.outputs), self._search_deadline()
+            ):
+                self.losses["features"] = bench.best.loss
+            deadline = self._part_way(_MORE_FEATURES_SHARE)
         for propose in PROPOSERS:
             if self._budget.spent + bench.trial_seconds > deadline:
                 break
             plan = propose(bench.cv, bench.best, (self._budget.spent + deadline) / 2)
-            if bench.adopt_if_better(plan, self._search_deadline()):
+            if bench.adopt_if_better(tuple(dict.fromkeys(plan)), self._search_deadline()):
                 self.losses["features"] = bench.best.loss
 
     def _may_grow(self) -> bool:
@@ -135,7 +152,7 @@ class Tuning:
             return 0
         work, best = self._work, self.bench.best
         growth = work.final_rows / len(self.bench.cv.splits[0][0])
-        fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._problem.settings.max_nodes / best.nodes)
+        fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._problem.settings.node_limit / best.nodes)
         one = fits * best.seconds * growth + 2 * work.pace.binning * work.final_rows
         share = one / work.share_of_train / self._budget.seconds
         return min(max(share, _LEAST_FINAL_SHARE), FINAL_SHARE) * self._budget.seconds

@@ -1,6 +1,7 @@
 """The features and folds in use, with the best model on them so far. Changes must earn their place."""
 
 import math
+from contextlib import suppress
 
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan, columns_of
@@ -74,7 +75,20 @@ class Workbench:
             return None
 
     def adopt_if_better(self, plan: Plan, deadline: float) -> bool:
-        if (tried := self.attempt(plan, deadline)) is None:
+        return self._adopt_if_better(self.attempt(plan, deadline))
+
+    def choose_if_better(self, params: Params, deadline: float) -> bool:
+        """Settles these parameters for all later trials, if they help the best configuration."""
+        problem, tried = self.cv.problem, None
+        before, problem.chosen = problem.chosen, problem.chosen | params
+        with suppress(Stopped):
+            tried = self.cv, self.cv.run(self.best.searched, deadline, self.best)
+        if not (adopted := self._adopt_if_better(tried)):
+            problem.chosen = before
+        return adopted
+
+    def _adopt_if_better(self, tried: tuple[CrossValidation, Outcome] | None) -> bool:
+        if tried is None:
             return False
         judging, new, old = self.cv.judging, tried[1].predictions, self.best.predictions
         if self.best.loss - tried[1].loss <= max(_LEAST_GAIN * self.best.loss, judging.noise(new, old) / 2):

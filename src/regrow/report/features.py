@@ -17,6 +17,7 @@ from regrow.report.fact_types import Explanation
 from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
 from regrow.score.bundle import Bundle
+from regrow.score.links import Curve, link_of
 from regrow.score.text import numbers, parse_model
 
 _TOP, _NULLS = 12, 30
@@ -65,7 +66,7 @@ def features_section(
     }
     rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
     selection = studied or (summary.selection if summary else None)
-    unit = "log1p of the target" if bundle.card.recipe.transform else _UNITS[bundle.card.schema.target.task]
+    unit = _unit(bundle)
 
     def ranked(shares: Mapping[str, float], description: str) -> Markup:
         chart = partial(bars, _top(shares), description, "share")
@@ -163,3 +164,10 @@ def _sweep(selection: Selection, loss: str) -> Markup | None:
         )
 
     return card("Cut-off sweep", fitting(chart), "Cross-validated, keeping the most important columns.")
+
+
+def _unit(bundle: Bundle) -> str:
+    """What SHAP values add up to."""
+    if bundle.card.recipe.transform or link_of(parse_model(bundle.model_text)).curve is Curve.EXPONENTIAL:
+        return "log of the target"
+    return _UNITS[bundle.card.schema.target.task]

@@ -22,6 +22,7 @@ from regrow.score.documents import Evaluation
 _STAGES = {
     "start": "first configuration",
     "screened": "noise dropped",
+    "link": "log link",
     "features": "features learned",
     "selected": "columns selected",
 }
