@@ -35,7 +35,7 @@ SELECT *, random() < 1 / (1 + exp(2 - spend / 200 + visits / 6 - affinity * (cha
                                   - hash(shop) % 10 / 9 + sin(age / 9))) AS returned
 FROM drawn
 """
-_START = ["--target", "returned", "--key", "id", "--time", "placed"]
+START = ["--target", "returned", "--key", "id", "--time", "placed"]
 
 
 def write_table(path: Path, first: int, last: int) -> Path:
@@ -85,7 +85,7 @@ def measure(title: str, *arguments: object) -> None:
 def large_table(folder: Path, rows: int, form: str, budget: float) -> None:
     file, project = write_table(folder / f"{rows}.{form}", 0, rows), folder / "project"
     shutil.rmtree(project, ignore_errors=True)
-    measure(f"train, {rows:,} rows", "train", file, *_START, "--budget", budget, "--project", project)
+    measure(f"train, {rows:,} rows", "train", file, *START, "--budget", budget, "--project", project)
     measure(f"predict, {rows:,} rows", "predict", file, "-o", folder / f"scores.{form}", "--project", project)
 
 
@@ -98,7 +98,7 @@ def long_history(folder: Path, batches: int, rows: int = 5000) -> None:
     for day in range(batches + 1):
         file = write_table(folder / f"day{day}.parquet", day * rows, (day + 1) * rows)
         if day == 0:
-            measure("init", "init", file, *_START, "--project", project)
+            measure("init", "init", file, *START, "--project", project)
         if day in (0, 1, batches):
             measure(f"ingest into {day:,} batches", "ingest", file, "--project", project)
         else:

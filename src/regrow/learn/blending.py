@@ -10,6 +10,9 @@ from regrow.learn.folds import CrossValidation, Outcome
 from regrow.learn.parameters import link
 
 _STEPS = 9
+_EQUALS, _EQUAL_ERRORS, _EQUALS_SHARE = 5, 1.5, 0.6
+_SMALL_NODES = 30_000
+"""Below this size, nothing is given up for a smaller model."""
 _WITHIN_NOISE = 0.001
 """The most, relative to the loss, that is given up for a smaller model, however noisy the folds."""
 
@@ -37,13 +40,25 @@ def choose_blend(cv: CrossValidation, outcomes: Sequence[Outcome], max_nodes: fl
         weights = {one: count / len(members) for one, count in Counter(members).most_common()}
         return Blend(weights, predictions, cv.judging.loss(predictions))
 
-    def fits(members: set[Outcome]) -> bool:
+    def fits(members: set[Outcome], share: float = 1) -> bool:
         size, time = sum(one.nodes for one in members), sum(one.seconds for one in members)
-        return len({links[one] for one in members}) == 1 and size <= max_nodes and time <= seconds
+        return (
+            len({links[one] for one in members}) == 1
+            and size <= share * max_nodes
+            and time <= share * seconds
+        )
 
-    options = [Blend({one: 1.0}, one.predictions, one.loss) for one in outcomes]
-    members = [min(outcomes, key=lambda one: one.loss)]
-    for _ in range(0 if problem.is_given("num_iterations") else _STEPS):
+    leader, *others = sorted(outcomes, key=lambda one: one.loss)
+    members, blends = [leader], not problem.is_given("num_iterations")
+    # The folds cannot rank trials that lie within their noise, and the mean of those beats the luckiest.
+    for one in others[: _EQUALS * blends]:
+        is_equal = one.loss - leader.loss <= _EQUAL_ERRORS * cv.judging.noise(
+            one.predictions, leader.predictions
+        )
+        if is_equal and fits({*members, one}, _EQUALS_SHARE):
+            members.append(one)
+    options = [blend(members)]
+    for _ in range(_STEPS * blends):
         wider = {one: blend([*members, one]) for one in outcomes if fits({*members, one})}
         if wider:
             members.append(min(wider, key=lambda one: wider[one].loss))
@@ -51,7 +66,7 @@ def choose_blend(cv: CrossValidation, outcomes: Sequence[Outcome], max_nodes: fl
     best = min(options, key=lambda one: one.loss)
     near = sorted(
         (one for one in options if one.loss <= best.loss * (1 + _WITHIN_NOISE)),
-        key=lambda one: (one.nodes, one.loss),
+        key=lambda one: (max(one.nodes, _SMALL_NODES), one.loss),
     )
     return next(
         one for one in near if one.loss - best.loss <= cv.judging.noise(one.predictions, best.predictions)

@@ -18,12 +18,12 @@ from regrow.learn.workbench import Workbench
 from regrow.learn.workload import FINAL_SHARE, Workload
 
 _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.6, 0.3
-_DOUBTS_SHARE = 0.3
+_DOUBTS_SHARE, _LINK_SHARE = 0.3, 0.15
 _LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
 _SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25
 _GROWTH, _GROWN_TRIALS = 4, 3
 _MUCH_NARROWER = 0.6
-_LEAST_FINAL_SHARE = 0.3
+_LEAST_FINAL_SHARE, _STARVED_FINAL_SHARE = 0.3, 0.7
 _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs beside one trial's model."""
 
@@ -110,7 +110,7 @@ class Tuning:
         self._selector.drop_doubtful(self.bench, self._part_way(_DOUBTS_SHARE))
 
     def _try_log_link(self) -> None:
-        in_time = self._budget.spent + self.bench.trial_seconds < self._part_way(_FEATURES_SHARE)
+        in_time = self._budget.spent + self.bench.trial_seconds < self._part_way(_LINK_SHARE)
         if in_time and self.bench.choose_if_better(_LOG_LINK, self._search_deadline()):
             self.losses["link"] = self.bench.best.loss
 
@@ -155,7 +155,14 @@ class Tuning:
         fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._problem.settings.node_limit / best.nodes)
         one = fits * best.seconds * growth + 2 * work.pace.binning * work.final_rows
         share = one / work.share_of_train / self._budget.seconds
-        return min(max(share, _LEAST_FINAL_SHARE), FINAL_SHARE) * self._budget.seconds
+        # Where time stops even the best trial early, more trials would all be stopped too.
+        is_starved = (
+            self._search.outcomes and not best.converged and best.seconds > self.bench.cv.fold_seconds
+        )
+        return (
+            min(max(share, _LEAST_FINAL_SHARE), _STARVED_FINAL_SHARE if is_starved else FINAL_SHARE)
+            * self._budget.seconds
+        )
 
     def _search_deadline(self) -> float:
         sweeps = self._problem.settings.selection not in ("auto", "none")
