@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 from msgspec import Struct
 
+from regrow.ahead import one_ahead
 from regrow.errors import DataError, SpecError
 from regrow.score.model import Model
 from regrow.score.outputs import Outputs, score_columns
@@ -50,8 +51,8 @@ def predict_file(
     }
     rows, doubts, skipped = 0, dict[str, str](), dict[str, None]()
     with logging_scores(None if outputs.trees else project, model) as record, TableWriter(output) as writer:
-        for raw in stream_raw(source, schema.read, wanted):
-            inputs, found = model.prepare(raw)
+        parts = ((raw, *model.prepare(raw)) for raw in stream_raw(source, schema.read, wanted))
+        for raw, inputs, found in parts if threads == 1 else one_ahead(parts):
             doubts = found | doubts
             skipped |= dict.fromkeys(f"{source}: skipped {what}." for what in raw.skipped)
             if refuse_broken and doubts:

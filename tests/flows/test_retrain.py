@@ -247,3 +247,13 @@ def test_a_metric_that_needs_a_threshold_is_judged_at_the_models_own(folder):
     _, target, predictions = bundle.holdout
     assert bundle.card.recipe.threshold < 0.45
     assert run["score"] == pytest.approx(f1_score(target, predictions >= bundle.card.recipe.threshold))
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+def test_the_predict_program_answers_as_python_does(folder, name):
+    folder.start(churners(300), "--key", "id").run("train")
+    rows = churners(50, start=300).astype({"day": "datetime64[ns]"})
+    arguments = ["predict", folder.write(name, rows), "-o", "out.parquet", "--explain", "--keep", "day"]
+    subprocess.run([sys.executable, "-m", "regrow", *arguments], cwd=folder.path, check=True)
+    scores = pd.read_parquet(folder.path / "out.parquet")
+    np.testing.assert_array_equal(scores.probability, regrow.load(folder.path).predict_proba(rows)[:, 1])
