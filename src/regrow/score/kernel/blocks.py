@@ -13,16 +13,19 @@ from regrow.score.kernel.masks import (
     aligned_bytes,
     cast,
     load,
+    prefetch,
     repeat,
     start_of,
     store,
 )
+from regrow.score.kernel.permutes import add_permuted, most_permuted_leaves
 from regrow.score.kernel.program import Program
 from regrow.score.kernel.questions import Questions
 
 # Trees are added in batches, so that running totals stay in registers. A batch stays in the L1 cache.
 _BATCH_TREES = 16
 _BATCH_LEAVES = 1024
+_FEW_ROWS = 128  # a batch adds only the rows that there are; a permutation adds a whole block
 _BYTE_LEAVES = 256  # up to here, one byte names a leaf
 
 # A thread's work area, in bytes. The fences come last but for the answers.
@@ -59,20 +62,26 @@ def score_blocks(
                 batch = leaves = np.int64(0)
                 while position < trees and batch < _BATCH_TREES and leaves < _BATCH_LEAVES:
                     tree = program.trees[position]
-                    if batch and tree.leaves > _BYTE_LEAVES:
+                    is_permuted = tree.leaves <= most_permuted_leaves() and count > _FEW_ROWS
+                    if batch and (is_permuted or tree.leaves > _BYTE_LEAVES):
                         break
+                    if tree.leaves > _BYTE_LEAVES:
+                        for slot in range(0, tree.leaves, 8):
+                            prefetch(advance(values, tree.first_slot + slot))
                     _find_leaves(
                         tree, start_of(program.steps), answers, fences, advance(codes, batch * BLOCK)
                     )
                     position += outputs
-                    if tree.leaves > _BYTE_LEAVES:
-                        for place in range(BLOCK):
-                            totals[place] += values[tree.first_slot + _code(codes, place, tree.leaves)]
+                    if is_permuted:
+                        add_permuted(advance(values, tree.first_slot), tree.leaves, codes, totals)
+                    elif tree.leaves > _BYTE_LEAVES:
+                        _add_large(advance(values, tree.first_slot), tree.leaves, codes, totals)
                     else:
                         first_slots[batch] = tree.first_slot
                         batch += 1
                         leaves += tree.leaves
-                _add_batch(values, first_slots, batch, codes, count, totals)
+                if batch:
+                    _add_batch(values, first_slots, batch, codes, count, totals)
             for row in range(count):
                 out[np.uint64(start + row), output] = totals[_place(row)]
 
@@ -171,6 +180,18 @@ def _code(codes: Any, place: int, leaves: int) -> np.int64:
     if leaves > 1 << 16:
         code |= np.int64(codes[2 * BLOCK + place]) << 16
     return code
+
+
+@helper
+def _add_large(values: Any, leaves: int, codes: Any, totals: Any) -> None:
+    if leaves > 1 << 16:
+        for place in range(BLOCK):
+            totals[place] += values[_code(codes, place, leaves)]
+        return
+    for place in range(0, BLOCK, 8):
+        low, high = cast(advance(codes, place), np.int64)[0], cast(advance(codes, BLOCK + place), np.int64)[0]
+        for row in range(8):
+            totals[place + row] += values[(low >> 8 * row & 255) | (high >> 8 * row & 255) << 8]
 
 
 @helper

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regrow.score.kernel.masks import MASK_BYTES
+from regrow.score.kernel.permutes import MOST_SLOTS
 from regrow.score.nodes import Nodes
 
 _STRETCH_LEAVES = 128
@@ -61,6 +62,6 @@ def plan_program(nodes: Nodes, answer: np.ndarray) -> Program:
 
     leaf_place = place[splits:][::-1]
     slot = np.repeat(trees["first_slot"], sizes) + (leaf_place ^ (leaf_place >> 1))
-    values, indexes = np.zeros(slots.sum()), np.zeros(slots.sum(), np.int32)
+    values, indexes = np.zeros(slots.sum() + MOST_SLOTS), np.zeros(slots.sum(), np.int32)
     values[slot], indexes[slot] = nodes.value, nodes.index
     return Program(trees, (steps * MASK_BYTES).astype(np.uint32), values, indexes, int(sizes.max()))
