@@ -14,6 +14,6 @@ cd "$away"
 
 export REGROW_HOME="$away/home"
 env/bin/regrow demo --budget 2
-env/bin/regrow export --project regrow-demo --format c --output source
+env/bin/regrow export v1 --project regrow-demo --format c --output source
 test "$(wc -l <regrow-demo/scores.csv)" = "$(wc -l <regrow-demo/august.csv)"
 test -s regrow-demo/.regrow/libraries/v1.so

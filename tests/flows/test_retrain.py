@@ -233,7 +233,8 @@ def test_a_missing_compiler_costs_no_model(folder, monkeypatch):
 def test_the_demo_runs_the_whole_loop(tmp_path):
     answer = Folder(tmp_path / "demo").run("demo", "--budget", 2)
     assert [run["version"] for run in answer["runs"]] == ["v1", "v2"]
-    assert "new to v1" in answer["runs"][1]["holdout"]
+    first, second = answer["runs"]
+    assert ("new to v1" in second["holdout"]) == (first["decision"] == "promoted")
     scores = pd.read_csv(tmp_path / "demo" / "scores.csv")
     assert scores.flight.tolist() == pd.read_csv(tmp_path / "demo" / "august.csv").flight.tolist()
     assert "not empty" in Folder(tmp_path / "demo").refuse("demo")

@@ -52,7 +52,7 @@ def test_other_tasks_on_numbered_weeks(folder, tmp_path, task):
 def test_a_small_budget_samples_every_model_alike_and_says_so(folder):
     frame = churners(30_000)
     folder.start(frame, *TIMED, name="first.parquet")
-    answer = folder.run("backtest", "--every", "1y", "--budget", "0.2")
+    answer = folder.run("backtest", "--every", "1y", "--budget", "0.001")
     assert "a sample of 20,000 rows" in answer["notes"][0]
     assert all(one["score"]["value"] < 0.55 for one in answer["schedules"])
 
