@@ -52,7 +52,11 @@ def demo(project: Project, budget: float) -> Answer:
     _announce("3. Scoring the first week of August")
     project = Project(folder)
     scored = predict_file(
-        project, load_model(project, second.champion or second.version), august, folder / "scores.csv", Outputs(keep=("departure",))
+        project,
+        load_model(project, second.champion or second.version),
+        august,
+        folder / "scores.csv",
+        Outputs(keep=("departure",)),
     )
     lines = [
         f"Scored {scored.rows:,} flights with {scored.version}: {shown_path(scored.output)}",
