@@ -18,9 +18,10 @@ def champion_as_base(
             None,
             "Training started over, since the spec or the stored rows no longer continue the champion's.",
         )
-    card, types = champion.bundle.card, project.schema.all_types()
+    card = champion.bundle.card
+    then, now = card.schema.all_types(), project.schema.all_types()
     base = Base(Scorer(champion.bundle.model_text, card.recipe), champion.seen_ids)
-    retyped = any(card.schema.all_types()[name] != types[name] for name in card.recipe.encoder.inputs)
+    retyped = any(then[name] != now[name] for name in card.recipe.encoder.inputs)
     why_not = "a column's type has changed" if retyped else base.obstacle(learning, settings, project.metric)
     if why_not:
         return None, f"Training started over instead of continuing {champion.name}: {why_not}."

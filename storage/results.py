@@ -51,12 +51,12 @@ def out_of_fold(project: Project, version: str | None) -> pa.Table:
             stored.append(ids)
     ids, order = np.concatenate(stored), np.argsort(row_ids)
     rows = order[np.searchsorted(row_ids, ids, sorter=order)]
-    identity = {name: pa.concat_tables(parts)[name] for name in types}
+    identities = pa.concat_tables(parts)
     return pa.table(
         {
             "_batch": ids >> ROW_BITS,
             "_row": (ids & 2**ROW_BITS - 1) + 1,
-            **identity,
+            **{name: identities[name] for name in types},
             "_fold": folds[rows],
             schema.target.name: model.classes[target[rows].astype(int)]
             if len(model.classes)

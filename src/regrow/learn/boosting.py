@@ -1,6 +1,7 @@
 """A LightGBM booster, with what LightGBM leaves to its caller: schedules, class weights and custom objectives."""
 
 import inspect
+from functools import cached_property
 from typing import Any
 
 import lightgbm as lgb
@@ -33,7 +34,7 @@ class Booster(lgb.Booster):
             params |= {"bagging_freq": 0, "data_sample_strategy": "bagging"}  # It fails on an empty bag.
         super().__init__(problem.plumbing(rows.num_data() * features) | params | binned.constraints, rows)
 
-    @property
+    @cached_property
     def correction(self) -> np.ndarray:
         """What to add to raw scores to undo the class weights."""
         logs = np.log(self._class_weights)
