@@ -1,10 +1,11 @@
 """Time and peak memory of `regrow train` and `regrow predict` on large tables, and ingest into a long history.
 
-    python benchmarks/scale.py FOLDER [--rows 1000000 10000000] [--format parquet] [--budget 60]
+    python benchmarks/scale.py FOLDER [--rows 1000000 10000000] [--table orders] [--format parquet] [--budget 60]
     python benchmarks/scale.py FOLDER --batches 1000
 
-The table is made up: an id, a time, four categories, nine numbers and a label. Memory is the peak of the
-summed proportional set sizes of the command's process tree, Prefect's server included, read from Linux's /proc.
+The tables are made up. "orders" has an id, a time, four categories, nine numbers and a label. "numbers" has 20
+columns of random doubles, which nothing can pack. Memory is the peak of the summed proportional set sizes of
+the command's process tree, Prefect's server included, read from Linux's /proc.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import duckdb
 
-_TABLE = """
+_ORDERS = """
 WITH drawn AS (
     SELECT i AS id, TIMESTAMP '2020-01-01' + to_seconds(i * 10) AS placed,
            'shop ' || floor(2000 * random() ** 2)::INT AS shop, 'region ' || floor(30 * random())::INT AS region,
@@ -35,12 +36,17 @@ SELECT *, random() < 1 / (1 + exp(2 - spend / 200 + visits / 6 - affinity * (cha
                                   - hash(shop) % 10 / 9 + sin(age / 9))) AS returned
 FROM drawn
 """
+_NUMBERS = f"""
+WITH drawn AS (SELECT {", ".join(f"random() AS x{place}" for place in range(19))} FROM range($first, $last))
+SELECT *, x0 * x1 + sin(9 * x2) + (x3 > x4)::INT + random() AS y FROM drawn
+"""
 START = ["--target", "returned", "--key", "id", "--time", "placed"]
+TABLES = {"orders": (_ORDERS, START), "numbers": (_NUMBERS, ["--target", "y"])}
 
 
-def write_table(path: Path, first: int, last: int) -> Path:
+def write_table(path: Path, first: int, last: int, table: str = "orders") -> Path:
     if not path.exists():
-        query = _TABLE.replace("$first", str(first)).replace("$last", str(last))
+        query = TABLES[table][0].replace("$first", str(first)).replace("$last", str(last))
         with duckdb.connect() as connection:
             connection.execute("SET enable_progress_bar = false")
             rows = connection.sql(query)
@@ -82,10 +88,11 @@ def measure(title: str, *arguments: object) -> None:
     print(f"{title}: {time.perf_counter() - started:.1f} s, {max(peaks) / 2**30:.2f} GiB\n", flush=True)
 
 
-def large_table(folder: Path, rows: int, form: str, budget: float) -> None:
-    file, project = write_table(folder / f"{rows}.{form}", 0, rows), folder / "project"
+def large_table(folder: Path, table: str, rows: int, form: str, budget: float) -> None:
+    file, project = write_table(folder / f"{table}-{rows}.{form}", 0, rows, table), folder / "project"
+    start = TABLES[table][1]
     shutil.rmtree(project, ignore_errors=True)
-    measure(f"train, {rows:,} rows", "train", file, *START, "--budget", budget, "--project", project)
+    measure(f"train, {rows:,} rows", "train", file, *start, "--budget", budget, "--project", project)
     measure(f"predict, {rows:,} rows", "predict", file, "-o", folder / f"scores.{form}", "--project", project)
 
 
@@ -110,6 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="for the tables and projects")
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--table", choices=TABLES, default="orders")
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--batches", type=int, help="time an ingest into this many batches instead")
@@ -119,7 +127,7 @@ def main() -> None:
     if options.batches:
         long_history(options.folder, options.batches)
     for rows in [] if options.batches else options.rows:
-        large_table(options.folder, rows, options.format, options.budget)
+        large_table(options.folder, options.table, rows, options.format, options.budget)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from regrow.errors import SpecError
 from regrow.learn.settings import LearnSettings
 from regrow.spec.choices import Choices
 from regrow.storage.project import Project
+from regrow.storage.read_once import reading_once
 from regrow.storage.sources import existing_file
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def train(
         file = stack.enter_context(_as_file(project, data))
         notes: list[str] = []
         if is_new:
+            stack.enter_context(reading_once())
             notes = _draft(project, file, choices)
         else:
             from regrow.storage.runs import skip_early

@@ -43,7 +43,7 @@ def batch_cells(
     if among is not None:
         database.lend("wanted", pa.table({"row_id": among}))
         condition += " AND row_id IN (FROM wanted) ORDER BY row_id"
-    stored = database.table(f"FROM cells_{layout} WHERE {condition}")
+    stored = database.large_table(f"FROM cells_{layout} WHERE {condition}")
     cells = stored.drop_columns("row_id").rename_columns(names)
     raw = RawTable(cells, f"batch {batch}", msgspec.json.decode(conventions, type=Conventions))
     return stored["row_id"].to_numpy(), raw

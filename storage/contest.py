@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from regrow.learn.splits import cut_holdout
 from regrow.score.bundle import Bundle, DamagedVersionError
@@ -12,6 +11,7 @@ from regrow.storage.ledger import Ledger
 from regrow.storage.project import Project
 from regrow.storage.rivals import Veteran, obstacle
 from regrow.storage.snapshot import Snapshot
+from regrow.tables.kernels import is_among
 
 _FEW_FAIR_ROWS = 1000
 _DISTINCTIVE = 0.9
@@ -60,7 +60,7 @@ def plan_contest(project: Project, snapshot: Snapshot, ledger: Ledger) -> Contes
     is_few = len(fair) < min(len(champion.saved_rows), _FEW_FAIR_ROWS)
     backfill = planner.before_holdout(fair, champion)
     if len(fair) > len(backfill) and not (is_few and planner.setting_changed(ledger)):
-        return planner.on_fair_rows(np.setdiff1d(fair, backfill), champion, anchor)
+        return planner.on_fair_rows(fair[~np.isin(fair, backfill)], champion, anchor)
     if champion.bundle.evaluation is None:
         return planner.first(
             blocked=f"No labelled rows are newer than {champion.name}, so there is nothing fair to compare on."
@@ -133,7 +133,9 @@ class _Planner:
     def on_saved_holdout(self, backfill: np.ndarray, champion: Veteran, anchor: Veteran | None) -> Contest:
         """Newer rows stay out, since they may lie in the holdout's future. They remain fair for later."""
         holdout = champion.saved_rows
-        usable = np.unique(np.r_[np.flatnonzero(champion.seen), backfill, holdout])
+        is_usable = champion.seen.copy()
+        is_usable[backfill] = is_usable[holdout] = True
+        usable = np.flatnonzero(is_usable)
         return Contest(
             self._rest(holdout, usable),
             holdout,
@@ -151,7 +153,7 @@ class _Planner:
     def _with_copies(self, rows: np.ndarray) -> np.ndarray:
         """A file that is sent again with a few edits brings copies of rows. A copy is not an unseen row."""
         contents = self.snapshot.contents
-        return np.isin(contents, contents[rows]) if self.copies_matter else rows
+        return is_among(contents, contents[rows]) if self.copies_matter else rows
 
     def _part(self, holdout: np.ndarray, among: np.ndarray | None = None) -> str:
         among = self.everything if among is None else among
@@ -162,5 +164,5 @@ class _Planner:
 
 def _rows_are_distinctive(snapshot: Snapshot) -> bool:
     """Where equal rows are rare within a batch, equal rows are copies; elsewhere they are just data."""
-    pairs = pa.table({"batch": snapshot.row_ids >> ROW_BITS, "content": snapshot.contents})
-    return len(pairs.group_by(["batch", "content"]).aggregate([])) > _DISTINCTIVE * len(pairs)
+    in_batch = np.sort(snapshot.contents + (snapshot.row_ids >> ROW_BITS).astype(np.uint64))
+    return 1 + int(np.count_nonzero(np.diff(in_batch))) > _DISTINCTIVE * len(in_batch)

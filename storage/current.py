@@ -93,6 +93,7 @@ WHERE q.release IS NULL
 
 def positions_among(database: Database, row_ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each stored row, the position in `among` of the row with the same identity; -1 if there is none."""
+    database.limit_memory(0)
     database.lend("asked", pa.table({"row_id": row_ids, "position": np.arange(len(row_ids))}))
     database.lend("among", pa.table({"row_id": among, "position": np.arange(len(among))}))
     pairs = database.table("""

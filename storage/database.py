@@ -14,6 +14,8 @@ from regrow import sql
 from regrow.errors import RegrowError, TransientError
 from regrow.files import remove_partial, replacing
 from regrow.formats import STORE_FORMAT, require_format
+from regrow.memory import GIB, total_memory
+from regrow.spill import spilled
 from regrow.storage.project import Project
 from regrow.threads import default_threads
 
@@ -24,6 +26,8 @@ ROW_BITS = 32
 
 _OTHER_PROGRAM_SECONDS = 600
 _MEGABYTES_A_THREAD, _MEGABYTES_A_COLUMN = 250, 8
+_SHORT_CELL_BYTES = 32
+_ROWS_AT_ONCE = 100_000
 _TABLES = f"""
 CREATE TABLE store AS SELECT {STORE_FORMAT} AS format, '' AS features_digest;
 CREATE TABLE layouts (layout INTEGER, names VARCHAR[], types VARCHAR[]);
@@ -56,17 +60,26 @@ class Database:
     def table(self, query: str, parameters: Sequence[object] | None = None) -> pa.Table:
         return self.connection.sql(query, params=parameters).to_arrow_table()
 
+    def large_table(self, query: str) -> pa.Table:
+        reader = self.connection.sql(query).to_arrow_reader(_ROWS_AT_ONCE)
+        return pa.concat_tables(spilled(map(pa.table, reader)) or [reader.schema.empty_table()])
+
     def lend(self, name: str, table: pa.Table) -> None:
         """Let queries read an Arrow table under this name."""
         self.connection.register(name, table)
 
     def limit_memory(self, columns: int) -> None:
-        """Left alone, DuckDB keeps what it reads and writes until most of the memory is gone."""
-        self.run(
-            f"SET memory_limit = '{_MEGABYTES_A_THREAD * max(default_threads(), 2) + _MEGABYTES_A_COLUMN * columns}MB'"
-        )
+        """For work on short cells. DuckDB keeps all that it reads and writes until it reaches its limit."""
+        megabytes = _MEGABYTES_A_THREAD * max(default_threads(), 2) + _MEGABYTES_A_COLUMN * columns
+        self.run(f"SET memory_limit = '{megabytes}MB'")
+
+    def allow_memory(self) -> None:
+        """For any work: DuckDB fails if a few thousand long cells do not fit within its limit."""
+        self.run(f"SET memory_limit = '{max(total_memory() // 3, GIB)}B'")
 
     def insert(self, name: str, table: pa.Table) -> None:
+        if table.nbytes > _SHORT_CELL_BYTES * len(table) * table.num_columns:
+            self.allow_memory()
         self.lend("inserted", table)
         self.run(f"INSERT INTO {name} SELECT * FROM inserted")
 
@@ -88,6 +101,7 @@ def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
                     connection.execute(_TABLES)
             with _connect_when_free(path, read_only) as connection:
                 database = Database(connection)
+                database.allow_memory()
                 require_format(database.value("SELECT format FROM store"), STORE_FORMAT, path)
                 yield database
         except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:

@@ -19,6 +19,9 @@ from regrow.tables.schema import Schema
 
 log = logging.getLogger(__name__)
 
+_MANY_ROWS = 500_000
+"""The limit on a file's size leaves a batch with this many no room for long cells."""
+
 
 @contextmanager
 def opened_typed(project: Project) -> Iterator[Database]:
@@ -36,7 +39,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
     )
     with opened(project) as database:
         if database.value("SELECT features_digest FROM store") != digest:
-            with database.transaction():
+            with project.spilling(), database.transaction():
                 _rebuild(database, schema, project.spec.checks)
                 database.run("UPDATE store SET features_digest = ?", digest)
         yield database
@@ -65,11 +68,15 @@ def _rebuild(database: Database, schema: Schema, checks: CheckSettings) -> None:
     nothing = type_rows(RawTable(pa.table({"": pa.nulls(0)}), "nothing"), schema, labels_only=False)
     database.lend("shape", feature_rows(nothing, np.empty(0, np.int64), labels_only=False))
     database.run("CREATE OR REPLACE TABLE features AS FROM shape")
-    batches = database.run("SELECT batch, labels_only, retracted FROM batches ORDER BY batch")
+    batches = database.run("SELECT batch, labels_only, retracted, rows FROM batches ORDER BY batch")
     if batches:
         log.info("Applying the changed spec to %d stored batches", len(batches))
     quarantined = database.table("SELECT row_id FROM quarantine")[0].to_numpy()
-    for batch, labels_only, retracted in batches:
+    for batch, labels_only, retracted, size in batches:
+        if size >= _MANY_ROWS:
+            database.limit_memory(len(schema.types))
+        else:
+            database.allow_memory()
         row_ids, raw = batch_cells(database, batch)
         rows = type_rows(raw, schema, labels_only=labels_only)
         faulty = np.fromiter(rows.problems, np.int64)

@@ -14,6 +14,7 @@ from regrow.checks.results import Validation
 from regrow.clock import now
 from regrow.errors import DataError, TransientError
 from regrow.spec.settings import digest_of
+from regrow.spill import rows_of
 from regrow.storage.batches import refresh_summary
 from regrow.storage.cells import append_cells
 from regrow.storage.database import ROW_BITS, Database, opened
@@ -21,6 +22,7 @@ from regrow.storage.features import feature_rows, opened_typed
 from regrow.storage.incoming import Incoming, Receipt, compare, examine
 from regrow.storage.project import Project
 from regrow.storage.queries import run_query
+from regrow.storage.read_once import take_if_read
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.seen import FileMark, known_files, mark_file, remember_file
 from regrow.storage.snapshot import require_trainable
@@ -34,8 +36,6 @@ Source = Path | str
 """A file, or the name of one of the spec's databases."""
 
 _REFUSED = "refused "
-_PLAIN_CELL_BYTES = 32
-"""With longer cells, DuckDB needs more memory than its limit allows for."""
 
 
 class Intake:
@@ -55,8 +55,9 @@ class Intake:
 
     def is_stored(self, path: Path) -> bool:
         """Whether these very bytes were ingested before, under any name."""
-        sha256 = path.is_file() and mark_file(path, "").sha256
-        return any(mark.sha256 == sha256 and refusal is None for mark, refusal in self._files.items())
+        size = path.is_file() and path.stat().st_size
+        alike = {mark.sha256 for mark, refusal in self._files.items() if mark.size == size and not refusal}
+        return bool(alike) and mark_file(path, "").sha256 in alike
 
     def waiting_files(self) -> list[Path]:
         """The files of the spec's sources that are neither stored nor already refused."""
@@ -92,7 +93,7 @@ class Intake:
         else:
             wait_until_written(source)
             mark = mark_file(source, name)
-            raw = read_raw(source, project.spec.read)
+            raw = take_if_read(source) or read_raw(source, project.spec.read)
             if (mark.size, mark.modified) != ((status := source.stat()).st_size, status.st_mtime_ns):
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
@@ -100,6 +101,7 @@ class Intake:
         raw = replace(raw, source=name)
         examined = examine(raw, project.schema)
         with opened_typed(project) as database:
+            database.limit_memory(0)
             return compare(database, project.schema, raw, examined, mark)
 
     def validate(self, incoming: Incoming) -> Validation:
@@ -129,11 +131,7 @@ class Intake:
         incoming.notes.extend(validation.warnings)
         bad = incoming.news[np.isin(incoming.news, np.fromiter(validation.bad_rows, np.int64))]
         with opened_typed(self.project) as database:
-            if (
-                incoming.raw.cells.nbytes
-                < _PLAIN_CELL_BYTES * len(incoming.raw.cells) * incoming.raw.cells.num_columns
-            ):
-                database.limit_memory(incoming.raw.cells.num_columns)
+            database.limit_memory(incoming.raw.cells.num_columns)
             with database.transaction():
                 batch = _append(database, incoming, bad, validation) if len(incoming.news) else None
                 if incoming.content and incoming.start.rows < len(incoming.raw.cells):
@@ -161,7 +159,7 @@ def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:
     """Check and store files in order, stopping at the first bad one."""
     intake = Intake(project)
     receipts = []
-    with project.lock("ingest", "Waiting for another ingest to end"):
+    with project.lock("ingest", "Waiting for another ingest to end"), project.spilling():
         for path in files:
             incoming = intake.read(path)
             receipts.append(intake.store(incoming, intake.validate(incoming)))
@@ -183,11 +181,9 @@ def _append(database: Database, incoming: Incoming, bad: np.ndarray, validation:
     raw, news, start = incoming.raw, incoming.news, incoming.start
     row_ids = np.arange(len(raw.cells)) + (batch << ROW_BITS)
 
-    def new(table: pa.Table) -> pa.Table:
-        return table if len(news) == len(table) else table.take(news)
-
-    layout = append_cells(database, row_ids[news], new(raw.cells))
-    database.insert("features", new(feature_rows(incoming.rows, row_ids, labels_only=incoming.labels_only)))
+    layout = append_cells(database, row_ids[news], rows_of(raw.cells, news))
+    features = feature_rows(incoming.rows, row_ids, labels_only=incoming.labels_only)
+    database.insert("features", rows_of(features, news))
     reasons = pa.array([validation.bad_rows[row] for row in bad.tolist()], pa.string())
     database.insert(
         "quarantine",

@@ -124,6 +124,12 @@ class Project:
         self.make_state()
         return locked(self.lock_path(name), waiting)
 
+    def spilling(self) -> AbstractContextManager[None]:
+        """Around work on tables that may be too large for memory."""
+        from regrow.spill import spilling_to
+
+        return spilling_to(self.scratch)
+
     def name_of(self, path: Path) -> str:
         """A path as it is stored and shown: relative to the project if it lies inside.
 

@@ -17,6 +17,7 @@ from regrow.files import replacing
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 from regrow.storage.sources import matching_files, wait_until_written
+from regrow.tables.kernels import is_among
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
 from regrow.tables.preparing import parse_table, require_columns
@@ -62,7 +63,7 @@ class SideTables:
                 parts, rows = self.parts(schema, name), self(schema, name)
                 if parts:
                     kept = _latest([_read_part(path, schema, name) for path in parts], schema, name)
-                    rows = rows.filter(~np.isin(row_hashes(rows), row_hashes(kept)))
+                    rows = rows.filter(~is_among(row_hashes(rows), row_hashes(kept)))
                 if len(rows) or not parts:
                     parts.append(self._folder(schema, name) / f"{len(parts) + 1:06}.parquet")
                     parts[-1].parent.mkdir(parents=True, exist_ok=True)

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from regrow.learn.examples import Examples
 from regrow.learn.rows import examples_of, group_codes, require_examples
-from regrow.memory import require_room
+from regrow.memory import ROW_BYTES, require_room
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
+from regrow.spill import spilled_columns
 from regrow.storage.batches import refresh_summary
 from regrow.storage.current import define_current
 from regrow.storage.database import Database
@@ -22,8 +23,8 @@ from regrow.tables.compact import compact
 from regrow.tables.hashing import table_digest
 
 _CELLS_AT_ONCE = 10_000_000
-_ROW_BYTES, _CELL_BYTES = 48, 4
-"""What a row takes beside its cells, and a typical compact cell."""
+_CLASS_BYTES = 24
+"""For each row and class: its score, gradients and predictions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,11 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
         row_ids, labels = (column.to_numpy() for column in placed.columns)
         fix = "Set window in regrow.toml to learn from recent rows only, or drop columns."
-        require_room(
-            len(row_ids) * (_ROW_BYTES + _CELL_BYTES * len(columns)),
-            f"Learning from {len(row_ids):,} rows",
-            fix,
-        )
-        contents, *cells = _columns_of(database, row_ids, ["content", *columns.values()])
+        # LightGBM's bins take a byte a cell.
+        a_row = ROW_BYTES + len(columns) + _CLASS_BYTES * len(schema.target.classes)
+        require_room(len(row_ids) * a_row, f"Learning from {len(row_ids):,} rows", fix)
+        with project.spilling():
+            contents, *cells = spilled_columns(_columns_of(database, row_ids, ["content", *columns.values()]))
         unsettled = _unsettled(database, cutoff)
         retracted = tuple(
             batch for (batch,) in database.run("SELECT batch FROM batches WHERE retracted ORDER BY 1")

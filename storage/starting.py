@@ -15,10 +15,10 @@ from regrow.spec.outline import completed, outlined_choices, outlined_reading
 from regrow.spec.resolving import resolve
 from regrow.spec.writing import render
 from regrow.storage.project import Project
+from regrow.storage.read_once import read_and_keep
 from regrow.storage.sources import wait_until_written
 from regrow.storage.suite import suite_for
 from regrow.tables.options import ReadOptions
-from regrow.tables.reading import read_raw
 
 
 def start_project(project: Project, file: Path, choices: Choices, *, to_train: bool) -> Draft:
@@ -39,7 +39,8 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
     options = convert(reading | outlined_reading(outline), ReadOptions)
     wait_until_written(file)
     name = project.name_of(file)
-    drafted = draft(replace(read_raw(file, options), source=name), choices, options)
+    with project.spilling():
+        drafted = draft(replace(read_and_keep(file, options), source=name), choices, options)
     spec, examples = drafted.spec, drafted.examples
     if to_train:
         require_examples(spec.task, examples.target, examples.groups, name)

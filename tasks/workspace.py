@@ -72,6 +72,7 @@ def retraining(folder: str, budget: float | None, threads: int | None) -> Iterat
     project.require_spec()
     with (
         project.lock("retrain", "Waiting for another retrain of this project to end"),
+        project.spilling(),
         ExitStack() as cleanup,
     ):
         yield Workspace(project, budget, threads, cleanup)

@@ -148,7 +148,7 @@ def test_columns_are_held_in_the_smallest_type_that_loses_nothing(folder):
 
 def test_what_cannot_fit_in_memory_is_refused(folder, monkeypatch):
     folder.start(churners(3000))
-    monkeypatch.setattr("regrow.memory.total_memory", lambda: 2**29 + 100_000)
+    monkeypatch.setattr("regrow.memory.total_memory", lambda: 3 * 2**28 + 100_000)
     assert "Split it into smaller files" in folder.refuse(
         "ingest", folder.write("more.csv", churners(3000, start=3000))
     )

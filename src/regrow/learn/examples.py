@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from regrow.spill import rows_of
 from regrow.tables.compact import widened
 from regrow.tables.kinds import Task
 
@@ -37,7 +38,7 @@ class Examples:
         """The rows at these positions."""
         return replace(
             self,
-            columns=self.columns.take(rows),
+            columns=rows_of(self.columns, rows),
             target=self.target[rows],
             times=None if self.times is None else self.times[rows],
             groups=None if self.groups is None else self.groups[rows],

@@ -18,6 +18,7 @@ from regrow.spec.choices import Choices
 from regrow.spec.resolving import resolve, target_source
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.target_drafting import draft_target
+from regrow.spill import rows_of
 from regrow.tables.inference import infer_options, infer_types
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import is_unnamed
@@ -92,10 +93,8 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     notes += [*target.notes, *_repeated_identities(rows, spec, raw.source)]
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
-    parsed = rows.columns.select(schema.training_columns())
-    examples = examples_of(
-        parsed if usable.all() else parsed.filter(usable), rows.labels[usable], schema, None
-    )
+    parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable))
+    examples = examples_of(parsed, rows.labels[usable], schema, None)
 
     described = [name for name in schema.features if name != time and name not in categorical]
     dropped = {

@@ -13,17 +13,10 @@ from regrow.tables.compact import widened
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_column
+from regrow.tables.parsing import ARROW_TYPES, parse_column
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Expression
 
-ARROW_TYPES: dict[ColumnType, pa.DataType] = {
-    "number": pa.float64(),
-    "boolean": pa.float64(),
-    "category": pa.string(),
-    "text": pa.string(),
-    "datetime": pa.timestamp("us"),
-}
 _NOT_OF_ONE_ROW = {
     "WINDOW": "a window function",
     "SUBQUERY": "a subquery",

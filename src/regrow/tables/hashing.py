@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from regrow import sql
 from regrow.tables.compact import widened
+from regrow.tables.kernels import by_slices
 from regrow.tables.names import fold
 
-_CHUNK_ROWS = 500_000
 _NULL = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -19,10 +19,10 @@ def row_hashes(table: pa.Table) -> np.ndarray:
     names = sorted(table.column_names, key=fold)
     seed = int.from_bytes(hashlib.sha256("\x1f".join(map(fold, names)).encode()).digest()[:8])
     hashes = np.full(len(table), seed, np.uint64)
-    for start in range(0, len(table), _CHUNK_ROWS):
-        chunk, part = table.slice(start, _CHUNK_ROWS), hashes[start : start + _CHUNK_ROWS]
-        texts = []
-        for column in chunk.select(names).columns:
+
+    def mix_in(rows: slice) -> None:
+        part, texts = hashes[rows], []
+        for column in table[rows].select(names).columns:
             if pa.types.is_floating(column.type):
                 _mix(part, column.cast(pa.float64()).fill_null(np.nan).to_numpy().view(np.uint64))
             elif pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type):
@@ -32,6 +32,8 @@ def row_hashes(table: pa.Table) -> np.ndarray:
                 texts.append(column.cast(pa.string()))
         if texts:
             _mix(part, text_hashes(pc.binary_join_element_wise(*texts, "\x1f", null_handling="replace")))
+
+    by_slices(mix_in, len(table))
     return hashes
 
 
@@ -45,8 +47,8 @@ def text_hashes(texts: pa.ChunkedArray) -> np.ndarray:
 
 def table_digest(table: pa.Table) -> str:
     """A name for parsed rows, whatever their order."""
-    parts = (widened(table.slice(start, _CHUNK_ROWS)) for start in range(0, len(table), _CHUNK_ROWS))
-    return f"{len(table)}-{sum(int(row_hashes(part).sum()) for part in parts) % 2**64:016x}"
+    sums = by_slices(lambda rows: int(row_hashes(widened(table[rows])).sum()), len(table))
+    return f"{len(table)}-{sum(sums) % 2**64:016x}"
 
 
 def _mix(hashes: np.ndarray, values: np.ndarray) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrow.spill import rows_of
 from regrow.tables.kernels import may_contain
 from regrow.tables.kinds import ColumnType
 from regrow.tables.missing import means_missing
@@ -61,7 +62,9 @@ def infer_options(
 
 
 def _sound_rows(raw: RawTable) -> RawTable:
-    return replace(raw, cells=raw.cells.filter(raw.sound_rows()), broken={}) if raw.broken else raw
+    if not raw.broken:
+        return raw
+    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.sound_rows())), broken={})
 
 
 def _decided(options: ReadOptions) -> ReadOptions:

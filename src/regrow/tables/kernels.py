@@ -1,9 +1,31 @@
 """Small steps on Arrow arrays that the readers and parsers share."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+Result = TypeVar("Result")
+
 ROWS_AT_ONCE = 1 << 18  # Small enough for scratch copies, and for the 32-bit offsets of a string array.
+_MOST_THREADS = 8  # Each holds such copies.
+
+
+def by_slices(work: Callable[[slice], Result], rows: int) -> list[Result]:
+    """`work` on each slice of this many rows, on several threads if Arrow itself uses several."""
+    slices = [slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE)]
+    if len(slices) < 2:
+        return list(map(work, slices))
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
+        return list(pool.map(work, slices))
+
+
+def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`np.isin` for hashes, which it would sort."""
+    return pc.is_in(values, pa.array(others)).to_numpy(zero_copy_only=False)
 
 
 def may_contain(texts: pa.Array, characters: str) -> bool:

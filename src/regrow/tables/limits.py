@@ -1,7 +1,10 @@
 """The stated limits on input. Each sits well above real use."""
 
+from collections.abc import Sequence
+
 from regrow.errors import DataError
-from regrow.memory import require_room
+from regrow.memory import ROW_BYTES, require_room
+from regrow.spill import is_spilling
 
 MIB = 1 << 20
 MAX_COLUMNS = 20_000
@@ -23,10 +26,12 @@ def check_columns(count: int, source: str) -> None:
         )
 
 
-def check_whole(size: int, source: str) -> None:
-    if size > MAX_TABLE:
+def check_whole(rows: int, column_sizes: Sequence[int], source: str) -> None:
+    if sum(column_sizes) > MAX_TABLE:
         raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. Split it up.")
-    require_room(size, f"Reading {source}", "Split it into smaller files, which can be ingested one by one.")
+    fix = "Split it into smaller files, which can be ingested one by one."
+    in_memory = max(column_sizes, default=0) if is_spilling() else sum(column_sizes)
+    require_room(ROW_BYTES * rows + 2 * in_memory, f"Reading {source}", fix)
 
 
 def check_ratio(unpacked: int, packed: int, source: str, free: int = RATIO_FREE) -> None:

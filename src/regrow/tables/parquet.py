@@ -24,7 +24,8 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
         declared = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         limits.check_ratio(declared, path.stat().st_size, path.name)
         if whole:
-            _check_whole(max(declared, 4 * about.num_rows * about.num_columns), path)
+            size = max(declared // max(about.num_columns, 1), 4 * about.num_rows)
+            _check_whole(about.num_rows, [size] * about.num_columns, path)
         with pq.ParquetFile(
             path, metadata=about, read_dictionary=_repeating(about), buffer_size=limits.MIB, pre_buffer=False
         ) as file:
@@ -35,9 +36,9 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
         ) from None
 
 
-def _check_whole(size: int, path: Path) -> None:
-    limits.check_whole(size, path.name)
-    limits.check_ratio(size, path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
+def _check_whole(rows: int, column_sizes: list[int], path: Path) -> None:
+    limits.check_whole(rows, column_sizes, path.name)
+    limits.check_ratio(sum(column_sizes), path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
 
 
 def _repeating(about: pq.FileMetaData) -> list[str]:
@@ -54,12 +55,11 @@ def _repeating(about: pq.FileMetaData) -> list[str]:
     ]
 
 
-def _repeated_text(batch: pa.Table) -> int:
-    parts = [
-        part for column in batch.columns if pa.types.is_dictionary(column.type) for part in column.chunks
-    ]
-    texts = [part for part in parts if not pa.types.is_primitive(part.type.value_type)]
-    return sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+def _repeated_text(column: pa.ChunkedArray) -> int:
+    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
+        return 0
+    lengths = (pc.binary_length(part.dictionary).take(part.indices) for part in column.chunks)
+    return sum(pc.sum(part).as_py() or 0 for part in lengths)
 
 
 def _parts(
@@ -80,11 +80,11 @@ def _parts(
     stored = [schema.names[places[name]] for name in names]
     by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
     batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
-    done = held = 0
+    done, held = 0, np.zeros(len(names), np.int64)
     for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
         table = pa.table(batch).select(stored if by_name else [places[name] for name in names])
-        held = _repeated_text(table) + (held if whole else 0)
-        _check_whole(held, path)
+        held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
+        _check_whole(len(table), held.tolist(), path)
         cells = flat_table(names, table.columns, source)
         for name, start, step in _counted_indexes(schema):
             cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from regrow.errors import DataError
 from regrow.tables.cells import CellReader, Value
 from regrow.tables.dates import TIMESTAMP, Order, order_for, read_plain_dates, wall_clocks
-from regrow.tables.kernels import ROWS_AT_ONCE, in_one_piece, null_where, try_cast
+from regrow.tables.kernels import by_slices, in_one_piece, null_where, try_cast
 from regrow.tables.kinds import ColumnType
 from regrow.tables.labels import read_plain_labels
 from regrow.tables.missing import missing_numbers
@@ -43,16 +43,19 @@ def parse_column(
     """A cell's value depends on the cell, the conventions and the options, never on the other rows."""
     reader = _reader(name, kind, raw.conventions, options)
     column = raw.cells.column(name)
-    pieces, bad = [], [_NO_ROWS]
-    for start in range(0, len(column), ROWS_AT_ONCE):
-        cells = in_one_piece(flatten(column[start : start + ROWS_AT_ONCE]))
-        try:
-            values, unreadable = _parse(cells, reader)
-        except DataError as error:
-            raise DataError(f"{raw.source}, column {name!r}: {error}") from None
-        pieces.append(values)
-        bad.append(unreadable + start)
-    return Parsed(pa.chunked_array(pieces, ARROW_TYPES[kind]), np.concatenate(bad))
+
+    def parse(rows: slice) -> tuple[pa.Array, np.ndarray]:
+        values, unreadable = _parse(in_one_piece(flatten(column[rows])), reader)
+        return values, unreadable + rows.start
+
+    try:
+        pieces = by_slices(parse, len(column))
+    except DataError as error:
+        raise DataError(f"{raw.source}, column {name!r}: {error}") from None
+    return Parsed(
+        pa.chunked_array([values for values, _ in pieces], ARROW_TYPES[kind]),
+        np.concatenate([_NO_ROWS, *(bad for _, bad in pieces)]),
+    )
 
 
 def parse_value(value: object, kind: ColumnType, options: ReadOptions = DEFAULT_OPTIONS) -> Value:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import DataError, did_you_mean
+from regrow.spill import spilled_columns
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
@@ -34,14 +35,17 @@ class ParsedTable:
 def parse_table(raw: RawTable, types: Mapping[str, ColumnType], options: ReadOptions) -> ParsedTable:
     """These columns, found by name. One that the table lacks is all null."""
     present = match_columns(types, raw.cells.column_names)
-    columns, unreadable = {}, {}
-    for name, kind in types.items():
+    unreadable = {}
+
+    def values_of(name: str) -> pa.ChunkedArray:
         holder = raw if name in present else RawTable(pa.table({name: pa.nulls(len(raw.cells))}), raw.source)
-        parsed = parse_column(holder, present.get(name, name), kind, options)
-        columns[name] = parsed.values
+        parsed = parse_column(holder, present.get(name, name), types[name], options)
         if len(parsed.bad):
             unreadable[name] = parsed.bad
-    return ParsedTable(pa.table(columns) if columns else raw.cells.select([]), raw, unreadable)
+        return parsed.values
+
+    columns = spilled_columns(map(values_of, types))
+    return ParsedTable(pa.table(columns, list(types)) if columns else raw.cells.select([]), raw, unreadable)
 
 
 def require_columns(source: str, present: Sequence[str], wanted: Iterable[str], fix: str) -> dict[str, str]:

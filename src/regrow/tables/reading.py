@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
+from regrow.ahead import one_ahead
 from regrow.errors import DataError, SpecError, did_you_mean
+from regrow.spill import spilled
 from regrow.tables import limits
 from regrow.tables.frames import read_frame
 from regrow.tables.names import is_unnamed, match_columns
@@ -36,26 +39,34 @@ _OTHER_FORMATS = {
 
 def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
     """A whole file, or a pandas, Polars or Arrow frame."""
-    is_file = isinstance(source, str | PathLike)
     survey = Survey()
+    if not isinstance(source, str | PathLike):
+        raw = read_frame(source)
+        survey.add(raw.cells)
+        return _finished(raw, survey)
+
     parts: list[RawTable] = []
     broken: dict[int, str] = {}
-    rows = size = 0
-    for part in _parts(Path(source), options, whole=True) if is_file else [read_frame(source)]:
-        size += part.cells.get_total_buffer_size() if is_file else 0
-        limits.check_whole(size, part.source)
-        survey.add(part.cells)
-        broken.update({rows + position: why for position, why in part.broken.items()})
-        rows += len(part.cells)
-        parts.append(part)
-    cells = pa.concat_tables(part.cells for part in parts)
-    return replace(
-        parts[-1],
-        cells=cells.drop_columns(_blank_columns(cells)),
-        conventions=survey.conventions(parts[-1].conventions.separator),
-        broken=broken,
-        skipped=tuple(dict.fromkeys(line for part in parts for line in part.skipped)),
-    )
+
+    def cells_by_part() -> Iterator[pa.Table]:
+        rows, sizes = 0, np.zeros(1, np.int64)
+        for part in one_ahead(_parts(Path(source), options, whole=True)):
+            broken.update({rows + position: why for position, why in part.broken.items()})
+            rows += len(part.cells)
+            sizes = np.add(sizes, [column.get_total_buffer_size() for column in part.cells.columns])
+            limits.check_whole(rows, sizes.tolist(), part.source)
+            survey.add(part.cells)
+            parts.append(replace(part, cells=None))
+            yield part.cells
+
+    cells = pa.concat_tables(spilled(cells_by_part()))
+    skipped = tuple(dict.fromkeys(line for part in parts for line in part.skipped))
+    return _finished(replace(parts[-1], cells=cells, broken=broken, skipped=skipped), survey)
+
+
+def _finished(raw: RawTable, survey: Survey) -> RawTable:
+    cells = raw.cells.drop_columns(_blank_columns(raw.cells))
+    return replace(raw, cells=cells, conventions=survey.conventions(raw.conventions.separator))
 
 
 def stream_raw(

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.errors import DataError
-from regrow.tables.expressions import ARROW_TYPES
+from regrow.spill import spilled_columns
 from regrow.tables.hashing import row_hashes, text_hashes
 from regrow.tables.names import match_columns
+from regrow.tables.parsing import ARROW_TYPES
 from regrow.tables.preparing import as_seconds, parse_table, row_keys
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
@@ -64,8 +65,10 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     present = match_columns(schema.types, raw.cells.column_names)
     used = list(dict.fromkeys([*schema.training_columns(), *schema.target.reads]))
     parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read)
+    unused = [name for name in schema.types if name not in used]
+    others = dict(zip(unused, spilled_columns(_unused(raw, schema, name) for name in unused), strict=True))
     columns = pa.table(
-        {name: parsed.table[name] if name in used else _unused(raw, schema, name) for name in schema.types}
+        {name: others[name] if name in others else parsed.table[name] for name in schema.types}
     )
 
     problems: dict[int, list[str]] = defaultdict(list)
@@ -90,7 +93,7 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))).tolist():
             problems[row].append(f"the weight {schema.weight!r} is not a number of 0 or more")
 
-    keys = row_keys(raw, schema) if schema.key else None
+    keys = spilled_columns([row_keys(raw, schema)])[0] if schema.key else None
     said = raw.cells.drop_columns(list(present.values()))
     for name in present:
         said = said.append_column(name, columns[name])

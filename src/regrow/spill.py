@@ -1,0 +1,104 @@
+"""Large tables kept in a file instead of memory. They stay plain Arrow tables, mapped from that file."""
+
+import mmap
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.errors import DataError
+
+KEPT_BYTES = 64 << 20
+_TRIM_SECONDS = 0.05
+_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
+
+
+@contextmanager
+def spilling_to(folder: Path) -> Iterator[None]:
+    """Outside such a block, everything stays in memory. The system's temporary folder often is memory."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def is_spilling() -> bool:
+    return _folder.get() is not None
+
+
+def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
+    """The same tables. Those past the first KEPT_BYTES go to a file that has no name, so a kill leaves nothing."""
+    folder, coming = _folder.get(), iter(tables)
+    kept, size = list[pa.Table](), 0
+    for table in coming:
+        size += table.nbytes if folder else 0
+        if folder and size > KEPT_BYTES:
+            return kept + _through_file(folder, table, coming)
+        kept.append(table)
+    return kept
+
+
+def spilled_columns(columns: Iterable[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    if not is_spilling():
+        return list(columns)
+    return [table[0] for table in spilled(pa.table([column], [""]) for column in columns)]
+
+
+def rows_of(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows at these positions. A run of neighbours needs no copy."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return table.slice(rows[0], len(rows))
+    if not is_spilling() or table.nbytes * len(rows) <= KEPT_BYTES * len(table):
+        return table.take(rows)
+    return pa.table(spilled_columns(column.take(rows) for column in table.columns), table.column_names)
+
+
+def _through_file(folder: Path, first: pa.Table, rest: Iterator[pa.Table]) -> list[pa.Table]:
+    with ExitStack() as stack:
+        with _explaining(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
+        ends = [0, _append(file, first, folder), *(_append(file, table, folder) for table in rest)]
+        with _explaining(folder):
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    threading.Thread(target=_trim, args=(weakref.ref(mapping),), daemon=True).start()
+    content = pa.py_buffer(mapping)
+    return [pa.ipc.open_stream(content[start:end]).read_all() for start, end in pairwise(ends)]
+
+
+def _append(file: IO[bytes], table: pa.Table, folder: Path) -> int:
+    with _explaining(folder), pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return file.tell()
+
+
+def _trim(mapping: "weakref.ref[mmap.mmap]") -> None:
+    """Pages that were read once stay with the process, and look like its own to whatever limits or kills by size.
+
+    Handing them back leaves them in the system's cache for as long as there is room.
+    """
+    while (alive := mapping()) is not None:
+        alive.madvise(mmap.MADV_DONTNEED)
+        del alive
+        time.sleep(_TRIM_SECONDS)
+
+
+@contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"The table is too large for memory, and {folder} cannot take it ({error.strerror or error}). "
+            "Free some space on that disk, or split the file."
+        ) from None
