@@ -18,41 +18,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import duckdb
-
-_ORDERS = """
-WITH drawn AS (
-    SELECT i AS id, TIMESTAMP '2020-01-01' + to_seconds(i * 10) AS placed,
-           'shop ' || floor(2000 * random() ** 2)::INT AS shop, 'region ' || floor(30 * random())::INT AS region,
-           ['web', 'app', 'phone'][1 + floor(3 * random())::INT] AS channel,
-           CASE WHEN random() < 0.9 THEN 'plan ' || floor(6 * random())::INT END AS plan,
-           18 + floor(70 * random())::INT AS age, floor(20 * random() ** 3)::INT AS visits,
-           floor(3000 * random())::INT AS days, (random() < 0.3)::INT AS member,
-           round(500 * random() ** 2, 2) AS spend, round(random(), 3) AS discount, random() AS affinity,
-           CASE WHEN random() < 0.8 THEN round(100 * random(), 1) END AS distance, round(9 * random(), 2) AS weight
-    FROM range($first, $last) numbers(i)
-)
-SELECT *, random() < 1 / (1 + exp(2 - spend / 200 + visits / 6 - affinity * (channel = 'app')::INT
-                                  - hash(shop) % 10 / 9 + sin(age / 9))) AS returned
-FROM drawn
-"""
-_NUMBERS = f"""
-WITH drawn AS (SELECT {", ".join(f"random() AS x{place}" for place in range(19))} FROM range($first, $last))
-SELECT *, x0 * x1 + sin(9 * x2) + (x3 > x4)::INT + random() AS y FROM drawn
-"""
-START = ["--target", "returned", "--key", "id", "--time", "placed"]
-TABLES = {"orders": (_ORDERS, START), "numbers": (_NUMBERS, ["--target", "y"])}
-
-
-def write_table(path: Path, first: int, last: int, table: str = "orders") -> Path:
-    if not path.exists():
-        query = TABLES[table][0].replace("$first", str(first)).replace("$last", str(last))
-        with duckdb.connect() as connection:
-            connection.execute("SET enable_progress_bar = false")
-            rows = connection.sql(query)
-            (rows.write_csv if path.suffix == ".csv" else rows.write_parquet)(str(path))
-        os.utime(path, (0, 0))  # regrow waits for a fresh file to settle
-    return path
+from made_up import TABLES
 
 
 def tree_bytes(pid: int) -> int:
@@ -89,8 +55,8 @@ def measure(title: str, *arguments: object) -> None:
 
 
 def large_table(folder: Path, table: str, rows: int, form: str, budget: float) -> None:
-    file, project = write_table(folder / f"{table}-{rows}.{form}", 0, rows, table), folder / "project"
-    start = TABLES[table][1]
+    file, project = TABLES[table].write(folder / f"{table}-{rows}.{form}", 0, rows), folder / "project"
+    start = TABLES[table].options
     shutil.rmtree(project, ignore_errors=True)
     measure(f"train, {rows:,} rows", "train", file, *start, "--budget", budget, "--project", project)
     measure(f"predict, {rows:,} rows", "predict", file, "-o", folder / f"scores.{form}", "--project", project)
@@ -103,9 +69,9 @@ def long_history(folder: Path, batches: int, rows: int = 5000) -> None:
     project = folder / "history"
     shutil.rmtree(project, ignore_errors=True)
     for day in range(batches + 1):
-        file = write_table(folder / f"day{day}.parquet", day * rows, (day + 1) * rows)
+        file = TABLES["orders"].write(folder / f"day{day}.parquet", day * rows, (day + 1) * rows)
         if day == 0:
-            measure("init", "init", file, *START, "--project", project)
+            measure("init", "init", file, *TABLES["orders"].options, "--project", project)
         if day in (0, 1, batches):
             measure(f"ingest into {day:,} batches", "ingest", file, "--project", project)
         else:

@@ -93,14 +93,22 @@ WHERE q.release IS NULL
 
 def positions_among(database: Database, row_ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each stored row, the position in `among` of the row with the same identity; -1 if there is none."""
-    database.limit_memory(0)
-    database.lend("asked", pa.table({"row_id": row_ids, "position": np.arange(len(row_ids))}))
-    database.lend("among", pa.table({"row_id": among, "position": np.arange(len(among))}))
-    pairs = database.table("""
-        SELECT a.position, b.position
-        FROM (SELECT position, key_id, time FROM asked JOIN features USING (row_id)) a
-        JOIN (SELECT position, key_id, time FROM among JOIN features USING (row_id)) b USING (key_id, time)
+    order = np.argsort(among, kind="stable")
+
+    def positions_of(wanted: np.ndarray) -> np.ndarray:
+        nearest = order[np.searchsorted(among[order], wanted).clip(max=len(among) - 1)]
+        return np.where(among[nearest] == wanted, nearest, -1)
+
+    if not len(among):
+        return np.full(len(row_ids), -1)
+    positions = positions_of(row_ids)
+    # Most rows are there themselves. The others may have been corrected.
+    absent = np.flatnonzero(positions < 0)
+    database.lend("absent", pa.table({"row_id": row_ids[absent], "place": absent}))
+    twins = database.table("""
+        SELECT place, twin.row_id FROM absent JOIN features own USING (row_id)
+        JOIN features twin ON twin.key_id = own.key_id AND twin.time = own.time AND twin.row_id != own.row_id
     """)
-    positions = np.full(len(row_ids), -1)
-    positions[pairs[0].to_numpy()] = pairs[1].to_numpy()
+    found = positions_of(twins[1].to_numpy())
+    positions[twins[0].to_numpy()[found >= 0]] = found[found >= 0]
     return positions

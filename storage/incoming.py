@@ -1,6 +1,7 @@
 """A table on its way into the store: which of its rows are news, and what to tell the user about it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -90,10 +91,17 @@ class Incoming:
         )
 
 
-def examine(raw: RawTable, schema: Schema) -> tuple[TypedRows, bool, list[str]]:
-    """A table's typed rows, whether it holds only labels, and notes. Refuses one that lacks a column."""
+class Examined(NamedTuple):
+    rows: TypedRows
+    labels_only: bool
+    notes: list[str]
+
+
+def examine(raw: RawTable, schema: Schema) -> Examined:
+    """All that can be said of a table without the store. Refuses one that lacks a column."""
     names = raw.cells.column_names
-    unknown = [name for name in names if name not in set(match_columns(schema.types, names).values())]
+    known = set(match_columns(schema.types, names).values())
+    unknown = [name for name in names if name not in known]
     labels_only = holds_only_labels(raw, schema)
     if not labels_only:
         fix = "Add it to the file or, if it is gone for good, to drop in regrow.toml."
@@ -106,15 +114,11 @@ def examine(raw: RawTable, schema: Schema) -> tuple[TypedRows, bool, list[str]]:
     if unknown:
         listed = ", ".join(map(repr, unknown[:8])) + (" and more" if len(unknown) > 8 else "")
         notes.append(f"{raw.source}: {listed} will be stored, but not used until listed under [columns].")
-    return type_rows(raw, schema, labels_only=labels_only), labels_only, notes
+    return Examined(type_rows(raw, schema, labels_only=labels_only), labels_only, notes)
 
 
 def compare(
-    database: Database,
-    schema: Schema,
-    raw: RawTable,
-    examined: tuple[TypedRows, bool, list[str]],
-    file: FileMark | None,
+    database: Database, schema: Schema, raw: RawTable, examined: Examined, file: FileMark | None
 ) -> Incoming:
     """Find the rows of an examined table that the store does not have."""
     rows, labels_only, notes = examined
@@ -147,16 +151,12 @@ def compare(
     )
 
 
-def _identities(rows: TypedRows) -> pd.DataFrame:
-    return pd.DataFrame({"key": rows.key_ids, "time": rows.times.to_numpy()})
-
-
 def _unchanged(rows: TypedRows, matches: Matches) -> np.ndarray:
     """Rows whose identity ends, in this table, just as it stands in the store."""
     repeats = matches.repeats >= 0
     if not repeats.any():
         return repeats
-    identities = _identities(rows).assign(repeats=repeats)
+    identities = pd.DataFrame({"key": rows.key_ids, "time": rows.times.to_numpy(), "repeats": repeats})
     return identities.groupby(["key", "time"], dropna=False)["repeats"].transform("last").to_numpy()
 
 

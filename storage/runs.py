@@ -125,7 +125,8 @@ def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, .
 def skip_early(project: Project, file: Path | None) -> Run | None:
     """`skipped_run`, if no source has anything to ingest either."""
     intake = Intake(project)
-    if read_ledger(project).last_trained is None:
+    last = read_ledger(project).last_trained
+    if last is None or last.spec != project.spec.digest():
         return None
     if not all(intake.is_stored(path) for path in [*intake.waiting_files(), *([file] if file else [])]):
         return None

@@ -21,6 +21,7 @@ from regrow.storage.project import Project
 from regrow.storage.side_tables import SideTables
 from regrow.tables.compact import compact
 from regrow.tables.hashing import table_digest
+from regrow.tables.schema import Schema
 
 _CELLS_AT_ONCE = 10_000_000
 _CLASS_BYTES = 24
@@ -31,68 +32,84 @@ _CLASS_BYTES = 24
 class Snapshot:
     name: SnapshotName
     examples: Examples
-    row_ids: np.ndarray
-    """For each example, the stored row that gave its features."""
     contents: np.ndarray
-    """That row's hash."""
+    """For each example, the hash of the stored row that gave its features."""
     fingerprint: str
     """Changes when a trainable row does, and only then."""
     unsettled: int
     """Labelled rows that label_delay holds back."""
     retracted: tuple[int, ...]
 
+    @property
+    def row_ids(self) -> np.ndarray:
+        """Those stored rows' ids."""
+        assert self.examples.ids is not None
+        return self.examples.ids
+
 
 def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapshot:
     """The trainable rows now or, given an earlier snapshot's name and its spec, as they were then."""
     schema = project.schema
-    columns = {name: feature_column(schema)[name] for name in schema.training_columns()}
-    with opened_typed(project) as database:
-        database.limit_memory(len(columns))
+    with opened_typed(project) as database, project.spilling():
+        database.limit_memory(len(schema.types))
         if as_of is None:
             refresh_summary(project, database)
-            batches = tuple(
-                batch for (batch,) in database.run("SELECT batch FROM batches WHERE NOT retracted ORDER BY 1")
-            )
+            batches = _batches(database, "NOT retracted")
             releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")
             cutoff = label_cutoff(database, project)
         else:
             batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
-        placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
-        row_ids, labels = (column.to_numpy() for column in placed.columns)
-        fix = "Set window in regrow.toml to learn from recent rows only, or drop columns."
-        # LightGBM's bins take a byte a cell.
-        a_row = ROW_BYTES + len(columns) + _CLASS_BYTES * len(schema.target.classes)
-        require_room(len(row_ids) * a_row, f"Learning from {len(row_ids):,} rows", fix)
-        with project.spilling():
-            contents, *cells = spilled_columns(_columns_of(database, row_ids, ["content", *columns.values()]))
-        unsettled = _unsettled(database, cutoff)
-        retracted = tuple(
-            batch for (batch,) in database.run("SELECT batch FROM batches WHERE retracted ORDER BY 1")
-        )
+        row_ids, labels, contents, parsed = _trainable_rows(database, schema)
+        unsettled, retracted = _unsettled(database, cutoff), _batches(database, "retracted")
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.remember(schema)
-    parsed = pa.table(cells, list(columns))
     examples = examples_of(parsed, labels, schema, sides)
-    features = {
-        name: parsed[name] if name in columns else compact(examples.columns[name]) for name in schema.features
-    }
-    examples = replace(examples, columns=pa.table(features), ids=row_ids)
-    learned = examples.columns.append_column("\x1flabel", placed["label"])
+    with project.spilling():
+        examples = replace(examples, columns=_compact_features(examples.columns, parsed), ids=row_ids)
+    name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
+    return Snapshot(name, examples, contents, _fingerprint(examples, parsed, schema), unsettled, retracted)
+
+
+def _batches(database: Database, condition: str) -> tuple[int, ...]:
+    return tuple(
+        batch for (batch,) in database.run(f"SELECT batch FROM batches WHERE {condition} ORDER BY 1")
+    )
+
+
+def _trainable_rows(
+    database: Database, schema: Schema
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Table]:
+    """Their ids, labels and hashes, and the columns that training reads."""
+    names, stored_as = schema.training_columns(), feature_column(schema)
+    rows = database.value("SELECT count(*) FROM trainable")
+    a_row = (
+        ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
+    )  # LightGBM's bins: a byte a cell
+    fix = "Set window in regrow.toml to learn from recent rows only."
+    require_room(rows * a_row, f"Learning from {rows:,} rows", fix)
+    placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
+    row_ids, labels = (column.to_numpy() for column in placed.columns)
+    wanted = ["content", *(stored_as[name] for name in names)]
+    contents, *cells = spilled_columns(_columns_of(database, row_ids, wanted))
+    return row_ids, labels, contents.to_numpy(), pa.table(cells, names)
+
+
+def _compact_features(features: pa.Table, parsed: pa.Table) -> pa.Table:
+    """The parsed columns are compact already; joined and derived ones are not."""
+    stored = set(parsed.column_names)
+    added = [name for name in features.column_names if name not in stored]
+    made = dict(zip(added, spilled_columns(compact(features[name]) for name in added), strict=True))
+    return pa.table({name: made[name] if name in made else parsed[name] for name in features.column_names})
+
+
+def _fingerprint(examples: Examples, parsed: pa.Table, schema: Schema) -> str:
+    learned = examples.columns.append_column("\x1flabel", pa.array(examples.target))
     for role in (schema.time, schema.group, schema.weight):
         if role and role not in learned.column_names:
             learned = learned.append_column(role, parsed[role])
-    name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
-    return Snapshot(
-        name,
-        examples,
-        row_ids,
-        contents.to_numpy(),
-        table_digest(learned),
-        unsettled,
-        retracted,
-    )
+    return table_digest(learned)
 
 
 def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:

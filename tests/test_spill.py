@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -42,11 +44,15 @@ def test_rows_of_is_take(tmp_path_factory, rows):
         assert spill.rows_of(TABLE, rows).to_pydict() == TABLE.take(rows).to_pydict()
 
 
-def test_a_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+def test_a_full_disk_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "KEPT_BYTES", 0)
-    (tmp_path / "taken").touch()
-    with spill.spilling_to(tmp_path / "taken"), pytest.raises(regrow.DataError, match="taken cannot take it"):
-        spill.spilled([TABLE])
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with spill.spilling_to(tmp_path), pytest.raises(regrow.DataError, match="Free some space"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
+        try:
+            spill.spilled([pa.table({"x": np.arange(500_000)})])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_store_is_the_same_whether_or_not_its_tables_spill(tmp_path, monkeypatch):

@@ -6,11 +6,10 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +42,7 @@ def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
     for table in coming:
         size += table.nbytes if folder else 0
         if folder and size > KEPT_BYTES:
-            return kept + _through_file(folder, table, coming)
+            return kept + _through_file(folder, chain([table], coming))
         kept.append(table)
     return kept
 
@@ -63,23 +62,25 @@ def rows_of(table: pa.Table, rows: np.ndarray) -> pa.Table:
     return pa.table(spilled_columns(column.take(rows) for column in table.columns), table.column_names)
 
 
-def _through_file(folder: Path, first: pa.Table, rest: Iterator[pa.Table]) -> list[pa.Table]:
-    with ExitStack() as stack:
-        with _explaining(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
-        ends = [0, _append(file, first, folder), *(_append(file, table, folder) for table in rest)]
-        with _explaining(folder):
+def _through_file(folder: Path, tables: Iterable[pa.Table]) -> list[pa.Table]:
+    ends = [0]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=1 << 20) as file:
+            for table in tables:
+                with pa.ipc.new_stream(file, table.schema) as writer:
+                    writer.write_table(table.combine_chunks())
+                ends.append(file.tell())
+            file.flush()
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise DataError(
+            f"The table is too large for memory, and {folder} cannot take it ({error.strerror or error}). "
+            "Free some space on that disk, or split the file."
+        ) from None
     threading.Thread(target=_trim, args=(weakref.ref(mapping),), daemon=True).start()
     content = pa.py_buffer(mapping)
     return [pa.ipc.open_stream(content[start:end]).read_all() for start, end in pairwise(ends)]
-
-
-def _append(file: IO[bytes], table: pa.Table, folder: Path) -> int:
-    with _explaining(folder), pa.ipc.new_stream(file, table.schema) as writer:
-        writer.write_table(table)
-    return file.tell()
 
 
 def _trim(mapping: "weakref.ref[mmap.mmap]") -> None:
@@ -91,14 +92,3 @@ def _trim(mapping: "weakref.ref[mmap.mmap]") -> None:
         alive.madvise(mmap.MADV_DONTNEED)
         del alive
         time.sleep(_TRIM_SECONDS)
-
-
-@contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(
-            f"The table is too large for memory, and {folder} cannot take it ({error.strerror or error}). "
-            "Free some space on that disk, or split the file."
-        ) from None

@@ -14,7 +14,7 @@ from regrow.tables.options import ReadOptions
 from regrow.tables.preparing import parse_table
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Expression, Label, Target
-from regrow.tables.target import label_key, label_values, means_missing, truth_of
+from regrow.tables.target import is_missing_label, label_key, label_values, truth_of
 
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30
@@ -105,7 +105,7 @@ def _class_counts(counted: pa.StructArray, cells: pa.ChunkedArray | None) -> dic
     for value, count in sorted(
         zip(*(part.to_pylist() for part in counted.flatten()), strict=True), key=lambda pair: -pair[1]
     ):
-        if not means_missing(key := label_key(value)):
+        if not is_missing_label(key := label_key(value)):
             spelling.setdefault(key, int(value) if isinstance(value, float) and value.is_integer() else value)
             counts[key] += count
     if cells is not None and spelling.keys() == {"true", "false"}:  # parsing has put them in lower case

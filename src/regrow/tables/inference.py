@@ -35,7 +35,7 @@ def infer_options(
     """`options`, with what this file shows added, so that a later file with fewer clues reads the same."""
     types = types or infer_types(raw, options)
     raw, shown = _sound_rows(raw), raw.conventions
-    texts = [name for name in types if name in raw.cells.column_names and raw.cells[name].type == pa.string()]
+    texts = [field.name for field in raw.cells.schema if field.name in types and field.type == pa.string()]
     numbers = [name for name in texts if types[name] == "number"]
     found: dict[str, object] = {}
     has_commas = any(may_contain(part, ",") for name in numbers for part in raw.cells[name].chunks)

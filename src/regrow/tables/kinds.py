@@ -4,3 +4,11 @@ from typing import Literal
 
 ColumnType = Literal["number", "category", "boolean", "datetime", "text"]
 Task = Literal["binary", "multiclass", "regression", "ranking"]
+
+IN_WORDS: dict[ColumnType, str] = {
+    "number": "a number",
+    "category": "text",
+    "boolean": "yes or no",
+    "datetime": "a date",
+    "text": "text",
+}

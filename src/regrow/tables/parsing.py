@@ -11,7 +11,7 @@ from regrow.errors import DataError
 from regrow.tables.cells import CellReader, Value
 from regrow.tables.dates import TIMESTAMP, Order, order_for, read_plain_dates, wall_clocks
 from regrow.tables.kernels import by_slices, in_one_piece, null_where, try_cast
-from regrow.tables.kinds import ColumnType
+from regrow.tables.kinds import IN_WORDS, ColumnType
 from regrow.tables.labels import read_plain_labels
 from regrow.tables.missing import missing_numbers
 from regrow.tables.numerals import Marks, marks_for, read_plain_numbers
@@ -26,7 +26,6 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "category": pa.string(),
     "text": pa.string(),
 }
-_NOUNS = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
 _NO_ROWS = np.empty(0, np.int64)
 _NO_FILE, _ANY_MARKS, _ANY_ORDER = Conventions(), Marks(), Order()
 
@@ -67,7 +66,7 @@ def parse_value(value: object, kind: ColumnType, options: ReadOptions = DEFAULT_
     except DataError:
         raise
     except ValueError:
-        raise DataError(f"{value!r} is not {_NOUNS.get(kind, 'text')}.") from None
+        raise DataError(f"{value!r} is not {IN_WORDS[kind]}.") from None
 
 
 def _reader(name: str, kind: ColumnType, conventions: Conventions, options: ReadOptions) -> CellReader:

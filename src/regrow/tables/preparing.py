@@ -74,7 +74,7 @@ def split_names(lists: Iterable[str], present: Sequence[str]) -> list[str]:
 
 def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
     """The named features of parsed rows: side columns joined, unless already there, and the rest derived."""
-    needed = [name for name in schema.closure(names) if name not in table.column_names]
+    needed = set(schema.closure(names)).difference(table.column_names)
     if needed:
         from regrow import sql
         from regrow.tables.asof import join_side

@@ -11,14 +11,13 @@ import pyarrow as pa
 from regrow.errors import DataError
 from regrow.spill import spilled_columns
 from regrow.tables.hashing import row_hashes, text_hashes
+from regrow.tables.kinds import IN_WORDS
 from regrow.tables.names import match_columns
 from regrow.tables.parsing import ARROW_TYPES
 from regrow.tables.preparing import as_seconds, parse_table, row_keys
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 from regrow.tables.target import encode_target
-
-_NOT_A = {"number": "a number", "boolean": "yes or no", "datetime": "a date"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
 
 def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     present = match_columns(schema.types, raw.cells.column_names)
-    used = list(dict.fromkeys([*schema.training_columns(), *schema.target.reads]))
+    used = dict.fromkeys([*schema.training_columns(), *schema.target.reads])
     parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read)
     unused = [name for name in schema.types if name not in used]
     others = dict(zip(unused, spilled_columns(_unused(raw, schema, name) for name in unused), strict=True))
@@ -75,7 +74,7 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     for row, reason in raw.broken.items():
         problems[row].append(reason)
     for name, rows in parsed.unreadable.items():
-        wanted = _NOT_A.get(schema.types[name], "text")
+        wanted = IN_WORDS[schema.types[name]]
         for row, cell in zip(rows.tolist(), raw.cells[present[name]].take(rows).to_pylist(), strict=True):
             problems[row].append(f"{name!r} is {cell!r:.60}, which is not {wanted}")
     labels, bad_labels = encode_target(schema.target, columns)
@@ -94,18 +93,16 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
             problems[row].append(f"the weight {schema.weight!r} is not a number of 0 or more")
 
     keys = spilled_columns([row_keys(raw, schema)])[0] if schema.key else None
-    said = raw.cells.drop_columns(list(present.values()))
-    for name in present:
-        said = said.append_column(name, columns[name])
-    if keys is not None:
-        said = said.append_column("\x1fkey", keys)
+    parsed_from = set(present.values())
+    said = {name: raw.cells[name] for name in raw.cells.column_names if name not in parsed_from}
+    said |= {name: columns[name] for name in present} | ({} if keys is None else {"\x1fkey": keys})
     return TypedRows(
         columns=columns,
         checked=[name for name in used if name in present],
         labels=labels,
         key_ids=None if keys is None else text_hashes(keys),
         times=as_seconds(columns[schema.time]) if schema.time else pa.chunked_array([np.zeros(len(columns))]),
-        said=said,
+        said=pa.table(said) if said else raw.cells,
         problems={row: "; ".join(reasons) for row, reasons in sorted(problems.items())},
     )
 

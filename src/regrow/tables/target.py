@@ -69,7 +69,7 @@ def _class_index(label: object, known: dict[str, int]) -> float:
     key = label_key(label)
     if key in known:
         return known[key]
-    if means_missing(key):
+    if is_missing_label(key):
         return np.nan
     # A spreadsheet or a database may respell true and false as 1 and 0, or yes and no.
     truth = truth_of(key)
@@ -77,7 +77,7 @@ def _class_index(label: object, known: dict[str, int]) -> float:
     return same[0] if len(known) == 2 and len(same) == 1 else -1
 
 
-def means_missing(key: str) -> bool:
+def is_missing_label(key: str) -> bool:
     return key in {"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?", "<na>"}
 
 
