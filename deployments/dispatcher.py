@@ -23,6 +23,8 @@ from prefect.states import Cancelled, Pending, State
 from regrow.deployments.claims import claim, end_run, settle_claims
 from regrow.deployments.schedules import Served
 from regrow.deployments.server import Server, own_environment
+from regrow.errors import RegrowError
+from regrow.storage.ledger import read_ledger
 from regrow.storage.locks import is_locked
 
 log = logging.getLogger(__name__)
@@ -119,7 +121,8 @@ class Dispatcher:
             self._cancel(job, process, "It was cancelled in the UI.")
         elif ended or (run.state.is_final() and age > _LONGEST_EXIT):
             self._end(job, process)
-            said = "" if run.state.is_completed() else f". {str(run.state.message).removeprefix(_PREAMBLE)}"
+            fault = f". {str(run.state.message).removeprefix(_PREAMBLE)}"
+            said = _verdict(job, run) if run.state.is_completed() else fault
             log.info("%s: %s %s%s", run.name, job.flow, str(run.state.name).lower(), said)
         elif age > _LONGEST_RUN:  # hung, on a query perhaps; the next tick reports it as crashed
             with (self._server.home.claims / str(run.id)).open("a") as output:
@@ -140,3 +143,12 @@ class Dispatcher:
         process.kill()
         process.communicate()
         del self._running[job.flow]
+
+
+def _verdict(job: Job, run: FlowRun) -> str:
+    """What the gate said of a retrain's version, with which the run's name ends if it made one."""
+    with suppress(RegrowError):
+        if job.flow == "retrain":
+            entry = read_ledger(job.project.project).entry(run.name.rpartition(" ")[2])
+            return f", {entry.decision}. {entry.reason}"
+    return ""

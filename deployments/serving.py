@@ -18,6 +18,7 @@ from regrow.errors import RegrowError
 from regrow.spec.serving import ScheduleSettings
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
+from regrow.storage.status import source_names
 from regrow.tasks.webhooks import warn_of_unset
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class ServedProject(Struct, frozen=True):
     name: str
     folder: str
     schedule: ScheduleSettings
+    sources: list[str]
 
 
 class Serving(Struct, frozen=True):
@@ -65,7 +67,10 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
                     each.deploy(client, each.schedule)
                 remove_others(client, served)
                 described = [
-                    ServedProject(each.name, str(each.project.folder), each.schedule) for each in served
+                    ServedProject(
+                        each.name, str(each.project.folder), each.schedule, source_names(each.project.spec)
+                    )
+                    for each in served
                 ]
                 on_ready(Serving(server.url, str(server.home.password_path), described))
                 _poll(server, client, served)

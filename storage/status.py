@@ -1,15 +1,20 @@
 """A project's state, from its small files alone, so that it answers at once and during a retrain."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from regrow.clock import now
+from regrow.errors import SpecError
 from regrow.learn.verdicts import Score
 from regrow.storage.ledger import Decision, Entry, read_ledger
 from regrow.storage.locks import is_locked
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, read_store_summary
+
+if TYPE_CHECKING:
+    from regrow.spec.settings import Spec
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -29,6 +34,10 @@ class Status(Struct, frozen=True, kw_only=True):
     quarantined: int
     batches: int
     last_stored: datetime | None
+    sources: list[str]
+    schedule: dict[str, str]
+    """Cron lines, by flow."""
+    time_zone: str | None
     versions: list[Entry]
     decisions: list[Decision]
     alerts: list[str]
@@ -40,6 +49,12 @@ def read_status(project: Project) -> Status:
     champion = ledger.entry() if ledger.champion else None
     score = (champion and champion.score) or Score(None)
     versions = [entry for entry in ledger.versions if not entry.pruned]
+    alerts, spec = [alert.message for alert in read_alerts(project).values()], None
+    try:
+        spec = project.spec
+    except (SpecError, OSError) as error:
+        if not any(str(error) in alert for alert in alerts):  # a failed run may have said so
+            alerts.append(str(error))
     return Status(
         project=str(project.folder),
         champion=ledger.champion,
@@ -56,7 +71,15 @@ def read_status(project: Project) -> Status:
         quarantined=store.quarantined,
         batches=store.batches,
         last_stored=store.last_stored,
+        sources=source_names(spec) if spec else [],
+        schedule=spec.schedule.cron_lines() if spec else {},
+        time_zone=spec.schedule.time_zone if spec else None,
         versions=versions,
         decisions=ledger.decisions,
-        alerts=[alert.message for alert in read_alerts(project).values()],
+        alerts=alerts,
     )
+
+
+def source_names(spec: "Spec") -> list[str]:
+    """Where a retrain looks for new rows."""
+    return [*spec.sources, *(f"database {name}" for name in spec.databases)]

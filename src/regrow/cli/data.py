@@ -6,26 +6,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from regrow.cli.common import Answer, columns, command
-from regrow.cli.root import cli
+from regrow.checks.figures import count, figure
+from regrow.cli.command import Answer, command, wants_json
+from regrow.cli.parameters import output_option, version_argument
+from regrow.cli.terminal import columns
+from regrow.errors import SpecError
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_SUMMARY = "List, take back, erase and query stored rows; read trials and importances."
 _SHOWN_ROWS = 50
-_output = click.Path(dir_okay=False, path_type=Path)
-_optional_output = click.option(
-    "-o", "--output", type=_output, metavar="OUT", help="Write all rows to a .csv or .parquet file."
-)
+_optional_output = output_option("Write all rows to a .csv, .tsv or .parquet file.")
 
 
-@cli.group()
-def data() -> None:
-    """List, take back, erase and query stored rows; read trials and importances."""
-
-
-@command(data)
+@command()
 def batches(project: Project) -> Answer:
     """List the stored batches."""
     from regrow.storage.batches import list_batches
@@ -41,10 +37,11 @@ def batches(project: Project) -> Answer:
         )
         for batch in found
     ]
-    return Answer({"batches": found}, columns([("batch", "stored", "rows", "quarantined", "source"), *rows]))
+    lines = columns([("batch", "stored", "rows", "quarantined", "source"), *rows])
+    return Answer({"batches": found}, lines if rows else ["No rows are stored yet."])
 
 
-@command(data)
+@command("regrow data retract 3   # `regrow data batches` has the numbers")
 @click.argument("batch", type=int)
 @click.option("--undo", is_flag=True, help="Put a retracted batch back.")
 def retract(project: Project, batch: int, undo: bool) -> Answer:
@@ -59,7 +56,7 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
     return Answer({"batch": batch, "retracted": not undo, "rows": store.rows}, [sentence])
 
 
-@command(data)
+@command()
 @click.option("--batch", type=int, metavar="N", help="Only this batch's rows.")
 @click.option("--release", is_flag=True, help="Check the rows again, and let in those that now pass.")
 @click.option("--force", is_flag=True, help="With --release: let them all in; bad cells count as missing.")
@@ -71,10 +68,10 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
     from regrow.storage import quarantine
 
     if force and not release:
-        raise click.UsageError("--force goes with --release.")
+        raise SpecError("--force goes with --release.")
     released = quarantine.release(project, batch, force=force) if release else 0
     total, held = quarantine.list_quarantine(project, batch, limit)
-    lines = [f"Released {released:,} rows."] * release
+    lines = [f"Released {count(released, 'row')}."] * release
     if held:
         lines += columns(
             [
@@ -85,11 +82,11 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
     advice = " Ingest corrected rows, or edit the rules and use --release." if total else ""
     return Answer(
         {"released": released, "quarantined": total, "rows": held},
-        [*lines, f"{total:,} rows are in quarantine.{advice}"],
+        [*lines, f"{count(total, 'row is', 'rows are')} in quarantine.{advice}"],
     )
 
 
-@command(data)
+@command()
 @click.argument("keys", nargs=-1, required=True, metavar="KEY...")
 def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     """Erase the rows and logged scores of these keys for good.
@@ -108,7 +105,7 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     return Answer(gone, lines)
 
 
-@command(data)
+@command('regrow data query "SELECT count(*) FROM rows"')
 @click.argument("sql")
 @_optional_output
 def query(project: Project, sql: str, output: Path | None) -> Answer:
@@ -118,40 +115,36 @@ def query(project: Project, sql: str, output: Path | None) -> Answer:
     return _listed(query_store(project, sql), output)
 
 
-def _result_command(name: str, summary: str) -> None:
-    @command(data, name.replace("_", "-"))
-    @click.argument("version", required=False)
+def _result_command(name: str, summary: str) -> click.Command:
+    @command(name=name.replace("_", "-"))
+    @version_argument
     @_optional_output
     def show(project: Project, version: str | None, output: Path | None) -> Answer:
         from regrow.storage import results
 
-        return _listed(getattr(results, name)(project, version), output)
+        return _listed(getattr(results, name)(project, version), output, rounded=True)
 
     show.help = summary
+    return show
 
 
-_result_command("trials", "List the trials of a version, or of the search under way.")
-_result_command("importances", "List a version's columns by gain, split and permutation importance.")
-_result_command("out_of_fold", "List a version's out-of-fold predictions.")
-
-
-def _listed(table: "pa.Table", output: Path | None) -> Answer:
+def _listed(table: "pa.Table", output: Path | None, *, rounded: bool = False) -> Answer:
     if output:
         return _written(table, output)
-    shown = [row.values() for row in table.slice(0, _SHOWN_ROWS).to_pylist()]
-    more = [f"and {len(table) - _SHOWN_ROWS:,} more rows; -o OUT or --json gives all."] * (
-        len(table) > _SHOWN_ROWS
-    )
-    rows = table.to_pylist() if click.get_current_context().params["as_json"] else None
-    return Answer(
-        {"columns": table.column_names, "rows": rows},
-        [*columns([table.column_names, *map(list, shown)]), *more],
-    )
+    shown = [
+        [figure(cell) if rounded and isinstance(cell, float) else cell for cell in row.values()]
+        for row in table.slice(0, _SHOWN_ROWS).to_pylist()
+    ]
+    lines = columns([table.column_names, *shown])
+    if len(table) > len(shown):
+        lines.append(f"and {count(len(table) - len(shown), 'more row')}; -o OUT or --json gives all.")
+    rows = table.to_pylist() if wants_json() else None
+    return Answer({"columns": table.column_names, "rows": rows}, lines, wrap=False)
 
 
-@command(data)
-@click.argument("version", required=False)
-@click.option("-o", "--output", type=_output, required=True, metavar="OUT", help="A .csv or .parquet file.")
+@command()
+@version_argument
+@output_option("A .csv, .tsv or .parquet file.", required=True)
 def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     """Rebuild the features and target that a version was trained on."""
     from regrow.storage.rebuilding import rebuild_snapshot
@@ -165,3 +158,21 @@ def _written(table: "pa.Table", output: Path) -> Answer:
     with TableWriter(output) as writer:
         writer.write(table)
     return Answer({"rows": len(table), "output": str(output)}, [f"Wrote {len(table):,} rows to {output}"])
+
+
+data = click.Group(
+    "data",
+    help=_SUMMARY,
+    short_help=_SUMMARY,
+    commands=[
+        batches,
+        retract,
+        quarantine,
+        forget,
+        query,
+        snapshot,
+        _result_command("trials", "List the trials of a version, or of the search under way."),
+        _result_command("importances", "List a version's columns by gain, split and permutation importance."),
+        _result_command("out_of_fold", "List a version's out-of-fold predictions."),
+    ],
+)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from regrow.cli.common import Answer, command
-from regrow.cli.root import cli
+from regrow.cli import candidates
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import PATH
 from regrow.storage import decisions
 from regrow.storage.ledger import Decision, read_ledger
 from regrow.storage.project import Project
@@ -24,42 +25,42 @@ def _answer(project: Project, decision: Decision, sentence: str) -> Answer:
     return Answer(data, [sentence.format(version=decision.version, champion=champion)])
 
 
-@command(cli)
-@click.argument("version")
+@command('regrow promote v3 --reason "better on new customers"')
+@click.argument("version", shell_complete=candidates.versions)
 @_reason
 def promote(project: Project, version: str, reason: str) -> Answer:
     """Make a version the champion."""
     return _answer(project, decisions.promote(project, version, reason), "{champion} is the champion.")
 
 
-@command(cli)
+@command('regrow rollback --reason "scores look wrong"', "regrow promote v2   # to choose the version")
 @_reason
 def rollback(project: Project, reason: str) -> Answer:
     """Return to the champion before this one."""
     sentence = (
-        "{champion} is the champion again. A new model must now win on rows that {version} never had; "
-        "if a batch was to blame, retract it, and `regrow pin` holds {champion} for good."
+        "{champion} is the champion again. To replace it, a model has to win on rows that {version} never had.\n"
+        "If a batch was to blame, `regrow data retract` takes it back. `regrow promote {version}` undoes this."
     )
     return _answer(project, decisions.roll_back(project, reason), sentence)
 
 
-@command(cli)
+@command()
 @_reason
 def pin(project: Project, reason: str) -> Answer:
-    """Keep the champion whatever the gate says."""
+    """Keep the champion, however good a new model is."""
     return _answer(
         project, decisions.set_pinned(project, True, reason), "{champion} stays until `regrow unpin`."
     )
 
 
-@command(cli)
+@command()
 @_reason
 def unpin(project: Project, reason: str) -> Answer:
-    """Let the gate replace the champion again."""
+    """Let a new model replace the champion again."""
     return _answer(project, decisions.set_pinned(project, False, reason), "{champion} is no longer pinned.")
 
 
-@command(cli)
+@command()
 @click.option(
     "--keep",
     type=click.IntRange(min=0),
@@ -77,8 +78,8 @@ def prune(project: Project, keep: int, reason: str) -> Answer:
     )
 
 
-@command(cli)
-@click.argument("model", type=click.Path(path_type=Path), metavar="MODEL.txt")
+@command("regrow adopt model.txt --trained-until 2024-06-30")
+@click.argument("model", type=PATH, metavar="MODEL.txt")
 @click.option(
     "--trained-until", required=True, metavar="DATE", help="The last day or moment that it learned from."
 )

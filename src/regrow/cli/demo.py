@@ -1,31 +1,26 @@
 """regrow demo: the whole loop on bundled flights."""
 
 import itertools
+import logging
 import shlex
 from importlib.resources import files
 from pathlib import Path
 
-import click
-
-from regrow.cli.common import Answer, command
-from regrow.cli.root import cli
-from regrow.cli.summary import run_summary, shown_path
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import budget_option
+from regrow.cli.summary import run_summary
+from regrow.cli.terminal import shown_path
 from regrow.errors import RegrowError
 from regrow.storage.project import Project
+
+log = logging.getLogger(__name__)
 
 _FOLDER = "regrow-demo"
 _MONTHS = {"june.csv": 6, "july.csv": 7, "august.csv": 8}
 
 
-@command(cli, default_project=_FOLDER)
-@click.option(
-    "--budget",
-    type=float,
-    default=8,
-    show_default=True,
-    metavar="SECONDS",
-    help="For each of the two models.",
-)
+@command(default_project=_FOLDER)
+@budget_option("For each of the two models [default: 8].", default=8)
 def demo(project: Project, budget: float) -> Answer:
     """Train on a month of real flights, retrain on the next, and score a week."""
     from regrow.deployments.adhoc import prefect_server
@@ -35,22 +30,22 @@ def demo(project: Project, budget: float) -> Answer:
     from regrow.storage.predictions import predict_file
     from regrow.storage.registry import load_model
 
-    folder = _unused(project.folder)
+    project = Project(_unused(project.folder))
+    folder = project.folder
     with prefect_server():
         june, july, august = _write_months(folder)
         _announce(
-            f"1. Will a flight arrive over 15 minutes late? Learning from June 2013, in {shown_path(folder)}"
+            f"\n1. Will a flight arrive over 15 minutes late? Learning from June 2013, in {shown_path(folder)}"
         )
         choices = Choices(target="arr_delay > 15", time="departure", key=("flight",))
-        first = train(Project(folder), june, choices, budget=budget)
-        click.echo("\n".join(run_summary(first)), err=True)
+        first = train(project, june, choices, budget=budget)
+        _announce(*run_summary(first))
         _announce(
-            "2. July arrives. A new model has to hold up against the champion on flights that neither has seen"
+            "\n2. July arrives. A new model has to hold up against the champion on flights that neither has seen"
         )
-        second = train(Project(folder), july, Choices(), budget=budget)
-        click.echo("\n".join(run_summary(second)), err=True)
-    _announce("3. Scoring the first week of August")
-    project = Project(folder)
+        second = train(project, july, Choices(), budget=budget)
+        _announce(*run_summary(second))
+    _announce("\n3. Scoring the first week of August")
     scored = predict_file(
         project,
         load_model(project, second.champion or second.version),
@@ -73,8 +68,8 @@ def demo(project: Project, budget: float) -> Answer:
     )
 
 
-def _announce(step: str) -> None:
-    click.secho(f"\n{step}", bold=True, err=True)
+def _announce(*lines: str) -> None:
+    log.info("%s", "\n".join(lines), extra={"result": True})
 
 
 def _unused(folder: Path) -> Path:

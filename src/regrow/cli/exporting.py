@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from regrow.cli.common import Answer, command
-from regrow.cli.root import cli
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import PATH, output_option, version_argument
+from regrow.cli.terminal import shown_path
 from regrow.errors import SpecError
 from regrow.storage.project import Project
 
@@ -21,28 +22,54 @@ _HOW_TO_USE = {
     "c": "Its README.md shows how to build and call it.",
     "so": "Call regrow_score with a row's named cells. `--format c` writes its header, regrow.h.",
 }
+_FORMAT_OF_SUFFIX = {
+    ".txt": "lightgbm",
+    ".json": "json",
+    ".pkl": "pickle",
+    ".pickle": "pickle",
+    ".c": "c",
+    ".zip": "c",
+    ".so": "so",
+}
 
 
-@command(cli)
-@click.argument("version", required=False)
-@click.option("--format", "form", type=click.Choice(list(_HOW_TO_USE)), default="bundle", show_default=True)
+@command("regrow export -o churn-model", "regrow export v3 --format lightgbm -o model.txt")
+@version_argument
 @click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    required=True,
-    metavar="PATH",
-    help="A folder for bundle and c (or a .zip for c); else a file.",
+    "--format",
+    "form",
+    type=click.Choice(list(_HOW_TO_USE)),
+    metavar="FORMAT",
+    help="One of those above [default: bundle].",
 )
-def export(project: Project, version: str | None, form: str, output: Path) -> Answer:
-    """Write a version, by default the champion, for use outside its project."""
+@output_option("Where it goes.", "PATH", type=PATH, required=True)
+def export(project: Project, version: str | None, form: str | None, output: Path) -> Answer:
+    """Write a version, by default the champion, for use outside its project.
+
+    \b
+    bundle    a folder, for regrow.load and `regrow predict --project`
+    pickle    a file with the loaded model, for this version of regrow
+    c         a folder or .zip of C99 source that scores raw rows
+    so        that source, built as a shared library
+    lightgbm  LightGBM's text model; the caller encodes the rows
+    json      LightGBM's dump; the same
+    treelite  a treelite checkpoint; the same
+    """
     from regrow.export import formats
     from regrow.storage.registry import open_version
 
     bundle, path = open_version(project, version), output.expanduser().resolve()
     if path.is_relative_to(project.state.resolve()) or path in (project.spec_path, project.suite_path):
         raise SpecError(f"{output} is one of the project's own files. Give -o another name.")
-    exported = formats.export(bundle, form, path)
+    exported = formats.export(bundle, form or "bundle", path)
     for warning in exported.warnings:
         log.warning("%s", warning)
-    return Answer(exported, [f"Exported {exported.version} as {form}: {exported.output}", _HOW_TO_USE[form]])
+    if form is None and (meant := _FORMAT_OF_SUFFIX.get(path.suffix.lower())):
+        log.warning(
+            "%s is a folder that holds a bundle: a name does not choose the format. "
+            "If you meant --format %s, delete the folder and add that.",
+            output,
+            meant,
+        )
+    said = f"Exported {exported.version} as {exported.format}: {shown_path(path)}"
+    return Answer(exported, [said, _HOW_TO_USE[exported.format]])

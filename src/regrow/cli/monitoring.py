@@ -1,14 +1,13 @@
 """monitor and backtest."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from regrow.checks.figures import count, shown_score
-from regrow.cli.common import Answer, columns, command
-from regrow.cli.root import cli
-from regrow.cli.summary import shown_path
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import budget_option, output_option, threads_option
+from regrow.cli.terminal import columns, facts, shown_path
 from regrow.clock import show_span, show_time
 from regrow.storage.project import Project
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 20
 
 
-@command(cli)
+@command()
 def monitor(project: Project) -> Answer:
     """Look for drift, falling live accuracy, and stale data or models."""
     from regrow.storage import monitoring
@@ -30,7 +29,7 @@ def monitor(project: Project) -> Answer:
 
 
 def _finding_lines(found: "Findings") -> list[str]:
-    facts = {
+    summary = {
         "champion": f"{found.version}, {_aged(found.model_age)}",
         "newest batch": found.data_age and _aged(found.data_age),
         **{f"{rows.source} rows": _drift_summary(rows) for rows in found.drift},
@@ -43,7 +42,7 @@ def _finding_lines(found: "Findings") -> list[str]:
     ]
     return [
         *([f"Alert: {alert}" for alert in found.alerts] or ["No alerts."]),
-        *columns([(name, fact) for name, fact in facts.items() if fact], "  "),
+        *facts(summary),
         *(["", *columns([("rows", "distance", "drift"), *drifts], "  ")] if drifts else []),
         *(f"Note: {note}" for note in found.notes),
     ]
@@ -65,27 +64,19 @@ def _accuracy_summary(live: "LiveAccuracy") -> str:
     return f"{live.metric} {_shown(live.score)} on {count(live.rows, 'row')} scored by {scorers}{beside}"
 
 
-@command(cli)
+@command("regrow backtest --every 1w,4w --budget 120")
 @click.option(
-    "--every", metavar="LENGTH,...", multiple=True, help="Such as 1w,4w [default: from the data's span]."
+    "--every",
+    metavar="LENGTH,...",
+    multiple=True,
+    help="How often to retrain [default: from the data's span].",
 )
 @click.option(
     "--start", metavar="DATE", help="When the first model goes live [default: after 30% of the rows]."
 )
-@click.option(
-    "--budget",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="For all models together [default: 60].",
-)
-@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: all cores]")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="PAGE",
-    help="[default: .regrow/reports/backtest.html]",
-)
+@budget_option("For all models together [default: 60].")
+@threads_option
+@output_option("Where the chart goes [default: .regrow/reports/backtest.html].", "PAGE")
 def backtest(project: Project, every: tuple[str, ...], **options: Any) -> Answer:
     """Replay history: what would retraining weekly, monthly or never have scored?"""
     from regrow.storage import backtesting

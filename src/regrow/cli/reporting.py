@@ -6,26 +6,22 @@ from pathlib import Path
 
 import click
 
-from regrow.cli.common import Answer, command
-from regrow.cli.root import cli
-from regrow.cli.summary import shown_path
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import PATH, column_option, output_option, version_argument
+from regrow.cli.terminal import shown_path
 from regrow.errors import SpecError
 from regrow.storage.project import Project
 
 
-@command(cli)
-@click.argument("version", required=False)
+@command("regrow report", "regrow report v3 -o v3.html", "regrow report --data customers.csv --target churn")
+@version_argument
 @click.option(
     "--full", is_flag=True, help="Train more, for learning and validation curves and null importances."
 )
 @click.option("--tree", type=int, metavar="N", help="Draw the Nth tree instead, as .png, .svg or .dot.")
-@click.option(
-    "--data", type=click.Path(path_type=Path), metavar="FILE", help="Chart this file instead; needs no model."
-)
-@click.option("--target", metavar="COL", help="With --data [default: the spec's, if there is one].")
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: in .regrow/reports]"
-)
+@click.option("--data", type=PATH, metavar="FILE", help="Chart this file instead; needs no model.")
+@column_option("--target", "With --data [default: the spec's, if there is one].")
+@output_option("Where it goes [default: in .regrow/reports].", "FILE")
 def report(
     project: Project,
     version: str | None,
@@ -35,7 +31,10 @@ def report(
     target: str | None,
     output: Path | None,
 ) -> Answer:
-    """Write a version's HTML report, and open it on a desktop."""
+    """Write a version's HTML report, and open it on a desktop.
+
+    VERSION is by default the champion.
+    """
     if sum([full, tree is not None, data is not None]) > 1:
         raise SpecError("--full, --tree and --data each make a different thing. Give one of them.")
     if data and version:
@@ -67,6 +66,6 @@ def _of_version(
         from regrow.storage.report_studies import study_version
 
         study_version(project, version)
-    return version, write_report(project, version, output) if tree is None else write_tree(
-        project, version, tree, output
-    )
+    if tree is not None:
+        return version, write_tree(project, version, tree, output)
+    return version, write_report(project, version, output)

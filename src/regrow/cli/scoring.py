@@ -6,30 +6,29 @@ from typing import Any
 
 import click
 
-from regrow.cli.common import Answer, command
-from regrow.cli.root import cli
+from regrow.checks.figures import count
+from regrow.cli import candidates
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import PATH, column_option, output_option, threads_option
 from regrow.storage.project import Project
 
 log = logging.getLogger(__name__)
 
 
-@command(cli)
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    required=True,
-    metavar="OUT",
-    help="A .csv or .parquet file.",
+@command(
+    "regrow predict new.csv -o scores.csv", "regrow predict new.csv -o why.parquet --keep name --explain"
 )
-@click.option("--version", metavar="V", help="[default: the champion]")
-@click.option("--keep", metavar="COL,...", multiple=True, help="Columns to pass through, beside the key.")
+@click.argument("file", type=PATH)
+@output_option("Where the scores go: a .csv, .tsv or .parquet file.", required=True)
+@click.option(
+    "--version", metavar="V", shell_complete=candidates.versions, help="Such as v3 [default: the champion]."
+)
+@column_option("--keep", "Columns to pass through, beside the key.", many=True)
 @click.option("--explain", is_flag=True, help="Add SHAP values.")
 @click.option("--raw", is_flag=True, help="Add raw scores, before the link.")
 @click.option("--leaves", is_flag=True, help="Add each tree's leaf index.")
 @click.option("--trees", type=click.IntRange(min=1), metavar="N", help="Use only the first N rounds.")
-@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: all cores]")
+@threads_option
 def predict(
     project: Project,
     file: Path,
@@ -39,7 +38,10 @@ def predict(
     threads: int | None,
     **extras: Any,
 ) -> Answer:
-    """Score a file of any size. --project may also be an exported bundle."""
+    """Score a file of any size.
+
+    --project may also be an exported bundle.
+    """
     from regrow.api import load
     from regrow.score.outputs import Outputs
     from regrow.storage.predictions import predict_file
@@ -48,4 +50,4 @@ def predict(
     scored = predict_file(project, model, file, output, Outputs(keep, **extras), threads=threads)
     for warning in scored.warnings:
         log.warning("%s", warning)
-    return Answer(scored, [f"Scored {scored.rows:,} rows with {scored.version}: {scored.output}"])
+    return Answer(scored, [f"Scored {count(scored.rows, 'row')} with {scored.version}: {scored.output}"])

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from regrow.checks.figures import shown_score
-from regrow.cli.common import Answer, columns, command
-from regrow.cli.root import cli
+from regrow.cli.command import Answer, command
+from regrow.cli.summary import suggested
+from regrow.cli.terminal import columns, facts
 from regrow.clock import show_span
 from regrow.storage.project import Project
 
@@ -12,19 +13,20 @@ if TYPE_CHECKING:
     from regrow.storage.status import Status
 
 _RECENT = 8
+_VERSIONS = "Versions (* is the champion; each was scored on rows of its own)"
 
 
-@command(cli)
+@command("regrow status", "regrow status --project churn --json")
 def status(project: Project) -> Answer:
     """Show the champion, rows, versions, decisions and alerts."""
     from regrow.storage.status import read_status
 
     found = read_status(project)
-    return Answer(found, _status_lines(found))
+    return Answer(found, _status_lines(project, found))
 
 
-def _status_lines(status: "Status") -> list[str]:
-    champion = "none yet"
+def _status_lines(project: Project, status: "Status") -> list[str]:
+    champion = "none yet" if status.retraining else f"none yet: run {suggested(project, 'train')}"
     if status.champion:
         score = (
             f", {status.metric} {shown_score(status.score, status.interval)}"
@@ -34,13 +36,18 @@ def _status_lines(status: "Status") -> list[str]:
         champion = (
             f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
         )
-    facts = {
+    overview = {
         "champion": champion,
-        "waiting": status.waiting and f"{status.waiting} passed the gate: `regrow promote {status.waiting}`",
+        "waiting": status.waiting
+        and f"{status.waiting} passed the gate: {suggested(project, f'promote {status.waiting}')}",
         "rollback to": status.rollback_target,
         "rows": f"{status.rows:,} ({status.labelled:,} labelled), {status.quarantined:,} in quarantine",
         "batches": status.last_stored
         and f"{status.batches:,}, the last on {status.last_stored.astimezone():%Y-%m-%d %H:%M}",
+        "sources": ", ".join(status.sources),
+        "schedule": status.schedule
+        and ", ".join(f'{flow} "{line}"' for flow, line in status.schedule.items())
+        + f" ({status.time_zone}), while `regrow serve` runs",
         "now": "a retrain is running" * status.retraining,
     }
     versions = [
@@ -64,7 +71,15 @@ def _status_lines(status: "Status") -> list[str]:
     ]
     return [
         *(f"Alert: {alert}" for alert in status.alerts),
-        *columns((name, fact) for name, fact in facts.items() if fact),
-        *(["", "Versions", *columns(versions, "  ")] if versions else []),
+        *facts(overview, indent=""),
+        *(
+            [
+                "",
+                _VERSIONS,
+                *columns(versions, "  "),
+            ]
+            if versions
+            else []
+        ),
         *(["", "Decisions", *columns(decisions[-_RECENT:], "  ")] if decisions else []),
     ]

@@ -1,32 +1,50 @@
 """The few lines that end a retrain."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regrow.cli.common import columns
+from regrow.cli.terminal import facts, shown_path
+from regrow.storage.project import Project
 
 if TYPE_CHECKING:
     from regrow.storage.runs import Run
 
 
 def run_summary(run: "Run") -> list[str]:
-    notes = [f"Note: {note}" for note in run.notes]
     if run.decision == "skipped":
-        return [f"skipped: {run.reason}", *notes]
-    facts = {
-        **run.facts(),
-        "model": shown_path(Path(run.project, ".regrow", "versions", str(run.version))),
-        "C library": run.library and shown_path(run.library),
-        "report": run.report and shown_path(run.report),
+        return [f"skipped: {run.reason}", *(f"Note: {note}" for note in run.notes)]
+    paths = {
+        "model": Project(run.project).versions / str(run.version),
+        "C library": run.library,
+        "report": run.report,
     }
     return [
         "",
         *(f"Check: {worry}" for worry in run.worries),
         f"{run.version} {run.decision}: {run.reason}",
-        *columns([(name, fact) for name, fact in facts.items() if fact], "  "),
-        *notes,
+        *facts({**run.facts(), **{name: path and shown_path(str(path)) for name, path in paths.items()}}),
+        *(f"Note: {note}" for note in run.notes),
     ]
 
 
-def shown_path(path: str | Path) -> str:
-    return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
+def next_steps(run: "Run") -> list[str]:
+    """For a first model, and for one that the gate held back."""
+    project = Project(run.project)
+    if run.decision == "promoted" and run.champion == run.version == "v1":
+        return [
+            f"Next: {suggested(project, 'report')} shows it in full, "
+            f"and {suggested(project, 'predict FILE -o scores.csv')} scores with it."
+        ]
+    if run.decision == "undecided" and run.champion and not run.worries:
+        return [
+            "Next: train again when more rows have come; these will count then too. "
+            f"{suggested(project, f'promote {run.version}')} makes it the champion anyway."
+        ]
+    return []
+
+
+def suggested(project: Project, words: str) -> str:
+    """A command that works from the folder that the user is in."""
+    where = "" if project.folder == Path.cwd() else f" --project {shlex.quote(shown_path(project.folder))}"
+    return f"`regrow {words}{where}`"

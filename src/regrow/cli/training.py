@@ -6,27 +6,42 @@ from typing import Any, get_args
 
 import click
 
-from regrow.cli.common import Answer, columns, command
-from regrow.cli.root import cli
-from regrow.cli.summary import run_summary, shown_path
+from regrow.cli import candidates
+from regrow.cli.command import Answer, command
+from regrow.cli.parameters import PATH, budget_option, column_option, threads_option
+from regrow.cli.summary import next_steps, run_summary, suggested
+from regrow.cli.terminal import facts, shown_path
 from regrow.storage.project import Project
 from regrow.tables.kinds import Task
 
-FILE = click.Path(path_type=Path)
-
+_TARGET = 'What to predict: a column, or SQL such as "delay > 10".'
 _CHOICES = [
-    click.option("--task", type=click.Choice(get_args(Task)), help="[default: told from the target]"),
-    click.option("--metric", metavar="NAME", help="[default: logloss, rmse or ndcg@5]"),
-    click.option("--time", metavar="COL", help="When a row happened; models are judged on the latest."),
-    click.option("--key", metavar="COL,...", multiple=True, help="What names a row, so it can be corrected."),
-    click.option("--group", metavar="COL", help="Rows that share it stay together; for ranking, the query."),
-    click.option("--drop", metavar="COL,...", multiple=True, help="Columns not to learn from."),
-    click.option("--categorical", metavar="COL,...", multiple=True, help="Numbers that are really codes."),
-    click.option("--positive", metavar="LABEL", help="[default: 1, true, yes, or the rarer label]"),
+    column_option("--time", "When a row happened; models are judged on the latest."),
+    column_option("--key", "What names a row, so it can be corrected or labelled later.", many=True),
+    column_option("--drop", "Columns not to learn from.", many=True),
+    column_option("--categorical", "Numbers that are really codes.", many=True),
+    column_option("--group", "Rows that share it stay together; for ranking, the query."),
+    click.option(
+        "--task",
+        type=click.Choice(get_args(Task)),
+        metavar="TASK",
+        help=f"{', '.join(get_args(Task))} [default: told from the target].",
+    ),
+    click.option(
+        "--metric",
+        metavar="NAME",
+        shell_complete=candidates.metrics,
+        help="What to tune and judge by, such as auc or mae [default: logloss, rmse or ndcg@5].",
+    ),
+    click.option(
+        "--positive",
+        metavar="LABEL",
+        help="The class to give the probability of [default: 1, true, yes, or the rarer].",
+    ),
     click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="How to read 1,234."),
-    click.option("--encoding", metavar="NAME", help="[default: detected]"),
-    click.option("--sheet", metavar="NAME", help="Of a workbook."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark: how to read 1,234."),
+    click.option("--encoding", metavar="NAME", help="Such as latin-1 [default: detected]."),
+    click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
 ]
 
 
@@ -36,14 +51,12 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
     return function
 
 
-@command(cli)
-@click.argument("file", type=FILE)
-@click.option(
-    "--target", metavar="COL", required=True, help='What to predict: a column, or SQL such as "delay > 10".'
-)
+@command("regrow init orders.csv --target late --time placed --key order_id")
+@click.argument("file", type=PATH)
+@column_option("--target", _TARGET, required=True)
 @_drafting_options
 def init(project: Project, file: Path, **choices: Any) -> Answer:
-    """Draft regrow.toml and expectations.json from a table."""
+    """Draft regrow.toml and expectations.json from a table, to edit before training."""
     from regrow.spec.choices import Choices
     from regrow.storage.starting import start_project
 
@@ -54,15 +67,15 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
     lines = [
         f"Drafted {shown_path(project.spec_path)} and {project.suite_path.name}.",
         *(f"Check: {doubt}" for doubt in doubts),
-        *columns(
-            [
-                ("target", f"{spec.target} ({spec.task}{positive}), by {spec.metric}"),
-                ("features", len(features)),
-            ],
-            "  ",
+        *facts(
+            {
+                "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
+                "features": len(features),
+                "sources": ", ".join(project.spec.sources),
+            }
         ),
         *(f"Note: {note}" for note in drafted.remarks()),
-        "Look it over, then run `regrow train`.",
+        f"Look it over, then run {suggested(project, 'train')}.",
     ]
     described = {
         name: getattr(spec, name) for name in ("target", "task", "metric", "classes", "positive", "drop")
@@ -79,13 +92,17 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
     )
 
 
-@command(cli)
-@click.argument("file", type=FILE, required=False)
-@click.option("--target", metavar="COL", help='What to predict: a column, or SQL such as "delay > 10".')
-@click.option(
-    "--budget", type=float, metavar="SECONDS", help="Time for learning [default: 60, or the spec's]."
+@command(
+    "regrow train customers.csv --target churn",
+    'regrow train flights.csv --target "delay > 15" --time departure --budget 300',
+    "regrow train next_month.csv",
+    "regrow ingest may.csv june.csv && regrow train",
+    if_interrupted="The same command carries on from there.",
 )
-@click.option("--threads", type=int, metavar="N", help="[default: all cores]")
+@click.argument("file", type=PATH, required=False)
+@column_option("--target", _TARGET)
+@budget_option("Time for learning [default: 60, or the spec's].")
+@threads_option
 @click.option("--force", is_flag=True, help="Retrain though nothing is new; never past the gate.")
 @_drafting_options
 def train(
@@ -98,19 +115,20 @@ def train(
 ) -> Answer:
     """Ingest what is new, train a model, and promote it if it holds up.
 
-    With no regrow.toml yet, one is drafted from FILE and the options from --task on.
+    FILE is CSV, Parquet, JSON Lines or xlsx. The first run drafts the spec, regrow.toml, from FILE, --target
+    and the options from --time to --sheet. After that, edit the spec to change them.
     """
     from regrow.deployments import training
     from regrow.spec.choices import Choices
 
     run = training.train(project, file, Choices(**choices), budget=budget, threads=threads, force=force)
-    return Answer(run, run_summary(run))
+    return Answer(run, [*run_summary(run), *next_steps(run)])
 
 
-@command(cli)
-@click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
+@command("regrow ingest may.csv june.csv")
+@click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
-    """Check and store rows: new ones, corrections or late labels."""
+    """Check and store rows: new ones, corrections or late labels. Trains nothing."""
     from regrow.storage import intake
     from regrow.storage.records import read_store_summary
 
@@ -118,7 +136,7 @@ def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
     receipts = intake.ingest(project, files)
     store = read_store_summary(project)
     waiting = (
-        f" {store.quarantined:,} wait in quarantine: see `regrow data quarantine`."
+        f" {store.quarantined:,} wait in quarantine: see {suggested(project, 'data quarantine')}."
         if store.quarantined
         else ""
     )

@@ -39,6 +39,11 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
         lines = {"retrain": self.retrain, "score": self.score, "monitor": self.monitor}
         return {name: line for name, line in lines.items() if line is not None}
 
+    def next_due(self, flow: str, after: datetime) -> datetime | None:
+        from cronsim import CronSim
+
+        return next(CronSim(self.cron_lines()[flow], after.astimezone(ZoneInfo(self.time_zone))), None)
+
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     webhook_env: str = "REGROW_WEBHOOK_URL"

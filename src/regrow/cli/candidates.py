@@ -1,0 +1,68 @@
+"""The values that Tab offers. A project or a file that cannot be read offers none."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import click
+from click.shell_completion import CompletionItem
+
+from regrow.errors import RegrowError
+from regrow.storage.ledger import read_ledger
+from regrow.storage.project import Project
+
+Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
+
+
+def _completer(find: Callable[[click.Context], Mapping[str, str]]) -> Completer:
+    """`find` gives each value with its description. Of a list, only the last item is completed."""
+
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+        try:
+            found = find(context)
+        except (RegrowError, OSError):
+            return []
+        earlier, comma, start = typed.rpartition(",") if parameter.multiple else ("", "", typed)
+        return [
+            CompletionItem(earlier + comma + value, help=description)
+            for value, description in found.items()
+            if value.lower().startswith(start.lower()) and value not in earlier.split(",")
+        ]
+
+    return complete
+
+
+def _project(context: click.Context) -> Project:
+    return Project(context.params.get("project") or ".")
+
+
+@_completer
+def versions(context: click.Context) -> dict[str, str]:
+    ledger = read_ledger(_project(context))
+    return {
+        entry.version: "the champion" if entry.version == ledger.champion else entry.decision
+        for entry in reversed(ledger.versions)
+        if not entry.pruned
+    }
+
+
+@_completer
+def columns(context: click.Context) -> dict[str, str]:
+    """Those of the file on the command line, or else the spec's."""
+    # While an option lacks its value, click leaves the arguments unparsed.
+    file = context.params.get("file") or context.params.get("data") or next(iter(context.args), None)
+    if not file:
+        return dict(_project(context).spec.columns.pairs())
+    from regrow.cli.startup import keep_pandas_from_arrow
+
+    keep_pandas_from_arrow()
+    from regrow.tables.reading import stream_raw
+
+    return dict.fromkeys(next(stream_raw(Path(file), columns=())).unread, "")
+
+
+@_completer
+def metrics(context: click.Context) -> dict[str, str]:
+    from regrow.learn.metrics import NAMES
+
+    tasks = [task for task in NAMES if context.params.get("task") in (task, None)]
+    return {name: "" for task in tasks for name in NAMES[task]}
