@@ -39,7 +39,8 @@ def train(
     is_new = data is not None and project.outline() is not None
     if is_new and not choices.target and not project.spec_path.exists():
         raise SpecError(
-            f"{project.folder} has no regrow.toml yet, so name the column to predict with --target."
+            f"{project.folder} has no regrow.toml yet, so name the column to predict with --target. "
+            f"{project.nearby_hint()}".rstrip()
         )
     if not is_new:
         choices.require_agreement(project.spec, str(project.spec_path))
@@ -59,7 +60,7 @@ def train(
                 ping(project)
                 return skipped
             server = stack.enter_context(prefect_server(linger))
-        log.info("Starting the retrain flow")
+        log.info("Starting Prefect, for the retrain flow")
         with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file else [])):
             from regrow.flows.retrain import retrain
 
@@ -72,7 +73,7 @@ def _draft(project: Project, file: Path | None, choices: Choices) -> list[str]:
 
     assert file
     drafted = start_project(project, file, choices, to_train=True)
-    log.info("Drafted %s", project.spec_path)
+    log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
     return drafted.remarks()
 
 

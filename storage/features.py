@@ -67,7 +67,7 @@ def _rebuild(database: Database, schema: Schema, checks: CheckSettings) -> None:
     database.run("CREATE OR REPLACE TABLE features AS FROM shape")
     batches = database.run("SELECT batch, labels_only, retracted FROM batches ORDER BY batch")
     if batches:
-        log.info("Applying the changed spec to %d stored batches", len(batches))
+        log.info("Applying the changed spec to the stored rows")
     quarantined = database.table("SELECT row_id FROM quarantine")[0].to_numpy()
     for batch, labels_only, retracted in batches:
         row_ids, raw = batch_cells(database, batch)

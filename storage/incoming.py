@@ -96,7 +96,9 @@ def examine(raw: RawTable, schema: Schema) -> tuple[TypedRows, bool, list[str]]:
     unknown = [name for name in names if name not in set(match_columns(schema.types, names).values())]
     labels_only = holds_only_labels(raw, schema)
     if not labels_only:
-        fix = "Add it to the file or, if it is gone for good, to drop in regrow.toml."
+        fix = "Add what is missing to the file or, if it is gone for good, to drop in regrow.toml."
+        if unknown:
+            fix = f"If a column was renamed (new here: {', '.join(map(repr, unknown[:8]))}), rename it back. {fix}"
         require_columns(raw.source, names, schema.training_columns(), fix)
         # With a key the label can follow later. Beside an unknown column, it may just have been renamed.
         if unknown or not schema.key:

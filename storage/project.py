@@ -99,10 +99,21 @@ class Project:
 
     def require_spec(self) -> None:
         if not self.spec_path.is_file():
-            raise SpecError(
-                f"{self.folder} has no regrow.toml. Start a project with `regrow train FILE --target COLUMN`, "
-                "or point --project at one."
-            )
+            lack = "has no regrow.toml" if self.folder.exists() else "is not there"
+            start = "Start a project with `regrow train FILE --target COLUMN`, or point --project at one."
+            raise SpecError(f"{self.folder} {lack}. {self.nearby_hint() or start}")
+
+    def nearby_hint(self) -> str:
+        """For someone in the wrong folder: a sentence about the projects above and just inside this one."""
+        above = [folder / "regrow.toml" for folder in self.folder.parents] if self.folder.exists() else []
+        near = [
+            str(spec.parent)
+            for spec in [*above, *sorted(self.folder.glob("*/regrow.toml"))]
+            if spec.is_file()
+        ]
+        if not near:
+            return ""
+        return f"There is a project in {' and in '.join(near[:3])}: go there, or name it with --project."
 
     def make_state(self) -> None:
         ignore = self.state / ".gitignore"

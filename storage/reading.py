@@ -28,7 +28,9 @@ def query_store(project: Project, query: str) -> pa.Table:
                 raise SpecError(f"The store can only be read. Give one SELECT over {VIEWS}.")
             return database.table(query)
         except duckdb.Error as error:
-            raise SpecError(f"The query failed: {sql.first_line(error)}. The tables are {VIEWS}.") from None
+            raise SpecError(
+                f"The query failed: {sql.first_line(error).rstrip('.!?')}. The tables are {VIEWS}."
+            ) from None
 
 
 def _define_views(database: Database, schema: Schema) -> None:

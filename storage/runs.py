@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from regrow.checks.figures import shown_score
+from regrow.checks.figures import count, shown_score
 from regrow.errors import RegrowError
 from regrow.learn.verdicts import Score
 from regrow.notebook import facts_table
@@ -18,6 +18,7 @@ from regrow.storage.ledger import read_ledger
 from regrow.storage.project import Project
 from regrow.storage.registry import load_model
 from regrow.storage.snapshot import Snapshot, take_snapshot
+from regrow.storage.status import source_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,14 +70,18 @@ class Run(Struct, frozen=True, kw_only=True):
         """What a summary of the run shows."""
         positive = "" if self.positive is None else f", positive class {self.positive!r}"
         baselines = [f"{rival_name(name)} {shown_score(score)}" for name, score in self.baselines.items()]
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.top_features.items())
         rows = f" on {self.holdout}" if self.holdout else ""
         return {
             "target": self.target + positive,
             self.metric or "score": shown_score(self.score, self.interval) + rows,
             "baselines": ", ".join(baselines),
-            "top features": ", ".join(f"{name} {share:.0%}" for name, share in self.top_features.items()),
+            "top features": shares and f"{shares}, by gain",
             "champion": self.champion or f"none yet; `regrow promote {self.version}` takes this one anyway",
         }
+
+    def __repr__(self) -> str:
+        return f"<regrow run: {self.version} {self.decision}. {self.reason}>"
 
     def _repr_html_(self) -> str:
         remarks = {"check": " ".join(self.worries), "notes": " ".join(self.notes), "report": self.report}
@@ -114,8 +119,14 @@ def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, .
     last = ledger.last_trained
     if last is None or (last.fingerprint, last.spec) != (snapshot.fingerprint, snapshot.name.spec):
         return None
-    waiting = f" ({snapshot.unsettled:,} rows wait for label_delay)" if snapshot.unsettled else ""
-    reason = f"Nothing is new since {last.version}{waiting}; --force retrains anyway."
+    unlabelled, sources = sum(receipt.unlabelled for receipt in ingested), source_names(project.spec)
+    details = [
+        f"looked in {', '.join(sources)}" if sources else "" if ingested else "regrow.toml has no sources",
+        unlabelled and f"{count(unlabelled, 'new row has', 'new rows have')} no label yet",
+        snapshot.unsettled and f"{count(snapshot.unsettled, 'row waits', 'rows wait')} for label_delay",
+    ]
+    why = "; ".join(str(detail) for detail in details if detail)
+    reason = f"Nothing is new since {last.version}{why and f' ({why})'}; --force retrains anyway."
     notes = tuple(note for receipt in ingested for note in receipt.notes)
     return describe(
         project, ledger.champion, decision="skipped", reason=reason, ingested=ingested, notes=notes

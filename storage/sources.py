@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from regrow.errors import DataError, TransientError
+from regrow.errors import DataError, TransientError, did_you_mean
 from regrow.storage.project import Project
 
 QUIET_SECONDS = 2
@@ -31,9 +31,10 @@ def matching_files(project: Project, pattern: str) -> list[Path]:
 
 def existing_file(path: Path) -> Path:
     if not path.is_file():
-        raise DataError(
-            f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}. Check the path."
-        )
+        if path.is_dir():
+            raise DataError(f"{path} is a folder, not a file. Name a file in it, or list it under sources.")
+        near = did_you_mean(path.name, (other.name for other in path.parent.glob("*")), cutoff=0.8)
+        raise DataError(f"{path} is not there.{near or ' Check the path.'}")
     return path
 
 

@@ -128,7 +128,10 @@ def report(work: Workspace) -> None:
 @step("check the C library")
 def check_library(work: Workspace) -> None:
     if work.library:
-        log.info("Waiting for the C library")
+        log.info(
+            "The model is saved. Waiting for its C library, for at most %g s",
+            work.project.spec.compile.seconds,
+        )
         if why_not := work.library.finish(work.version):
             work.notes.append(f"No C library was built; regrow's own scoring does not need one. {why_not}")
 

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from regrow.errors import RegrowError
+from regrow.errors import RegrowError, SpecError, did_you_mean
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
@@ -37,6 +38,17 @@ def train(
     from regrow.spec.choices import Choices
     from regrow.spec.loading import convert
 
+    for name in choices.keys() - Choices.__struct_fields__:
+        known = [*Choices.__struct_fields__, "project", "budget", "threads", "force"]
+        raise SpecError(f"regrow.train has no argument {name!r}.{did_you_mean(name, known)}")
+    if not isinstance(target, str | None):
+        raise SpecError(
+            "target takes the name of a column, as text. Put the labels in the table, and name them."
+        )
+    if not isinstance(budget, Real | None):
+        raise SpecError(f"budget is {budget!r}; give a number of seconds.")
+    if not isinstance(threads, Integral | None):
+        raise SpecError(f"threads is {threads!r}; give a whole number.")
     lists = {"key": key, "drop": drop, "categorical": categorical}
     given = {
         name: [names] if isinstance(names, str) else list(map(str, names)) for name, names in lists.items()
@@ -55,6 +67,11 @@ def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -
     from regrow.storage.registry import load_model
 
     folder = Path(path).expanduser()
+    if folder.is_file():
+        raise SpecError(
+            f"{folder} is a file. regrow.load takes the folder of a project or of a bundle; "
+            "other exports are loaded by their own libraries."
+        )
     if not (folder / MANIFEST).is_file() or (folder / ".regrow").is_dir():
         return load_model(Project(folder), version)
     if version is not None:

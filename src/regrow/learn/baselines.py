@@ -66,8 +66,8 @@ def default_lightgbm(work: Workload, examples: Examples) -> Predictor:
         rounds += 1
     if rounds < _DEFAULT_ROUNDS or len(some) < len(examples):
         problem.notes.append(
-            f"The budget held the default LightGBM baseline to {rounds} rounds on {len(some):,} rows; "
-            f"with {_DEFAULT_ROUNDS} on all {len(examples):,} it may score better."
+            f"The budget held the default LightGBM baseline to round {rounds} on {len(some):,} rows; "
+            f"with {_DEFAULT_ROUNDS} rounds on all {len(examples):,} it may score better."
         )
     text = merge([booster.model_to_string()], [1], starts_of_absent_classes(some.target, problem.outputs))
     return partial(Scorer(text, Recipe(binned.encoder)).predict, threads=problem.threads)

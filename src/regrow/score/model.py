@@ -136,7 +136,7 @@ class Model:
         present = [*raw.cells.column_names, *raw.unread]
         needed = self.columns_among(present)
         require_columns(
-            raw.source, present, needed, f"Model {self.version} needs it, though its cells may be empty."
+            raw.source, present, needed, f"Model {self.version} needs each by name; cells may be empty."
         )
         parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
         inputs = add_features(parsed.table, self.schema, self.features, self._sides)
@@ -174,7 +174,7 @@ class Model:
 
     def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray:
         if not row.keys() >= set(self.features):
-            fix = f"Model {self.version} needs it, though it may be None."
+            fix = f"Model {self.version} needs each of model.columns; a value may be None."
             by_name = {str(name): value for name, value in row.items()}
             row = {
                 name: by_name[given]

@@ -34,7 +34,7 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 shown = list(said) if isinstance(said, tuple) else said
                 raise SpecError(
                     f"{path} already exists, and its {name} is {'not set' if not shown else repr(shown)}, not "
-                    f"{','.join(given) if isinstance(given, tuple) else given!r}. Edit that file, or start "
+                    f"{','.join(given) if isinstance(given, tuple) else given!r}. Set it in that file, or start "
                     "another project with --project DIR."
                 )
 

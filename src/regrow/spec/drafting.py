@@ -69,6 +69,11 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
             notes.append(
                 f"The numbers in {time!r} are read as dates. If they only count, list it under number."
             )
+    elif dates := [name for name, kind in types.items() if kind == "datetime" and name not in drop]:
+        notes.append(
+            f"{dates[0]!r} holds dates, but no time is set, so the score is of rows picked at random. "
+            "If you will predict later rows, set time in regrow.toml, or the score may flatter."
+        )
 
     name, expression = target_source(choices.target, types)
     target = draft_target(raw, name, expression, types, choices, options)

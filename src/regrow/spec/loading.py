@@ -12,17 +12,27 @@ from regrow.errors import SpecError, did_you_mean
 from regrow.spec.settings import Spec
 
 _TOML_WORDS = {"str": "text in quotes", "array": "a [list]", "object": "a [table]", "float": "a number"}
+_SYNTAX_FIXES = {
+    "Cannot declare": "That [section] is already in the file: move the new lines under it.",
+    "Cannot overwrite": "That key is already set above: keep one of the two.",
+    "Invalid value": 'Put text in quotes, as in time = "day".',
+    "Expected newline": 'Put text in quotes, as in retrain = "0 3 * * *".',
+}
 
 
 def parse_spec(text: str) -> Spec:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise SpecError(f"this is not valid TOML: {error}.") from None
+        raise SpecError(f"this is not valid TOML: {error}.{_syntax_advice(str(error))}") from None
     _refuse_unknown_keys(document, inspect.type_info(Spec), "")
     if "columns" not in document:
         raise SpecError("it has no [columns] yet. `regrow train FILE` adds them from a first table.")
     return convert(document, Spec)
+
+
+def _syntax_advice(complaint: str) -> str:
+    return "".join(f" {fix}" for start, fix in _SYNTAX_FIXES.items() if complaint.startswith(start))
 
 
 def convert(document: object, kind: Any) -> Any:

@@ -23,7 +23,8 @@ def read_frame(frame: Any) -> RawTable:
         names, columns = table.column_names, table.columns
     else:
         raise DataError(
-            f"A {type(frame).__name__} is not a table. Pass a path or a pandas, Polars or Arrow frame."
+            f"This {type(frame).__name__} is not a table. Pass a path, or a pandas, Polars or Arrow frame: "
+            "columns are found by name."
         )
     if not names:
         raise DataError("The frame has no columns. Pass one that holds the table.")

@@ -31,7 +31,9 @@ class TableWriter:
         if self._path.is_dir():
             raise SpecError(f"{str(path)!r} is a folder. Name a .csv or .parquet file to write.")
         if self._separator is None and self._path.suffix.lower() not in (".parquet", ".pq"):
-            raise SpecError(f"Cannot tell the format of {str(path)!r}. End its name in .csv or .parquet.")
+            raise SpecError(
+                f"Cannot tell the format of {str(path)!r}. End its name in .csv, .tsv or .parquet."
+            )
         self._stack = ExitStack()
         self._parquet: Any = None
 
