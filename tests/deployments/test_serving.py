@@ -192,6 +192,7 @@ def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
     )
     eventually(lambda: eu.run("status")["champion"] == "v2")
     assert eu.run("status")["rows"] == 8300
+    eventually(lambda: "eu-churn v2: retrain completed, promoted. The new model" in serve.log.read_text())
 
     [output] = eventually(lambda: list(eu.path.glob("scores/[0-9]*.csv")))
     assert pd.read_csv(output)["model_version"].tolist() == ["v2"] * 200
