@@ -61,7 +61,7 @@ def test_a_failure_leaves_the_old_file(tmp_path, name):
 
 
 def test_unusable_paths(tmp_path):
-    with pytest.raises(SpecError, match=r"\.csv or \.parquet"):
+    with pytest.raises(SpecError, match=r"\.csv, \.tsv or \.parquet"):
         TableWriter(tmp_path / "out.xlsx")
     (tmp_path / "file").touch()
     with pytest.raises(SpecError, match="Cannot write"), TableWriter(tmp_path / "file" / "out.csv"):
