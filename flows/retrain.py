@@ -10,7 +10,7 @@ from regrow.storage.ledger import read_ledger
 from regrow.storage.runs import Run, skipped_run
 from regrow.tasks import data, learning, release, upkeep
 from regrow.tasks.base import name_flow_run, project_name
-from regrow.tasks.notices import attended
+from regrow.tasks.notices import attended, despite_faults
 from regrow.tasks.workspace import Workspace, retraining
 
 
@@ -49,11 +49,15 @@ def retrain(
             learning.refit(work)
         release.compile_model(work)
         release.register(work)
-        release.report(work)
-        upkeep.charts(work.project, work.version)
-        release.check_library(work)
-        upkeep.tidy(work.project)
-        return upkeep.announce(work.project, release.conclusion(work), work.verdict.alert)
+        with despite_faults(work, f"The report of {work.version} was not written"):
+            release.report(work)
+        with despite_faults(work, f"The charts of {work.version} were not drawn"):
+            release.charts(work)
+        with despite_faults(work, f"The C library of {work.version} was not kept"):
+            release.check_library(work)
+        with despite_faults(work, "Old versions and logs were not removed"):
+            upkeep.tidy(work.project)
+        return release.announce(work)
 
 
 def ingest_all(work: Workspace, file: Path | None) -> None:

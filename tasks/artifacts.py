@@ -2,11 +2,12 @@
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
 from regrow.checks.figures import figure
+from regrow.learn.verdicts import Score
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 
@@ -21,12 +22,17 @@ def text(value: object) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     body = [[text(cell) for cell in row] for row in rows]
+    if not body:
+        return ""
     lines = [f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *body[:_MOST_ROWS]]]
-    return (
-        "\n".join(lines) + (f"\n\nAnd {len(body) - _MOST_ROWS:,} more." if len(body) > _MOST_ROWS else "")
-        if body
-        else ""
-    )
+    if len(body) > _MOST_ROWS:
+        lines += ["", f"And {len(body) - _MOST_ROWS:,} more."]
+    return "\n".join(lines)
+
+
+def score_table(metric: str, scores: Mapping[str, Score | None], of: str = "Model") -> str:
+    rows = [(name, score.value, score.low, score.high) for name, score in scores.items() if score]
+    return table([of, text(metric), "95% from", "to"], rows)
 
 
 def image(title: str, svg: str) -> str:

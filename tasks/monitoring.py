@@ -12,7 +12,7 @@ from regrow.errors import SpecError
 from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
 from regrow.storage.monitoring import monitor
 from regrow.storage.project import Project
-from regrow.tasks.artifacts import publish, table, text
+from regrow.tasks.artifacts import publish, score_table, table, text
 from regrow.tasks.base import step
 from regrow.tasks.notices import notify
 
@@ -59,8 +59,7 @@ def _accuracy(live: LiveAccuracy) -> str:
         f"Live, on {count(live.rows, 'row')}": live.score,
         f"The holdout of {live.version}": live.holdout,
     }
-    rows = [(name, score.value, score.low, score.high) for name, score in scores.items() if score]
-    return table(["Rows", text(live.metric), "95% from", "to"], rows)
+    return score_table(live.metric, scores, of="Rows")
 
 
 def _drift(rows: RowsDrift) -> str:

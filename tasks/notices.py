@@ -1,7 +1,9 @@
 """Telling the user what happened while they were away: Prefect events, the webhook, and alerts in `status`."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from prefect.events import emit_event
@@ -14,6 +16,11 @@ from regrow.storage.records import read_alerts, set_alert
 from regrow.tasks import webhooks
 from regrow.tasks.base import recorded
 
+if TYPE_CHECKING:
+    from regrow.tasks.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
 
 @contextmanager
 def attended(folder: str) -> Iterator[None]:
@@ -24,13 +31,29 @@ def attended(folder: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            reason = str(error) if isinstance(error, RegrowError) else f"{type(error).__name__}: {error}"
             report_fault(
-                project, "failed", flow_run.flow_name, reason, flow_run.id, unattended=bool(deployment.id)
+                project,
+                "failed",
+                flow_run.flow_name,
+                _reason(error),
+                flow_run.id,
+                unattended=bool(deployment.id),
             )
             raise
         set_alert(project, _topic(flow_run.flow_name), None)
         webhooks.ping(project)
+
+
+@contextmanager
+def despite_faults(work: "Workspace", loss: str) -> Iterator[None]:
+    """Around work that must not cost a retrain its model or its decision. A fault becomes a worry and an alert."""
+    try:
+        yield
+    except Exception as error:
+        sentence = f"{loss}. {_reason(error).rstrip('.')}."
+        log.exception("%s", sentence)
+        work.worries.append(sentence)
+        notify(work.project, "alert", sentence)
 
 
 def notify(project: Project, happening: Happening, message: str, **details: str) -> None:
@@ -54,6 +77,10 @@ def report_fault(
             others = [alert.message for topic, alert in read_alerts(project).items() if topic != _topic(flow)]
             if not any(reason in other for other in others):
                 set_alert(project, _topic(flow), message)
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, RegrowError) else f"{type(error).__name__}: {error}"
 
 
 def _topic(flow: str) -> str:

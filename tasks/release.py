@@ -1,6 +1,7 @@
 """Tasks that judge a model and make it a version."""
 
 import logging
+from itertools import starmap
 
 import msgspec
 import numpy as np
@@ -9,16 +10,19 @@ import pyarrow as pa
 from regrow.checks.profile import profile, sampled
 from regrow.learn.intervals import score_with_interval
 from regrow.report.facts import gather_facts
+from regrow.report.main_charts import main_charts
 from regrow.score.bundle import holdout_table
 from regrow.score.documents import Card, Evaluation
 from regrow.score.parity import disagreement
 from regrow.storage import registering
 from regrow.storage.judging import hold_contest
 from regrow.storage.libraries import PendingLibrary
+from regrow.storage.registry import open_version
 from regrow.storage.reports import write_report
 from regrow.storage.runs import Run, describe
-from regrow.tasks.artifacts import publish, table, text
+from regrow.tasks.artifacts import image, publish, score_table, text
 from regrow.tasks.base import step
+from regrow.tasks.notices import despite_faults, notify
 from regrow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -66,10 +70,89 @@ def compile_model(work: Workspace) -> None:
 
 @step("register")
 def register(work: Workspace) -> None:
-    snapshot, contest, scorer = work.snapshot, work.contest, work.scorer
-    summary, folds = work.learner.summary(work.holdout), work.learner.out_of_fold
+    files = _files(work)
+    with despite_faults(work, "The report has no charts of the data or of SHAP values"):
+        files["report.json"] = _report_facts(work)
+    work.evaluation = _evaluation(work)
+    lineage = registering.lineage_of(work.snapshot, work.learned, work.rival)
+    entry = registering.register(work.project, work.snapshot, lineage, work.evaluation, files)
+    work.version = entry.version
+    work.search.clear()
+    scores = score_table(work.metric.name, {entry.version: work.score, **work.baseline_scores})
+    with despite_faults(work, f"The verdict on {work.version} did not reach Prefect"):
+        publish(work.project, "verdict", f"### {entry.version}: {entry.decision}", text(entry.reason), scores)
+
+
+@step("report")
+def report(work: Workspace) -> None:
+    path = write_report(work.project, work.version)
+    publish(work.project, "report", f"The report of {work.version} is at {text(path)}.")
+
+
+@step("draw the charts")
+def charts(work: Workspace) -> None:
+    drawn = main_charts(open_version(work.project, work.version))
+    publish(work.project, "charts", f"### {work.version}", *starmap(image, drawn.items()))
+
+
+@step("check the C library")
+def check_library(work: Workspace) -> None:
+    if work.library:
+        log.info("Waiting for the C library")
+        if why_not := work.library.finish(work.version):
+            work.notes.append(f"No C library was built; regrow's own scoring does not need one. {why_not}")
+
+
+def announce(work: Workspace) -> Run:
+    """Send the notices, and give the run's answer."""
+    run = _conclusion(work)
+    assert run.decision != "skipped"
+    notify(work.project, run.decision, f"{work.version} {run.decision}. {run.reason}", version=work.version)
+    if work.verdict.alert:
+        notify(work.project, "alert", work.verdict.alert, version=work.version)
+    return run
+
+
+def _conclusion(work: Workspace) -> Run:
+    evaluation = work.evaluation
+    top = [importance for importance in evaluation.learning.importances[:_TOP_FEATURES] if importance.gain]
+    return describe(
+        work.project,
+        work.version,
+        holdout=f"{evaluation.holdout_rows:,} unseen rows, {evaluation.holdout}",
+        baselines={name: score.value for name, score in evaluation.baselines.items()},
+        top_features={importance.column: importance.gain for importance in top},
+        ingested=tuple(work.receipts),
+        worries=tuple(filter(None, [work.verdict.alert, *work.worries])),
+        notes=tuple(work.notes),
+    )
+
+
+def _files(work: Workspace) -> dict[str, object]:
+    snapshot, scorer, folds = work.snapshot, work.scorer, work.learner.out_of_fold
+    holdout_ids = snapshot.row_ids[work.contest.holdout]
+    out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
+    return {
+        "model.txt": scorer.model_text,
+        "model.json": Card(work.project.schema, scorer.recipe, work.kernel_agrees),
+        "trials.json": work.learner.trials,
+        "profile.json": profile(snapshot.examples.columns.select(scorer.recipe.encoder.inputs)),
+        "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),
+        "holdout.parquet": holdout_table(holdout_ids, work.holdout.target, work.predictions),
+        "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),
+    }
+
+
+def _report_facts(work: Workspace) -> str:
+    examples, schema = work.snapshot.examples, work.project.schema
+    facts = gather_facts(examples, work.holdout, work.predictions, work.scorer, schema, work.settings.threads)
+    return msgspec.json.encode(facts).decode()  # as text, or each of its many numbers would get a line
+
+
+def _evaluation(work: Workspace) -> Evaluation:
+    contest, summary = work.contest, work.learner.summary(work.holdout)
     work.notes += summary.notes
-    work.evaluation = Evaluation(
+    return Evaluation(
         metric=work.metric.name,
         higher_is_better=work.metric.higher_is_better,
         score=work.score,
@@ -84,65 +167,4 @@ def register(work: Workspace) -> None:
         notes=tuple(work.notes),
         ingested=tuple(receipt.sentence() for receipt in work.receipts),
         checks=tuple(dict.fromkeys(work.checks)),
-    )
-    facts = gather_facts(
-        snapshot.examples, work.holdout, work.predictions, scorer, work.project.schema, work.settings.threads
-    )
-    files = {
-        "model.txt": scorer.model_text,
-        "model.json": Card(work.project.schema, scorer.recipe, work.kernel_agrees),
-        "report.json": msgspec.json.encode(facts).decode(),
-        "trials.json": work.learner.trials,
-        "profile.json": profile(snapshot.examples.columns.select(scorer.recipe.encoder.inputs)),
-        "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),
-        "holdout.parquet": holdout_table(
-            snapshot.row_ids[contest.holdout], work.holdout.target, work.predictions
-        ),
-        "folds.parquet": holdout_table(folds.ids, folds.target, folds.predictions).append_column(
-            "fold", pa.array(folds.folds)
-        ),
-    }
-    lineage = registering.lineage_of(snapshot, work.learned, work.rival)
-    entry = registering.register(work.project, snapshot, lineage, work.evaluation, files)
-    work.version = entry.version
-    work.search.clear()
-    scores = {entry.version: work.score, **work.baseline_scores}
-    publish(
-        work.project,
-        "verdict",
-        f"### {entry.version}: {entry.decision}",
-        text(entry.reason),
-        table(
-            ["Model", text(work.metric.name), "95% from", "to"],
-            [(name, s.value, s.low, s.high) for name, s in scores.items()],
-        ),
-    )
-
-
-@step("report")
-def report(work: Workspace) -> None:
-    path = write_report(work.project, work.version)
-    publish(work.project, "report", f"The report of {work.version} is at {text(path)}.")
-
-
-@step("check the C library")
-def check_library(work: Workspace) -> None:
-    if work.library:
-        log.info("Waiting for the C library")
-        if why_not := work.library.finish(work.version):
-            work.notes.append(f"No C library was built; regrow's own scoring does not need one. {why_not}")
-
-
-def conclusion(work: Workspace) -> Run:
-    evaluation = work.evaluation
-    top = [importance for importance in evaluation.learning.importances[:_TOP_FEATURES] if importance.gain]
-    return describe(
-        work.project,
-        work.version,
-        holdout=f"{evaluation.holdout_rows:,} unseen rows, {evaluation.holdout}",
-        baselines={name: score.value for name, score in evaluation.baselines.items()},
-        top_features={importance.column: importance.gain for importance in top},
-        ingested=tuple(work.receipts),
-        worries=tuple(filter(None, [work.verdict.alert, *work.worries])),
-        notes=tuple(work.notes),
     )

@@ -4,6 +4,7 @@ import socket
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +71,22 @@ def test_a_rejection_is_told(folder, api, hook):
     [told] = hook.told("rejected")
     assert told["version"] == "v2" and run["reason"] in told["message"]
     assert not hook.told("promoted")
+
+
+def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook, monkeypatch):
+    folder.start(churners(400), notify={"events": ["promoted", "alert", "failed"]})
+    folder.project.reports.write_text("a file where the folder belongs")
+    monkeypatch.setattr("regrow.tasks.release.gather_facts", lambda *_: 1 / 0)
+    run = folder.run("train")
+    assert (run["decision"], run["champion"], run["report"]) == ("promoted", "v1", None)
+    no_facts, no_report = run["worries"]
+    assert "ZeroDivisionError" in no_facts and "report of v1 was not written. NotADirectoryError" in no_report
+    assert [told["message"] for told in hook.told("alert")] == run["worries"]
+    assert [told["version"] for told in hook.told("promoted") + hook.told("failed")] == ["v1"]
+    tasks = api.tasks(api.runs(folder)[0])
+    assert [task["name"] for task in tasks if task["state_name"] != "Completed"] == ["report"]
+    folder.project.reports.unlink()
+    assert no_facts in Path(folder.run("report")["report"]).read_text()
 
 
 def test_a_failing_webhook_neither_fails_a_run_nor_shows_its_url(folder, api, hook, monkeypatch):
