@@ -3,7 +3,7 @@
 from regrow.learn.continuing import Base
 from regrow.learn.examples import Examples
 from regrow.learn.settings import LearnSettings
-from regrow.score.scorer import Scorer
+from regrow.score.model import Model
 from regrow.storage.contest import Contest
 from regrow.storage.project import Project
 
@@ -20,7 +20,7 @@ def champion_as_base(
         )
     card = champion.bundle.card
     then, now = card.schema.all_types(), project.schema.all_types()
-    base = Base(Scorer(champion.bundle.model_text, card.recipe), champion.seen_ids)
+    base = Base(Model.from_bundle(champion.bundle).scorer, champion.seen_ids)
     retyped = any(then[name] != now[name] for name in card.recipe.encoder.inputs)
     why_not = "a column's type has changed" if retyped else base.obstacle(learning, settings, project.metric)
     if why_not:

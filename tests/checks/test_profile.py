@@ -22,7 +22,7 @@ def test_a_profile_survives_json_and_accepts_its_own_table(runs):
     )
     reference = msgspec.json.decode(msgspec.json.encode(profile(table)), type=Profile)
     assert reference == profile(table)
-    assert looks_broken(reference, table) == []
+    assert looks_broken(reference, table) == {}
     assert not any(drift.drifted for drift in find_drift(reference, table))
 
 
@@ -45,13 +45,13 @@ def test_the_summary_of_a_column():
 def test_broken_input_is_named_unless_it_is_tiny(name, change, words):
     table = customers(200, seed=1)
     table = replaced(table, name, change(table[name].to_numpy()))
-    (sentence,) = looks_broken(REFERENCE, table)
+    (sentence,) = looks_broken(REFERENCE, table).values()
     assert sentence.startswith(repr(name))
     assert words in sentence
-    assert looks_broken(REFERENCE, table.slice(0, 5)) == []
+    assert looks_broken(REFERENCE, table.slice(0, 5)) == {}
 
 
 def test_drift_letter_case_and_later_ids_are_not_broken():
     table = customers(500, seed=1, first_id=10**7)
     table = replaced(table, "plan", [plan.upper() for plan in table["plan"].to_pylist()])
-    assert looks_broken(REFERENCE, replaced(table, "age", table["age"].to_numpy() + 24)) == []
+    assert looks_broken(REFERENCE, replaced(table, "age", table["age"].to_numpy() + 24)) == {}

@@ -7,11 +7,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from msgspec import structs
 
 import regrow
+from regrow.score.bundle import write_bundle
+from regrow.score.forest import Forest
 from tests.projects import Folder, churners
 
-AGE, PLAN = 'age [years], "rounded"', "套餐: {plan}"
+AGE, PLAN = 'age [years], "rounded"', "age 套餐: {plan}"
 
 
 def table(rows, **options):
@@ -107,8 +110,14 @@ def test_broken_input_is_scored_row_for_row_with_a_warning(trained, model, rows,
     scores, answer = predict(trained, tmp_path, broken)
     assert len(scores) == len(rows)
     assert ["'forty'" in answer["warnings"][0], "'spend'" in answer["warnings"][1]] == [True, True]
-    with pytest.warns(regrow.BrokenInputWarning):
-        model.predict(broken)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "explain", "encode"])
+def test_each_broken_column_is_a_warning_at_the_callers_line(model, rows, method):
+    with pytest.warns(regrow.BrokenInputWarning) as caught:
+        getattr(model, method)(rows.assign(**{AGE: None, PLAN: None}))
+    assert {str(warning.message).partition(" is empty")[0] for warning in caught} == {repr(AGE), repr(PLAN)}
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_extra_outputs_agree_with_lightgbm(trained, model, rows, tmp_path):
@@ -124,6 +133,17 @@ def test_extra_outputs_agree_with_lightgbm(trained, model, rows, tmp_path):
     explained = model.explain(rows)
     assert set(explained) == {AGE, PLAN, "spend", "base"}
     np.testing.assert_allclose(explained.sum(axis=1), model.booster.predict(matrix, raw_score=True))
+
+
+def test_a_kernel_that_disagreed_is_never_used(trained, model, rows, tmp_path, monkeypatch):
+    options = "--raw", "--leaves", "--trees", 3
+    expected, _ = predict(trained, tmp_path, rows, *options)
+    card = structs.replace(model.card, kernel_agrees=False)
+    write_bundle(tmp_path / "bundle", "v1", {"model.txt": model.scorer.model_text, "model.json": card})
+    for method in ("predict", "leaves"):
+        monkeypatch.delattr(Forest, method)
+    pd.testing.assert_frame_equal(predict(Folder(tmp_path / "bundle"), tmp_path, rows, *options)[0], expected)
+    assert regrow.load(tmp_path / "bundle").predict_proba(rows.iloc[:0]).shape == (0, 2)
 
 
 def test_no_rows_give_no_scores(model, rows):

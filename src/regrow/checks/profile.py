@@ -64,11 +64,11 @@ def profile(table: pa.Table) -> Profile:
     return Profile(len(table), {name: _profile_column(name, sample[name], table[name]) for name in names})
 
 
-def looks_broken(reference: Profile, table: pa.Table) -> list[str]:
+def looks_broken(reference: Profile, table: pa.Table) -> dict[str, str]:
     """A sentence for each column that is empty, in other units, or full of unknown categories."""
     sample = sampled(table, 10_000)
     shared = [name for name in table.column_names if name in reference.columns]
-    return [fault for name in shared if (fault := _fault(name, reference.columns[name], sample[name]))]
+    return {name: fault for name in shared if (fault := _fault(name, reference.columns[name], sample[name]))}
 
 
 def sampled(table: pa.Table, most: int = _SAMPLE_ROWS) -> pa.Table:

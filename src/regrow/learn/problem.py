@@ -147,7 +147,7 @@ class Problem:
     def starting_scores(self, matrix: np.ndarray) -> np.ndarray | None:
         """The raw scores that trees add to, unless LightGBM settles them itself."""
         if self.base:
-            return self.base.scorer.forest.predict(matrix, raw_score=True, threads=self.threads)
+            return self.base.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads)
         shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
         return np.full(shape, self.start) if self.objective else None
 

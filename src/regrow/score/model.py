@@ -13,7 +13,7 @@ from regrow.errors import DataError
 from regrow.notebook import facts_table
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Card
-from regrow.score.scorer import Scorer
+from regrow.score.scorer import LightGBMScorer, Scorer
 from regrow.tables.names import match_columns
 from regrow.tables.parsing import parse_value
 from regrow.tables.preparing import SideReader, add_features, parse_table, require_columns
@@ -43,7 +43,7 @@ class Model:
         sides: SideReader | None = None,
     ) -> None:
         self.version, self.card, self.profile, self.schema = version, card, profile, card.schema
-        self.scorer = (Scorer if card.kernel_agrees else _LightGBMScorer)(model_text, card.recipe)
+        self.scorer = (Scorer if card.kernel_agrees else LightGBMScorer)(model_text, card.recipe)
         self.task = card.schema.target.task
         self.classes = typed_labels(card.schema.target.classes)
         """In the order of `predict_proba`'s columns; of two, the positive one is last."""
@@ -148,25 +148,24 @@ class Model:
         if raw.broken:
             doubts["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
         if self.profile:
-            doubts |= {
-                sentence.partition(" ")[0]: sentence for sentence in looks_broken(self.profile, inputs)
-            }
+            doubts |= {f"unlike {name}": fault for name, fault in looks_broken(self.profile, inputs).items()}
         return inputs, doubts
 
-    def _inputs(self, rows: Rows) -> pa.Table:
+    def _inputs(self, rows: Rows, stacklevel: int = 3) -> pa.Table:
+        """Warnings point at the line that called the public method, `stacklevel` frames up."""
         if isinstance(rows, Mapping | list):
             import pandas as pd
 
             rows = pd.DataFrame([rows] if _is_one_row(rows) else rows, dtype=object)
         inputs, doubts = self.prepare(read_raw(rows, self.schema.read))
         for doubt in doubts.values():
-            warnings.warn(doubt, BrokenInputWarning, stacklevel=4)
+            warnings.warn(doubt, BrokenInputWarning, stacklevel=stacklevel)
         return inputs
 
     def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
         if self._reads_only_columns and _is_one_row(rows):
             return self.scorer.predict_matrix(self._encode_row(rows)[None], threads)
-        return self.scorer.predict(self._inputs(rows), threads)
+        return self.scorer.predict(self._inputs(rows, stacklevel=4), threads)
 
     @cached_property
     def _reads_only_columns(self) -> bool:
@@ -187,11 +186,6 @@ class Model:
             except DataError as error:
                 raise DataError(f"The row's {name!r}: {error}") from None
         return self.card.recipe.encoder.encode_row(values)
-
-
-class _LightGBMScorer(Scorer):
-    def _outputs(self, matrix: np.ndarray, threads: int | None, trees: int | None) -> np.ndarray:
-        return np.asarray(self.booster.predict(matrix, num_iteration=trees, num_threads=threads or 0))
 
 
 def _is_one_row(rows: Rows) -> bool:

@@ -29,14 +29,14 @@ def score_columns(
     columns = prediction_columns(model, predictions, as_text=as_text)
     columns["model_version"] = pa.repeat(model.version, len(matrix))
     if outputs.raw:
-        raw = scorer.forest.predict(matrix, raw_score=True, threads=threads, trees=outputs.trees)
+        raw = scorer.tree_outputs(matrix, raw_score=True, threads=threads, trees=outputs.trees)
         columns |= _by_class("raw_score", raw, model)
     if outputs.explain:
         values = scorer.explain(inputs, threads)
         for index, name in enumerate([*model.features, "base"]):
             columns |= _by_class(f"shap_{name}", values[..., index], model)
     if outputs.leaves:
-        leaves = scorer.forest.leaves(matrix, threads=threads, trees=outputs.trees)
+        leaves = scorer.leaves(matrix, threads=threads, trees=outputs.trees)
         columns |= {f"leaf_{tree}": column for tree, column in enumerate(leaves.T)}
     return predictions, columns
 

@@ -58,11 +58,21 @@ class Scorer:
     def predict_matrix(
         self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
     ) -> np.ndarray:
-        outputs = self._outputs(matrix, threads, trees)
+        outputs = self.tree_outputs(matrix, threads=threads, trees=trees)
         return np.expm1(outputs) if self.recipe.transform else outputs
 
-    def _outputs(self, matrix: np.ndarray, threads: int | None, trees: int | None) -> np.ndarray:
-        return self.forest.predict(matrix, threads=threads, trees=trees)
+    def tree_outputs(
+        self,
+        matrix: np.ndarray,
+        raw_score: bool = False,
+        threads: int | None = None,
+        trees: int | None = None,
+    ) -> np.ndarray:
+        """As `Forest.predict`: the recipe's transform is not undone."""
+        return self.forest.predict(matrix, raw_score, threads, trees)
+
+    def leaves(self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None) -> np.ndarray:
+        return self.forest.leaves(matrix, threads, trees)
 
     def explain(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
         """SHAP values by `encoder.inputs`, then the base value; they sum to the raw score.
@@ -78,3 +88,28 @@ class Scorer:
             values = np.asarray(found).reshape(values.shape)
         values = np.concatenate([encoder.by_input(values[..., :-1]), values[..., -1:]], axis=-1)
         return values if outputs > 1 else values[:, 0]
+
+
+class LightGBMScorer(Scorer):
+    """For a model on which the vector kernel disagreed with LightGBM."""
+
+    def tree_outputs(
+        self,
+        matrix: np.ndarray,
+        raw_score: bool = False,
+        threads: int | None = None,
+        trees: int | None = None,
+    ) -> np.ndarray:
+        outputs = self._ask(matrix, threads, trees, raw_score=raw_score)
+        return outputs if outputs.shape[1] > 1 else outputs.ravel()
+
+    def leaves(self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None) -> np.ndarray:
+        return self._ask(matrix, threads, trees, pred_leaf=True)
+
+    def _ask(self, matrix: np.ndarray, threads: int | None, trees: int | None, **what: Any) -> np.ndarray:
+        """Of shape (rows, values). LightGBM does not say how many for an empty matrix, so a row stands in."""
+        rows = matrix if len(matrix) else np.zeros((1, matrix.shape[1]))
+        found = self.booster.predict(
+            rows, num_iteration=trees, num_threads=threads or default_threads(), **what
+        )
+        return np.asarray(found).reshape(len(rows), -1)[: len(matrix)]
