@@ -1,14 +1,13 @@
 """Making a model from elsewhere the champion."""
 
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from regrow.clock import now
-from regrow.errors import DataError, SpecError
+from regrow.errors import DataError
 from regrow.learn.examples import Examples
 from regrow.learn.metrics import get_metric
 from regrow.score.adoption import card_for
@@ -17,13 +16,11 @@ from regrow.score.parity import disagreement
 from regrow.score.scorer import Scorer
 from regrow.score.text import text_of
 from regrow.storage.ledger import Decision, Entry, editing_ledger
+from regrow.storage.moments import is_dated, read_moment
 from regrow.storage.project import Project
 from regrow.storage.registry import add_version
+from regrow.storage.retyping import retyped_for
 from regrow.storage.snapshot import take_snapshot
-from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_value
-from regrow.tables.preparing import parse_table
-from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 
 _TRIED_ROWS = 5000
@@ -32,7 +29,7 @@ _TRIED_ROWS = 5000
 def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -> Decision:
     """Rows up to `trained_until` count as seen by it; with no time column, all that are stored by now."""
     schema, text = project.schema, text_of(file)
-    last_time = _moment(trained_until, schema)
+    last_time = _last_time(trained_until, schema)
     card = card_for(text, schema)
     snapshot = take_snapshot(project)
     if not len(snapshot.examples):
@@ -44,11 +41,12 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     inputs = _inputs(card, some)
     _require_right_way_round(schema, some, scorer.predict(inputs))
     agrees = disagreement(scorer.forest, text, card.recipe.encoder.encode(inputs)) is None
+    seen = snapshot.row_ids[:0] if schema.time else snapshot.row_ids  # with times, last_time tells
     files = {
         "model.txt": text,
         "model.json": Card(card.schema, card.recipe, agrees),
         "lineage.json": Lineage(adopted_from=file.name, last_time=last_time if schema.time else None),
-        "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[: 0 if schema.time else None])}),
+        "rows.parquet": pa.table({"row_id": np.sort(seen)}),
         "regrow.toml": project.spec_text,
     }
     with editing_ledger(project) as ledger:
@@ -59,25 +57,14 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
         return ledger.log("adopted", version, reason, "hand")
 
 
-def _moment(text: str, schema: Schema) -> float:
-    dated = schema.time is None or schema.types[schema.time] == "datetime"
-    try:
-        value = parse_value(text, "datetime" if dated else "number", schema.read)
-    except DataError:
-        value = None
-    if isinstance(value, float):
-        return value
-    if not isinstance(value, datetime):
-        wanted = "a date such as 2024-06-30" if dated else f"a value of {schema.time!r}"
-        raise SpecError(f"--trained-until is {text!r}. Give {wanted}.")
-    rest_of_day = 0 if re.search(r"\d:\d", text) else 86_400 - 1e-3
-    return value.replace(tzinfo=UTC).timestamp() + rest_of_day
+def _last_time(text: str, schema: Schema) -> float:
+    """A date with no time of day stands for the whole of that day."""
+    whole_day = is_dated(schema) and not re.search(r"\d:\d", text)
+    return read_moment(text, "--trained-until", schema) + (86_400 - 1e-3 if whole_day else 0)
 
 
 def _inputs(card: Card, examples: Examples) -> pa.Table:
-    types = card.schema.all_types()
-    wanted = {name: types[name] for name in card.recipe.encoder.inputs}
-    parsed = parse_table(RawTable(examples.widened().columns, "the store"), wanted, ReadOptions(decimal="."))
+    parsed = retyped_for(card, examples.columns)
     for name, rows in parsed.unreadable.items():
         raise DataError(
             f"The model reads {name!r} as a number, but it holds {parsed.cell(name, rows[0])!r:.60}. If it was "

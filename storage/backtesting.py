@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +19,14 @@ from regrow.monitor.timeline import NEVER, Timeline
 from regrow.report.backtest import render_backtest
 from regrow.spec.durations import seconds
 from regrow.spec.resolving import time_span
+from regrow.storage.moments import is_dated, read_moment
 from regrow.storage.project import Project
 from regrow.storage.rebuilding import working_copy
 from regrow.storage.snapshot import take_snapshot
-from regrow.tables.parsing import parse_value
 
 BUDGET = 60
 _MOST_INTERVALS = 5
+_NEEDS_HISTORY = "A backtest needs labelled rows from several times. Ingest a longer history."
 _WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo", "quarterly": "3mo", "yearly": "1y"}
 
 
@@ -45,13 +45,13 @@ def backtest(
             "A backtest replays rows in time order, and regrow.toml names no time column. "
             "Set time to the column that says when a row happened."
         )
-    dated = schema.types[schema.time] == "datetime"
+    dated = is_dated(schema)
     intervals = {text: _length(text, dated=dated) for text in every if text != NEVER}
     if len(intervals) > _MOST_INTERVALS:
         raise SpecError(f"--every gives {len(intervals)} intervals. Give at most {_MOST_INTERVALS}.")
     if output and (output.suffix not in (".html", ".htm")):
         raise SpecError(f"--output is {str(output)!r}. Give the name of an .html file.")
-    given_start = None if start is None else _moment(start, project, dated=dated)
+    given_start = None if start is None else read_moment(start, "--start", schema)
     settings = _settings(project, budget, threads)
 
     timeline = _timeline(project, dated=dated)
@@ -73,25 +73,23 @@ def backtest(
 
 
 def _timeline(project: Project, *, dated: bool) -> Timeline:
-    spec, nothing = (
-        project.spec,
-        "A backtest needs labelled rows from several times. Ingest a longer history.",
-    )
+    spec = project.spec
     if not project.store_path.exists():
-        raise DataError(f"The store is empty. {nothing}")
+        raise DataError(f"The store is empty. {_NEEDS_HISTORY}")
     with working_copy(project) as copy:
         copy.spec = structs.replace(spec, window=None)  # the replay moves the window itself
         examples = take_snapshot(copy).examples
     assert examples.times is not None
-    if dated and (future := examples.times > time.time()).any():  # a mistyped date would stretch the chart
-        examples = examples.take(np.flatnonzero(~future)) if future.mean() < 0.01 else examples
+    future = examples.times > time.time()
+    if dated and 0 < future.sum() < 0.01 * len(future):  # a mistyped date would stretch the chart
+        examples = examples.take(np.flatnonzero(~future))
     if not len(examples):
-        raise DataError(f"The store has no settled labels. {nothing}")
+        raise DataError(f"The store has no settled labels. {_NEEDS_HISTORY}")
     timeline = Timeline.of(
         examples, time_span(spec, "label_delay") or 0, time_span(spec, "window"), dated=dated
     )
     if timeline.times[0] == timeline.times[-1]:
-        raise DataError(f"All rows with settled labels have the same {spec.time!r}. {nothing}")
+        raise DataError(f"All rows with settled labels have the same {spec.time!r}. {_NEEDS_HISTORY}")
     return timeline
 
 
@@ -107,27 +105,16 @@ def _settings(project: Project, budget: float | None, threads: int | None) -> Le
 
 
 def _length(text: str, *, dated: bool) -> float:
-    length = seconds(_WORDS.get(text, text), "--every") if dated else _number(text, "--every")
+    length = seconds(_WORDS.get(text, text), "--every") if dated else _number(text)
     if length <= 0:
         raise SpecError(f"--every is {text!r}. Give a length above 0.")
     return length
 
 
-def _moment(text: str, project: Project, *, dated: bool) -> float:
-    if not dated:
-        return _number(text, "--start")
-    value = None
-    with suppress(DataError):
-        value = parse_value(text, "datetime", project.schema.read)
-    if not isinstance(value, datetime):
-        raise SpecError(f"--start is {text!r}. Give a date such as 2024-06-30.")
-    return value.replace(tzinfo=UTC).timestamp()
-
-
-def _number(text: str, option: str) -> float:
+def _number(text: str) -> float:
     with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
     raise SpecError(
-        f"{option} is {text!r}, but the time column holds plain numbers. Give a number in its unit."
+        f"--every is {text!r}, but the time column holds plain numbers. Give a number in its unit."
     )

@@ -14,11 +14,10 @@ from regrow.storage.database import ROW_BITS, Database
 from regrow.storage.features import feature_column
 from regrow.storage.prediction_log import SAMPLE, logged_at, logged_files, logged_version, read_sample
 from regrow.storage.project import Project
+from regrow.storage.retyping import retyped_for
 from regrow.storage.side_tables import SideTables
 from regrow.tables.hashing import row_hashes
-from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import add_features, parse_table
-from regrow.tables.raw import RawTable
+from regrow.tables.preparing import add_features
 
 _ENOUGH_ROWS = 500
 _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
@@ -58,8 +57,8 @@ class StoredRows:
 
     def history(self, model: Model) -> History:
         known, group = self._known, self._project.schema.group
-        sample, batches = self._as_inputs(known, model), known[0].to_numpy() >> ROW_BITS
-        groups = group_codes(known[2 + self._names.index(group)]) if group else None
+        sample, batches = self._as_inputs(known, model), known["row_id"].to_numpy() >> ROW_BITS
+        groups = group_codes(known[feature_column(self._project.schema)[group]]) if group else None
         return History(sample.inputs, sample.times, batches, groups)
 
     def ingested(self, model: Model) -> Sample | None:
@@ -79,7 +78,7 @@ class StoredRows:
         parsed = stored.drop_columns(["row_id", "time"]).rename_columns(self._names)
         features = add_features(parsed, schema, self._features, SideTables(self._project))
         times = stored["time"].to_numpy() if schema.time else np.full(len(stored), np.nan)
-        return Sample(_typed_for(model, features), times)
+        return Sample(retyped_for(model.card, features).table, times)
 
 
 def scored_rows(project: Project, model: Model, learned_until: float | None) -> Sample | None:
@@ -89,13 +88,15 @@ def scored_rows(project: Project, model: Model, learned_until: float | None) -> 
     """
     parts: list[Sample] = []
     taken = np.empty(0, np.uint64)
-    for path in [path for path in logged_files(project) if path.name.endswith(SAMPLE)][::-1][:_MOST_LOGS]:
+    samples = [path for path in logged_files(project) if path.name.endswith(SAMPLE)]
+    for path in reversed(samples[-_MOST_LOGS:]):
         ours = logged_version(path) == model.version
         if len(taken) >= _ENOUGH_ROWS or not (ours or now() - logged_at(path) < _STILL_RECENT):
             continue
         if (log := read_sample(path)) is None:
             continue
-        inputs, times = _typed_for(model, pa.Table.from_struct_array(log["inputs"])), log["time"].to_numpy()
+        inputs = retyped_for(model.card, pa.Table.from_struct_array(log["inputs"])).table
+        times = log["time"].to_numpy()
         if not inputs.columns or (parts and inputs.schema != parts[0].inputs.schema):
             continue
         # The same customers scored every night are no more evidence than they were the first night.
@@ -112,10 +113,3 @@ def scored_rows(project: Project, model: Model, learned_until: float | None) -> 
     return Sample(
         pa.concat_tables(part.inputs for part in parts), np.concatenate([part.times for part in parts])
     )
-
-
-def _typed_for(model: Model, table: pa.Table) -> pa.Table:
-    """Those of the model's inputs that the table has. A column's type may have been edited in between."""
-    types, present = model.schema.all_types(), set(table.column_names)
-    wanted = {name: types[name] for name in model.features if name in present}
-    return parse_table(RawTable(table, "stored rows"), wanted, ReadOptions(decimal=".")).table

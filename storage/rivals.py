@@ -9,11 +9,8 @@ from regrow.score.model import Model
 from regrow.storage.current import positions_among
 from regrow.storage.features import opened_typed
 from regrow.storage.project import Project
+from regrow.storage.retyping import retyped_for
 from regrow.storage.snapshot import Snapshot
-from regrow.tables.compact import widened
-from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import parse_table
-from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 from regrow.tables.target import label_key
 
@@ -68,14 +65,8 @@ class Veteran:
         if (saved < 0).any():
             return None
         model = Model.from_bundle(self.bundle)
-        types = model.schema.all_types()  # a column's type may have been edited since
-        today = RawTable(
-            widened(self._snapshot.examples.columns.select(model.features).take(rows)), "the snapshot"
-        )
-        inputs = parse_table(
-            today, {name: types[name] for name in model.features}, ReadOptions(decimal=".")
-        ).table
-        predictions = model.scorer.predict(inputs)
+        today = self._snapshot.examples.columns.select(model.features).take(rows)
+        predictions = model.scorer.predict(retyped_for(model.card, today).table)
         if seen.any():
             predictions[seen] = self.bundle.holdout[2][saved]
         return predictions

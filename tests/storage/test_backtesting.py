@@ -47,6 +47,9 @@ def test_other_tasks_on_numbered_weeks(folder, tmp_path, task):
     assert "every 5" in shown
     assert Path(tmp_path / "page.html").exists()
     assert "plain numbers" in folder.refuse("backtest", "--every", "1w")
+    assert "Give a number" in folder.refuse("backtest", "--start", "2020-01-01")
+    model = folder.write("model.txt", "")
+    assert "Give a number" in folder.refuse("adopt", model, "--trained-until", "inf")
 
 
 def test_a_small_budget_samples_every_model_alike_and_says_so(folder):
