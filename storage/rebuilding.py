@@ -9,10 +9,11 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from regrow.errors import RegrowError
+from regrow.score.bundle import Bundle
 from regrow.storage.database import opened
 from regrow.storage.project import Project
 from regrow.storage.registry import open_version
-from regrow.storage.snapshot import take_snapshot
+from regrow.storage.snapshot import Snapshot, take_snapshot
 from regrow.tables.target import typed_labels
 
 log = logging.getLogger(__name__)
@@ -23,16 +24,25 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
     bundle = open_version(project, version)
     if bundle.lineage.snapshot is None:
         raise RegrowError(f"{bundle.version} was adopted, so its rows are not known. Name another version.")
-    with working_copy(project, bundle.files["regrow.toml"]) as copy:
-        snapshot, target = take_snapshot(copy, bundle.lineage.snapshot), copy.schema.target
-    if snapshot.fingerprint != bundle.lineage.fingerprint:
-        log.warning(
-            "These rows differ from those that %s had; keys may have been forgotten since.", bundle.version
-        )
+    with as_trained(project, bundle) as (then, snapshot):
+        target = then.schema.target
     labels = snapshot.examples.target
     if target.classes:
         labels = typed_labels(target.classes)[labels.astype(int)]
     return snapshot.examples.widened().columns.append_column(target.name, pa.array(labels))
+
+
+@contextmanager
+def as_trained(project: Project, bundle: Bundle) -> Iterator[tuple[Project, Snapshot]]:
+    """A copy of the project under a trained version's spec, and the snapshot that the version had."""
+    with working_copy(project, bundle.files["regrow.toml"]) as copy:
+        snapshot = take_snapshot(copy, bundle.lineage.snapshot)
+        if snapshot.fingerprint != bundle.lineage.fingerprint:
+            log.warning(
+                "These rows differ from those that %s had; keys may have been forgotten since.",
+                bundle.version,
+            )
+        yield copy, snapshot
 
 
 @contextmanager

@@ -29,26 +29,9 @@ _LEAVES = (2, 4, 8, 16, 32, 64, 128, 256)
 _FEWEST_ROWS = 20
 
 
-def run_studies(
-    examples: Examples,
-    recipe: Recipe,
-    summary: LearnSummary,
-    settings: LearnSettings,
-    metric: Metric,
-    gap: float,
-) -> Studies:
+class Study:
     """With the version's features and its heaviest configuration, in fewer and longer steps if it had many."""
-    rows = min(_MOST_ROWS, _MOST_CELLS // len(recipe.encoder.features))
-    study = _Study(sample(examples, rows, settings.seed), recipe, summary, settings, metric, gap)
-    log.info("Training for the learning curve")
-    learning = study.learning_curve()
-    log.info("Training for the validation curve")
-    validation = study.validation_curve()
-    log.info("Training on shuffled targets")
-    return Studies(len(study.examples), learning, validation, study.null_importances())
 
-
-class _Study:
     def __init__(
         self,
         examples: Examples,
@@ -58,7 +41,9 @@ class _Study:
         metric: Metric,
         gap: float,
     ) -> None:
-        self.examples, self._recipe, self._gap = examples, recipe, gap
+        rows = min(_MOST_ROWS, _MOST_CELLS // len(recipe.encoder.features))
+        examples = sample(examples, rows, settings.seed)
+        self._examples, self._recipe, self._gap = examples, recipe, gap
         rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
         self._rounds = min(rounds, _MOST_ROUNDS)
         pace = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
@@ -69,23 +54,30 @@ class _Study:
         self._problem = Problem(examples, settings, metric, time.perf_counter)
         self._learning, self._unseen = map(examples.take, make_folds(examples, gap, settings.seed)[0])
 
-    def learning_curve(self) -> Curve:
+    def run(self) -> Studies:
+        curves = self._learning_curve(), self._validation_curve()
+        return Studies(len(self._examples), *curves, self._null_importances())
+
+    def _learning_curve(self) -> Curve:
+        log.info("Training for the learning curve")
         sizes = {max(round(share * len(self._learning)), _FEWEST_ROWS) for share in _SHARES}
         samples = {len(some): some for size in sorted(sizes) if len(some := sample(self._learning, size, 0))}
         seen, unseen = zip(*(self._losses(some, self._params) for some in samples.values()), strict=True)
         return Curve("rows learned from", tuple(samples), seen, unseen)
 
-    def validation_curve(self) -> Curve:
+    def _validation_curve(self) -> Curve:
+        log.info("Training for the validation curve")
         chosen = self._params["num_leaves"]
         leaves = sorted({chosen, *(size for size in _LEAVES if chosen / 16 <= size <= max(4 * chosen, 32))})
         losses = [self._losses(self._learning, self._params | {"num_leaves": size}) for size in leaves]
         seen, unseen = zip(*losses, strict=True)
         return Curve("num_leaves", tuple(leaves), seen, unseen, chosen)
 
-    def null_importances(self) -> Selection:
+    def _null_importances(self) -> Selection:
+        log.info("Training on shuffled targets")
         problem, encoder = self._problem, self._recipe.encoder
         searched = {name: value for name, value in self._params.items() if name != "seed"}
-        examples = problem.centred(self.examples)
+        examples = problem.centred(self._examples)
         bench = Workbench(problem, encoder.features, examples, searched, gap=self._gap, row_seconds=math.inf)
         selector = Selector(list(encoder.inputs), problem.settings.seed)
         selector.sweep(bench, "null", math.inf)
