@@ -20,8 +20,6 @@ from regrow.storage.records import set_alert
 from regrow.tables.names import match_columns
 from regrow.tables.schema import Schema
 
-__all__ = ["Findings", "monitor"]
-
 _NAMED_DRIFTS = 3
 
 
@@ -88,7 +86,9 @@ def _drift(
     }
     if not any(recent.values()):
         return {}
-    watch = Watch(model, stored.history(model), champion.holdout[2], ignored, project.spec.monitor.drift)
+    watch = Watch(
+        model, stored.history(model), champion.holdout.predictions, ignored, project.spec.monitor.drift
+    )
     return {source: watch.compare(source, rows) for source, rows in recent.items() if rows}
 
 

@@ -20,7 +20,7 @@ class Veteran:
         self.name, self.bundle, self._snapshot = bundle.version, bundle, snapshot
         with opened_typed(project) as database:
             learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
-            self._saved = positions_among(database, bundle.holdout[0], snapshot.row_ids)
+            self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
         self.seen = np.zeros(len(snapshot.row_ids), bool)
         """The snapshot's rows that it learned from, also where they have been corrected since."""
         self.seen[learned[learned >= 0]] = True
@@ -68,7 +68,7 @@ class Veteran:
         today = self._snapshot.examples.columns.select(model.features).take(rows)
         predictions = model.scorer.predict(retyped_for(model.card, today).table)
         if seen.any():
-            predictions[seen] = self.bundle.holdout[2][saved]
+            predictions[seen] = self.bundle.holdout.predictions[saved]
         return predictions
 
 

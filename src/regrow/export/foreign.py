@@ -13,7 +13,7 @@ from regrow.export.guide import guide_for
 from regrow.export.samples import sample_matrix
 from regrow.score.bundle import Bundle
 from regrow.score.parity import edge_rows
-from regrow.score.text import ZERO, numbers, parse_model
+from regrow.score.text import ZERO, parse_model, takes_zeros_for_missing
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
 
@@ -34,9 +34,7 @@ def write_json(bundle: Bundle, path: Path) -> None:
 
 def write_treelite(bundle: Bundle, path: Path) -> None:
     model = parse_model(bundle.model_text)
-    # In decision_type, 4 and 6 are the numeric splits that take zero for missing.
-    zeros = any(np.isin(numbers(tree.get("decision_type") or "0"), (4, 6)).any() for tree in model.trees)
-    if zeros or model.linear:
+    if model.linear or any(map(takes_zeros_for_missing, model.trees)):
         setting = "linear_tree" if model.linear else "zero_as_missing"
         raise DataError(
             f"treelite cannot score {bundle.version} rightly, as it was trained with {setting}. "

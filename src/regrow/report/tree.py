@@ -10,10 +10,17 @@ from regrow.report.axes import shown
 from regrow.report.markup import shortened
 from regrow.report.wording import class_name
 from regrow.score.bundle import Bundle
-from regrow.score.text import ZERO, Fields, numbers, parse_model
+from regrow.score.text import (
+    CATEGORICAL,
+    MISSING_GOES_LEFT,
+    NAN_IS_MISSING,
+    ZERO,
+    Fields,
+    numbers,
+    parse_model,
+)
 from regrow.tables.encoding_features import Feature, Lookup, Plain
 
-_CATEGORICAL, _MISSING_GOES_LEFT, _HAS_MISSING = 1, 2, 8
 _ANY_VALUE = 1e299
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 _NAMED_CATEGORIES, _NAME_WIDTH = 3, 150
@@ -73,12 +80,12 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
             continue
         feature, kind = bundle.card.recipe.encoder.features[features[place]], kinds[place]
         answers = ["yes", "no"]
-        if kind & _CATEGORICAL:
+        if kind & CATEGORICAL:
             question = _among(bundle, feature, tree, int(thresholds[place]))
         else:
             question = _at_most(feature, float(thresholds[place]))
-            if kind & _HAS_MISSING and thresholds[place] < _ANY_VALUE:
-                answers[not kind & _MISSING_GOES_LEFT] += ", or missing"
+            if kind & NAN_IS_MISSING and thresholds[place] < _ANY_VALUE:
+                answers[0 if kind & MISSING_GOES_LEFT else 1] += ", or missing"
         waiting += [(lefts[place], len(nodes), answers[0]), (rights[place], len(nodes), answers[1])]
         nodes.append(Node((_name(bundle, feature), question), None, parent, answer))
     return Tree(nodes, description)

@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -29,6 +29,12 @@ class DamagedVersionError(RegrowError):
             f"The model in {folder} is damaged: {problem}. Restore the folder from a backup; in a project, "
             "`regrow rollback` or `regrow train --force` also gives a working champion."
         )
+
+
+class Predicted(NamedTuple):
+    row_ids: np.ndarray
+    target: np.ndarray
+    predictions: np.ndarray
 
 
 class Bundle:
@@ -82,15 +88,15 @@ class Bundle:
         return self._table("rows.parquet")["row_id"].to_numpy()
 
     @property
-    def holdout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The holdout's row ids, its targets, and the judged model's predictions for it."""
+    def holdout(self) -> Predicted:
+        """With the judged model's predictions. An adopted version's is empty."""
         if "holdout.parquet" not in self.files:
-            return np.empty(0, np.int64), np.empty(0), np.empty(0)
+            return Predicted(np.empty(0, np.int64), np.empty(0), np.empty(0))
         return _predicted(self._table("holdout.parquet"))
 
     @property
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The same for the rows of the search's folds, and each row's fold."""
+        """The fields of `Predicted` for the rows of the search's folds, and each row's fold."""
         table = self._table("folds.parquet")
         return *_predicted(table.drop_columns("fold")), table["fold"].to_numpy()
 
@@ -101,9 +107,9 @@ class Bundle:
         return pq.ParquetFile(pa.BufferReader(self.files[name])).read()
 
 
-def _predicted(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _predicted(table: pa.Table) -> Predicted:
     row_ids, target, *outputs = (column.to_numpy() for column in table.columns)
-    return row_ids, target, outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+    return Predicted(row_ids, target, outputs[0] if len(outputs) == 1 else np.column_stack(outputs))
 
 
 def holdout_table(row_ids: np.ndarray, target: np.ndarray, predictions: np.ndarray) -> pa.Table:

@@ -1,16 +1,22 @@
 """A LightGBM model as a treelite model: the form that both back ends start from."""
 
 import ctypes
-import re
 
 import numpy as np
 import treelite
 from treelite.core import _LIB
 
-from regrow.score.text import Fields, ModelText, damaged, numbers
+from regrow.score.text import (
+    NAN_IS_MISSING,
+    SPLITS_MISSING_ZEROS,
+    ZERO_IS_MISSING,
+    Fields,
+    ModelText,
+    damaged,
+    numbers,
+    takes_zeros_for_missing,
+)
 
-# decision_type: bit 0 = categorical, bit 1 = missing goes left, bits 2-3 = what is missing (1 zero, 2 NaN).
-_ZERO_IS_MISSING = re.compile("[46]")
 _STRUCTURE = (
     *("num_leaves", "num_cat", "split_feature", "threshold", "decision_type"),
     *("left_child", "right_child", "leaf_value", "cat_boundaries", "cat_threshold"),
@@ -50,11 +56,12 @@ def _load(text: str) -> treelite.Model:
 
 
 def _without_missing_zeros(tree: Fields, features: int) -> Fields:
-    if not _ZERO_IS_MISSING.search(tree.get("decision_type", "")):
+    if not takes_zeros_for_missing(tree):
         return tree
     decisions = numbers(tree["decision_type"])
-    moved = np.isin(decisions, (4, 6))
+    moved = np.isin(decisions, SPLITS_MISSING_ZEROS)
+    decisions[moved] += NAN_IS_MISSING - ZERO_IS_MISSING
     return tree | {
-        "decision_type": " ".join(map(str, (decisions + 4 * moved).tolist())),
+        "decision_type": " ".join(map(str, decisions.tolist())),
         "split_feature": " ".join(map(str, (numbers(tree["split_feature"]) + features * moved).tolist())),
     }

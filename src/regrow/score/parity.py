@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from regrow.score.matrices import as_float64, checked_matrix
-from regrow.score.text import ZERO, ModelText, numbers, parse_model
+from regrow.score.text import CATEGORICAL, ZERO, ModelText, numbers, parse_model
 
 _TREE_VISITS = 1_000_000  # rows x trees, for each of the real and the edge rows: LightGBM sets the pace
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
@@ -106,7 +106,7 @@ def _split_values(model: ModelText) -> tuple[np.ndarray, np.ndarray]:
             features.append(numbers(tree["split_feature"]))
             values.append(numbers(tree["threshold"], np.float64))
             if int(tree["num_cat"]):
-                categorical = numbers(tree["decision_type"]) % 2 == 1
+                categorical = (numbers(tree["decision_type"]) & CATEGORICAL) != 0
                 words = np.diff(numbers(tree["cat_boundaries"]))[values[-1][categorical].astype(int)]
                 values[-1][categorical] = random.integers(32 * words + 1)
     return np.concatenate(features), np.concatenate(values)

@@ -14,6 +14,10 @@ Fields = dict[str, str]
 # LightGBM reads any value this close to zero as zero. It is 1e-35 as a float32.
 ZERO = 1.0000000180025095e-35
 
+# The bits of a split's decision_type, and its values for a numeric split that takes zeros for missing.
+CATEGORICAL, MISSING_GOES_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+SPLITS_MISSING_ZEROS = (ZERO_IS_MISSING, ZERO_IS_MISSING | MISSING_GOES_LEFT)
+
 
 @dataclass(frozen=True)
 class ModelText:
@@ -70,6 +74,11 @@ def damaged(why: str) -> DataError:
     return DataError(f"This is not a whole LightGBM text model: {why}. Write it with Booster.save_model.")
 
 
+def takes_zeros_for_missing(tree: Fields) -> bool:
+    """No other decision_type has these digits, and looking for them is far quicker than parsing."""
+    return any(str(kind) in tree.get("decision_type", "") for kind in SPLITS_MISSING_ZEROS)
+
+
 def numbers(field: str, dtype: type = np.int64) -> np.ndarray:
     return np.fromstring(field, dtype, sep=" ")
 
@@ -114,7 +123,7 @@ def _check_trees(model: ModelText) -> None:
     if not in_range.all() or np.bincount(places.ravel()).max() > 1:
         raise ValueError("the nodes of a tree do not form a tree")
 
-    categorical = _joined(trees, "decision_type", splits) % 2 == 1
+    categorical = (_joined(trees, "decision_type", splits) & CATEGORICAL) != 0
     if categorical.any():
         _check_sets(trees, splits, categorical)
 
