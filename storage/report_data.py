@@ -86,4 +86,4 @@ def _without_target(raw: RawTable, options: ReadOptions) -> str:
 
 
 def _unread(names: tuple[str, ...]) -> list[str]:
-    return [f"Not charted, being ids or free text: {', '.join(map(repr, names))}."] * bool(names)
+    return [f"Not charted, being ids or free text: {', '.join(map(repr, names))}."] if names else []

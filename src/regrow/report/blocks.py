@@ -72,7 +72,7 @@ def badge(text: str, mood: str = "") -> Markup:
     return tag(f"span.badge.{mood}", text)
 
 
-def fitting(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
+def responsive(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
     """A wide chart, drawn again at the usual width for a phone, where its text would shrink too far."""
     return joined(tag("div.roomy", chart(width)), tag("div.narrow", chart(WIDTH)))
 

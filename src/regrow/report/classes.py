@@ -84,10 +84,9 @@ def _confusion(outcomes: Outcomes) -> Markup:
         "Confusion matrix",
         DOUBLE if large else WIDTH,
     )
-    caption = (
-        "Rows; the colour is their share of the actual class."
-        + f" The {len(kept)} commonest classes." * (len(kept) < len(whole))
-    )
+    caption = "Rows; the colour is their share of the actual class."
+    if len(kept) < len(whole):
+        caption += f" The {len(kept)} commonest classes."
     return card(
         "Confusion matrix", tag("div.scroll", chart) if large else chart, caption, size="double" * large
     )

@@ -1,7 +1,7 @@
 """The rows themselves: the target, each column, and how they go together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -9,7 +9,7 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.report.axes import Axis, Unit, shown
 from regrow.report.bands import band_chart, unit_of
-from regrow.report.blocks import card, fitting, grid, swatches, table, titled
+from regrow.report.blocks import card, grid, responsive, swatches, table, titled
 from regrow.report.charts import DOUBLE, SMALL, bars, histogram
 from regrow.report.fact_types import ColumnFacts, DataFacts, Kind, Relation
 from regrow.report.markup import joined, shortened, tag
@@ -17,7 +17,7 @@ from regrow.report.pairs import correlations, pair_plot
 from regrow.report.plot import TONES, WIDTH, Plot
 from regrow.tables.kinds import Task
 
-_CLASSES_AS_BARS, _MOST_CLASSES = 10, 30
+_MOST_CLASSES = 30
 
 
 def data_lead(facts: DataFacts) -> str:
@@ -29,72 +29,83 @@ def data_lead(facts: DataFacts) -> str:
 def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
     """`task` is None for a table with no target. `most` is how many columns get charts of their own."""
     columns = {column.name: column for column in facts.columns}
-    several, classes = task == "multiclass", facts.shown_classes
-    quantity = (
-        f"share of “{classes[-1]}”"
-        if task == "binary"
-        else "share of each class"
-        if several
-        else "mean target"
-    )
-    commonest = f" The {len(classes)} commonest are shown." * (
-        len(classes) < sum(map(bool, facts.classes.values()))
-    )
-    unit: Unit = "share" if task in ("binary", "multiclass") else "number"
-    key = swatches(dict(zip(classes, TONES, strict=False))) if several else None
-
-    def by_value(one: Relation) -> Markup:
-        kind, mark = columns[one.column].kind, None if several else _mean(one)
-        return card(
-            one.column,
-            band_chart(one.bands, kind, f"Target by {one.column}", width=SMALL, unit=unit, mark=mark),
-        )
-
-    def by_time(width: int) -> Markup:
-        kind: Kind = "datetime" if facts.dated else "number"
-        return band_chart(
-            facts.over_time,
-            kind,
-            "Target over time",
-            width=width,
-            height=160,
-            unit=unit,
-            series=classes * several,
-        )
-
-    timed = len(facts.over_time) > 2
-    related = [one for one in facts.relations if len(one.bands) > 1][:most]
-    violins = [
-        one for one in facts.relations if any(map(any, one.by_class)) and columns[one.column].distinct > 2
-    ]
-    reading = commonest if several else " Around it is its 95% interval; the grey line is the overall figure."
+    key = swatches(dict(zip(facts.shown_classes, TONES, strict=False))) if task == "multiclass" else None
+    over_time = _over_time(facts, task)
     return joined(
         grid(
             _target(facts),
-            timed and card(f"The {quantity} over time", fitting(by_time, DOUBLE), size="double"),
-            card("Columns", _column_table(facts, most), size="whole" if timed or not task else "double"),
+            over_time,
+            card("Columns", _column_table(facts, most), size="whole" if over_time or not task else "double"),
         ),
         titled(
             "Distributions",
             "The leading columns. Outliers count in the end bins.",
             grid(map(_distribution, facts.columns[:most]), small=True),
         ),
-        titled(
-            "The target by value",
-            f"The {quantity} by each column's value.{reading}",
-            grid(map(by_value, related), small=True),
-            key,
-        ),
-        titled(
-            "By grade" if task == "ranking" else "By class",
-            f"Where each one's rows lie: a violin is thicker where it has more.{commonest}",
-            grid((_violins(one, columns[one.column], classes) for one in violins[:4]), small=True),
-        ),
+        _by_value(facts, columns, task, key, most),
+        _by_class(facts, columns, task),
         titled(
             "Columns together",
             "The leading numeric columns.",
             grid(correlations(facts), pair_plot(facts, columns, task, key)),
         ),
+    )
+
+
+def _quantity(facts: DataFacts, task: Task | None) -> tuple[str, Unit]:
+    """What the means of a band stand for."""
+    if task == "binary":
+        return f"share of “{facts.shown_classes[-1]}”", "share"
+    return ("share of each class", "share") if task == "multiclass" else ("mean target", "number")
+
+
+def _classes_shown(facts: DataFacts) -> str:
+    """A sentence to append, if some classes are left out."""
+    drawn, present = len(facts.shown_classes), sum(map(bool, facts.classes.values()))
+    return f" The {drawn} commonest are shown." if drawn < present else ""
+
+
+def _over_time(facts: DataFacts, task: Task | None) -> Markup | None:
+    if len(facts.over_time) <= 2:
+        return None
+    quantity, unit = _quantity(facts, task)
+    kind: Kind = "datetime" if facts.dated else "number"
+    series = facts.shown_classes if task == "multiclass" else ()
+
+    def chart(width: int) -> Markup:
+        return band_chart(
+            facts.over_time, kind, "Target over time", width=width, height=160, unit=unit, series=series
+        )
+
+    return card(f"The {quantity} over time", responsive(chart, DOUBLE), size="double")
+
+
+def _by_value(
+    facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None, key: Markup | None, most: int
+) -> Markup:
+    quantity, unit = _quantity(facts, task)
+    reading = " Around it is its 95% interval; the grey line is the overall figure."
+    if task == "multiclass":
+        reading = _classes_shown(facts)
+    cards = []
+    for relation in [one for one in facts.relations if len(one.bands) > 1][:most]:
+        name, mark = relation.column, None if task == "multiclass" else _mean(relation)
+        chart = band_chart(
+            relation.bands, columns[name].kind, f"Target by {name}", width=SMALL, unit=unit, mark=mark
+        )
+        cards.append(card(name, chart))
+    lead = f"The {quantity} by each column's value.{reading}"
+    return titled("The target by value", lead, grid(cards, small=True), key)
+
+
+def _by_class(facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None) -> Markup:
+    spread = [
+        one for one in facts.relations if any(map(any, one.by_class)) and columns[one.column].distinct > 2
+    ]
+    return titled(
+        "By grade" if task == "ranking" else "By class",
+        f"Where each one's rows lie: a violin is thicker where it has more.{_classes_shown(facts)}",
+        grid((_violins(one, columns[one.column], facts.shown_classes) for one in spread[:4]), small=True),
     )
 
 
@@ -116,21 +127,11 @@ def _target(facts: DataFacts) -> Markup | None:
         )
     kept = set(sorted(facts.classes, key=lambda name: -facts.classes[name])[:_MOST_CLASSES])
     shares = {name: rows / facts.rows for name, rows in facts.classes.items() if name in kept}
-    caption = (
-        f"The rarest has {count(min(facts.classes.values()), 'row')}."
-        + f" The {len(kept)} commonest of {len(facts.classes):,} are shown."
-        * (len(kept) < len(facts.classes))
-    )
-    return card(
-        title,
-        bars(
-            shares,
-            "Rows by class",
-            "share",
-            row=34 if len(shares) <= 5 else 22 if len(shares) <= _CLASSES_AS_BARS else 15,
-        ),
-        caption,
-    )
+    caption = f"The rarest has {count(min(facts.classes.values()), 'row')}."
+    if len(kept) < len(facts.classes):
+        caption += f" The {len(kept)} commonest of {len(facts.classes):,} are shown."
+    row = 34 if len(shares) <= 5 else 22 if len(shares) <= 10 else 15
+    return card(title, bars(shares, "Rows by class", "share", row=row), caption)
 
 
 def _histogram(column: ColumnFacts, width: int, height: int) -> Markup:
@@ -146,16 +147,8 @@ def _distribution(column: ColumnFacts) -> Markup | None:
         return card(column.name, _histogram(column, SMALL, 110))
     if not column.top:
         return None
-    return card(
-        column.name,
-        bars(
-            column.top,
-            f"Categories of {column.name}",
-            "share",
-            width=SMALL,
-            row=min(130 // len(column.top), 28),
-        ),
-    )
+    row = min(130 // len(column.top), 28)
+    return card(column.name, bars(column.top, f"Categories of {column.name}", "share", width=SMALL, row=row))
 
 
 def _column_table(facts: DataFacts, most: int) -> Markup:

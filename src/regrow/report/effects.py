@@ -6,10 +6,10 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.report.axes import Axis
 from regrow.report.bands import band_chart
-from regrow.report.blocks import card, fitting, grid, titled
+from regrow.report.blocks import card, grid, responsive, titled
 from regrow.report.charts import DOUBLE, SMALL, bars
 from regrow.report.fact_types import Effect, Explanation
-from regrow.report.plot import Plot
+from regrow.report.plot import LOW_TO_HIGH, Plot
 
 _EFFECTS = 8
 _TOP = 12
@@ -17,20 +17,18 @@ _TOP = 12
 
 def shap_summary(explanation: Explanation, unit: str) -> Markup:
     """A beeswarm in bins, so that it needs no single row."""
-    effects, sample = (
-        [effect for effect in explanation.effects if effect.counts],
-        count(explanation.rows, "sampled row"),
-    )
+    effects = [effect for effect in explanation.effects if effect.counts]
+    sample = count(explanation.rows, "sampled row")
     if not effects:
         sizes = {effect.column: effect.size for effect in explanation.effects[:_TOP]}
         return card(
             "SHAP summary",
-            fitting(lambda width: bars(sizes, "Mean SHAP value", width=width), DOUBLE),
+            responsive(lambda width: bars(sizes, "Mean SHAP value", width=width), DOUBLE),
             f"The mean size of each column's effect on a class's {unit}, in {sample}.",
             size="double",
         )
     caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
-    chart = fitting(lambda width: _swarm(effects, explanation.reach, unit, width), DOUBLE)
+    chart = responsive(lambda width: _swarm(effects, explanation.reach, unit, width), DOUBLE)
     return card("SHAP summary", chart, caption, size="double")
 
 
@@ -41,17 +39,14 @@ def _swarm(effects: list[Effect], reach: float, unit: str, width: int) -> Markup
     plot = Plot(
         x, Axis.of([effect.column for effect in effects]), width=width, height=max(22 * len(effects), 120)
     )
-    plot.rule(x=0).key(
-        {"low value": "blue", "middle": "purple", "high value": "orange", "category or missing": "muted"}
-    )
+    plot.rule(x=0).key(dict(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True)))
+    plot.key({"category or missing": "muted"})
     gap = (edges[1] - edges[0]) / 12
     for row, effect in enumerate(effects):
         for place in np.flatnonzero(effect.counts):
-            level, half = (
-                effect.levels[place],
-                0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6,
-            )
-            tone = "muted" if level is None else ("blue", "purple", "orange")[(level > 0.38) + (level > 0.62)]
+            level = effect.levels[place]
+            tone = "muted" if level is None else LOW_TO_HIGH[(level > 0.38) + (level > 0.62)]
+            half = 0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6
             plot.box((edges[place] + gap, edges[place + 1] - gap), (row - half, row + half), tone)
     return plot.svg("SHAP summary")
 

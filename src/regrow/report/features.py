@@ -10,7 +10,7 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.learn.summary import LearnSummary, Selection
 from regrow.report.axes import Axis, shown
-from regrow.report.blocks import card, fitting, grid, names_of, table
+from regrow.report.blocks import card, grid, names_of, responsive, table
 from regrow.report.charts import bars, curves
 from regrow.report.effects import effect_charts, shap_summary
 from regrow.report.fact_types import Explanation
@@ -28,25 +28,17 @@ def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]
     """Of the gain and of the splits, each largest first. An adopted model has them only in its text."""
     if bundle.evaluation:
         found = bundle.evaluation.learning.importances
-        return _shares({one.column: one.gain for one in found}), _shares(
-            {one.column: one.split for one in found}
-        )
+        gains, splits = {one.column: one.gain for one in found}, {one.column: one.split for one in found}
+        return _shares(gains), _shares(splits)
     model, encoder = parse_model(bundle.model_text), bundle.card.recipe.encoder
     features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
-    gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
-    gain, split = (
-        _shares(
-            dict(
-                zip(
-                    encoder.inputs,
-                    encoder.by_input(np.bincount(features, amounts, model.features)),
-                    strict=True,
-                )
-            )
-        )
-        for amounts in (gains, None)
-    )
-    return gain, split
+
+    def shares_of(amounts: np.ndarray | None) -> dict[str, float]:
+        by_column = encoder.by_input(np.bincount(features, amounts, model.features))
+        return _shares(dict(zip(encoder.inputs, by_column, strict=True)))
+
+    split_gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
+    return shares_of(split_gains), shares_of(None)
 
 
 def shap_shares(explanation: Explanation) -> dict[str, float]:
@@ -70,7 +62,7 @@ def features_section(
 
     def ranked(shares: Mapping[str, float], description: str) -> Markup:
         chart = partial(bars, _top(shares), description, "share")
-        return chart() if rises else fitting(lambda width: chart(width=width))
+        return chart() if rises else responsive(lambda width: chart(width=width))
 
     return joined(
         grid(explanation and shap_summary(explanation, unit), summary and _choice(summary)),
@@ -147,7 +139,7 @@ def _null_importances(selection: Selection) -> Markup | None:
 
     caption = "A column that gains as much on a shuffled target is only fitting noise."
     some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
-    return card("Null importances", fitting(chart), caption + some)
+    return card("Null importances", responsive(chart), caption + some)
 
 
 def _sweep(selection: Selection, loss: str) -> Markup | None:
@@ -163,7 +155,7 @@ def _sweep(selection: Selection, loss: str) -> Markup | None:
             "Loss by number of columns"
         )
 
-    return card("Cut-off sweep", fitting(chart), "Cross-validated, keeping the most important columns.")
+    return card("Cut-off sweep", responsive(chart), "Cross-validated, keeping the most important columns.")
 
 
 def _unit(bundle: Bundle) -> str:

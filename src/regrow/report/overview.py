@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from regrow.checks.figures import count
 from regrow.learn.verdicts import Score
-from regrow.report.blocks import card, fitting, folded, sentence
+from regrow.report.blocks import card, folded, responsive, sentence
 from regrow.report.charts import bars, intervals
 from regrow.report.main_charts import scores
 from regrow.report.markup import joined, shortened, tag
@@ -61,7 +61,7 @@ def _quality(version: str, evaluation: Evaluation | None, outcomes: Outcomes) ->
     return joined(
         tag(f"p.answer.{mood}", answer),
         words and tag("p", words),
-        lead is not None and fitting(lambda width: scores(evaluation, version, width)),
+        lead is not None and responsive(lambda width: scores(evaluation, version, width)),
         tag(
             "p.note",
             f"On {rows}, {evaluation.holdout}.",
@@ -92,7 +92,7 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
             )
             for made in story
         ),
-        bool(leads) and fitting(lambda width: intervals(leads, title, mark=0, width=width)),
+        bool(leads) and responsive(lambda width: intervals(leads, title, mark=0, width=width)),
         bool(story) and tag("p.note", f"Decided {moment(story[-1].at)}."),
     )
 
@@ -112,7 +112,7 @@ def _drivers(shares: Mapping[str, float], measure: str) -> Markup:
         return tag("p.answer.bad", "Nothing: it gives every row one score")
     return joined(
         tag("p.answer", ", then ".join(shortened(name, 120) for name in list(top)[:2])),
-        fitting(lambda width: bars(top, "The columns that matter most", "share", width=width, row=21)),
+        responsive(lambda width: bars(top, "The columns that matter most", "share", width=width, row=21)),
         tag("p.note", f"Each column's share of the {measure}."),
     )
 

@@ -78,18 +78,11 @@ def _purpose(bundle: Bundle) -> Markup:
     target = bundle.card.schema.target
     name, columns = tag("b", target.name), count(len(bundle.card.recipe.encoder.inputs), "column")
     if target.task == "binary":
-        what = [
-            "Predicts whether ",
-            name,
-            ""
-            if target.classes[1] is True and target.expression
-            else f" is “{class_name(target.classes[1])}”",
-        ]
+        is_a_condition = target.expression and target.classes[1] is True
+        what = ["Predicts whether ", name, "" if is_a_condition else f" is “{class_name(target.classes[1])}”"]
     elif target.task == "ranking":
         what = ["Ranks rows by ", name]
     else:
         what = ["Predicts ", name, f" ({len(target.classes):,} classes)" * bool(target.classes)]
-    return joined(
-        what,
-        f", from {columns}. {'Trained' if bundle.evaluation else 'Adopted'} {moment(bundle.manifest.created)}.",
-    )
+    made = f"{'Trained' if bundle.evaluation else 'Adopted'} {moment(bundle.manifest.created)}"
+    return joined(what, f", from {columns}. {made}.")

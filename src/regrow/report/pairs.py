@@ -1,6 +1,7 @@
 """Numeric columns two at a time."""
 
 from collections.abc import Callable, Mapping
+from itertools import combinations
 
 import numpy as np
 from markupsafe import Markup
@@ -11,7 +12,7 @@ from regrow.report.blocks import card, swatches
 from regrow.report.charts import heatmap
 from regrow.report.fact_types import ColumnFacts, DataFacts, Pair
 from regrow.report.markup import joined, shortened, tag
-from regrow.report.plot import TONES, Plot
+from regrow.report.plot import LOW_TO_HIGH, TONES, Plot
 from regrow.tables.kinds import Task
 
 
@@ -22,11 +23,9 @@ def correlations(facts: DataFacts) -> Markup | None:
     chart = heatmap(
         names, names, strengths, lambda row, column: _brief(strengths[row, column]), "Correlations"
     )
-    row, column = np.unravel_index(
-        np.abs(np.triu(strengths, 1))[:, 1:].argmax(), (len(strengths), len(strengths) - 1)
-    )
-    both = " and ".join(shortened(facts.correlated[place], 140) for place in (row, column + 1))
-    closest = f"{both} ({shown(strengths[row, column + 1], digits=2)})"
+    first, second = max(combinations(range(len(strengths)), 2), key=lambda cell: abs(strengths[cell]))
+    both = " and ".join(shortened(facts.correlated[place], 140) for place in (first, second))
+    closest = f"{both} ({shown(strengths[first, second], digits=2)})"
     return card(
         "Rank correlation",
         chart,
@@ -46,31 +45,24 @@ def pair_plot(
         return None
     means = [mean for pair in pairs for mean, rows in zip(pair.means, pair.rows, strict=True) if rows]
     cuts = np.quantile(means, [1 / 3, 2 / 3])
-    if task is None:
-        colour = ""
-    elif task == "multiclass":
-        colour = " Its colour is the class that holds half of them or more."
-    else:
+    caption = "A larger dot holds more rows."
+    if task == "multiclass":
+        caption += " Its colour is the class that holds half of them or more."
+    elif task:
         unit: Unit = "share" if task == "binary" else "number"
         what = f"“{facts.shown_classes[-1]}”" if task == "binary" else "mean target"
         low, high = (shown(cut, unit, 3) for cut in cuts)
-        colour, key = (
-            "",
-            swatches({f"{what} up to {low}": "blue", "between": "purple", f"over {high}": "orange"}),
+        key = swatches(
+            dict(zip((f"{what} up to {low}", "between", f"over {high}"), LOW_TO_HIGH, strict=True))
         )
 
     def tone(mean: float) -> str:
         if task == "multiclass":
             return TONES[int(mean)] if mean >= 0 else "muted"
-        return ("blue", "purple", "orange")[np.searchsorted(cuts, mean)] if task else "main"
+        return LOW_TO_HIGH[np.searchsorted(cuts, mean)] if task else "main"
 
     panels = [_pair(pair, columns[pair.x], columns[pair.y], tone) for pair in pairs]
-    return card(
-        "Pair plot",
-        joined(key, tag("div.panels", panels)),
-        f"A larger dot holds more rows.{colour}",
-        size="double",
-    )
+    return card("Pair plot", joined(key, tag("div.panels", panels)), caption, size="double")
 
 
 def _pair(pair: Pair, across: ColumnFacts, up: ColumnFacts, tone: Callable[[float], str]) -> Markup:

@@ -12,7 +12,8 @@ from regrow.report.markup import shortened, tag, text_width
 
 WIDTH = 360
 TONES = ("main", "orange", "blue", "purple", "pink", "gold")
-"""For several series, in order. There are also "muted", "bad" and "ink"."""
+"""For several series, in order. There are also "muted" and "ink"."""
+LOW_TO_HIGH = ("blue", "purple", "orange")
 
 _LARGEST = 1.15
 """How much a chart may grow to fill its card."""

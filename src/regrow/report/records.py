@@ -122,10 +122,8 @@ def _score_chart(standing: Standing) -> Markup | None:
     if len(scored) < 2:
         return None
     ends = [end for _, score in scored for end in (score.value, score.low, score.high)]
-    names = [
-        one.version * ((len(scored) - 1 - place) % (len(scored) // 9 + 1) == 0)
-        for place, (one, _) in enumerate(scored)
-    ]
+    step = len(scored) // 9 + 1  # counted from the last, so that the newest is always named
+    names = ["" if (len(scored) - 1 - place) % step else one.version for place, (one, _) in enumerate(scored)]
     plot = Plot(Axis.of(names), Axis.over(ends, metric_name(scored[-1][0].metric or "")), height=130)
     for place, (one, score) in enumerate(scored):
         tone, name = ("main", "live") if one.version == standing.champion else ("muted", "")

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.learn.verdicts import Score
 from regrow.report.axes import Axis, shown
-from regrow.report.blocks import card, fitting, grid
+from regrow.report.blocks import card, grid, responsive
 from regrow.report.charts import TALL, bars, curves, histogram, intervals
 from regrow.report.classes import binary_cards, multiclass_cards
 from regrow.report.fact_types import RankingFacts
@@ -33,20 +33,21 @@ def result_section(
     evaluation: Evaluation, outcomes: Outcomes, ranking: RankingFacts | None, *, weighted: bool
 ) -> Markup:
     rows, used = evaluation.holdout_rows, len(outcomes.target)
-    lead = [
-        f"On {f'a sample of {used:,} of ' * (used < rows)}the {count(rows, 'row')} that it had not seen.",
-        "Here every row counts the same; the scores use the weights." * weighted,
-        f"It then learned from all {evaluation.final_rows:,} rows."
-        * (evaluation.final_rows > evaluation.learning_rows),
-    ]
-    by_task = {"binary": binary_cards, "multiclass": multiclass_cards, "regression": _regression}
-    cards = (
-        _ranking(ranking) if ranking else by_task[outcomes.task](outcomes) if outcomes.task in by_task else []
-    )
-    paragraph = tag("p.lead", " ".join(filter(None, lead)))
+    sample = f"a sample of {used:,} of " if used < rows else ""
+    lead = f"On {sample}the {count(rows, 'row')} that it had not seen."
+    if weighted:
+        lead += " Here every row counts the same; the scores use the weights."
+    if evaluation.final_rows > evaluation.learning_rows:
+        lead += f" It then learned from all {evaluation.final_rows:,} rows."
+    if outcomes.task == "ranking":
+        cards = _ranking(ranking) if ranking else []
+    else:
+        by_task = {"binary": binary_cards, "multiclass": multiclass_cards, "regression": _regression}
+        cards = by_task[outcomes.task](outcomes)
+    paragraph = tag("p.lead", lead)
     if outcomes.classes:
         return joined(paragraph, grid(cards, _learning_cards(evaluation, lambda chart: chart(WIDTH))))
-    return joined(paragraph, grid(cards), grid(_learning_cards(evaluation, fitting)))
+    return joined(paragraph, grid(cards), grid(_learning_cards(evaluation, responsive)))
 
 
 def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Markup]], Markup]) -> Markup:
@@ -126,7 +127,9 @@ def _ranking(facts: RankingFacts) -> list[Markup]:
 
     def chart(title: str, across: str, series: dict[str, tuple[float, ...]], up: str) -> Markup:
         x = Axis.over(places, across, "count")
-        return card(title, fitting(lambda width: curves(x, places, series, up, width=width).svg(title)), over)
+        return card(
+            title, responsive(lambda width: curves(x, places, series, up, width=width).svg(title)), over
+        )
 
     return [
         chart("NDCG by depth", "depth", ndcg, "NDCG"),

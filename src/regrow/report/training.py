@@ -8,7 +8,7 @@ from markupsafe import Markup
 from regrow.checks.figures import count
 from regrow.learn.trials import Trial, best_first
 from regrow.report.axes import Axis, shown
-from regrow.report.blocks import card, fitting, grid, listing, sentence, table, titled
+from regrow.report.blocks import card, grid, listing, responsive, sentence, table, titled
 from regrow.report.charts import SMALL, bars, curves
 from regrow.report.fact_types import Curve, Studies
 from regrow.report.markup import joined, tag
@@ -118,7 +118,7 @@ def _curve(curve: Curve, title: str) -> Markup:
             plot.rule(x=curve.chosen, name="chosen")
         return plot.svg(f"Loss by {curve.varied}")
 
-    return fitting(chart)
+    return responsive(chart)
 
 
 def _trials_caption(trials: Sequence[Trial]) -> str:
