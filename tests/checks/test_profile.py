@@ -28,8 +28,7 @@ def test_a_profile_survives_json_and_accepts_its_own_table(runs):
 
 def test_the_summary_of_a_column():
     summary = profile(parsed({"x": [*range(101), None]})).columns["x"]
-    assert (summary.median, summary.distinct, summary.missing) == (50, 101, 1 / 102)
-    assert sum(summary.histogram) == pytest.approx(1, abs=1e-3)
+    assert (summary.quantiles, summary.distinct, summary.missing) == (tuple(range(0, 101, 5)), 101, 1 / 102)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from regrow.checks.calendars import follows_the_calendar
 from regrow.checks.figures import figure, percent
-from regrow.checks.limits import finite, numbers
 from regrow.checks.profile import ColumnProfile, Profile, category_shares, sampled
+from regrow.checks.values import finite, numbers
 
 _FALSE_ALARM_RATE = 0.001  # for the whole table
 

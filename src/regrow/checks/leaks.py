@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from regrow.checks.figures import percent
-from regrow.checks.limits import finite, is_serial, named_like_id, numbers, ranks, sample_rows
+from regrow.checks.limits import is_serial, named_like_id
+from regrow.checks.values import finite, numbers, ranks, sample_rows
 from regrow.learn.examples import Examples
 from regrow.tables.compact import widen
 

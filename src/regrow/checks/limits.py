@@ -4,13 +4,13 @@ import math
 import re
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
+
+from regrow.checks.values import HUGE, finite, sample_rows
 
 ENOUGH_VALUES = 30
 """The median and spread of fewer values than this say nothing."""
 BULK = 0.85
-_HUGE = 1e100  # as good as infinite: sums of squares may overflow
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|index|idx|no|nr)$|[a-z](ID|Id)$|^Unnamed")
 
 
@@ -22,29 +22,6 @@ class Limits(Struct, frozen=True):
     least_spread: float | None
     bulk: tuple[float, float] | None
     """Where most values lie, for a column whose median is so near 0 that it hides a change of units."""
-
-
-def numbers(column: pa.ChunkedArray) -> np.ndarray:
-    """A number or time column as float64, NaN where missing."""
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.int64())
-    return column.cast(pa.float64(), safe=False).to_numpy()
-
-
-def finite(values: np.ndarray) -> np.ndarray:
-    return values[np.abs(values) < _HUGE]
-
-
-def ranks(values: np.ndarray) -> np.ndarray:
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[codes]
-
-
-def sample_rows(rows: int, most: int) -> np.ndarray:
-    """Positions in order, the same every time. Random, as a stride could fall in step with the data."""
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def named_like_id(name: str) -> bool:
@@ -103,11 +80,11 @@ def find_limits(name: str, column: np.ndarray) -> Limits | None:
     long_tailed = span > 10 * middle
     margin = max((100 if long_tailed else 10) * np.abs(values).max(), high, -low)
     spread = min(middle / 20, stretches.std(axis=1).min() / 3)
-    hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= _HUGE).any()
+    hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= HUGE).any()
     return Limits(
         values=(
-            None if (column <= -_HUGE).any() else _rounded(values.min() - margin, up=False),
-            None if (column >= _HUGE).any() else _rounded(values.max() + margin, up=True),
+            None if (column <= -HUGE).any() else _rounded(values.min() - margin, up=False),
+            None if (column >= HUGE).any() else _rounded(values.max() + margin, up=True),
         ),
         median=(_rounded(low, up=False), _rounded(high, up=True)),
         least_spread=_rounded(spread, up=False) if spread > span * 1e-9 else None,

@@ -13,13 +13,11 @@ from regrow.checks.limits import (
     ENOUGH_VALUES,
     Limits,
     find_limits,
-    finite,
     is_serial,
     keeps_growing,
-    numbers,
     rows_to_miss,
-    sample_rows,
 )
+from regrow.checks.values import finite, numbers, sample_rows
 from regrow.tables.compact import widened
 from regrow.tables.names import fold
 
@@ -39,17 +37,11 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     """At 0%, 5%, ... 100%. Times are microseconds since 1970."""
     at_most: tuple[float, ...] = ()
     """The share of values at or below each quantile, which ties make larger than its level."""
-    histogram: tuple[float, ...] = ()
-    """Shares of values in equal bins from the first quantile to the last."""
     top: dict[str, float] = {}
     """The commonest categories, with their shares of the values."""
     grows: bool = False
     """A time, an id or a counter: its later values always differ."""
     limits: Limits | None = None
-
-    @property
-    def median(self) -> float:
-        return self.quantiles[len(self.quantiles) // 2]
 
 
 class Profile(Struct, frozen=True):
@@ -104,8 +96,6 @@ def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) 
         return ColumnProfile(kind, missing, 0, 0, rows)
     ordered = np.sort(values)
     quantiles = ordered[np.linspace(0, len(values) - 1, _BINS + 1).round().astype(int)]
-    inner_edges = np.linspace(ordered[0], ordered[-1], _BINS + 1)[1:-1]
-    histogram = np.diff(np.r_[0, ordered.searchsorted(inner_edges), len(values)]) / len(values)
     distinct = int(np.count_nonzero(np.diff(ordered))) + 1
     # A sample of serial numbers has gaps, so only the whole column shows what they are.
     serial = len(whole) > len(column) and distinct == len(values) and is_serial(finite(numbers(whole)))
@@ -117,7 +107,6 @@ def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) 
         rows,
         quantiles=tuple(quantiles.tolist()),
         at_most=tuple((ordered.searchsorted(quantiles, "right") / len(values)).round(5).tolist()),
-        histogram=tuple(histogram.round(5).tolist()),
         grows=kind == "datetime" or serial or keeps_growing(name, values),
         limits=find_limits(name, values) if kind == "number" and not serial else None,
     )

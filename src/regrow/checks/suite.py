@@ -8,15 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.checks.limits import (
-    BULK,
-    ENOUGH_VALUES,
-    find_limits,
-    finite,
-    keeps_growing,
-    numbers,
-    rows_to_miss,
-)
+from regrow.checks.limits import BULK, ENOUGH_VALUES, find_limits, keeps_growing, rows_to_miss
+from regrow.checks.values import finite, numbers
 from regrow.tables.kinds import ColumnType
 
 SUITE_FILE = "expectations.json"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import bdtr, ndtri
 
 from regrow.checks.figures import figure, percent
-from regrow.checks.limits import sample_rows
+from regrow.checks.values import sample_rows
 from regrow.learn.examples import Examples
 from regrow.learn.signal import follows_order, measure_signal
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrow.checks.limits import ranks
+from regrow.checks.values import ranks
 from regrow.learn.blocks import blockings
 from regrow.learn.examples import Examples
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.limits import numbers
+from regrow.checks.values import HUGE, numbers
 from regrow.learn.features import band_edges
 from regrow.report.fact_types import Band, ColumnFacts, Floats, Histogram, Kind
 from regrow.tables.kinds import ColumnType
@@ -15,7 +15,6 @@ LEAST_ROWS = 5
 
 YES_NO = ("no", "yes")
 _BINS, _BANDS, _CATEGORIES = 24, 12, 8
-_HUGE = 1e100
 
 
 class Column:
@@ -35,7 +34,7 @@ class Column:
             self._categories = coded.dictionary.take(top[counts[top] >= LEAST_ROWS]).to_pylist()
         else:
             values = numbers(cells) / (1e6 if self.kind == "datetime" else 1)
-            self.values = np.where(np.abs(values) < _HUGE, values, np.nan)
+            self.values = np.where(np.abs(values) < HUGE, values, np.nan)
 
     def facts(self, missing: float) -> ColumnFacts:
         known = np.sort(self.values[~np.isnan(self.values)])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from regrow.checks.limits import ranks, sample_rows
+from regrow.checks.values import ranks, sample_rows
 from regrow.learn.examples import Examples
 from regrow.learn.signals import response, strength
 from regrow.report.binning import LEAST_ROWS, Column, bin_of, rounded, shares_in

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.limits import ranks
 from regrow.checks.profile import sampled
+from regrow.checks.values import ranks
 from regrow.learn.examples import Examples
 from regrow.learn.measures import ndcg_at
 from regrow.learn.splits import sample

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regrow.checks.limits import sample_rows
+from regrow.checks.values import sample_rows
 from regrow.learn.measures import decide
 from regrow.learn.metrics import get_metric
 from regrow.report.axes import shown
