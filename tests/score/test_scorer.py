@@ -2,9 +2,15 @@ import pickle
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
+from regrow.errors import DataError
+from regrow.score.scorer import Recipe, Scorer
+from regrow.tables.encoding import Encoder
+from regrow.tables.encoding_features import Plain
 from tests.learn.tables import TASKS, learn, predict, table
+from tests.score.forests import train
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -18,6 +24,13 @@ def test_predictions_are_lightgbms_and_explanations_sum_to_the_raw_score(task):
     assert values.sum(axis=-1) == pytest.approx(predict(scorer, rows, raw_score=True))
     assert scorer.explain(rows.columns[:0]).shape == values[:0].shape
     assert scorer.predict(rows.columns[:0]).shape == values[:0].shape[:-1]
+
+
+def test_linear_trees_cannot_be_explained():
+    recipe = Recipe(Encoder(tuple(Plain(name, "number") for name in "abcdef"), {}))
+    scorer = Scorer(train(2, linear_tree=True).model_to_string(), recipe)
+    with pytest.raises(DataError, match="linear_tree = false"):
+        scorer.explain(pa.table({name: [1.0] for name in "abcdef"}))
 
 
 def test_importing_it_loads_no_learning_library():

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
+from regrow.errors import DataError
+from regrow.score.text import parse_model
 from regrow.tables.encoding import Encoder
 from regrow.threads import default_threads
 
@@ -79,6 +81,11 @@ class Scorer:
 
         The shape is (rows, inputs + 1), or (rows, classes, inputs + 1).
         """
+        if self._is_linear:
+            raise DataError(
+                "LightGBM has no SHAP values for linear trees. Score without explanations, or train the model "
+                "with linear_tree = false."
+            )
         encoder, outputs = self.recipe.encoder, self.booster.num_model_per_iteration()
         values = np.empty((len(columns), outputs, len(encoder.features) + 1))
         if len(columns):
@@ -88,6 +95,10 @@ class Scorer:
             values = np.asarray(found).reshape(values.shape)
         values = np.concatenate([encoder.by_input(values[..., :-1]), values[..., -1:]], axis=-1)
         return values if outputs > 1 else values[:, 0]
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        return parse_model(self.model_text).linear
 
 
 class LightGBMScorer(Scorer):
