@@ -59,6 +59,8 @@ def monitor(project: Project) -> Findings:
     notes = {
         f"No rows have been ingested since {entry.version}.": "ingested" not in drift,
         "No recent rows have been scored with `regrow predict`.": "scored" not in drift,
+        f"Drift cannot be measured: the store has none of the rows that {entry.version} learned from. Ingest "
+        "some.": not (champion.profile or stored.has_history),
         "Live accuracy needs a key in regrow.toml, to join scores to their labels.": not schema.key,
         "No settled label has arrived for a row that was new to the version that scored it.": joinable
         and not live,

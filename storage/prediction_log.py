@@ -29,6 +29,7 @@ from regrow.tables.target import label_key
 
 SAMPLE = ".sample.parquet"
 _MOMENT = "%Y%m%dT%H%M%S"
+_NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 6}-*-*-*-*.parquet"
 _SAMPLE_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 200_000, 500, 2000
 _LOG = pa.schema(
     {
@@ -51,7 +52,7 @@ class DamagedLogError(RegrowError):
 
 def logged_files(project: Project) -> list[Path]:
     """The prediction logs, oldest first. Each is named by the moment, the version and its question."""
-    return sorted(project.predictions.glob("[0-9]*.parquet"))
+    return sorted(project.predictions.glob(_NAMES))
 
 
 def logged_at(path: Path) -> datetime:
@@ -60,6 +61,10 @@ def logged_at(path: Path) -> datetime:
 
 def logged_version(path: Path) -> str:
     return path.name.split("-")[2]
+
+
+def logged_question(path: Path) -> str:
+    return path.name.split("-")[3]
 
 
 def read_sample(path: Path) -> pa.Table | None:
@@ -71,10 +76,6 @@ def read_sample(path: Path) -> pa.Table | None:
     except pa.ArrowInvalid:
         raise DamagedLogError(f"{path} is damaged") from None
     return sample if len(sample) and "inputs" in sample.column_names else None
-
-
-def logged_question(path: Path) -> str:
-    return path.name.split("-")[3]
 
 
 def question_of(schema: Schema) -> str:

@@ -47,6 +47,7 @@ class StoredRows:
             database.lend("learned", pa.table({"row_id": champion.learned_rows}))
             known, new = "FROM learned", f"{batch} > {last_batch}"
         self._known = self._sample(database, known)
+        self.has_history = bool(len(self._known))
         # The whole of the last batch, and as many rows before it as it takes to have enough.
         self._new = self._sample(
             database,

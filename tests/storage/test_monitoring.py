@@ -184,8 +184,10 @@ def test_the_log_holds_each_row_once_and_forget_erases_its_inputs_too(live):
     assert live.run("monitor")["alerts"] == []
 
 
-def test_a_damaged_log_is_named(live):
+def test_a_damaged_log_is_named_and_a_stray_file_is_no_log(live):
     score(live, churners(100, start=2000))
+    (live.project.predictions / "2024-notes.parquet").write_text("mine")
+    assert live.run("monitor")["alerts"] == []
     for path in logged_files(live.project):
         path.write_text("cut short")
         assert path.name in live.refuse("monitor")
@@ -243,3 +245,5 @@ def test_an_adopted_champion(folder):
     assert (answer["alerts"], answer["live"]["rows"], answer["live"]["holdout"]) == ([], 2000 - 60 * 24, None)
     score(folder, older(churners(800, start=2000)))
     assert drifted(folder.run("monitor"), "scored") == {"age", "probability"}
+    folder.run("adopt", folder.path / "model.txt", "--trained-until", "2019-12-31")
+    assert "Drift cannot be measured" in folder.run("monitor")["notes"][0]
