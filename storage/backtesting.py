@@ -49,7 +49,7 @@ def backtest(
     intervals = {text: _length(text, dated=dated) for text in every if text != NEVER}
     if len(intervals) > _MOST_INTERVALS:
         raise SpecError(f"--every gives {len(intervals)} intervals. Give at most {_MOST_INTERVALS}.")
-    if output and (output.suffix not in (".html", ".htm")):
+    if output and output.suffix.lower() not in (".html", ".htm"):
         raise SpecError(f"--output is {str(output)!r}. Give the name of an .html file.")
     given_start = None if start is None else read_moment(start, "--start", schema)
     settings = _settings(project, budget, threads)

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,10 +40,10 @@ def test_other_tasks_on_numbered_weeks(folder, tmp_path, task):
         value=pd.qcut(frame["value"], 3, labels=False), week=frame.index // 100, query=frame.index // 10
     )
     folder.start(frame, "--time", "week", "--task", task, "--group", "query", target="value")
-    shown = folder.invoke("backtest", "--every", "5", "--start", "10", "-o", tmp_path / "page.html").stdout
+    shown = folder.invoke("backtest", "--every", "5", "--start", "10", "-o", tmp_path / "page.HTML").stdout
     assert "Replayed 1,000 rows from 10 to 19." in shown
     assert "every 5" in shown
-    assert Path(tmp_path / "page.html").exists()
+    assert (tmp_path / "page.HTML").exists()
     assert "plain numbers" in folder.refuse("backtest", "--every", "1w")
     assert "Give a number" in folder.refuse("backtest", "--start", "2020-01-01")
     model = folder.write("model.txt", "")

@@ -5,7 +5,7 @@ import math
 
 def figure(value: float, digits: int = 4) -> str:
     """About `digits` significant digits, with no exponent on ordinary large numbers."""
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:z,.{digits}g}"
 
 
 def percent(share: float) -> str:

@@ -39,7 +39,7 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
     elif form == "bundle":
         with new_folder(path) as aside:
             native.write_portable_bundle(bundle, aside)
-    elif path.suffix == ".zip":
+    elif path.suffix.lower() == ".zip":
         with new_file(path) as aside, tempfile.TemporaryDirectory() as scratch:
             unchecked = package.write_package(bundle, Path(scratch))
             with ZipFile(aside, "w", ZIP_DEFLATED) as archive:

@@ -59,7 +59,7 @@ def source(champions, tmp_path_factory):
 
 @pytest.mark.parametrize("task", [task for task in CLASSES if task != "binary"])
 def test_a_c_program_goes_from_raw_rows_to_the_label(task, champions, tmp_path):
-    zipfile.ZipFile(export(champions[task], "c", tmp_path / "model.zip")).extractall(tmp_path / "source")
+    zipfile.ZipFile(export(champions[task], "c", tmp_path / "model.ZIP")).extractall(tmp_path / "source")
     program = build_caller(tmp_path / "source", tmp_path / "caller")
     assert_c_agrees(regrow.load(champions[task].path), raw_rows(500), program)
 
