@@ -29,7 +29,7 @@ from regrow.tables.target import label_key
 
 SAMPLE = ".sample.parquet"
 _MOMENT = "%Y%m%dT%H%M%S"
-_NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 6}-*-*-*-*.parquet"
+_NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 6}-*-*-*.parquet"
 _SAMPLE_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 200_000, 500, 2000
 _LOG = pa.schema(
     {
