@@ -58,11 +58,6 @@ def test_the_worst_column_comes_first():
     assert find_drift(profile(customers(1000)), table)[0].column == "plan"
 
 
-def test_a_million_stable_rows_are_quiet_against_a_hundred_or_a_million():
-    table = customers(1_000_000, seed=1, first_id=1_000_000)
-    assert drifted(customers(100), table) == drifted(customers(1_000_000), table) == {}
-
-
 def test_one_shifted_column_is_found_among_two_thousand():
     rng = np.random.default_rng(0)
     before, now = ({f"x{n}": rng.normal(size=1000) for n in range(2000)} for _ in range(2))

@@ -122,16 +122,16 @@ def test_dates_are_compared_with_a_time_column():
         (expect("column_values_to_be_betwen", column="age"), "Did you mean"),
         (expect("column_values_to_be_between", column="age", minimum=1), "minimum"),
         (expect("column_values_to_be_between", column="plan", min_value=1), "same type"),
-        (expect("column_values_to_match_regex", column="plan", regex="("), "plan"),
-        (expect("column_values_to_be_in_set", value_set=[1]), "column"),
-        (expect("column_values_to_match_like_pattern", column="plan", like_pattern="a%"), "plan"),
+        (expect("column_values_to_match_regex", column="plan", regex="("), "regular expression"),
+        (expect("column_values_to_be_in_set", value_set=[1]), "column field required"),
+        (expect("column_values_to_match_like_pattern", column="plan", like_pattern="a%"), "No provider"),
         (ADULT | {"severity": "grave"}, "everity"),
         (ADULT | {"meta": {"min_rows": "many"}}, "min_rows"),
-        ({"kwargs": {}}, "type"),
+        ({"kwargs": {}}, 'needs a "type"'),
     ],
 )
 def test_a_mistake_names_the_file_and_the_expectation(mistake, hint, capfd):
-    with pytest.raises(SpecError, match=rf"expectations\.json, expectation 2 .*{hint}"):
+    with pytest.raises(SpecError, match=rf"expectations\.json, expectation 2 \(.*?\): .*{hint}"):
         check(customers(20), ADULT, mistake)
     assert capfd.readouterr() == ("", "")
 

@@ -2,6 +2,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import treelite
 
 import regrow
 from tests.export.models import LEVELS, assert_python_agrees, export, project_with_champion, raw_rows
@@ -37,7 +38,7 @@ def test_what_a_format_would_score_wrongly_is_refused(setting, form, tmp_path):
 
 def test_a_treelite_that_disagrees_is_not_exported(champions, tmp_path, monkeypatch):
     other = regrow.load(champions["ranking"].path).booster
-    convert = pytest.importorskip("treelite").frontend.from_lightgbm
+    convert = treelite.frontend.from_lightgbm
     monkeypatch.setattr("treelite.frontend.from_lightgbm", lambda _: convert(other))
     assert "unlike LightGBM" in champions["binary"].refuse(
         "export", "--format", "treelite", "-o", tmp_path / "m"

@@ -1,24 +1,30 @@
 from xml.etree import ElementTree
 
+import lightgbm as lgb
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from regrow.report.drawing import tree_file
 from regrow.report.tree import Node, Tree, read_tree
-from regrow.score.scorer import Scorer
+from regrow.score.bundle import Bundle, write_bundle
+from regrow.score.documents import Card
+from regrow.score.scorer import Recipe, Scorer
 from regrow.storage.registry import open_version
+from regrow.tables.encoding import Encoder
+from regrow.tables.encoding_features import Plain
+from regrow.tables.schema import Schema, Target
 from tests.report.pages import SCRIPT
 
 
-def test_a_weekday_split_names_its_days(folder, prefect):
-    days = pd.date_range("2020-01-01", periods=700)
-    folder.start(
-        pd.DataFrame({"day": days, "value": (days.day_of_week > 3) * 5.5 + days.day / 99}),
-        target="value",
-        learn={"trials": 1},
-    )
-    folder.run("train")
-    assert read_tree(open_version(folder.project)).nodes[0].lines[1] == "is Monday to Thursday"
+def test_a_weekday_split_names_its_days(tmp_path):
+    days = pd.date_range("2020-01-01", periods=700, unit="us")
+    encoder = Encoder((Plain("day", "weekday"),), {})
+    rows = lgb.Dataset(encoder.encode(pa.table({"day": days})), days.day_of_week > 3)
+    text = lgb.train({"verbosity": -1, "num_threads": 1}, rows, 1).model_to_string()
+    schema = Schema(types={"day": "datetime"}, target=Target("y", "regression"), features=("day",))
+    write_bundle(tmp_path / "v1", "v1", {"model.txt": text, "model.json": Card(schema, Recipe(encoder))})
+    assert read_tree(Bundle(tmp_path / "v1")).nodes[0].lines[1] == "is Monday to Thursday"
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
