@@ -20,8 +20,6 @@ from regrow.storage.records import set_alert
 from regrow.tables.names import match_columns
 from regrow.tables.schema import Schema
 
-__all__ = ["Findings", "monitor"]
-
 _NAMED_DRIFTS = 3
 
 
@@ -61,6 +59,8 @@ def monitor(project: Project) -> Findings:
     notes = {
         f"No rows have been ingested since {entry.version}.": "ingested" not in drift,
         "No recent rows have been scored with `regrow predict`.": "scored" not in drift,
+        f"Drift cannot be measured: the store has none of the rows that {entry.version} learned from. Ingest "
+        "some.": not (champion.profile or stored.has_history),
         "Live accuracy needs a key in regrow.toml, to join scores to their labels.": not schema.key,
         "No settled label has arrived for a row that was new to the version that scored it.": joinable
         and not live,
@@ -88,7 +88,9 @@ def _drift(
     }
     if not any(recent.values()):
         return {}
-    watch = Watch(model, stored.history(model), champion.holdout[2], ignored, project.spec.monitor.drift)
+    watch = Watch(
+        model, stored.history(model), champion.holdout.predictions, ignored, project.spec.monitor.drift
+    )
     return {source: watch.compare(source, rows) for source, rows in recent.items() if rows}
 
 

@@ -9,11 +9,8 @@ from regrow.score.model import Model
 from regrow.storage.current import positions_among
 from regrow.storage.features import opened_typed
 from regrow.storage.project import Project
+from regrow.storage.retyping import retyped_for
 from regrow.storage.snapshot import Snapshot
-from regrow.tables.compact import widened
-from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import parse_table
-from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 from regrow.tables.target import label_key
 
@@ -23,7 +20,7 @@ class Veteran:
         self.name, self.bundle, self._snapshot = bundle.version, bundle, snapshot
         with opened_typed(project) as database:
             learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
-            self._saved = positions_among(database, bundle.holdout[0], snapshot.row_ids)
+            self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
         self.seen = np.zeros(len(snapshot.row_ids), bool)
         """The snapshot's rows that it learned from, also where they have been corrected since."""
         self.seen[learned[learned >= 0]] = True
@@ -68,16 +65,10 @@ class Veteran:
         if (saved < 0).any():
             return None
         model = Model.from_bundle(self.bundle)
-        types = model.schema.all_types()  # a column's type may have been edited since
-        today = RawTable(
-            widened(self._snapshot.examples.columns.select(model.features).take(rows)), "the snapshot"
-        )
-        inputs = parse_table(
-            today, {name: types[name] for name in model.features}, ReadOptions(decimal=".")
-        ).table
-        predictions = model.scorer.predict(inputs)
+        today = self._snapshot.examples.columns.select(model.features).take(rows)
+        predictions = model.scorer.predict(retyped_for(model.card, today).table)
         if seen.any():
-            predictions[seen] = self.bundle.holdout[2][saved]
+            predictions[seen] = self.bundle.holdout.predictions[saved]
         return predictions
 
 
