@@ -118,7 +118,7 @@ class _Planner:
             # Where most new rows join known groups, both models have seen those groups, which is fair too.
             strangers = fair[~np.isin(groups[fair], groups[champion.seen])]
             candidates = strangers if len(strangers) >= len(fair) / 2 else fair
-        holdout = candidates[cut_holdout(self.examples.take(candidates), 0.5, self.seed)[1]]
+        holdout = candidates[cut_holdout(self.examples.without_columns().take(candidates), 0.5, self.seed)[1]]
         description = f"{self._part(holdout, candidates)} of the rows that are new to {champion.name}"
         return Contest(
             self._rest(holdout, self.everything),

@@ -1,7 +1,5 @@
 """Holding the contest: a challenger's predictions go in, the gate's verdict comes out."""
 
-from dataclasses import replace
-
 import numpy as np
 from msgspec import structs
 
@@ -33,12 +31,10 @@ def hold_contest(
 
     history = None
     if contest.fair is not None:
-        labels = replace(examples, columns=examples.columns.select([]))
+        labels = examples.without_columns()
         on_fair = champion.predictions(contest.fair)
         assert on_fair is not None
-        history = LabelHistory(
-            labels.take(np.flatnonzero(champion.seen)), examples.take(contest.fair), on_fair
-        )
+        history = LabelHistory(labels.take(np.flatnonzero(champion.seen)), labels.take(contest.fair), on_fair)
     rivals = [
         Rival(veteran.name, metric.as_judged(predictions, veteran.bundle.card.recipe.threshold))
         for veteran in (champion, contest.anchor)

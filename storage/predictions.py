@@ -57,9 +57,7 @@ def predict_file(
             skipped |= dict.fromkeys(f"{source}: skipped {what}." for what in raw.skipped)
             if refuse_broken and doubts:
                 raise DataError(f"{source} looks broken: {' '.join(doubts.values())} Fix the file.")
-            predictions, columns = score_columns(
-                model, inputs, outputs, threads, as_text=output.suffix != ".parquet"
-            )
+            predictions, columns = score_columns(model, inputs, outputs, threads, as_text=writer.is_text)
             writer.write(pa.table(_passed_through(raw, model, outputs, set(columns)) | columns))
             record(raw, inputs, predictions)
             rows += len(predictions)

@@ -14,6 +14,8 @@ from regrow.storage.snapshot import Snapshot
 from regrow.tables.schema import Schema
 from regrow.tables.target import label_key
 
+_CELLS_AT_ONCE = 10_000_000
+
 
 class Veteran:
     def __init__(self, project: Project, bundle: Bundle, snapshot: Snapshot) -> None:
@@ -31,7 +33,7 @@ class Veteran:
     @cached_property
     def saved_rows(self) -> np.ndarray:
         """The positions of its own holdout's rows, as far as they are still there."""
-        return np.unique(self._saved[self._saved >= 0])
+        return np.flatnonzero(np.bincount(self._saved[self._saved >= 0]))
 
     @property
     def seen_ids(self) -> np.ndarray:
@@ -65,8 +67,11 @@ class Veteran:
         if (saved < 0).any():
             return None
         model = Model.from_bundle(self.bundle)
-        today = self._snapshot.examples.columns.select(model.features).take(rows)
-        predictions = model.scorer.predict(retyped_for(model.card, today).table)
+        columns = self._snapshot.examples.columns.select(model.features)
+        parts = np.array_split(rows, len(rows) * columns.num_columns // _CELLS_AT_ONCE + 1)
+        predictions = np.concatenate(
+            [model.scorer.predict(retyped_for(model.card, columns.take(part)).table) for part in parts]
+        )
         if seen.any():
             predictions[seen] = self.bundle.holdout.predictions[saved]
         return predictions

@@ -154,8 +154,7 @@ def label_cutoff(database: Database, project: Project) -> float | None:
 
 def _present(project: Project) -> float:
     """So that one mistyped date in the future moves neither the cut-off nor the window."""
-    schema = project.schema
-    return time.time() if schema.time and schema.types[schema.time] == "datetime" else 1e300
+    return time.time() if project.schema.dated else 1e300
 
 
 def _define_trainable(database: Database, project: Project, cutoff: float | None) -> None:

@@ -11,6 +11,7 @@ from regrow.checks.profile import profile, sampled
 from regrow.learn.intervals import score_with_interval
 from regrow.report.facts import gather_facts
 from regrow.report.main_charts import main_charts
+from regrow.report.worries import score_worries
 from regrow.score.bundle import holdout_table
 from regrow.score.documents import Card, Evaluation
 from regrow.score.parity import disagreement
@@ -124,7 +125,7 @@ def _conclusion(work: Workspace) -> Run:
         baselines={name: score.value for name, score in evaluation.baselines.items()},
         top_features={importance.column: importance.gain for importance in top},
         ingested=tuple(work.receipts),
-        worries=tuple(filter(None, [work.verdict.alert, *work.worries])),
+        worries=tuple(filter(None, [work.verdict.alert, *work.worries, *score_worries(evaluation)])),
         notes=tuple(work.notes),
     )
 

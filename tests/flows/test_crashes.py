@@ -94,7 +94,8 @@ def assert_sound(folder):
     assert [made for made in status["decisions"] if made["action"] == "promoted"][-1]["version"] == run[
         "champion"
     ]
-    assert Path(run["report"]).is_file()
+    # A kill after the version was saved leaves its report to be written on request.
+    assert Path(run["report"] or folder.run("report")["report"]).is_file()
 
 
 def test_a_kill_at_any_moment_loses_nothing(copy, durations, kill):

@@ -64,7 +64,7 @@ def guide_for(version: str, card: Card) -> Guide:
 def computed_columns(schema: Schema) -> dict[str, str]:
     """Each SQL feature and side column, with how it is made."""
     ways = {name: f"the SQL expression {feature.sql}" for name, feature in schema.derived.items()}
-    unit = " s" if schema.time and schema.types[schema.time] == "datetime" else ""
+    unit = " s" if schema.dated else ""
     for side, join in schema.sides.items():
         match = f" with the same {', '.join(join.on)}" if join.on else ""
         lag = f" less {join.lag:.15g}{unit}" if join.lag else ""

@@ -34,6 +34,9 @@ class Examples:
     def widened(self) -> Self:
         return replace(self, columns=widened(self.columns))
 
+    def without_columns(self) -> Self:
+        return replace(self, columns=self.columns.select([]))
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         return replace(

@@ -57,7 +57,7 @@ def conclude(
     assert times is not None
     periods, codes = np.unique(periods_of(times, list(intervals.values())), return_inverse=True)
     # Whole periods are resampled: a model's luck lasts for as long as it serves.
-    rows = replace(replay.scored, columns=replay.scored.columns.select([]), times=codes.astype(float))
+    rows = replace(replay.scored.without_columns(), times=codes.astype(float))
     parts = [np.flatnonzero(codes == code) for code in range(len(periods))]
 
     def score_on(part: np.ndarray, name: str) -> float | None:

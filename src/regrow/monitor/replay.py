@@ -85,7 +85,7 @@ def _duties(
 ) -> dict[range, dict[str, np.ndarray]]:
     """For each set of rows to learn from, the rows that its model scores under each schedule."""
     assert scored.times is not None
-    labels = replace(timeline.examples, columns=timeline.examples.columns.select([]))
+    labels = timeline.examples.without_columns()
     duties: dict[range, dict[str, np.ndarray]] = defaultdict(dict)
     for name, interval in intervals.items():
         serving, known = serving_moments(scored.times, start, interval), timeline.known_at(start)

@@ -54,7 +54,7 @@ def describe_examples(examples: Examples, schema: Schema, first: Sequence[str] =
         classes=dict(zip(names, counts.tolist(), strict=False)),
         shown_classes=tuple(names[label] for label in shown),
         over_time=time.bands(amounts, 30) if time else (),
-        dated=schema.types.get(schema.time or "") == "datetime",
+        dated=schema.dated,
         relations=tuple(_relation(column, known, amounts, members) for column, known in related),
     )
 

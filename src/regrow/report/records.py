@@ -48,7 +48,7 @@ def checks_section(evaluation: Evaluation) -> Markup:
 
 def lineage_section(bundle: Bundle) -> Markup:
     lineage, schema, evaluation = bundle.lineage, bundle.card.schema, bundle.evaluation
-    dated = schema.types.get(schema.time or "") == "datetime"
+    dated = schema.dated
     first, last = (
         None if time is None else show_time(time, dated=dated)
         for time in (lineage.first_time, lineage.last_time)

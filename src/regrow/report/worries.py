@@ -22,7 +22,7 @@ def find_worries(
     if evaluation is None:
         found.append("regrow has not tested this model on rows that it never saw.")
     else:
-        found += [*evaluation.worries, *_of_scores(evaluation), outcomes.level_warning()]
+        found += [*evaluation.worries, *score_worries(evaluation), outcomes.level_warning()]
         if raised := sum(check.status != "passed" for check in evaluation.checks):
             found.append(f"{count(raised, 'data check')} did not pass; see Data checks below.")
     name, share = next(iter(drivers.items()))
@@ -49,7 +49,7 @@ def lead_over(evaluation: Evaluation, baseline: str) -> float | None:
     return own - other if evaluation.higher_is_better else other - own
 
 
-def _of_scores(evaluation: Evaluation) -> Iterator[str]:
+def score_worries(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.holdout_rows < _FEW_ROWS:
         yield f"It was judged on only {count(evaluation.holdout_rows, 'row')}, so its score is rough."
     for name, score in evaluation.baselines.items():

@@ -61,6 +61,11 @@ class Schema(Struct, frozen=True, kw_only=True):
         """The columns that place a row: its key and its time."""
         return tuple(dict.fromkeys([*self.key, *([self.time] if self.time else [])]))
 
+    @property
+    def dated(self) -> bool:
+        """Whether there is a time column, and it holds dates rather than plain numbers."""
+        return self.types.get(self.time or "") == "datetime"
+
     def side_columns(self, side: str) -> dict[str, str]:
         """The names that a side table's columns go by, each with its name in that table."""
         return {f"{side}_{column}": column for column in self.sides[side].types}

@@ -37,6 +37,10 @@ class TableWriter:
         self._stack = ExitStack()
         self._parquet: Any = None
 
+    @property
+    def is_text(self) -> bool:
+        return self._separator is not None
+
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             try:
