@@ -117,7 +117,8 @@ class Session:
         yield self.command("promote", "promote", "v1")
         yield self.command("predict", "predict", third, "-o", out)
         yield self.command("ingest, next file", "ingest", third)
-        for title in ("--help", "status", "monitor", "report", "pin", "unpin"):
+        yield "--help", process_seconds("-m", "regrow", "--help")
+        for title in ("status", "monitor", "report", "pin", "unpin"):
             yield self.command(title)
         yield self.command("report --data", "report", "--data", third)
         yield self.command("report --tree", "report", "--tree", 1, "-o", self.work / "tree.svg")

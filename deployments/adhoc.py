@@ -34,6 +34,11 @@ def prefect_server(linger: float = 0) -> Iterator[Server | None]:
             timer.start()
 
 
+def has_server() -> bool:
+    """Whether a run would find its server running."""
+    return _has_own_server() or Home().served_port() is not None
+
+
 def _has_own_server() -> bool:
     """A profile does not count: it may be left over from other work, and point at Prefect Cloud."""
     if (context := sys.modules.get("prefect.context")) and context.FlowRunContext.get():

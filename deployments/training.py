@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from regrow.deployments.adhoc import connected, prefect_server
+from regrow.checks.validator import validator_beside
+from regrow.deployments.adhoc import connected, has_server, prefect_server
 from regrow.errors import SpecError
 from regrow.learn.settings import LearnSettings
 from regrow.spec.choices import Choices
@@ -47,6 +48,10 @@ def train(
         choices.require_agreement(project.spec, str(project.spec_path))
 
     with ExitStack() as stack:
+        # A server that is starting keeps the second core busy, and a notebook keeps its imports.
+        beside = not linger and (os.cpu_count() or 1) > (1 if has_server() else 2)
+        if beside:
+            stack.enter_context(validator_beside())
         # A first run is never skipped, so its server can start while the spec is drafted.
         server = stack.enter_context(prefect_server(linger)) if is_new else None
         file = stack.enter_context(_as_file(project, data))
@@ -63,7 +68,7 @@ def train(
                 return skipped
             server = stack.enter_context(prefect_server(linger))
         log.info("Starting Prefect, for the retrain flow")
-        with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file else [])):
+        with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file and not beside else [])):
             from regrow.flows.retrain import retrain
 
             run = retrain(str(project.folder), str(file) if file else None, budget, threads, force)

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from regrow.checks.results import Validation
 from regrow.checks.suite import draft_suite
+from regrow.checks.validator import validate
 from regrow.files import write_whole
 from regrow.storage.project import Project
 from regrow.tables.rows import TypedRows
@@ -32,8 +33,6 @@ def check_rows(
 
     A `lenient` check lists every bad row, however many there are.
     """
-    from regrow.checks.validation import validate
-
     if not project.suite_path.exists():
         write_whole(project.suite_path, suite_for(rows, project.schema).encode())
     validation = validate(

@@ -1,3 +1,4 @@
+import importlib
 import logging
 import os
 from pathlib import Path
@@ -36,6 +37,7 @@ def prefect(_own_home):
     """The one Prefect server that every ad-hoc run in the tests joins."""
     from regrow.deployments.server import using_server
 
+    importlib.import_module("regrow.checks.validation")  # or each run would import it in a new process
     with using_server() as server:
         yield server
 
