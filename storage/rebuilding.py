@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +12,7 @@ from regrow.score.bundle import Bundle
 from regrow.storage.database import opened
 from regrow.storage.project import Project
 from regrow.storage.registry import open_version
+from regrow.storage.scratch import scratch_path
 from regrow.storage.snapshot import Snapshot, take_snapshot
 from regrow.tables.target import typed_labels
 
@@ -48,7 +48,7 @@ def as_trained(project: Project, bundle: Bundle) -> Iterator[tuple[Project, Snap
 @contextmanager
 def working_copy(project: Project, spec: bytes | None = None) -> Iterator[Project]:
     """A copy of the store and side tables, for work that would otherwise change the live ones."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_path(project) as folder:
         copy = Project(folder)
         copy.make_state()
         copy.spec_path.write_bytes(spec or project.spec_text.encode())

@@ -1,4 +1,4 @@
-"""A frame as a file in the project's scratch folder, for as long as a run needs it."""
+"""Copies of rows in the project's scratch folder, for as long as a run needs them."""
 
 import os
 import uuid
@@ -17,25 +17,35 @@ from regrow.tables.reading import read_raw
 
 
 @contextmanager
-def frame_file(project: Project, frame: Any) -> Iterator[Path]:
-    cells = read_raw(frame).cells
+def scratch_path(project: Project, suffix: str = "") -> Iterator[Path]:
+    """For a file or a folder. Unlike the system's temporary folder, this is on disk, and `forget` reaches it."""
     project.make_state()
     clear_scratch(project)
-    path = project.scratch / f"{uuid.uuid4().hex}.parquet"
+    path = project.scratch / f"{uuid.uuid4().hex}{suffix}"
     try:
         with locked(path.with_suffix(".lock")):
-            pq.write_table(cells, path, compression="lz4")
-            written = path.stat().st_mtime - QUIET_SECONDS
-            os.utime(path, (written, written))  # it is whole, so nobody need wait for it to settle
             yield path
     finally:
-        remove(path)
-        remove(path.with_suffix(".lock"))
+        _remove_with_lock(path)
+
+
+@contextmanager
+def frame_file(project: Project, frame: Any) -> Iterator[Path]:
+    cells = read_raw(frame).cells
+    with scratch_path(project, ".parquet") as path:
+        pq.write_table(cells, path, compression="lz4")
+        written = path.stat().st_mtime - QUIET_SECONDS
+        os.utime(path, (written, written))  # it is whole, so nobody need wait for it to settle
+        yield path
 
 
 def clear_scratch(project: Project) -> None:
-    """Delete the frames of runs that were killed."""
-    for path in project.scratch.glob("*.parquet"):
-        if not is_locked(path.with_suffix(".lock")):
-            remove(path)
-            remove(path.with_suffix(".lock"))
+    """Delete what killed runs left."""
+    for path in project.scratch.glob("*"):
+        if path.suffix != ".lock" and not is_locked(path.with_suffix(".lock")):
+            _remove_with_lock(path)
+
+
+def _remove_with_lock(path: Path) -> None:
+    remove(path)
+    remove(path.with_suffix(".lock"))

@@ -80,7 +80,10 @@ def test_forget_leaves_no_trace_and_the_key_cannot_come_back(folder, prefect):
             folder.query(f"FROM history WHERE id = '{secret}'")
         )
 
-    assert traces() >= 3
+    left_by_a_kill = folder.project.scratch / "copy" / ".regrow"
+    left_by_a_kill.mkdir(parents=True)
+    (left_by_a_kill / "store.duckdb").write_text(secret)
+    assert traces() >= 4
     assert folder.run("data", "forget", secret) == {"keys": 1, "rows": 2, "logged_predictions": 1}
     assert traces() == 0
     receipt = folder.ingest("export.csv", table.assign(spend=table.spend + 1))
