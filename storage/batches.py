@@ -5,11 +5,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from regrow.errors import RegrowError
+from regrow.storage.counting import refresh_summary
 from regrow.storage.current import QUARANTINED, define_current
-from regrow.storage.database import ROW_BITS, Database, opened
+from regrow.storage.database import ROW_BITS, opened
 from regrow.storage.features import opened_typed
 from regrow.storage.project import Project
-from regrow.storage.records import StoreSummary, read_store_summary, write_record
+from regrow.storage.records import StoreSummary
 
 
 class Batch(Struct, frozen=True):
@@ -41,17 +42,3 @@ def set_retracted(project: Project, batch: int, retracted: bool) -> StoreSummary
                 raise RegrowError(f"There is no batch {batch}. `regrow data batches` lists them.")
         with opened_typed(project) as database:
             return refresh_summary(project, database)
-
-
-def refresh_summary(project: Project, database: Database) -> StoreSummary:
-    """Count the committed rows for `status`."""
-    define_current(database, project.schema)
-    [counts] = database.run(f"""
-        FROM (SELECT count(*), count(label) FROM current),
-             (SELECT count(*) FROM ({QUARANTINED})),
-             (SELECT count(*), max(stored_at) FROM batches WHERE NOT retracted)
-    """)
-    summary = StoreSummary(*counts)
-    if summary != read_store_summary(project):
-        write_record(project.store_summary_path, summary)
-    return summary

@@ -10,22 +10,28 @@ from regrow.tables.schema import Schema
 
 
 def define_current(
-    database: Database, schema: Schema, batches: Sequence[int] | None = None, releases: int | None = None
+    database: Database,
+    schema: Schema,
+    batches: Sequence[int] | None = None,
+    releases: int | None = None,
+    among: str = "true",
 ) -> None:
     """Define `live`, and `current`: one row for each identity. Define them again after storing rows."""
-    define_live(database, batches, releases)
+    define_live(database, batches, releases, among)
     if schema.key:
         database.run(_REVISITED)
     database.run(f"CREATE OR REPLACE TEMP VIEW current AS {_CORRECTED if schema.key else _AS_STORED}")
 
 
 def define_live(
-    database: Database, batches: Sequence[int] | None = None, releases: int | None = None
+    database: Database, batches: Sequence[int] | None = None, releases: int | None = None, among: str = "true"
 ) -> None:
     """Define the view `live`: the usable stored rows.
 
     `batches` and `releases` turn the store back to what it was when a snapshot was named.
+    `among` narrows all to the rows that meet a condition, which must take or leave a key's rows together.
     """
+    database.run(f"CREATE OR REPLACE TEMP VIEW stored AS FROM features WHERE {among}")
     active = "SELECT batch FROM batches WHERE NOT retracted"
     if batches is not None:
         active = f"SELECT unnest({list(map(int, batches))}::INTEGER[])"
@@ -36,7 +42,7 @@ def define_live(
         repeated = f"OR row_id IN (SELECT row_id FROM repeats WHERE batch IN ({active}))"
     database.run(f"""
         CREATE OR REPLACE TEMP VIEW live AS
-        SELECT row_id, key_id, time, label, is_full FROM features
+        SELECT row_id, key_id, time, label, is_full FROM stored
         WHERE (row_id >> {ROW_BITS} IN ({active}) {repeated})
           AND (time IS NOT NULL OR NOT is_full)
           AND row_id NOT IN (
@@ -53,8 +59,8 @@ SELECT row_id, if(label IS NULL, NULL, row_id) AS label_row, row_id AS first_row
 # Most rows are stored once, and need none of the work below.
 _REVISITED = """
 CREATE OR REPLACE TEMP TABLE revisited AS
-SELECT key_id FROM features GROUP BY key_id, time HAVING count(*) > 1
-UNION SELECT key_id FROM features WHERE NOT is_full
+SELECT key_id FROM stored GROUP BY key_id, time HAVING count(*) > 1
+UNION SELECT key_id FROM stored WHERE NOT is_full
 """
 
 # A label that came without a time belongs to the first row of its key: ingest saw that there was only one.
@@ -79,7 +85,7 @@ UNION ALL {_AS_STORED} WHERE key_id NOT IN (FROM revisited)
 """
 
 QUARANTINED = f"""
-SELECT q.row_id, q.reason FROM quarantine q JOIN features f USING (row_id)
+SELECT q.row_id, q.reason FROM quarantine q JOIN stored f USING (row_id)
 WHERE q.release IS NULL
   AND q.row_id >> {ROW_BITS} IN (SELECT batch FROM batches WHERE NOT retracted)
   AND q.row_id NOT IN (SELECT completes FROM batches WHERE completes IS NOT NULL AND NOT retracted)

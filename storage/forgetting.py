@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from regrow.errors import SpecError
 from regrow.files import replacing
-from regrow.storage.batches import refresh_summary
 from regrow.storage.cells import layouts
+from regrow.storage.counting import refresh_summary
 from regrow.storage.database import ROW_BITS, rewrite
 from regrow.storage.features import opened_typed
 from regrow.storage.prediction_log import logged_files

@@ -15,8 +15,8 @@ from regrow.clock import now
 from regrow.errors import DataError, TransientError
 from regrow.spec.settings import digest_of
 from regrow.spill import rows_of
-from regrow.storage.batches import refresh_summary
 from regrow.storage.cells import append_cells
+from regrow.storage.counting import counting_batch
 from regrow.storage.database import ROW_BITS, Database, opened
 from regrow.storage.features import feature_rows, opened_typed
 from regrow.storage.incoming import Incoming, Receipt, compare, examine
@@ -132,7 +132,8 @@ class Intake:
         bad = incoming.news[np.isin(incoming.news, np.fromiter(validation.bad_rows, np.int64))]
         with opened_typed(self.project) as database:
             database.limit_memory(incoming.raw.cells.num_columns)
-            with database.transaction():
+            offered = len(incoming.raw.cells), incoming.rows.key_ids, incoming.start.completes
+            with counting_batch(self.project, database, *offered), database.transaction():
                 batch = _append(database, incoming, bad, validation) if len(incoming.news) else None
                 if incoming.content and incoming.start.rows < len(incoming.raw.cells):
                     incoming.content.remember(database, batch)
@@ -140,7 +141,6 @@ class Intake:
                     remember_file(database, incoming.file)
                 if to_train:
                     require_trainable(database, self.project, incoming.source)
-            refresh_summary(self.project, database)
         set_alert(self.project, _REFUSED + incoming.source, None)
         receipt = incoming.receipt(batch, bad)
         log.info("%s", receipt.sentence())

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from regrow.storage.batches import refresh_summary
 from regrow.storage.cells import batch_cells
+from regrow.storage.counting import refresh_summary
 from regrow.storage.current import QUARANTINED, define_current
 from regrow.storage.database import ROW_BITS, Database
 from regrow.storage.features import opened_typed

@@ -21,6 +21,8 @@ class StoreSummary(Struct, frozen=True):
     quarantined: int = 0
     batches: int = 0
     last_stored: datetime | None = None
+    state: str = ""
+    """Names the store as it was counted."""
 
 
 class Alert(Struct, frozen=True):

@@ -13,7 +13,7 @@ from regrow.memory import ROW_BYTES, require_room
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.spill import spilled_columns
-from regrow.storage.batches import refresh_summary
+from regrow.storage.counting import refresh_summary
 from regrow.storage.current import define_current
 from regrow.storage.database import Database
 from regrow.storage.features import feature_column, opened_typed
@@ -54,6 +54,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         database.limit_memory(len(schema.types))
         if as_of is None:
             refresh_summary(project, database)
+            define_current(database, schema)
             batches = _batches(database, "NOT retracted")
             releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")
             cutoff = label_cutoff(database, project)

@@ -205,6 +205,24 @@ def test_hostile_and_clashing_names_stay_text(folder):
     )
 
 
+@pytest.mark.parametrize("options", [(), ("--key", "id"), ("--key", "id", "--time", "day")])
+def test_counts_that_follow_small_batches_equal_a_full_count(folder, options):
+    base, random = churners(400).astype({"age": object}), np.random.default_rng(0)
+    folder.start(base.iloc[:300], *options)
+    for step in range(6):
+        part = base.iloc[280:320].sample(16, random_state=step).assign(spend=50.25 + step)
+        part.loc[random.random(16) < 0.3, "churn"] = None
+        part.iloc[0, part.columns.get_loc("age")] = "old"
+        text = part[["id", "day", "churn", "age", "plan", "spend"]].to_csv(index=False)
+        folder.ingest(f"{step}.csv", text[:-2])
+        folder.ingest(f"{step}.csv", text)
+        if step == 3:
+            folder.run("data", "retract", 4)
+        status, current = folder.run("status"), folder.query()
+        counted = len(current), current.churn.count(), len(folder.query("FROM quarantined"))
+        assert (status["rows"], status["labelled"], status["quarantined"]) == counted
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_random_histories_end_as_a_plain_replay_does(folder, seed):
     random, base = np.random.default_rng(seed), churners(60)
