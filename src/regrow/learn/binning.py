@@ -18,6 +18,21 @@ _EDGE_ROWS = 50_000
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Rows ready to be binned: all that a LightGBM dataset is made from."""
+
+    matrix: LearningMatrix
+    labels: np.ndarray
+    weights: np.ndarray | None
+    starts: np.ndarray | None
+    sizes: np.ndarray | None
+    """Of the queries, whose rows lie together."""
+    params: Params
+    column_options: Params
+    constraints: Params
+
+
+@dataclass(frozen=True)
 class Binned:
     encoder: Encoder
     rows: lgb.Dataset
@@ -32,8 +47,8 @@ class Binned:
         ).construct()
 
 
-def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:
-    """Fits an encoder to these rows and bins them; `stock` asks for LightGBM's default bins."""
+def lay_out(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Layout:
+    """Fits an encoder to these rows; `stock` asks for LightGBM's default bins."""
     sizes = None
     if examples.task == "ranking" and examples.groups is not None:
         examples = examples.take(np.argsort(examples.groups, kind="stable"))
@@ -48,31 +63,41 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
     weights = examples.weights
     if weights is not None:  # At a mean of 1, the penalties mean what they do without weights.
         weights = weights / weights.mean() if weights.any() else None
-
-    def dataset(data: np.ndarray | LearningMatrix, reference: lgb.Dataset | None = None) -> lgb.Dataset:
-        names = _safe_names(matrix.encoder.names)
-        categorical = matrix.encoder.categorical if problem.settings.categories == "native" else []
-        return lgb.Dataset(
-            data, reference=reference, feature_name=names, categorical_feature=categorical, params=params
-        )
-
-    if cells <= _WHOLE_CELLS:
-        rows = dataset(matrix[0 : len(matrix)])
-    else:
+    if cells > _WHOLE_CELLS:
         matrix.batch_size = max(_WHOLE_CELLS // 5 // len(plan), 1)
-        step = max(len(matrix) // _EDGE_ROWS, cells // _WHOLE_CELLS + 1)
-        rows = dataset(matrix, dataset(matrix[0 : len(matrix) : step]))
+    starts = None
     if problem.base or problem.objective:
         slices = (
             matrix[start : start + matrix.batch_size] for start in range(0, len(matrix), matrix.batch_size)
         )
-        rows.set_init_score(np.concatenate([np.asarray(problem.starting_scores(one)) for one in slices]))
-    rows.set_label(problem.labels(examples.target)).set_weight(weights).set_group(sizes).construct()
+        starts = np.concatenate([np.asarray(problem.starting_scores(one)) for one in slices])
+    categorical = matrix.encoder.categorical if problem.settings.categories == "native" else []
+    options = {"feature_name": _safe_names(matrix.encoder.names), "categorical_feature": categorical}
     directions = [
         problem.settings.monotone.get(one.column, 0) if isinstance(one, Plain) else 0 for one in plan
     ]
     constraints = {"monotone_constraints": directions} if any(directions) else {}
-    return Binned(matrix.encoder, rows, 1 if weights is None else weights, constraints)
+    return Layout(
+        matrix, problem.labels(examples.target), weights, starts, sizes, params, options, constraints
+    )
+
+
+def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:
+    laid, cells = lay_out(problem, plan, examples, stock=stock), len(examples) * len(plan)
+    matrix = laid.matrix
+
+    def dataset(data: np.ndarray | LearningMatrix, reference: lgb.Dataset | None = None) -> lgb.Dataset:
+        return lgb.Dataset(data, reference=reference, params=laid.params, **laid.column_options)
+
+    if cells <= _WHOLE_CELLS:
+        rows = dataset(matrix[0 : len(matrix)])
+    else:
+        step = max(len(matrix) // _EDGE_ROWS, cells // _WHOLE_CELLS + 1)
+        rows = dataset(matrix, dataset(matrix[0 : len(matrix) : step]))
+    rows.set_init_score(laid.starts).set_label(laid.labels).set_weight(laid.weights).set_group(laid.sizes)
+    return Binned(
+        matrix.encoder, rows.construct(), 1 if laid.weights is None else laid.weights, laid.constraints
+    )
 
 
 def _bins(rows: int, features: int) -> int:

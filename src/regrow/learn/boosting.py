@@ -8,7 +8,8 @@ import lightgbm as lgb
 import numpy as np
 
 from regrow.learn.binning import Binned
-from regrow.learn.functions import blaming
+from regrow.learn.by_round import follow
+from regrow.learn.functions import Function, blaming
 from regrow.learn.parameters import CLASS_WEIGHTS, Params
 from regrow.learn.problem import Problem
 
@@ -16,23 +17,14 @@ _LEAST_FEATURES = 3
 _LEAST_BAGGED_ROWS = 20
 
 
-class Booster(lgb.Booster):
-    """`advance`, `predictions` and `unseen_predictions` take the place of `update`, `predict` and `eval_valid`."""
+class Model(lgb.Booster):
+    """Trees grown with these parameters. `predictions` takes the place of `predict`."""
 
-    def __init__(self, problem: Problem, binned: Binned, params: Params) -> None:
-        self._problem, self._scale, self._rounds = problem, problem.scale(params), 0
-        self._class_weights, rows = problem.class_weights(params), binned.rows
-        if problem.weighs_classes:  # The rows are shared, so even a trial without class weights sets them.
-            weights = self._class_weights[np.asarray(rows.get_label(), np.intp)] * binned.weights
-            rows.set_field("weight", (weights / weights.mean()).astype(np.float32))
-        params = {name: value for name, value in params.items() if name not in CLASS_WEIGHTS}
-        features = rows.num_feature()
-        if "feature_fraction" in params and not problem.is_given("feature_fraction"):
-            least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
-            params["feature_fraction"] = max(params["feature_fraction"], least)
-        if rows.num_data() < _LEAST_BAGGED_ROWS and params.get("boosting") != "rf":
-            params |= {"bagging_freq": 0, "data_sample_strategy": "bagging"}  # It fails on an empty bag.
-        super().__init__(problem.plumbing(rows.num_data() * features) | params | binned.constraints, rows)
+    def __init__(self, problem: Problem, grown_with: Params, **source: Any) -> None:
+        """`source` is what LightGBM's own booster takes, such as `model_str`."""
+        self._problem, self._scale = problem, problem.scale(grown_with)
+        self._class_weights = problem.class_weights(grown_with)
+        super().__init__(**source)
 
     @cached_property
     def correction(self) -> np.ndarray:
@@ -40,19 +32,36 @@ class Booster(lgb.Booster):
         logs = np.log(self._class_weights)
         return logs[:1] - logs[1:] if self._problem.task == "binary" else -logs
 
-    def advance(self) -> None:
-        due = {name: schedule(self._rounds) for name, schedule in self._problem.schedules.items()}
-        if changed := {name: value for name, value in due.items() if value != self.params.get(name)}:
-            self.reset_parameter(changed)
-        self.update(fobj=self._gradients if self._problem.objective else None)
-        self._rounds += 1
-
     def predictions(self, matrix: np.ndarray, rounds: int) -> np.ndarray:
         problem = self._problem
         started = problem.starting_scores(matrix)
         options: dict[str, Any] = {"num_iteration": rounds, "num_threads": problem.threads_for(matrix.size)}
         found = np.asarray(self.predict(matrix, raw_score=started is not None, **options))
         return self._finished(found) if started is None else self._scale.predictions(found + started)
+
+    def _finished(self, output: np.ndarray) -> np.ndarray:
+        scale = self._scale
+        if self._problem.objective or scale.log1p:
+            return scale.predictions(output)
+        return scale.predictions(scale.raw(output) + self.correction) if self.correction.any() else output
+
+
+class Booster(Model):
+    """A model that grows. `advance` and `unseen_predictions` take the place of `update` and `eval_valid`."""
+
+    def __init__(self, problem: Problem, binned: Binned, params: Params) -> None:
+        self._rounds, rows = 0, binned.rows
+        if problem.weighs_classes:  # The rows are shared, so even a trial without class weights sets them.
+            rows.set_field(
+                "weight", row_weights(problem, params, np.asarray(rows.get_label()), binned.weights)
+            )
+        running = running_params(problem, params, rows.num_data(), rows.num_feature())
+        super().__init__(problem, params, params=running | binned.constraints, train_set=rows)
+
+    def advance(self) -> None:
+        follow(self._problem.schedules, self, self._rounds)
+        self.update(fobj=self._gradients if self._problem.objective else None)
+        self._rounds += 1
 
     def unseen_predictions(self) -> np.ndarray:
         """LightGBM keeps the validation scores up to date, but shows them only to a metric function."""
@@ -65,21 +74,37 @@ class Booster(lgb.Booster):
         self.eval_valid(keep)
         return self._finished(shown[0])
 
-    def _finished(self, output: np.ndarray) -> np.ndarray:
-        scale = self._scale
-        if self._problem.objective or scale.log1p:
-            return scale.predictions(output)
-        return scale.predictions(scale.raw(output) + self.correction) if self.correction.any() else output
-
     def _gradients(self, raw: np.ndarray, rows: lgb.Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """The function takes what it would in LightGBM's scikit-learn interface."""
-        function, weights = self._problem.objective, rows.get_weight()
-        assert function
-        with blaming("The custom objective", "It must return a gradient and a hessian for each raw score."):
-            taken = len(inspect.signature(function).parameters)
-            arguments = (rows.get_label(), raw.copy(), weights, rows.get_group())
-            gradient, hessian = (np.broadcast_to(one, raw.shape) for one in function(*arguments[:taken]))
-            if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
-                raise ValueError("some of its values are not finite")
-        factor = 1 if weights is None or taken > 2 else np.asarray(weights).reshape((-1, 1)[: raw.ndim])
-        return gradient * factor, hessian * factor
+        assert self._problem.objective
+        return gradients(self._problem.objective, rows.get_label(), raw, rows.get_weight(), rows.get_group())
+
+
+def running_params(problem: Problem, params: Params, rows: int, features: int) -> Params:
+    """What LightGBM is given for these parameters, on a matrix of this size."""
+    params = {name: value for name, value in params.items() if name not in CLASS_WEIGHTS}
+    if "feature_fraction" in params and not problem.is_given("feature_fraction"):
+        least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
+        params["feature_fraction"] = max(params["feature_fraction"], least)
+    if rows < _LEAST_BAGGED_ROWS and params.get("boosting") != "rf":
+        params |= {"bagging_freq": 0, "data_sample_strategy": "bagging"}  # It fails on an empty bag.
+    return problem.plumbing(rows * features) | params
+
+
+def row_weights(problem: Problem, params: Params, labels: np.ndarray, own: np.ndarray | float) -> np.ndarray:
+    """The rows' own weights times those of their classes, at a mean of 1."""
+    weights = problem.class_weights(params)[labels.astype(np.intp)] * own
+    return (weights / weights.mean()).astype(np.float32)
+
+
+def gradients(
+    objective: Function, labels: Any, raw: np.ndarray, weights: Any, sizes: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The objective takes what it would in LightGBM's scikit-learn interface."""
+    with blaming("The custom objective", "It must return a gradient and a hessian for each raw score."):
+        taken = len(inspect.signature(objective).parameters)
+        arguments = (labels, raw.copy(), weights, sizes)
+        gradient, hessian = (np.broadcast_to(one, raw.shape) for one in objective(*arguments[:taken]))
+        if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+            raise ValueError("some of its values are not finite")
+    factor = 1 if weights is None or taken > 2 else np.asarray(weights).reshape((-1, 1)[: raw.ndim])
+    return gradient * factor, hessian * factor

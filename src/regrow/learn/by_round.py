@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import lightgbm as lgb
+
 from regrow.errors import SpecError, did_you_mean
 from regrow.learn.parameters import under_main_names
 
@@ -36,6 +38,13 @@ def read_schedules(given: Mapping[str, Any]) -> dict[str, Schedule]:
             _require_one_kind_of_bag(entry)
         schedules[name] = _rounded(schedule) if name in _WHOLE else schedule
     return schedules
+
+
+def follow(schedules: Mapping[str, Schedule], booster: lgb.Booster, place: int) -> None:
+    """Gives the booster the values for this round."""
+    due = {name: schedule(place) for name, schedule in schedules.items()}
+    if changed := {name: value for name, value in due.items() if value != booster.params.get(name)}:
+        booster.reset_parameter(changed)
 
 
 def _require_one_kind_of_bag(entry: Mapping[str, list[float]]) -> None:

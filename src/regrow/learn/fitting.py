@@ -1,19 +1,19 @@
 """The final fit, which paces itself to end on time and within its size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrow.learn.binning import Binned, bin_rows
 from regrow.learn.blending import Blend
-from regrow.learn.boosting import Booster
+from regrow.learn.boosting import Model
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
+from regrow.learn.growing import Ground, Growth, LocalGround
 from regrow.learn.parameters import OBJECTIVES, Params
 from regrow.learn.problem import LEAST_ROUNDS, Problem
-from regrow.learn.trees import count_nodes, extend, merge, starts_of_absent_classes
+from regrow.learn.trees import extend, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
 ROUNDS_GROWTH, _LEAVES_GROWTH = 0.3, 0.2
@@ -48,6 +48,10 @@ class Fitted:
     splits: np.ndarray
     hurried: bool
     """Whether time stopped a member well short of its distance."""
+
+
+Fit = Callable[[Problem, Plan, Examples, Sequence[Course], float, np.ndarray | float], Fitted]
+"""Learns the members from these rows by a deadline, and adds a shift to their raw scores."""
 
 
 def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> list[Course]:
@@ -85,17 +89,33 @@ def fit(
     deadline: float,
     shift: np.ndarray | float = 0,
 ) -> Fitted:
-    """`shift` is added to the raw scores."""
-    binned, budget = bin_rows(problem, plan, examples), problem.budget
+    """The `Fit` of this process."""
+    return fit_on(LocalGround(problem, plan, examples), problem, examples, courses, deadline, shift)
+
+
+def fit_on(
+    ground: Ground,
+    problem: Problem,
+    examples: Examples,
+    courses: Sequence[Course],
+    deadline: float,
+    shift: np.ndarray | float,
+) -> Fitted:
+    budget, features = problem.budget, len(ground.encoder.features)
     deadline = budget.spent + (deadline - budget.spent) * (1 - _WRITING_SHARE)
     texts, done, room, hurried = [], list[Course](), float(problem.settings.node_limit), False
-    gains, splits, corrections = np.zeros(len(plan)), np.zeros(len(plan)), []
+    gains, splits, corrections = np.zeros(features), np.zeros(features), []
     for place, course in enumerate(courses):
         time_share = course.seconds / sum(one.seconds for one in courses[place:])
         size_share = course.nodes / sum(one.nodes for one in courses[place:])
         until = budget.spent + (deadline - budget.spent) * time_share
         booster, course_run = _boost(
-            problem, binned, course, until, room * size_share, 0 if done else LEAST_ROUNDS
+            problem,
+            ground.plant(course.params),
+            course,
+            until,
+            room * size_share,
+            0 if done else LEAST_ROUNDS,
         )
         short = course_run.distance < course.distance / 2
         if done and (short or course_run.nodes > room):  # Half grown, it would drag the others down.
@@ -118,40 +138,39 @@ def fit(
         text = extend(problem.base.scorer.model_text, text)
         gains += problem.base.scorer.booster.feature_importance("gain")
         splits += problem.base.scorer.booster.feature_importance("split")
-    return Fitted(text, binned.encoder, done, gains, splits, hurried)
+    return Fitted(text, ground.encoder, done, gains, splits, hurried)
 
 
 def _boost(
-    problem: Problem, binned: Binned, course: Course, deadline: float, room: float, least: int
-) -> tuple[Booster, Course]:
+    problem: Problem, growth: Growth, course: Course, deadline: float, room: float, least: int
+) -> tuple[Model, Course]:
     """Where the rounds wished for will not fit, goes the same distance in fewer and longer steps.
 
     The deadline does not stop it before `least` rounds.
     """
     budget, rate = problem.budget, course.params["learning_rate"]
     slowest, fastest = rate, rate if problem.rate_is_fixed(course.params) else max(rate, _FASTEST_RATE)
-    booster = Booster(problem, binned, course.params)
     started, rounds, gone, due = budget.spent, 0, 0.0, 1
     while gone < course.distance * (1 - 1e-9):
-        booster.advance()
-        rounds, gone, now = rounds + 1, gone + rate, budget.spent
+        steps = max(min(growth.stride, due - rounds, int((course.distance - gone) / rate)), 1)
+        growth.advance(steps)
+        rounds, gone, now = rounds + steps, gone + steps * rate, budget.spent
         by_time = max((deadline - now) * rounds / max(now - started, 1e-9), least - rounds)
         if by_time < 1:
             break
         if rounds == due:
-            nodes = count_nodes(booster)
+            nodes = growth.nodes
             affordable = min(by_time, (room - nodes) * rounds / nodes)
             if affordable < 1:
                 break
             due += max(int(min(rounds, affordable / 2, 25)), 1)
             if (needed := min(max((course.distance - gone) / affordable, slowest), fastest)) != rate:
                 rate = needed
-                booster.reset_parameter({"learning_rate": rate})
-    while count_nodes(booster) > room and booster.current_iteration() > 1:
-        booster.rollback_one_iter()
+                growth.set_rate(rate)
+    while growth.nodes > room and growth.rounds > 1:
+        growth.take_back()
         rounds, gone = rounds - 1, gone - rate
     params = course.params | {"learning_rate": slowest if fastest == slowest else gone / rounds}
     seconds = max(budget.spent - started, 1e-6)
-    return booster, Course(
-        params, course.weight, gone, booster.current_iteration(), count_nodes(booster), seconds
-    )
+    run = Course(params, course.weight, gone, growth.rounds, growth.nodes, seconds)
+    return growth.finish(), run

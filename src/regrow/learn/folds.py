@@ -1,7 +1,7 @@
 """Cross-validation of one configuration, on rows that are binned once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import lightgbm as lgb
 import numpy as np
 
 from regrow.learn.binning import Binned, bin_rows
-from regrow.learn.boosting import Booster
+from regrow.learn.boosting import Booster, Model
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.judging import Judging
@@ -49,7 +49,7 @@ class Outcome:
     """False if it was still gaining when it reached the size or time that a final model may have."""
     predictions: np.ndarray
     curve: tuple[tuple[int, float], ...]
-    boosters: list[Booster] = field(repr=False)
+    boosters: Sequence[Model] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,15 @@ class CrossValidation:
         wider.folds[: len(self.folds)] = self.folds
         return wider
 
-    def run(self, searched: Params, deadline: float = math.inf, rival: Outcome | None = None) -> Outcome:
-        """Raises Stopped at the deadline, or once it is clearly worse than the rival."""
+    def bars(self, rival: Outcome) -> tuple[float, ...]:
+        """The losses, after the first fold and after the second, that are clearly worse than the rival's."""
+        return tuple(
+            self.judging.loss(rival.predictions[:end]) * (1 + 0.02 + 2 / math.sqrt(end))
+            for end in self.judging.ends[:-1][:2]
+        )
+
+    def run(self, searched: Params, deadline: float = math.inf, bars: Sequence[float] = ()) -> Outcome:
+        """Raises Stopped at the deadline, or once its loss is above one of the bars."""
         params = self.problem.params(searched)
         checks: list[list[_Check]] = []
         boosters, converged = [], True
@@ -128,10 +135,9 @@ class CrossValidation:
             else:
                 first, converged = self._until_no_gain(boosting, to_the_end)
                 checks.append(first)
-            if rival is not None and len(checks) < len(self.folds) and len(checks) <= 2:
+            if len(checks) <= len(bars):
                 so_far = min(map(self.judging.loss, _pooled(checks)[-8:]))
-                theirs = self.judging.loss(rival.predictions[: self.judging.ends[len(checks) - 1]])
-                if so_far > theirs * (1 + 0.02 + 2 / math.sqrt(self.judging.ends[len(checks) - 1])):
+                if so_far > bars[len(checks) - 1]:
                     raise Stopped(hopeless=True)
         pooled = _pooled(checks)
         losses = [self.judging.loss(predictions) for predictions in pooled]

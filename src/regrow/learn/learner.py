@@ -16,10 +16,12 @@ from regrow.learn.continuing import Base, leaving_room
 from regrow.learn.earlier import NOTHING_EARLIER, Earlier
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
-from regrow.learn.fitting import ROUNDS_GROWTH, Fitted, fit, plan_courses
+from regrow.learn.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, plan_courses
 from regrow.learn.importance import holdout_permutations
 from regrow.learn.metrics import Metric
 from regrow.learn.problem import Problem
+from regrow.learn.runners import InProcess, Runner
+from regrow.learn.search import Search
 from regrow.learn.selection import Selector
 from regrow.learn.settings import LearnSettings
 from regrow.learn.splits import sample
@@ -68,11 +70,14 @@ class Learner:
         resumed: Sequence[Trial] = (),
         on_trial: Callable[[Trial], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
+        runner: Runner | None = None,
+        final_fit: Fit = fit,
     ) -> None:
         """`gap` is the label delay, in the unit of the times. `final_rows` is how many rows `refit` will
         get; without it no time is kept for a refit. `resumed` holds the trials
         of a killed run on these rows: they and their time count.
         With a `base`, trees are added to it, learned from the rows that it has not seen.
+        `runner` runs the search's trials, and `final_fit` the final fits; by default, this process does both.
         """
         self.trials = list(resumed)
         if not settings.is_plain:
@@ -81,9 +86,10 @@ class Learner:
         self._all, self._examples = examples, base.fresh(examples) if base else examples
         self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
         self._gap, self._earlier, self._on_trial = gap, earlier, on_trial
+        self._runner, self._fit = runner or InProcess(), final_fit
         self._refit_ratio = 1 + (final_rows - len(examples)) / len(self._examples) if final_rows else 0
         self._shift: np.ndarray | float = 0
-        self._resumed_seconds = sum(trial.seconds for trial in resumed)
+        self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
         if not settings.trials:
             problem.budget.seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
         self._selector = Selector(examples.columns.column_names, settings.seed)
@@ -104,10 +110,11 @@ class Learner:
 
     def tune(self) -> None:
         with self._stage("tune"):
-            self._tuning = Tuning(
-                self._workload, self._selector, self._gap, self._earlier, self.trials, self._on_trial
-            )
+            work, earlier = self._workload, self._earlier
+            search = Search(work, self._runner, earlier.trials, self.trials, self._on_trial)
+            self._tuning = Tuning(work, search, self._selector, self._gap, earlier)
             self._tuning.tune()
+            self._runner.release()
 
     def select(self) -> Selection:
         with self._stage("select"):
@@ -126,7 +133,8 @@ class Learner:
             tuning.losses["blended"] = blend.loss
             self._settle(blend.predictions)
             courses = plan_courses(problem, blend, growth, len(self.trials))
-            self._fitted, self._rows = fit(problem, cv.plan, some, courses, deadline, self._shift), len(some)
+            self._fitted = self._fit(problem, cv.plan, some, courses, deadline, self._shift)
+            self._rows = len(some)
             if len(some) < len(self._examples):
                 problem.notes.append(
                     f"The budget allowed learning from {len(some):,} of {len(self._examples):,} rows. "
@@ -149,7 +157,7 @@ class Learner:
             deadline = max(budget.seconds, budget.spent + _REFIT_FLOOR * ratio * budget.by_stage["train"])
             some = problem.centred(sample(examples, math.ceil(self._rows * ratio), problem.settings.seed))
             plan, courses = self._tuning.bench.cv.plan, self._fitted.courses
-            return self._scorer(fit(problem, plan, some, courses, deadline, self._shift))
+            return self._scorer(self._fit(problem, plan, some, courses, deadline, self._shift))
 
     def summary(self, holdout: Examples | None = None) -> LearnSummary:
         """Of the judged model. A holdout serves only to measure permutation importances."""

@@ -1,12 +1,13 @@
 """The search for parameters: known good starts, then the tuner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrow.learn.folds import Outcome, Stopped
+from regrow.learn.folds import Outcome
 from regrow.learn.parameters import Params, uses_goss
+from regrow.learn.runners import Order, Result, Runner
 from regrow.learn.space import CATEGORY_SPACE, OWN_SPACE, STARTS, active, units_of, values_at
 from regrow.learn.trials import Trial, best_first
 from regrow.learn.tuners import TUNERS
@@ -16,13 +17,22 @@ from regrow.learn.workload import Workload
 _EARLIER = 4
 _RUNNERS_UP = 12
 _PATIENCE = 40
+"""Trials without a gain, for each that can run at once."""
 _GAIN = 0.001
+
+
+@dataclass(frozen=True)
+class _UnderWay:
+    origin: str
+    started: float
+    slots: int
 
 
 class Search:
     def __init__(
         self,
         work: Workload,
+        runner: Runner,
         earlier: Sequence[Trial],
         trials: list[Trial],
         on_trial: Callable[[Trial], None] | None,
@@ -30,7 +40,8 @@ class Search:
         """`trials` holds those already done, and gets the new ones."""
         self.trials, self.outcomes = trials, list[Outcome]()
         self._problem = problem = work.problem
-        self._on_trial = on_trial
+        self._runner, self._on_trial = runner, on_trial
+        self._under_way: dict[Order, _UnderWay] = {}
         has_categories = any(part.reading == "category" for feature in work.plan for part in feature.parts)
         own = OWN_SPACE | (CATEGORY_SPACE if has_categories else {})
         if uses_goss(problem.fixed):
@@ -66,67 +77,76 @@ class Search:
             self._history = []
         self.outcomes, self._stale = [bench.best], 0
         if origin != "resumed":
-            self._record(bench, bench.best, origin, seconds)
+            self._log(bench, bench.best.searched, bench.best, origin, seconds)
 
     def run(self, bench: Workbench, deadline: Callable[[], float]) -> None:
         """Until the deadline, which moves with the best model's cost, or until nothing is gained."""
-        budget, settings = self._problem.budget, self._problem.settings
-        patient = settings.trials or settings.tuner in ("grid", "greedy")
-        while len(self.trials) < (settings.trials or np.inf) and (patient or self._stale < _PATIENCE):
-            started = budget.spent
-            if started + bench.trial_seconds / 2 > deadline() or (proposal := self._next()) is None:
+        while True:
+            while len(self._under_way) < self._runner.slots and self._start_another(bench, deadline()):
+                pass
+            if not self._under_way:
                 return
-            searched, origin = proposal
-            self._stale += 1
-            try:
-                # The starts are there for their variety as well, so only the tuner's are pruned.
-                rival = None if origin == "start" else bench.best
-                outcome = bench.cv.run(searched, deadline(), rival)
-            except Stopped as stop:
-                seconds, rows = budget.spent - started, len(bench.cv.examples)
-                self._log(
-                    Trial(searched, None, 0, seconds, "pruned" if stop.hopeless else "cut", origin, rows)
-                )
-                continue
+            for order, result in self._runner.collect(deadline()):
+                self._take(bench, order, result)
+
+    def _start_another(self, bench: Workbench, deadline: float) -> bool:
+        settings, slots, started = self._problem.settings, self._runner.slots, self._problem.budget.spent
+        if settings.trials:
+            is_over = len(self.trials) + len(self._under_way) >= settings.trials
+        else:
+            is_over = settings.tuner not in ("grid", "greedy") and self._stale >= _PATIENCE * slots
+        if is_over or started + bench.trial_seconds / 2 > deadline or (proposal := self._next()) is None:
+            return False
+        searched, origin = proposal
+        # The starts are there for their variety as well, so only the tuner's are pruned.
+        order = Order(searched, () if origin == "start" else bench.cv.bars(bench.best), bench.best.loss)
+        self._under_way[order] = _UnderWay(origin, started, slots)
+        self._runner.start(bench.cv, order)
+        return True
+
+    def _take(self, bench: Workbench, order: Order, result: Result) -> None:
+        begun, best = self._under_way.pop(order), bench.best
+        self._stale += 1
+        if isinstance(result, Outcome):
             # Beside the first round's loss, so that a nearly perfect model does not gain for ever.
-            if bench.best.loss - outcome.loss > _GAIN * max(bench.best.loss, bench.best.curve[0][1] / 10):
+            if best.loss - result.loss > _GAIN * max(best.loss, best.curve[0][1] / 10):
                 self._stale = 0
-            if outcome.loss < bench.best.loss:
-                bench.best = outcome
-            self._record(bench, outcome, origin, budget.spent - started)
-            self.outcomes = sorted([*self.outcomes, outcome], key=lambda one: one.loss)
+            if result.loss < best.loss:
+                bench.best = result
+            self.outcomes = sorted([*self.outcomes, result], key=lambda one: one.loss)
             # Only the best needs its boosters, which are large.
             self.outcomes[1:] = [replace(one, boosters=[]) for one in self.outcomes[1:_RUNNERS_UP]]
+        seconds = self._problem.budget.spent - begun.started
+        self._log(bench, order.searched, result, begun.origin, seconds, begun.slots)
 
     def _next(self) -> tuple[Params, str] | None:
-        tried = [trial.params for trial in self._history]
+        # Trials under way count as failures for now, which steers the tuner away from them.
+        unfinished = [
+            Trial(one.searched, None, 0, 0, "cut", at.origin) for one, at in self._under_way.items()
+        ]
+        history = [*self._history, *unfinished]
+        tried = [trial.params for trial in history]
         while self._queue:
             if (proposal := self._queue.pop(0))[0] not in tried:
                 return proposal
         settings = self._problem.settings
-        random = np.random.default_rng([settings.seed, len(self.trials)])
-        params = TUNERS[settings.tuner](self._space, self._history, random) if self._space else None
+        random = np.random.default_rng([settings.seed, len(self.trials) + len(unfinished)])
+        params = TUNERS[settings.tuner](self._space, history, random) if self._space else None
         return None if params is None else (params, settings.tuner)
 
     def _within(self, params: Params) -> Params:
         return active(values_at(self._space, units_of(self._space, STARTS[0] | params)))
 
-    def _record(self, bench: Workbench, outcome: Outcome, origin: str, seconds: float) -> None:
+    def _log(
+        self, bench: Workbench, searched: Params, result: Result, origin: str, seconds: float, slots: int = 1
+    ) -> None:
         rows = len(bench.cv.examples)
-        self._log(
-            Trial(
-                outcome.searched,
-                outcome.loss,
-                outcome.rounds,
-                seconds,
-                "complete",
-                origin,
-                rows,
-                outcome.nodes,
+        if isinstance(result, Outcome):
+            trial = Trial(
+                searched, result.loss, result.rounds, seconds, "complete", origin, rows, result.nodes, slots
             )
-        )
-
-    def _log(self, trial: Trial) -> None:
+        else:
+            trial = Trial(searched, None, 0, seconds, result, origin, rows, slots=slots)
         self.trials.append(trial)
         self._history.append(trial)
         if self._on_trial:

@@ -20,6 +20,8 @@ class Trial(Struct, frozen=True):
     rows: int = 0
     """The size of the sample it was scored on. Only losses at one size compare."""
     nodes: int = 0
+    slots: int = 1
+    """How many trials could run at once, and so shared its seconds."""
 
 
 def best_first(trials: Iterable[Trial]) -> list[Trial]:

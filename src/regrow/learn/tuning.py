@@ -1,7 +1,6 @@
 """The order of the work between the baselines and the final fit, and the time that each step gets."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 from regrow.learn.earlier import Earlier
@@ -13,7 +12,6 @@ from regrow.learn.parameters import Params
 from regrow.learn.proposals import PROPOSERS
 from regrow.learn.search import Search
 from regrow.learn.selection import Selector
-from regrow.learn.trials import Trial
 from regrow.learn.workbench import Workbench
 from regrow.learn.workload import FINAL_SHARE, Workload
 
@@ -32,17 +30,11 @@ class Tuning:
     bench: Workbench
 
     def __init__(
-        self,
-        work: Workload,
-        selector: Selector,
-        gap: float,
-        earlier: Earlier,
-        trials: list[Trial],
-        on_trial: Callable[[Trial], None] | None,
+        self, work: Workload, search: Search, selector: Selector, gap: float, earlier: Earlier
     ) -> None:
         self._work, self._selector, self._gap = work, selector, gap
         self._problem, self._budget = work.problem, work.problem.budget
-        self._earlier, self._search = earlier, Search(work, earlier.trials, trials, on_trial)
+        self._earlier, self._search = earlier, search
         self.losses: dict[str, float] = {}
 
     @property

@@ -82,7 +82,7 @@ class Workbench:
         problem, tried = self.cv.problem, None
         before, problem.chosen = problem.chosen, problem.chosen | params
         with suppress(Stopped):
-            tried = self.cv, self.cv.run(self.best.searched, deadline, self.best)
+            tried = self.cv, self.cv.run(self.best.searched, deadline, self.cv.bars(self.best))
         if not (adopted := self._adopt_if_better(tried)):
             problem.chosen = before
         return adopted
