@@ -3,7 +3,8 @@
 import logging
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -12,6 +13,7 @@ from regrow.checks.figures import count, figure
 from regrow.errors import RegrowError
 from regrow.learn.earlier import Earlier
 from regrow.learn.gate import refit_holds
+from regrow.learn.metrics import CustomMetric
 from regrow.learn.trials import Trial, best_first
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import digest_of
@@ -49,6 +51,7 @@ def baselines(work: Workspace) -> None:
         earlier=_earlier(work),
         resumed=resumed,
         on_trial=_Progress(work),
+        **_on_cluster(work),
     )
     log.info("Scoring the baselines")
     work.baselines = {
@@ -129,6 +132,23 @@ class _Progress:
             100 * share,
             extra={"progress": True},
         )
+
+
+def _on_cluster(work: Workspace) -> dict[str, Any]:
+    """The learner's options for the spec's cluster, if it names one."""
+    if (settings := work.project.spec.cluster) is None:
+        return {}
+    if not find_spec("prefect_dask"):
+        raise RegrowError(
+            "regrow.toml names a [cluster], which needs regrow's dask extra. Install regrow[dask], "
+            "or remove [cluster] to learn on this machine."
+        )
+    from regrow.tasks.cluster import connected
+
+    functions = list(filter(callable, work.settings.params.values()))
+    functions += [work.metric.function] if isinstance(work.metric, CustomMetric) else []
+    cluster = work.cleanup.enter_context(connected(settings, functions))
+    return {"runner": cluster.runner, "final_fit": cluster.final_fit}
 
 
 def _base(work: Workspace) -> "Base | None":

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from regrow.checks.settings import CheckSettings
+from regrow.cluster.settings import ClusterSettings
 from regrow.learn.settings import LearnSettings
 from regrow.learn.verdicts import GateSettings
 from regrow.monitor.settings import MonitorSettings
@@ -78,6 +79,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     read: ReadOptions = ReadOptions()
     checks: CheckSettings = CheckSettings()
     learn: LearnSettings = LearnSettings()
+    cluster: ClusterSettings | None = None
     gate: GateSettings = GateSettings()
     compile: CompileSettings = CompileSettings()
     schedule: ScheduleSettings = ScheduleSettings()

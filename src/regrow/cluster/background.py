@@ -1,0 +1,33 @@
+"""Waiting on the network, without ever holding up the search or the end of the process."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+POLL_SECONDS = 0.25
+
+
+def in_background(call: Callable[[], Value]) -> Future[Value]:
+    """Unlike a pool's thread, this one is left behind at exit: a call to a dead host may never return."""
+    future = Future[Value]()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:  # noqa: BLE001 - it is raised again by `result`
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def watched(call: Callable[[], Value], check: Callable[[], None]) -> Value:
+    """Waits for the call, unless `check` raises meanwhile."""
+    coming = in_background(call)
+    while not wait([coming], POLL_SECONDS).done:
+        check()
+    return coming.result()

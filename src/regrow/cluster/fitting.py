@@ -1,0 +1,159 @@
+"""The final fits on a cluster: each worker holds a share of the rows, and lightgbm.dask grows the trees."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import lightgbm as lgb
+import numpy as np
+from dask import delayed
+from distributed import Client, KilledWorker
+
+from regrow.cluster.background import watched
+from regrow.cluster.lockstep import ClusterGrowth, Follower
+from regrow.cluster.roster import Roster
+from regrow.learn.binning import lay_out
+from regrow.learn.boosting import Model, gradients, row_weights, running_params
+from regrow.learn.examples import Examples
+from regrow.learn.features import Plan
+from regrow.learn.fitting import Course, Fitted, fit, fit_on
+from regrow.learn.parameters import Params
+from regrow.learn.problem import Problem
+
+log = logging.getLogger(__name__)
+
+_LEAST_UNITS = 50
+"""Rows, or queries, for each worker."""
+_CHUNK_CELLS = 4_000_000
+_GRACE_SECONDS = 15
+_NETWORK_MINUTES = 2
+_UNTIL_STOPPED = 2**31 - 1
+_SECOND_TRY_SHARE = 0.5
+_FAULTS = (OSError, CancelledError, KilledWorker, lgb.basic.LightGBMError)
+
+
+class ClusterFit:
+    """A `Fit`. Workers that learn together fail together, so after a fault this process takes over."""
+
+    def __init__(self, client: Client, roster: Roster) -> None:
+        self._client, self._roster, self._given_up = client, roster, False
+
+    def __call__(
+        self,
+        problem: Problem,
+        plan: Plan,
+        examples: Examples,
+        courses: Sequence[Course],
+        deadline: float,
+        shift: np.ndarray | float,
+    ) -> Fitted:
+        budget, units = problem.budget, _units(examples, problem.settings.seed)
+        workers, seconds = self._roster.workers[: (units.max() + 1) // _LEAST_UNITS], deadline - budget.spent
+
+        def require_health() -> None:
+            for worker in set(workers) - set(self._roster.workers):
+                raise ConnectionError(f"the worker at {worker} was lost")
+            if budget.spent > deadline + _GRACE_SECONDS:
+                raise TimeoutError(
+                    "the workers did not answer in time; can they reach each other on any port?"
+                )
+
+        if not self._given_up and len(workers) < 2:
+            self._give_up(problem, f"it takes two workers, and {_LEAST_UNITS} rows or queries for each")
+        if not self._given_up:
+            try:
+                ground = _ClusterGround(self._client, workers, require_health, problem, plan, examples, units)
+                return fit_on(ground, problem, examples, courses, deadline, shift)
+            except _FAULTS as fault:
+                self._give_up(problem, str(fault).strip() or type(fault).__name__)
+                deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
+        return fit(problem, plan, examples, courses, deadline, shift)
+
+    def _give_up(self, problem: Problem, reason: str) -> None:
+        self._given_up = True
+        problem.notes.append(f"A final fit ran on this machine rather than on the cluster ({reason}).")
+        log.warning("%s", problem.notes[-1])
+
+
+def _units(examples: Examples, seed: int) -> np.ndarray:
+    """A random number for each row, counted from 0, and shared within a query."""
+    units = np.arange(len(examples))
+    if examples.task == "ranking":
+        units = np.unique(np.asarray(examples.groups), return_inverse=True)[1]
+    return np.random.default_rng(seed).permutation(units.max() + 1)[units]
+
+
+class _ClusterGround:
+    """The rows are shuffled, because each worker finds the bins of some features from its own share alone."""
+
+    def __init__(
+        self,
+        client: Client,
+        workers: list[str],
+        require_health: Callable[[], None],
+        problem: Problem,
+        plan: Plan,
+        examples: Examples,
+        units: np.ndarray,
+    ) -> None:
+        self._client, self._workers, self._require_health = client, workers, require_health
+        if examples.task == "ranking":  # Queries are laid out in the order of their numbers.
+            self._laid = laid = lay_out(problem, plan, replace(examples, groups=units))
+        else:
+            self._laid = laid = lay_out(problem, plan, examples.take(units))
+        self._problem, self.encoder = problem, laid.matrix.encoder
+        sizes = np.ones(len(examples), np.intp) if laid.sizes is None else laid.sizes
+        chunks = len(workers) * math.ceil(len(examples) * len(plan) / len(workers) / _CHUNK_CELLS)
+        unit_edges = np.linspace(0, len(sizes), min(chunks, len(sizes)) + 1).astype(np.intp)
+        self._edges = np.r_[0, sizes.cumsum()][unit_edges]
+        self._arrays: dict[str, Any] = {
+            name: self._spread(values, unit_edges if name == "group" else self._edges)
+            for name, values in (
+                ("X", laid.matrix),
+                ("y", laid.labels),
+                ("sample_weight", None if problem.weighs_classes else laid.weights),
+                ("init_score", laid.starts),
+                ("group", laid.sizes),
+            )
+            if values is not None
+        }
+
+    def plant(self, params: Params) -> ClusterGrowth:
+        problem, laid, arrays = self._problem, self._laid, self._arrays
+        if problem.weighs_classes:
+            weights = row_weights(problem, params, laid.labels, 1 if laid.weights is None else laid.weights)
+            arrays = arrays | {"sample_weight": self._spread(weights, self._edges)}
+        running = laid.params | running_params(problem, params, *arrays["X"].shape) | laid.constraints
+        running = {name: running[name] for name in running if name not in ("num_threads", "num_iterations")}
+        if problem.objective:
+            running["objective"] = partial(gradients, problem.objective)
+        # The classifier would number the classes on each worker apart, and a worker may lack a rare one.
+        kind = lgb.DaskLGBMRanker if problem.task == "ranking" else lgb.DaskLGBMRegressor
+        estimator = kind(
+            client=self._client, n_estimators=_UNTIL_STOPPED, time_out=_NETWORK_MINUTES, **running
+        )
+        follower = Follower(problem.schedules)
+
+        def train() -> Model:
+            with self._client.as_current():
+                estimator.fit(**arrays, **laid.column_options, callbacks=[follower])
+            return Model(problem, params, model_str=estimator.booster_.model_to_string())
+
+        return ClusterGrowth(self._client, follower, train, self._require_health)
+
+    def _spread(self, values: np.ndarray | lgb.Sequence, edges: np.ndarray) -> da.Array:
+        """Deals the chunks to the workers in turn. Only one is in memory here at a time."""
+        chunks = []
+        for place in range(len(edges) - 1):
+            chunk = np.asarray(values[edges[place] : edges[place + 1]])
+            worker = self._workers[place % len(self._workers)]
+            send = partial(self._client.scatter, chunk, workers=[worker], direct=False, hash=False)
+            chunks.append(
+                da.from_delayed(delayed(watched(send, self._require_health)), chunk.shape, chunk.dtype)
+            )
+        return da.concatenate(chunks)

@@ -1,0 +1,129 @@
+"""One member of the final model, grown by lightgbm.dask at the pace that this process sets.
+
+The workers must all stop, and change their rate, in the same round, so none may go by its own clock. Each waits
+between rounds for the same commands, through queues on the scheduler.
+"""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import lightgbm as lgb
+from distributed import Client, Queue, get_worker
+
+from regrow.cluster.background import in_background, watched
+from regrow.cluster.station import is_cancelled
+from regrow.learn.boosting import Model
+from regrow.learn.by_round import Schedule, follow
+from regrow.learn.trees import count_nodes
+
+_LISTENING_SECONDS = 10
+
+
+class Follower:
+    """The LightGBM callback of each worker."""
+
+    def __init__(self, schedules: Mapping[str, Schedule]) -> None:
+        self.channel, self._schedules, self._until = f"regrow-fit-{uuid4().hex}", schedules, 1
+
+    def __call__(self, env: lgb.callback.CallbackEnv) -> None:
+        assert isinstance(env.model, lgb.Booster)
+        if env.iteration + 1 >= self._until:
+            self._obey(env.model, env.params["num_machines"])
+        follow(self._schedules, env.model, env.iteration + 1)
+
+    def _obey(self, booster: lgb.Booster, machines: int) -> None:
+        worker = get_worker().address
+        reports, commands = Queue(self.channel), Queue(f"{self.channel}-{worker}")
+        try:
+            while True:
+                reports.put([worker, machines, booster.current_iteration(), count_nodes(booster)])
+                match _next_command(commands):
+                    case ["advance", until]:
+                        self._until = until
+                        return
+                    case ["rate", rate]:
+                        booster.reset_parameter({"learning_rate": rate})
+                    case ["take back"]:
+                        booster.rollback_one_iter()
+                    case _:
+                        raise lgb.EarlyStopException(-1, [])  # No best round, so all are kept.
+        finally:
+            reports.close()
+            commands.close()
+
+
+def _next_command(commands: Queue) -> Any:
+    while not is_cancelled():
+        with suppress(TimeoutError):
+            return commands.get(_LISTENING_SECONDS)
+    return ["stop"]
+
+
+class ClusterGrowth:
+    stride = 25
+
+    def __init__(
+        self,
+        client: Client,
+        follower: Follower,
+        train: Callable[[], Model],
+        require_health: Callable[[], None],
+    ) -> None:
+        """`train` runs lightgbm.dask with this follower. `require_health` raises if waiting is of no more use."""
+        self._client, self._channel, self._require_health = client, follower.channel, require_health
+        self._commands: dict[str, Queue] = {}
+        self._asked = self.rounds = self.nodes = 0
+        # Whatever its verbosity, lightgbm.dask prints its steps and warns of its own default n_jobs.
+        with redirect_stdout(io.StringIO()), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Parameter n_jobs")
+            self._training = in_background(train)
+            self._reports = watched(partial(Queue, self._channel, client), self._check)
+            watched(self._hear_all, self._check)
+
+    def advance(self, rounds: int) -> None:
+        self._asked += rounds
+        if self._asked > 1:  # The first round comes unasked.
+            self._command("advance", self._asked)
+
+    def set_rate(self, rate: float) -> None:
+        self._command("rate", float(rate))
+
+    def take_back(self) -> None:
+        self._command("take back")
+
+    def finish(self) -> Model:
+        def stop() -> Model:
+            self._tell_all(["stop"])
+            model = self._training.result()
+            for queue in (self._reports, *self._commands.values()):
+                queue.close()
+            return model
+
+        return watched(stop, self._check)
+
+    def _command(self, *command: object) -> None:
+        watched(partial(self._tell_all, list(command)), self._check)
+        watched(self._hear_all, self._check)
+
+    def _tell_all(self, command: list[object]) -> None:
+        for queue in self._commands.values():
+            queue.put(command)
+
+    def _hear_all(self) -> None:
+        """Their trees are the same. It is Dask that decides which workers take part, so they say so."""
+        heard, machines = 0, 1
+        while heard < machines:
+            worker, machines, self.rounds, self.nodes = self._reports.get()
+            if worker not in self._commands:
+                self._commands[worker] = Queue(f"{self._channel}-{worker}", self._client)
+            heard += 1
+
+    def _check(self) -> None:
+        if self._training.done():
+            self._training.result()  # Raises what stopped it.
+        self._require_health()

@@ -1,0 +1,56 @@
+"""A retrain's use of a Dask cluster, through prefect-dask.
+
+prefect-dask would run a Prefect task's engine on the worker, which then needs Prefect's API and is sent its
+password. So a trial's task run stays here, beside the server, and only its body goes to the worker.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from prefect_dask import PrefectDaskClient
+
+from regrow.checks.figures import count
+from regrow.cluster.fitting import ClusterFit
+from regrow.cluster.roster import Roster
+from regrow.cluster.settings import ClusterSettings
+from regrow.cluster.station import Answer
+from regrow.cluster.trials import ClusterRunner, Fetch
+from regrow.errors import RegrowError
+from regrow.learn.fitting import Fit, fit
+from regrow.learn.functions import Function
+from regrow.tasks.base import step
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    runner: ClusterRunner
+    final_fit: Fit
+
+
+@step("trial", run_name="trial on {worker}")
+def trial(worker: str, fetch: Fetch) -> Answer | None:
+    return fetch()
+
+
+@contextmanager
+def connected(settings: ClusterSettings, functions: Sequence[Function]) -> Iterator[Cluster]:
+    """When the client leaves, even by a kill, the scheduler and the workers drop all that it sent."""
+    try:
+        # Not through DaskTaskRunner, which prefers any client that a notebook has open to the address given.
+        client = PrefectDaskClient(
+            settings.address, timeout=settings.wait, set_as_default=False, name="regrow"
+        )
+    except (OSError, TypeError) as error:  # The latter is for TLS without keys.
+        raise RegrowError(
+            f"The Dask scheduler at {settings.address} cannot be reached ({error}). Start it, check its address "
+            "and Dask's TLS settings, or remove [cluster] from regrow.toml to learn on this machine."
+        ) from error
+    with closing(client), closing(Roster(client, functions)) as roster:
+        roster.open(settings.wait)
+        log.info("Learning with %s at %s", count(len(roster.workers), "Dask worker"), settings.address)
+        final_fit = ClusterFit(client, roster) if settings.final_fit else fit
+        yield Cluster(ClusterRunner(client, roster, trial), final_fit)

@@ -1,0 +1,279 @@
+"""The tests share one cluster, and each leaves it with two workers."""
+
+import logging
+import math
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from distributed import Client
+from prefect import get_client
+
+from regrow.cluster.fitting import ClusterFit
+from regrow.cluster.roster import Roster
+from regrow.cluster.trials import ClusterRunner
+from regrow.deployments.adhoc import pointed_at
+from regrow.errors import RegrowError, SpecError
+from regrow.learn.features import plain_features
+from regrow.learn.fitting import Course, fit
+from regrow.learn.folds import CrossValidation
+from regrow.learn.functions import load_function
+from regrow.learn.metrics import get_metric
+from regrow.learn.problem import Problem
+from regrow.learn.runners import Order
+from regrow.learn.settings import LearnSettings
+from regrow.learn.splits import make_folds
+from regrow.score.scorer import Recipe, Scorer
+from tests.cluster.processes import Cluster, eventually
+from tests.learn.tables import TASKS, learn, loss, predict, table
+from tests.projects import churners
+
+LOSSES = """
+import numpy as np
+
+def logistic(target, raw):
+    probability = 1 / (1 + np.exp(-raw))
+    return probability - target, probability * (1 - probability)
+
+def brier(target, probability):
+    return np.mean((target - probability) ** 2)
+
+brier.higher_is_better = False
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        with pytest.raises(RegrowError, match="has no workers"):
+            Roster(cluster.client, []).open(0.1)
+        cluster.add_worker(), cluster.add_worker()
+        eventually(lambda: len(cluster.workers()) == 2)
+        yield cluster
+
+
+def unrecorded(worker, fetch):
+    return fetch()
+
+
+def problem_of(examples, **settings):
+    return Problem(
+        examples, LearnSettings(threads=1, **settings), get_metric(None, examples.task), time.perf_counter
+    )
+
+
+def folds_of(examples, **settings):
+    splits = make_folds(examples, 0, 0, 2)
+    return CrossValidation(
+        problem_of(examples, **settings), plain_features(examples.columns), examples, splits, math.inf
+    )
+
+
+def fitted_by(final_fit, examples, seconds=math.inf, rounds=30, **settings):
+    problem = problem_of(examples, **settings)
+    params = problem.params({})
+    course = Course(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
+    with problem.budget.stage("train"):
+        fitted = final_fit(problem, plain_features(examples.columns), examples, [course], seconds, 0)
+    return Scorer(fitted.text, Recipe(fitted.encoder)), fitted.courses[0], problem.notes
+
+
+def test_a_trial_on_a_worker_is_the_trial_here(cluster):
+    cv = folds_of(table("multiclass"), params={"is_unbalance": True})
+    here = cv.run({"num_leaves": 5})
+    with cluster.session() as (client, roster):
+        runner, results = ClusterRunner(client, roster, unrecorded), {}
+        orders = [Order({"num_leaves": 5}, *limits) for limits in (((), 9), ((), 0), ((0,), 9))]
+        for order in orders:
+            runner.start(cv, order)
+        while len(results) < 3:
+            results.update(runner.collect(math.inf))
+    best, beaten, hopeless = map(results.get, orders)
+    assert (best.loss, best.rounds, beaten.loss) == (here.loss, here.rounds, here.loss)
+    assert not beaten.boosters and hopeless == "pruned"
+    found = best.boosters[0].predictions(cv.folds[0].matrix, best.rounds)
+    np.testing.assert_allclose(found, here.predictions[: len(found)])
+
+
+def test_the_deadline_cuts_a_trial_and_frees_its_worker(cluster):
+    endless = {"num_iterations": 10**9, "learning_rate": 1e-9, "min_data_in_leaf": 10**6}
+    cv = folds_of(table(), params=endless, max_nodes=2**30)
+    with cluster.session() as (client, roster), cv.problem.budget.stage("tune"):
+        runner, order = ClusterRunner(client, roster, unrecorded), Order({}, (), 9)
+
+        def running():
+            executing = cluster.client.run(
+                lambda dask_worker: [one.key for one in dask_worker.state.executing]
+            )
+            return "regrow-trial" in str(executing)
+
+        runner.start(cv, order)
+        eventually(running)
+        assert runner.collect(math.inf) == []
+        assert runner.collect(cv.problem.budget.spent) == [(order, "cut")]
+        eventually(lambda: not running())
+
+
+def test_the_search_outlives_its_workers_and_takes_on_a_late_one(cluster, caplog):
+    """Both are killed in mid-trial, so no worker has the rows when the next one joins."""
+    first, used, keys, late = cluster.workers(), [], set(), []
+
+    def attend(worker, fetch):
+        used.append(worker)
+        return fetch()
+
+    def on_trial(trial):
+        keys.update(cluster.held())
+        if len(used) >= 4 and not late:
+            late.extend([cluster.add_worker(), cluster.add_worker()])
+            for name in first:
+                cluster.kill(name)
+            eventually(lambda: not set(roster.workers) & set(first.values()))
+        elif "Lost the Dask worker" in caplog.text:
+            eventually(lambda: len(roster.workers) == 2)
+
+    class Killing(ClusterRunner):
+        def collect(self, deadline):
+            if len(used) >= 4 and not late:
+                on_trial(None)
+            return super().collect(deadline)
+
+    with cluster.session() as (client, roster):
+        options = {"runner": Killing(client, roster, attend), "on_trial": on_trial}
+        learner, scorer = learn(table(), trials=14, folds=2, learn_features=False, options=options)
+        eventually(lambda: not cluster.held())
+    assert len(learner.trials) == len({str(trial.params) for trial in learner.trials}) == 14
+    assert "cut" not in [trial.state for trial in learner.trials]
+    assert set(used) == {*first.values(), *cluster.workers().values()}
+    sent = [key.split("-")[1] for key in keys if key.startswith("regrow")]
+    assert sent.count("rows") == 1 and sent.count("folds") == 4
+    assert loss(scorer, table(seed=1)) < 0.35
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_distributed_fit_is_as_good_as_the_local_one(cluster, task):
+    examples = table(task, 2000)
+    examples = examples.take(np.argsort(examples.target))  # In halves as they lie, each would lack a class.
+    with cluster.session() as (client, roster):
+        scorer, course, notes = fitted_by(ClusterFit(client, roster), examples)
+    local, unseen = fitted_by(fit, examples)[0], table(task, 2000, seed=1)
+    assert not notes and course.rounds == scorer.booster.current_iteration() == 30
+    assert scorer.booster.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == 2000
+    assert loss(scorer, unseen) < 1.05 * loss(local, unseen) + 0.005
+
+
+def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes(cluster):
+    examples = table(rows=2000)
+    examples = replace(examples, weights=1 + 3 * examples.target)
+    settings = {
+        "params": {"scale_pos_weight": 5},
+        "by_round": {"num_leaves": {"stages": [2, 3, 8]}},
+        "monotone": {"b": 1},
+        "max_nodes": 200,
+    }
+    with cluster.session() as (client, roster):
+        scorer, course, notes = fitted_by(ClusterFit(client, roster), examples, **settings)
+    leaves = [tree["num_leaves"] for tree in scorer.booster.dump_model()["tree_info"]]
+    assert not notes and leaves[:4] == [2, 2, 2, 8] and 150 < course.nodes <= 200
+    local = fitted_by(fit, examples, **settings)[0]
+    assert np.abs(predict(scorer, examples) - predict(local, examples)).mean() < 0.02
+    rising = scorer.booster.predict([[0, b, 0] for b in np.linspace(-3, 3)])
+    assert (np.diff(rising) >= 0).all()
+
+
+def test_the_distributed_fit_stops_at_its_deadline(cluster):
+    with cluster.session() as (client, roster):
+        scorer, course, notes = fitted_by(ClusterFit(client, roster), table(), seconds=0, rounds=1000)
+    assert not notes and course.rounds == scorer.booster.current_iteration() == 10
+
+
+def test_too_few_rows_are_fitted_here(cluster):
+    with cluster.session() as (client, roster):
+        assert "50 rows or queries" in fitted_by(ClusterFit(client, roster), table(rows=80))[2][0]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [(None, "cannot import regrow"), ("BUILD = 'regrow 0.0.1'", "has regrow 0.0.1, but this machine has")],
+)
+def test_a_worker_with_no_regrow_or_another_is_refused(cluster, tmp_path, caplog, source, message):
+    package = tmp_path / "regrow"  # It hides the installed one.
+    (package / "cluster").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    if source:
+        (package / "cluster/station.py").write_text(source)
+    with cluster.session() as (_, roster), caplog.at_level(logging.WARNING):
+        name = cluster.add_worker(PYTHONPATH=str(tmp_path))
+        eventually(lambda: message in caplog.text)
+        assert len(roster.workers) == 2
+        with pytest.raises(RegrowError, match=message), cluster.session():
+            pass
+    cluster.kill(name)
+    eventually(lambda: len(cluster.workers()) == 2)
+
+
+def test_functions_that_workers_cannot_have_are_refused(cluster, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "only_here.py").write_text("factor = 2")
+    (tmp_path / "losses.py").write_text(
+        "import only_here, threading\nlock = threading.Lock()\n"
+        "def importing(): return only_here.factor\ndef locking(): return lock"
+    )
+    with closing(Client(cluster.address, set_as_default=False)) as client:
+        with pytest.raises(SpecError, match=r"cannot load your objective.*only_here"):
+            Roster(client, [load_function("losses:importing", tmp_path)]).open(1)
+        with pytest.raises(SpecError, match="open file, lock"):
+            Roster(client, [load_function("losses:locking", tmp_path)])
+
+
+def test_a_retrain_on_the_cluster(cluster, folder, prefect):
+    folder.write("losses.py", LOSSES)
+    learning = {"trials": 4, "folds": 2, "params": {"objective": "losses:logistic", "num_iterations": 20}}
+    folder.start(churners(600), metric="losses:brier", learn=learning)
+    folder.edit(cluster={"address": cluster.address, "final_fit": True})
+    assert folder.run("train")["decision"] == "promoted"
+    assert "this machine" not in (folder.project.versions / "v1/metrics.json").read_text()
+    eventually(lambda: not cluster.held())
+    assert not any(cluster.client.run(lambda: "prefect" in sys.modules).values())
+    with pointed_at(prefect), get_client(sync_client=True) as client:
+        runs = [one for one in client.read_task_runs() if one.name.startswith("trial on ")]
+    assert len(runs) == 3 and all(one.state.is_completed() for one in runs)
+    assert {one.name.split()[-1] for one in runs} == set(cluster.workers().values())
+
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        folder.edit(cluster={"address": f"127.0.0.1:{unused.getsockname()[1]}", "wait": 0.2})
+        assert folder.run("train")["decision"] == "skipped"
+        assert "cannot be reached" in folder.refuse("train", "--force")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "prefect_dask", None)
+        assert "regrow[dask]" in folder.refuse("train", "--force")
+
+
+@pytest.mark.parametrize(
+    "address", ["tls://me:hunter2@host:8786", "tcp://host:8786?key=hunter2", "host", "h:0"]
+)
+def test_an_address_is_only_a_host_and_a_port(folder, address):
+    folder.write(
+        "regrow.toml",
+        f'target = "y"\ntask = "regression"\ncolumns.number = ["x", "y"]\ncluster.address = "{address}"',
+    )
+    message = folder.refuse("ingest", folder.write("rows.csv", "x,y\n1,2\n"))
+    assert "address must look like" in message and "hunter2" not in message
+
+
+def test_without_an_address_dask_is_not_imported(folder, prefect):
+    folder.start(churners(200), learn={"trials": 1})
+    script = "import regrow, sys; regrow.train(project=sys.argv[1]); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script, folder.path], capture_output=True, text=True, check=True
+    )
+    assert "regrow.learn.search" in done.stdout and not re.search(
+        r"(^| )(dask|distributed|prefect_dask)\b", done.stdout
+    )
