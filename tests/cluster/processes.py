@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -38,10 +39,18 @@ class Cluster:
         self.address = json.loads(eventually(lambda: file.exists() and file.read_text()))["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def add_worker(self, **variables):
+    def add_worker(self, *, nanny=False, **variables):
         """It does not wait for the worker, whose name it gives."""
         name = f"worker-{len(self.processes)}"
-        options = ("--name", name, "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0")
+        options = (
+            "--name",
+            name,
+            "--nthreads",
+            "1",
+            "--nanny" if nanny else "--no-nanny",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
         self._start(name, "worker", self.address, *options, **variables)
         return name
 
@@ -50,13 +59,16 @@ class Cluster:
         return {one["name"]: address for address, one in self.client.scheduler_info()["workers"].items()}
 
     def kill(self, name):
-        self.processes[name].kill()
-        self.processes[name].wait()
+        if self.processes[name].poll() is None:
+            os.killpg(self.processes[name].pid, signal.SIGKILL)
+            self.processes[name].wait()
 
     def held(self):
         """The keys of all that the scheduler knows of, or any worker holds."""
         known = self.client.run_on_scheduler(lambda dask_scheduler: list(map(str, dask_scheduler.tasks)))
-        holdings = self.client.run(lambda dask_worker: list(map(str, dask_worker.state.tasks)))
+        holdings = self.client.run(
+            lambda dask_worker: list(map(str, dask_worker.state.tasks)), on_error="ignore"
+        )
         return {*known, *(key for keys in holdings.values() for key in keys)}
 
     @contextmanager
@@ -86,5 +98,5 @@ class Cluster:
         variables = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)} | variables
         with (folder / "log").open("w") as log:
             self.processes[name] = subprocess.Popen(
-                command, cwd=folder, env=variables, stdout=log, stderr=log
+                command, cwd=folder, env=variables, stdout=log, stderr=log, start_new_session=True
             )

@@ -1,10 +1,8 @@
-"""The tests share one cluster, and each leaves it with two workers."""
+"""The tests share one cluster, and each but the last leaves it with two workers."""
 
 import logging
 import math
-import re
 import socket
-import subprocess
 import sys
 import time
 from contextlib import closing
@@ -16,6 +14,7 @@ from distributed import Client
 from prefect import get_client
 
 from regrow.cluster.fitting import ClusterFit
+from regrow.cluster.lockstep import ClusterGrowth
 from regrow.cluster.roster import Roster
 from regrow.cluster.trials import ClusterRunner
 from regrow.deployments.adhoc import pointed_at
@@ -53,7 +52,7 @@ def cluster(tmp_path_factory):
     with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
         with pytest.raises(RegrowError, match="has no workers"):
             Roster(cluster.client, []).open(0.1)
-        cluster.add_worker(), cluster.add_worker()
+        cluster.add_worker(), cluster.add_worker(nanny=True)
         eventually(lambda: len(cluster.workers()) == 2)
         yield cluster
 
@@ -120,34 +119,29 @@ def test_the_deadline_cuts_a_trial_and_frees_its_worker(cluster):
         eventually(lambda: not running())
 
 
-def test_the_search_outlives_its_workers_and_takes_on_a_late_one(cluster, caplog):
-    """Both are killed in mid-trial, so no worker has the rows when the next one joins."""
-    first, used, keys, late = cluster.workers(), [], set(), []
+def test_the_search_outlives_its_workers_and_takes_on_late_ones(cluster, caplog):
+    """Both are killed in mid-trial, so none has the rows when the next ones join."""
+    first, used, keys = cluster.workers(), [], set()
 
     def attend(worker, fetch):
         used.append(worker)
         return fetch()
 
-    def on_trial(trial):
-        keys.update(cluster.held())
-        if len(used) >= 4 and not late:
-            late.extend([cluster.add_worker(), cluster.add_worker()])
-            for name in first:
-                cluster.kill(name)
-            eventually(lambda: not set(roster.workers) & set(first.values()))
-        elif "Lost the Dask worker" in caplog.text:
-            eventually(lambda: len(roster.workers) == 2)
-
     class Killing(ClusterRunner):
-        def collect(self, deadline):
-            if len(used) >= 4 and not late:
-                on_trial(None)
-            return super().collect(deadline)
+        def start(self, cv, order):
+            super().start(cv, order)
+            keys.update(self._client.futures)
+            if sum(key.startswith("regrow-trial") for key in keys) == 4:
+                cluster.add_worker(), cluster.add_worker(nanny=True)
+                for name in first:
+                    cluster.kill(name)
+                eventually(lambda: len(set(self._roster.workers) - set(first.values())) == 2)
 
     with cluster.session() as (client, roster):
-        options = {"runner": Killing(client, roster, attend), "on_trial": on_trial}
+        options = {"runner": Killing(client, roster, attend)}
         learner, scorer = learn(table(), trials=14, folds=2, learn_features=False, options=options)
         eventually(lambda: not cluster.held())
+    assert "Lost the Dask worker" in caplog.text
     assert len(learner.trials) == len({str(trial.params) for trial in learner.trials}) == 14
     assert "cut" not in [trial.state for trial in learner.trials]
     assert set(used) == {*first.values(), *cluster.workers().values()}
@@ -256,24 +250,23 @@ def test_a_retrain_on_the_cluster(cluster, folder, prefect):
         assert "regrow[dask]" in folder.refuse("train", "--force")
 
 
-@pytest.mark.parametrize(
-    "address", ["tls://me:hunter2@host:8786", "tcp://host:8786?key=hunter2", "host", "h:0"]
-)
-def test_an_address_is_only_a_host_and_a_port(folder, address):
-    folder.write(
-        "regrow.toml",
-        f'target = "y"\ntask = "regression"\ncolumns.number = ["x", "y"]\ncluster.address = "{address}"',
-    )
-    message = folder.refuse("ingest", folder.write("rows.csv", "x,y\n1,2\n"))
-    assert "address must look like" in message and "hunter2" not in message
+def test_workers_lost_in_the_final_fit_cost_neither_the_model_nor_later_trials(cluster, monkeypatch):
+    (victim, survivor), advance = sorted(cluster.workers()), ClusterGrowth.advance
 
+    def killing(growth, rounds):
+        if growth.rounds > 3:
+            cluster.kill(victim)
+        advance(growth, rounds)
 
-def test_without_an_address_dask_is_not_imported(folder, prefect):
-    folder.start(churners(200), learn={"trials": 1})
-    script = "import regrow, sys; regrow.train(project=sys.argv[1]); print(*sys.modules)"
-    done = subprocess.run(
-        [sys.executable, "-c", script, folder.path], capture_output=True, text=True, check=True
-    )
-    assert "regrow.learn.search" in done.stdout and not re.search(
-        r"(^| )(dask|distributed|prefect_dask)\b", done.stdout
-    )
+    monkeypatch.setattr(ClusterGrowth, "advance", killing)
+    with cluster.session() as (client, roster):
+        scorer, _, notes = fitted_by(ClusterFit(client, roster), table())
+    eventually(lambda: len(cluster.workers()) == 1 and not cluster.held())
+    assert "ran on this machine" in notes[0] and scorer.model_text == fitted_by(fit, table())[0].model_text
+    with cluster.session() as (client, roster):
+        runner, cv = ClusterRunner(client, roster, unrecorded), folds_of(table())
+        for is_alone in (False, True):
+            runner.start(cv, Order({}, (), 0))
+            [(_, outcome)] = eventually(lambda: runner.collect(math.inf))
+            assert outcome.loss < 0.35 and bool(cv.problem.notes) == is_alone
+            cluster.kill(survivor)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent import futures
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,8 +14,8 @@ import numpy as np
 from dask import delayed
 from distributed import Client, KilledWorker
 
-from regrow.cluster.background import watched
-from regrow.cluster.lockstep import ClusterGrowth, Follower
+from regrow.cluster.background import in_background, watched
+from regrow.cluster.lockstep import ClusterGrowth, Follower, free_stuck
 from regrow.cluster.roster import Roster
 from regrow.learn.binning import lay_out
 from regrow.learn.boosting import Model, gradients, row_weights, running_params
@@ -34,7 +34,7 @@ _GRACE_SECONDS = 15
 _NETWORK_MINUTES = 2
 _UNTIL_STOPPED = 2**31 - 1
 _SECOND_TRY_SHARE = 0.5
-_FAULTS = (OSError, CancelledError, KilledWorker, lgb.basic.LightGBMError)
+_FREEING_SECONDS = 3
 
 
 class ClusterFit:
@@ -69,9 +69,12 @@ class ClusterFit:
             try:
                 ground = _ClusterGround(self._client, workers, require_health, problem, plan, examples, units)
                 return fit_on(ground, problem, examples, courses, deadline, shift)
-            except _FAULTS as fault:
-                self._give_up(problem, str(fault).strip() or type(fault).__name__)
-                deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
+            except (futures.CancelledError, KilledWorker):
+                self._give_up(problem, "a worker was lost")
+            except (OSError, lgb.basic.LightGBMError) as fault:
+                self._give_up(problem, str(fault).strip())
+            futures.wait([in_background(partial(free_stuck, self._client, workers))], _FREEING_SECONDS)
+            deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
         return fit(problem, plan, examples, courses, deadline, shift)
 
     def _give_up(self, problem: Problem, reason: str) -> None:

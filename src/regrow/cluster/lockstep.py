@@ -5,6 +5,8 @@ between rounds for the same commands, through queues on the scheduler.
 """
 
 import io
+import logging
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout, suppress
@@ -13,15 +15,17 @@ from typing import Any
 from uuid import uuid4
 
 import lightgbm as lgb
-from distributed import Client, Queue, get_worker
+from distributed import Client, Queue, Worker, get_worker
 
-from regrow.cluster.background import in_background, watched
+from regrow.cluster.background import POLL_SECONDS, in_background, watched
 from regrow.cluster.station import is_cancelled
 from regrow.learn.boosting import Model
 from regrow.learn.by_round import Schedule, follow
 from regrow.learn.trees import count_nodes
 
-_LISTENING_SECONDS = 10
+log = logging.getLogger(__name__)
+
+_LISTENING_SECONDS, _LEAVING_SECONDS, _RESTART_SECONDS = 10, 1, 20
 
 
 class Follower:
@@ -124,6 +128,32 @@ class ClusterGrowth:
             heard += 1
 
     def _check(self) -> None:
-        if self._training.done():
-            self._training.result()  # Raises what stopped it.
-        self._require_health()
+        try:
+            if self._training.done():
+                self._training.result()  # Raises what stopped it.
+            self._require_health()
+        except BaseException:
+            in_background(partial(self._tell_all, ["stop"]))
+            raise
+
+
+def free_stuck(client: Client, workers: list[str]) -> None:
+    """After a failed fit. LightGBM can read for ever from a peer that has gone, and only a restart ends that."""
+    deadline = time.monotonic() + _LEAVING_SECONDS
+    while (stuck := _still_fitting(client, workers)) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    known = client.scheduler_info(n_workers=-1)["workers"]
+    for worker in stuck:
+        remedy = "Restarting it." if known[worker]["nanny"] else "It has no nanny, so restart it yourself."
+        log.warning("The Dask worker at %s is stuck in LightGBM. %s", worker, remedy)
+    if restartable := [worker for worker in stuck if known[worker]["nanny"]]:
+        client.restart_workers(restartable, _RESTART_SECONDS, raise_for_error=False)
+
+
+def _still_fitting(client: Client, workers: list[str]) -> list[str]:
+    answers = client.run(_is_fitting, workers=list(client.nthreads(workers)), on_error="ignore")
+    return [worker for worker, is_fitting in answers.items() if is_fitting]
+
+
+def _is_fitting(dask_worker: Worker) -> bool:
+    return any(str(task.key).startswith("_train_part") for task in dask_worker.state.all_running_tasks)

@@ -65,14 +65,18 @@ class Roster:
 
     def _watch(self) -> None:
         seen = set[str]()
-        while not self._stopped.wait(POLL_SECONDS):
-            with suppress(OSError):  # While the scheduler is away, the client's status says so.
-                self._look()
-            for worker, check in self._checks.items():
-                if worker not in seen and check.done():
-                    seen.add(worker)
-                    if isinstance(fault := check.exception(), RegrowError):
-                        log.warning("A new worker gets no trials. %s", fault)
+        try:
+            while not self._stopped.wait(POLL_SECONDS):
+                if self._client.status == "running":
+                    with suppress(OSError):
+                        self._look()
+                for worker, check in self._checks.items():
+                    if worker not in seen and check.done():
+                        seen.add(worker)
+                        if isinstance(fault := check.exception(), RegrowError):
+                            log.warning("A new worker gets no trials. %s", fault)
+        finally:
+            self._checks = {}  # Unwatched, a worker could die with its trial and never be missed.
 
     def _look(self) -> bool:
         self._checks = {

@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 from distributed import get_worker
+from lightgbm.basic import _LIB
 
 from regrow.learn.budget import Budget
 from regrow.learn.features import columns_of
@@ -69,6 +70,7 @@ class Station:
 
     def run(self, order: Order) -> Answer:
         """It knows no deadline, since clocks differ between hosts: its time is up when it is cancelled."""
+        _LIB.LGBM_NetworkFree()  # A distributed fit that failed leaves its thread tied to the lost workers.
         budget = Budget(math.inf, lambda: math.inf if is_cancelled() else time.perf_counter())
         with self._in_use, budget.stage("trial"):
             self._cv.problem.budget = budget

@@ -100,7 +100,7 @@ class ClusterRunner:
                 self._sent[worker] = _Sent(order, task, answer)
 
     def _station(self, cv: CrossValidation, worker: str) -> Future:
-        if self._rows is None:
+        if self._rows is None or self._rows.cancelled():
             # Scattered rows would die with their workers. A task's stay with the scheduler while we do.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
