@@ -12,8 +12,8 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from regrow.checks.figures import count, figure
 from regrow.errors import RegrowError
 from regrow.learn.earlier import Earlier
-from regrow.learn.gate import refit_holds
 from regrow.learn.metrics import CustomMetric
+from regrow.learn.refit_check import refit_holds
 from regrow.learn.trials import Trial, best_first
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import digest_of

@@ -19,6 +19,8 @@ from regrow.learn.functions import with_functions
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
+from regrow.learn.workable import require_workable
+from regrow.tables.compact import is_numeric
 from regrow.tables.inference import infer_options, infer_types
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.names import match_columns
@@ -90,12 +92,16 @@ class _Estimator(BaseEstimator):
             target,
             classes,
             times=None if times is None else pd.Series(np.asarray(times)).rank(method="dense").to_numpy(),
-            groups=None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0],
+            groups=None if groups is None else _codes(groups),
             weights=None
             if sample_weight is None
             else _check_sample_weight(sample_weight, y, dtype=np.float64),
         )
-        learner = Learner(examples, settings, get_metric(self.metric, task))
+        metric = get_metric(self.metric, task)
+        if not settings.is_plain:
+            numbers = [field.name for field in columns.schema if is_numeric(field.type)]
+            require_workable(settings, task, classes, metric, numbers)
+        learner = Learner(examples, settings, metric)
         learner.tune()
         learner.select()
         self.scorer_, self.summary_, self.trials_ = learner.train(), learner.summary(), learner.trials
@@ -217,8 +223,13 @@ class Ranker(_Estimator):
 
     def score(self, X: Any, y: Any, groups: Any) -> float:
         """NDCG, at the depth of `metric`."""
-        queries = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        return get_metric(self.metric, "ranking")(np.asarray(y, float), self.predict(X), groups=queries)
+        return get_metric(self.metric, "ranking")(
+            np.asarray(y, float), self.predict(X), groups=_codes(groups)
+        )
+
+
+def _codes(groups: Any) -> np.ndarray:
+    return pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
 
 
 def _is_frame(X: Any) -> bool:

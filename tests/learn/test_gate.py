@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from regrow.learn.gate import GateSettings, Rival, judge, judge_first, refit_holds
+from regrow.learn.gate import GateSettings, Rival, judge, judge_first
 from regrow.learn.metrics import get_metric
+from regrow.learn.refit_check import refit_holds
 from tests.learn.worlds import CHURN, DRIFTED, FRAUD, PRICES, World, fit, joined, retrain
 
 

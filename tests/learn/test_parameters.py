@@ -6,6 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from regrow.errors import SpecError
+from regrow.estimators import Classifier
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import learn, loss, predict, table, with_columns
 
@@ -70,7 +71,7 @@ def test_threads_are_limited_everywhere(monkeypatch):
 )
 def test_bad_parameters_are_refused(settings, message):
     with pytest.raises(SpecError, match=message):
-        learn(table(), **settings)
+        Classifier(trials=1, **settings).fit(table().columns, table().target)
 
 
 @pytest.mark.parametrize(

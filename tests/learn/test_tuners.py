@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from regrow.errors import SpecError
+from regrow.estimators import Classifier
 from regrow.learn.space import read_space
 from regrow.learn.trials import Trial, best_first
 from regrow.learn.tuners import TUNERS
@@ -92,4 +93,4 @@ def test_trials_hold_values_from_the_users_space(tuner):
 )
 def test_a_bad_space_is_refused(space, message):
     with pytest.raises(SpecError, match=message):
-        learn(table(), space=space)
+        Classifier(trials=1, space=space).fit(table().columns, table().target)

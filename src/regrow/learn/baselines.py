@@ -13,6 +13,7 @@ from regrow.learn.examples import Examples
 from regrow.learn.linear import Linear
 from regrow.learn.metrics import get_metric
 from regrow.learn.problem import Problem
+from regrow.learn.scales import class_shares
 from regrow.learn.settings import LearnSettings
 from regrow.learn.splits import sample
 from regrow.learn.trees import merge, starts_of_absent_classes
@@ -31,10 +32,8 @@ def constant(problem: Problem, examples: Examples) -> Predictor:
     """The classes' shares, or the value that is best for the metric."""
     target, weights = examples.target, examples.weights
     if examples.classes:
-        weights = None if weights is None else weights / weights.mean()
-        counts = np.bincount(target.astype(np.intp), weights, examples.classes)
-        counts = np.where(counts > 0, counts, 0.5)
-        value = counts / counts.sum() if problem.task == "multiclass" else counts[1] / counts.sum()
+        shares = class_shares(target, weights, examples.classes)
+        value = shares if problem.task == "multiclass" else shares[1]
     elif problem.metric.family in ("mae", "mape", "quantile"):
         if problem.metric.family == "mape":
             weights = (1 if weights is None else weights) / np.where(target == 0, 1, np.abs(target))

@@ -10,7 +10,7 @@ from scipy.special import bdtr, ndtri
 from regrow.checks.figures import figure, percent
 from regrow.checks.limits import sample_rows
 from regrow.learn.examples import Examples
-from regrow.learn.signal import follows_order, measure_signal
+from regrow.learn.slope import follows_order, measure_slope
 
 _LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
@@ -101,18 +101,18 @@ def _sorted_by_label(target: np.ndarray) -> bool:
 
 
 def _reversal(part: _Part, champion: str, noise: float) -> str | None:
-    signal = measure_signal(part.rows, part.predictions, noise)
-    if signal.slope < min(part.alarm.slope, ndtri(part.alarm.chance) * signal.error):
+    slope = measure_slope(part.rows, part.predictions, noise)
+    if slope.value < min(part.alarm.slope, ndtri(part.alarm.chance) * slope.error):
         return f"in {part.name} the labels run against {champion}'s predictions, as if flipped"
     return None
 
 
 def _no_signal(part: _Part, champion: str, noise: float) -> str | None:
     """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
-    signal = measure_signal(part.rows, part.predictions, noise)
+    slope = measure_slope(part.rows, part.predictions, noise)
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
     alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
-    if signal.slope + 3 * signal.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
+    if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
         return f"on {part.name} {champion} does no better than a constant"
     return None
 

@@ -29,10 +29,8 @@ from regrow.learn.summary import Importance, LearnSummary, Member, Selection
 from regrow.learn.thresholds import choose_threshold, read_aim
 from regrow.learn.trials import Trial
 from regrow.learn.tuning import Tuning
-from regrow.learn.workable import require_workable
 from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
-from regrow.tables.compact import is_numeric
 from regrow.tables.encoding_features import Plain
 
 _FEW_TRIALS = 3
@@ -55,6 +53,7 @@ class Learner:
     """Call baselines, tune, select, train and refit in this order; baselines and refit are optional.
 
     The budget counts the time inside these five. It never sees the holdout before `refit`.
+    The settings must have passed `require_workable`.
     """
 
     def __init__(
@@ -80,9 +79,6 @@ class Learner:
         `runner` runs the search's trials, and `final_fit` the final fits; by default, this process does both.
         """
         self.trials = list(resumed)
-        if not settings.is_plain:
-            numbers = [field.name for field in examples.columns.schema if is_numeric(field.type)]
-            require_workable(settings, examples.task, examples.classes, metric, numbers)
         self._all, self._examples = examples, base.fresh(examples) if base else examples
         self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
         self._gap, self._earlier, self._on_trial = gap, earlier, on_trial

@@ -33,6 +33,11 @@ class Ranked:
         sums = np.bincount(self._cells, weights, minlength=2 * len(self.levels))
         return sums[1::2], sums[::2]
 
+    def running_totals(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of the positives found, and of all rows flagged, as the threshold falls; both start at 0."""
+        positive, negative = self(weights)
+        return np.r_[0, positive.cumsum()], np.r_[0, (positive + negative).cumsum()]
+
 
 def auc(target: np.ndarray, predictions: np.ndarray) -> Weighted:
     """For several classes, the mean of one against the rest, over the classes that are present."""
@@ -64,8 +69,7 @@ def recall_at(share: float, target: np.ndarray, predictions: np.ndarray) -> Weig
     ranked = Ranked(target, predictions)
 
     def score(weights: np.ndarray) -> float:
-        positive, negative = ranked(weights)
-        flagged, found = np.r_[0, (positive + negative).cumsum()], np.r_[0, positive.cumsum()]
+        found, flagged = ranked.running_totals(weights)
         return ratio(np.interp(share * flagged[-1], flagged, found), found[-1])
 
     return score

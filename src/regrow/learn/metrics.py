@@ -12,7 +12,7 @@ import numpy as np
 from regrow.errors import SpecError, did_you_mean
 from regrow.learn import measures
 from regrow.learn.functions import Function, blaming, load_function, names_function
-from regrow.learn.thresholds import choose_threshold
+from regrow.learn.thresholds import choose_threshold, read_share
 from regrow.tables.kinds import Task
 
 # The first of each is the task's default.
@@ -178,13 +178,9 @@ def get_metric(name: str | None, task: Task, folder: Path = Path()) -> Metric:
     text = names[0] if name is None else name.strip().lower()
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,5})", text)):
         return Metric(text, "ndcg", int(depth[1]))
-    share = re.fullmatch(r"(\w+)@([0-9]{1,2}(\.[0-9]+)?)%", text)
-    if (
-        share
-        and (task, share[1]) in (("binary", "recall"), ("regression", "quantile"))
-        and float(share[2]) > 0
-    ):
-        return Metric(text, share[1], float(share[2]) / 100)
+    family, share = read_share(text)
+    if family and (task, family) in (("binary", "recall"), ("regression", "quantile")):
+        return Metric(text, family, share)
     if text in names:
         return Metric(text, text)
     raise SpecError(

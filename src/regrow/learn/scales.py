@@ -11,6 +11,15 @@ _LEAST = 1e-15
 _RECENTRING_STEPS = 20
 
 
+def class_shares(target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
+    """A class with no rows counts as half a row."""
+    counts = np.bincount(
+        target.astype(np.intp), None if weights is None else weights / weights.mean(), classes
+    )
+    counts = np.where(counts > 0, counts, 0.5)
+    return counts / counts.sum()
+
+
 @dataclass(frozen=True)
 class Scale:
     task: Task
@@ -33,9 +42,7 @@ class Scale:
         """For each output, the raw score of a model that knows only the target."""
         if not classes:
             return np.array([np.average(self.raw(target), weights=weights) * (self.task != "ranking")])
-        weights = None if weights is None else weights / weights.mean()
-        counts = np.maximum(np.bincount(target.astype(np.intp), weights, classes), 0.5)
-        return self.raw((counts / counts.sum())[1 if self.task == "binary" else 0 :])
+        return self.raw(class_shares(target, weights, classes)[1 if self.task == "binary" else 0 :])
 
     def recentring(self, predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """What to add to raw scores for each class to be predicted as often as it occurs."""

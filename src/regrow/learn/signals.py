@@ -22,8 +22,7 @@ def response(examples: Examples, predictions: np.ndarray | None = None) -> np.nd
         common = np.argsort(-np.bincount(examples.target.astype(np.intp)))[:_MAX_CLASSES]
         values = (values == common) - (0.0 if predictions is None else predictions[:, common])
     elif examples.task == "ranking" and examples.groups is not None:
-        queries = np.unique(examples.groups, return_inverse=True)[1]
-        values = values - (np.bincount(queries, examples.target) / np.bincount(queries))[queries, None]
+        values = less_query_means(values, examples.groups)
     elif predictions is not None:
         values = values - predictions[:, None]
     if examples.task == "regression":  # A few huge values would pass for a signal.
@@ -32,6 +31,12 @@ def response(examples: Examples, predictions: np.ndarray | None = None) -> np.nd
     values = values - values.mean(axis=0)
     spread = values.std(axis=0)
     return np.ascontiguousarray(values[:, spread > 0] / spread[spread > 0])
+
+
+def less_query_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """`values` is one column."""
+    queries = np.unique(groups, return_inverse=True)[1]
+    return values - (np.bincount(queries, values[:, 0]) / np.bincount(queries))[queries, None]
 
 
 def strength(bands: np.ndarray, responses: np.ndarray) -> float:

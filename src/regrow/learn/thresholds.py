@@ -8,16 +8,22 @@ from regrow.errors import SpecError
 from regrow.learn import measures
 
 
+def read_share(text: str) -> tuple[str | None, float]:
+    """The name and the share in such as "recall@10%". No name unless it has that form, with a share above 0."""
+    found = re.fullmatch(r"(\w+)@([0-9]{1,2}(?:\.[0-9]+)?)%", text)
+    return (found[1], float(found[2]) / 100) if found and float(found[2]) else (None, 0)
+
+
 def read_aim(text: str) -> tuple[str, float]:
     """What a threshold is chosen for, and its share if it has one."""
     if text in ("accuracy", "f1"):
         return text, 0
-    found = re.fullmatch(r"(precision|flagged)@([0-9]{1,2}(?:\.[0-9]+)?)%", text)
-    if not found or not float(found[2]):
+    aim, share = read_share(text)
+    if aim not in ("precision", "flagged"):
         raise SpecError(
             f'threshold is {text!r}; give a probability, "f1", "accuracy", or such as "precision@80%" or "flagged@5%".'
         )
-    return found[1], float(found[2]) / 100
+    return aim, share
 
 
 def choose_threshold(
@@ -25,8 +31,7 @@ def choose_threshold(
 ) -> float:
     """A precision is reached with as many rows flagged as can be; out of reach, the nearest is taken."""
     ranked = measures.Ranked(target, predictions)
-    positive, negative = ranked(weights)
-    found, flagged = np.r_[0, positive.cumsum()], np.r_[0, (positive + negative).cumsum()]
+    found, flagged = ranked.running_totals(weights)
     if not 0 < found[-1] < flagged[-1]:
         return 0.5
     if aim == "precision":

@@ -11,19 +11,12 @@ from msgspec import structs
 from regrow.errors import SpecError, did_you_mean
 from regrow.learn.binning import bin_rows
 from regrow.learn.boosting import Booster
+from regrow.learn.clashes import clashes
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
 from regrow.learn.functions import names_function
 from regrow.learn.metrics import Metric
-from regrow.learn.parameters import (
-    CLASS_WEIGHTS,
-    CUSTOM,
-    LOG_LINK,
-    Params,
-    main_boosting,
-    main_objective,
-    under_main_names,
-)
+from regrow.learn.parameters import CUSTOM, Params, under_main_names
 from regrow.learn.problem import Problem
 from regrow.learn.settings import LearnSettings
 from regrow.tables.kinds import Task
@@ -52,78 +45,13 @@ def require_workable(
     monotone = dict.fromkeys(["x"] if settings.monotone else [], 1)
     stand_in = structs.replace(settings, params=given[0], monotone=monotone)
     problem = Problem(toy, stand_in, metric, time.perf_counter)
-    _require_compatible(problem, classes)
+    for reason in clashes(problem, classes):
+        raise SpecError(reason)
     if problem.fixed or settings.monotone:
         _require_accepted(problem, toy, {})
     for name in problem.user_space:
         for value in problem.values_of(name):
             _require_accepted(problem, toy, {name: value})
-
-
-def _require_compatible(problem: Problem, classes: int) -> None:
-    settings, task, metric = problem.settings, problem.task, problem.metric
-    objectives = set(map(main_objective, problem.values_of("objective")))
-    boostings = set(map(main_boosting, problem.values_of("boosting")))
-    weightings = list(filter(problem.is_given, CLASS_WEIGHTS))
-    lists = problem.values_of("class_weight")
-    numbers = [
-        *problem.values_of("scale_pos_weight"),
-        *(n for one in lists if isinstance(one, list) for n in one),
-    ]
-    alphas = problem.values_of("alpha") or [metric.at if metric.family == "quantile" else 0.9]
-    rescales = problem.is_given("sigmoid") or problem.is_given("reg_sqrt")
-    searches_custom = "objective" in problem.user_space and any(
-        ":" in one or one == CUSTOM for one in objectives
-    )
-    refusals = {
-        f"transform is for regression, not a {task} task. Remove it.": settings.transform
-        and task != "regression",
-        "transform cannot join an objective that rescales the target itself. Keep one.": settings.transform
-        and (objectives & {*LOG_LINK} or rescales),
-        f"threshold is for two classes, not a {task} task. Remove it.": settings.threshold
-        and task != "binary",
-        f"Class weights need classes, and a {task} task has none. To weight rows, set weight.": weightings
-        and not classes,
-        f"{' and '.join(weightings)} each set the class weights. Keep one.": len(weightings) > 1,
-        "scale_pos_weight is for two classes. Use class_weight or is_unbalance.": classes > 2
-        and problem.is_given("scale_pos_weight"),
-        "class_weight is for more than two classes. Use scale_pos_weight or is_unbalance.": classes == 2
-        and lists,
-        f"class_weight takes a list of {classes} numbers, in the order of classes.": any(
-            not isinstance(one, list) or len(one) != classes for one in lists
-        ),
-        "Class weights must be numbers above 0.": not all(
-            isinstance(one, int | float) and 0 < one < np.inf for one in numbers
-        ),
-        "is_unbalance must be true or false.": not set(map(type, problem.values_of("is_unbalance")))
-        <= {bool},
-        "Class weights are undone in the probabilities, which cannot be done with a custom objective, sigmoid or "
-        "continue_training. Keep one, or weight rows with weight.": weightings
-        and (CUSTOM in objectives or rescales or settings.continue_training),
-        "A custom objective cannot be searched. Fix it under params.": searches_custom,
-        "rf fits every tree to the same gradients, so it takes no custom objective. Keep one.": "rf"
-        in boostings
-        and CUSTOM in objectives,
-        "dart and rf rescale their trees as they go, so they cannot follow by_round. Keep one.": problem.schedules
-        and boostings & {"dart", "rf"},
-        "A bagging_fraction under by_round cannot join goss or bagging_freq. Keep one.": "bagging_fraction"
-        in problem.schedules
-        and (
-            "goss" in boostings
-            or problem.is_given("data_sample_strategy")
-            or problem.is_given("bagging_freq")
-        ),
-        "continue_training adds trees to the champion's own raw scores, so it cannot be used with rf, sigmoid, "
-        "reg_sqrt or a searched objective. Keep one.": settings.continue_training
-        and ("rf" in boostings or rescales or "objective" in problem.user_space),
-        "The quantile objective would be tuned and judged against its own aim by another metric. Set the same "
-        'share in both, such as metric = "quantile@90%" for alpha = 0.9.': objectives == {"quantile"}
-        and metric.family != "custom"
-        and alphas != [metric.at if metric.family == "quantile" else 0.5],
-    }
-    for reason, applies in refusals.items():
-        if applies:
-            raise SpecError(reason)
 
 
 def _require_accepted(problem: Problem, toy: Examples, searched: Params) -> None:

@@ -8,22 +8,23 @@ import numpy as np
 from regrow.checks.limits import ranks
 from regrow.learn.blocks import blockings
 from regrow.learn.examples import Examples
+from regrow.learn.signals import less_query_means
 
 _RANKING_CORRELATION = 0.3  # ranking scores have no scale; this is a modest ranker's
 
 
 @dataclass(frozen=True)
-class Signal:
-    slope: float
+class Slope:
+    value: float
     """How far labels move when predictions move by 1: near 1 if sound, 0 if unrelated, below 0 if flipped."""
     error: float
-    """The slope's standard error; infinite if the predictions do not vary."""
+    """Its standard error; infinite if the predictions do not vary."""
 
 
-def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: float = 0) -> Signal:
+def measure_slope(examples: Examples, predictions: np.ndarray, least_noise: float = 0) -> Slope:
     """`least_noise` is a floor on the labels' standard deviation, for rows whose labels hardly vary."""
     if len(examples) < 3:
-        return Signal(0, math.inf)
+        return Slope(0, math.inf)
     predicted = predictions.reshape(len(examples), -1)
     if predicted.shape[1] > 1:
         actual = (examples.target[:, None] == np.arange(predicted.shape[1])).astype(float)
@@ -32,7 +33,7 @@ def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: flo
     moves, responses = _centred(predicted, examples), _centred(actual, examples)
     variation = float(np.sum(moves**2))
     if variation <= 1e-20 * np.sum(predicted**2):
-        return Signal(0, math.inf)
+        return Slope(0, math.inf)
     slope = float(np.sum(moves * responses)) / variation
 
     # The largest of three estimates: each is too small somewhere (few rows, rare classes, blocks).
@@ -47,18 +48,17 @@ def measure_signal(examples: Examples, predictions: np.ndarray, least_noise: flo
     if examples.task == "ranking":
         spread = max(float(responses.std()), least_noise) * _RANKING_CORRELATION
         scale = float(moves.std()) / spread if spread else 1.0
-    return Signal(scale * slope, scale * math.sqrt(max(variances)) / variation)
+    return Slope(scale * slope, scale * math.sqrt(max(variances)) / variation)
 
 
 def follows_order(examples: Examples, predictions: np.ndarray, errors: float) -> bool:
     """Whether labels rise with the predictions, by this many standard errors. Ranks tame long tails."""
     ranked = examples if examples.classes else replace(examples, target=ranks(examples.target))
-    signal = measure_signal(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
-    return signal.slope > errors * signal.error
+    slope = measure_slope(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
+    return slope.value > errors * slope.error
 
 
 def _centred(values: np.ndarray, examples: Examples) -> np.ndarray:
     if examples.task != "ranking" or examples.groups is None:
         return values - values.mean(axis=0)
-    queries = np.unique(examples.groups, return_inverse=True)[1]
-    return values - (np.bincount(queries, values[:, 0]) / np.bincount(queries))[queries, None]
+    return less_query_means(values, examples.groups)

@@ -1,0 +1,90 @@
+"""[learn] settings that do not suit the task, or each other. Each function yields its reasons for refusing."""
+
+import math
+from collections.abc import Iterator
+
+from regrow.learn.parameters import CLASS_WEIGHTS, CUSTOM, LOG_LINK, main_boosting, main_objective
+from regrow.learn.problem import Problem
+
+
+def clashes(problem: Problem, classes: int) -> Iterator[str]:
+    yield from _of_target(problem)
+    yield from _of_class_weights(problem, classes)
+    yield from _of_boosting(problem)
+    yield from _of_quantile(problem)
+
+
+def _of_target(problem: Problem) -> Iterator[str]:
+    settings, task = problem.settings, problem.task
+    if settings.transform and task != "regression":
+        yield f"transform is for regression, not a {task} task. Remove it."
+    if settings.transform and (_objectives(problem) & {*LOG_LINK} or _rescales(problem)):
+        yield "transform cannot join an objective that rescales the target itself. Keep one."
+    if settings.threshold and task != "binary":
+        yield f"threshold is for two classes, not a {task} task. Remove it."
+
+
+def _of_class_weights(problem: Problem, classes: int) -> Iterator[str]:
+    if not (given := list(filter(problem.is_given, CLASS_WEIGHTS))):
+        return
+    lists = problem.values_of("class_weight")
+    if not classes:
+        yield f"Class weights need classes, and a {problem.task} task has none. To weight rows, set weight."
+    if len(given) > 1:
+        yield f"{' and '.join(given)} each set the class weights. Keep one."
+    if classes > 2 and "scale_pos_weight" in given:
+        yield "scale_pos_weight is for two classes. Use class_weight or is_unbalance."
+    if classes == 2 and lists:
+        yield "class_weight is for more than two classes. Use scale_pos_weight or is_unbalance."
+    if not all(isinstance(one, list) and len(one) == classes for one in lists):
+        yield f"class_weight takes a list of {classes} numbers, in the order of classes."
+        return
+    weights = [*problem.values_of("scale_pos_weight"), *(weight for one in lists for weight in one)]
+    if not all(isinstance(weight, int | float) and 0 < weight < math.inf for weight in weights):
+        yield "Class weights must be numbers above 0."
+    if not all(isinstance(one, bool) for one in problem.values_of("is_unbalance")):
+        yield "is_unbalance must be true or false."
+    if CUSTOM in _objectives(problem) or _rescales(problem) or problem.settings.continue_training:
+        yield (
+            "Class weights are undone in the probabilities, which cannot be done with a custom objective, "
+            "sigmoid or continue_training. Keep one, or weight rows with weight."
+        )
+
+
+def _of_boosting(problem: Problem) -> Iterator[str]:
+    boostings, objectives = set(map(main_boosting, problem.values_of("boosting"))), _objectives(problem)
+    searches_objective = "objective" in problem.user_space
+    if searches_objective and any(":" in one or one == CUSTOM for one in objectives):
+        yield "A custom objective cannot be searched. Fix it under params."
+    if "rf" in boostings and CUSTOM in objectives:
+        yield "rf fits every tree to the same gradients, so it takes no custom objective. Keep one."
+    if problem.schedules and boostings & {"dart", "rf"}:
+        yield "dart and rf rescale their trees as they go, so they cannot follow by_round. Keep one."
+    samples = "goss" in boostings or any(map(problem.is_given, ("data_sample_strategy", "bagging_freq")))
+    if "bagging_fraction" in problem.schedules and samples:
+        yield "A bagging_fraction under by_round cannot join goss or bagging_freq. Keep one."
+    if problem.settings.continue_training and ("rf" in boostings or _rescales(problem) or searches_objective):
+        yield (
+            "continue_training adds trees to the champion's own raw scores, so it cannot be used with rf, "
+            "sigmoid, reg_sqrt or a searched objective. Keep one."
+        )
+
+
+def _of_quantile(problem: Problem) -> Iterator[str]:
+    metric = problem.metric
+    if _objectives(problem) != {"quantile"} or metric.family == "custom":
+        return
+    judged, unless_given = (metric.at, metric.at) if metric.family == "quantile" else (0.5, 0.9)
+    if (problem.values_of("alpha") or [unless_given]) != [judged]:
+        yield (
+            "The quantile objective would be tuned and judged against its own aim by another metric. Set the "
+            'same share in both, such as metric = "quantile@90%" for alpha = 0.9.'
+        )
+
+
+def _objectives(problem: Problem) -> set[str]:
+    return set(map(main_objective, problem.values_of("objective")))
+
+
+def _rescales(problem: Problem) -> bool:
+    return problem.is_given("sigmoid") or problem.is_given("reg_sqrt")
