@@ -36,7 +36,11 @@ def parse_arguments() -> argparse.Namespace:
 def retrain(table: Table, workers: int, learn: dict[str, float]) -> tuple[Counter[str], float]:
     """The trials by state, and the seconds of the tuning stage."""
     cluster = SubprocessCluster(
-        host="127.0.0.1", dashboard_address="127.0.0.1:0", n_workers=workers, threads_per_worker=1
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        n_workers=workers,
+        threads_per_worker=1,
+        worker_class="distributed.Worker",
     )
     with cluster, tempfile.TemporaryDirectory() as folder:
         cluster.wait_for_workers(workers)

@@ -94,6 +94,11 @@ def test_the_budget_bounds_slow_methods(monkeypatch, settings):
     assert learner.spent < 11 and loss(scorer, rows) < 0.4
 
 
+def test_resumed_trials_that_ran_together_share_their_time():
+    resumed = [Trial({"num_leaves": leaves}, 0.3, 40, 6.0, rows=500, slots=2) for leaves in (8, 9)]
+    assert Learner(table(), LearnSettings(), get_metric(None, "binary"), resumed=resumed).spent == 6
+
+
 def test_resumed_time_counts(monkeypatch):
     resumed = [Trial({"num_leaves": 8}, 0.3, 40, 6.0, rows=500)]
     learner, _ = run(table(), work_clock(monkeypatch, 2e-6), resumed=resumed)

@@ -3,6 +3,7 @@ import pytest
 
 from regrow.errors import SpecError
 from regrow.estimators import Classifier
+from regrow.learn.runners import InProcess
 from regrow.learn.space import read_space
 from regrow.learn.trials import Trial, best_first
 from regrow.learn.tuners import TUNERS
@@ -94,3 +95,13 @@ def test_trials_hold_values_from_the_users_space(tuner):
 def test_a_bad_space_is_refused(space, message):
     with pytest.raises(SpecError, match=message):
         Classifier(trials=1, space=space).fit(table().columns, table().target)
+
+
+@pytest.mark.parametrize("tuner", ["tpe", "random", "grid", "greedy", "gp"])
+def test_trials_under_way_are_not_proposed_again(tuner):
+    runner = InProcess()
+    runner.slots = 4
+    space = {"num_leaves": [2, 3, 4, 5, 6, 7]}
+    settings = {"tuner": tuner, "space": space, "trials": 9, "folds": 1, "learn_features": False}
+    trials = learn(table(rows=100), options={"runner": runner}, **settings)[0].trials
+    assert sorted(trial.params["num_leaves"] for trial in trials) == space["num_leaves"]
