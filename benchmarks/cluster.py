@@ -30,10 +30,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tables", nargs="+", default=["adult", "diamonds", "california_housing"])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--folds", type=int, default=3, help="fixed, so that trials cost alike in both runs")
+    parser.add_argument("--tuner", default="tpe", help="random proposes the same trials in both runs")
     return parser.parse_args()
 
 
-def retrain(table: Table, workers: int, learn: dict[str, float]) -> tuple[Counter[str], float]:
+def retrain(table: Table, workers: int, learn: dict[str, object]) -> tuple[Counter[str], float]:
     """The trials by state, and the seconds of the tuning stage."""
     cluster = SubprocessCluster(
         host="127.0.0.1",
@@ -59,7 +60,13 @@ def main() -> None:
     print("| table | seed | workers | complete | pruned | cut | seconds of tuning |\n" + "| --- " * 7 + "|")
     for table in Table.all_in(options.folder, options.tables):
         for seed in range(options.seeds):
-            learn = {"budget": options.budget, "threads": 1, "seed": seed, "folds": options.folds}
+            learn = {
+                "budget": options.budget,
+                "threads": 1,
+                "seed": seed,
+                "folds": options.folds,
+                "tuner": options.tuner,
+            }
             for workers in WORKERS:
                 states, seconds = retrain(table, workers, learn)
                 totals[workers] += states
