@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import structs
 
-from regrow.checks.figures import percent
 from regrow.checks.leaks import duplicate_share, find_leaks
+from regrow.figures import percent
 from regrow.learn.examples import Examples
 from regrow.learn.gate import LabelHistory, Rival, judge, judge_first
 from regrow.learn.metrics import Metric

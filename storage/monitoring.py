@@ -1,8 +1,8 @@
 """Looking at a project's champion: drift, live accuracy and staleness, and the alerts that follow."""
 
-from regrow.checks.figures import count, figure
 from regrow.clock import show_span
 from regrow.errors import SpecError, did_you_mean
+from regrow.figures import count, figure
 from regrow.monitor.ages import data_age, model_age
 from regrow.monitor.comparing import Sample, Watch
 from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift, Source

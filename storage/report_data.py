@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from regrow.checks.figures import count
 from regrow.errors import DataError
+from regrow.figures import count
 from regrow.files import write_whole
 from regrow.report.data_facts import describe_examples, describe_table
 from regrow.report.page import render_data_page

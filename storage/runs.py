@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from regrow.checks.figures import count, shown_score
 from regrow.errors import RegrowError
+from regrow.figures import count, shown_score
 from regrow.learn.verdicts import Score
 from regrow.notebook import facts_table
 from regrow.report.wording import rival_name

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
-from regrow.checks.figures import figure
+from regrow.figures import figure
 from regrow.learn.verdicts import Score
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 from prefect_dask import PrefectDaskClient
 
-from regrow.checks.figures import count
 from regrow.cluster.fitting import ClusterFit
 from regrow.cluster.roster import Roster
 from regrow.cluster.settings import ClusterSettings
 from regrow.cluster.station import Answer
 from regrow.cluster.trials import ClusterRunner, Fetch
 from regrow.errors import RegrowError
+from regrow.figures import count
 from regrow.learn.fitting import Fit, fit
 from regrow.learn.functions import Function
 from regrow.tasks.base import step

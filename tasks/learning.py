@@ -9,8 +9,8 @@ from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-from regrow.checks.figures import count, figure
 from regrow.errors import RegrowError
+from regrow.figures import count, figure
 from regrow.learn.earlier import Earlier
 from regrow.learn.metrics import CustomMetric
 from regrow.learn.refit_check import refit_holds

@@ -6,9 +6,9 @@ from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment
 
-from regrow.checks.figures import count
 from regrow.clock import show_span
 from regrow.errors import SpecError
+from regrow.figures import count
 from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
 from regrow.storage.monitoring import monitor
 from regrow.storage.project import Project

@@ -2,7 +2,7 @@
 
 import logging
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.storage.project import Project
 from regrow.storage.retention import apply_retention
 from regrow.tasks.base import step

@@ -12,9 +12,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from regrow.checks.calendars import follows_the_calendar
-from regrow.checks.figures import figure, percent
 from regrow.checks.profile import ColumnProfile, Profile, category_shares, sampled
 from regrow.checks.values import finite, numbers
+from regrow.figures import figure, percent
 
 _FALSE_ALARM_RATE = 0.001  # for the whole table
 

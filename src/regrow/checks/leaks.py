@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from regrow.checks.figures import percent
 from regrow.checks.limits import is_serial, named_like_id
 from regrow.checks.values import finite, numbers, ranks, sample_rows
+from regrow.figures import percent
 from regrow.learn.examples import Examples
 from regrow.tables.compact import widen
 

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from regrow.checks.figures import figure, percent
 from regrow.checks.limits import (
     BULK,
     ENOUGH_VALUES,
@@ -18,6 +17,7 @@ from regrow.checks.limits import (
     rows_to_miss,
 )
 from regrow.checks.values import finite, numbers, sample_rows
+from regrow.figures import figure, percent
 from regrow.tables.compact import widened
 from regrow.tables.names import fold
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from regrow.checks.figures import figure, percent
 from regrow.checks.rules import Rule
+from regrow.figures import figure, percent
 
 _UNSAID = {"column", "column_A", "column_B", "column_list", "condition_parser", "result_format", "batch_id"}
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 import pyarrow as pa
 
 from regrow.checks.engine import Outcome, run_rules
-from regrow.checks.figures import count, percent
 from regrow.checks.results import CheckResult, Validation
 from regrow.checks.rules import read_rules
 from regrow.checks.sentences import asked, batch_reason, is_stuck, row_reason
 from regrow.checks.settings import CheckSettings
 from regrow.checks.suite import SUITE_FILE
 from regrow.errors import did_you_mean
+from regrow.figures import count, percent
 
 _RECENT_BATCHES = 14
 _MOST_SENTENCES = 10

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from regrow.checks.figures import count, figure
 from regrow.cli.command import Answer, command, wants_json
 from regrow.cli.parameters import output_option, version_argument
 from regrow.cli.terminal import columns
 from regrow.errors import SpecError
+from regrow.figures import count, figure
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:

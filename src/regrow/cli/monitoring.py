@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from regrow.checks.figures import count, shown_score
 from regrow.cli.command import Answer, command
 from regrow.cli.parameters import budget_option, output_option, threads_option
 from regrow.cli.terminal import columns, facts, shown_path
 from regrow.clock import show_span, show_time
+from regrow.figures import count, shown_score
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from regrow.checks.figures import count
 from regrow.cli import candidates
 from regrow.cli.command import Answer, command
 from regrow.cli.parameters import PATH, column_option, output_option, threads_option
+from regrow.figures import count
 from regrow.storage.project import Project
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from regrow.checks.figures import shown_score
 from regrow.cli.command import Answer, command
 from regrow.cli.summary import suggested
 from regrow.cli.terminal import columns, facts
 from regrow.clock import show_span
+from regrow.figures import shown_score
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrow.checks.figures import count, figure, percent
+from regrow.figures import count, figure, percent
 from regrow.learn.examples import Examples
 from regrow.learn.intervals import compare
 from regrow.learn.labels import LabelHistory, label_fault

@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 from scipy.special import bdtr, ndtri
 
-from regrow.checks.figures import figure, percent
 from regrow.checks.values import sample_rows
+from regrow.figures import figure, percent
 from regrow.learn.examples import Examples
 from regrow.learn.slope import follows_order, measure_slope
 
@@ -52,7 +52,7 @@ def label_fault(
     history: LabelHistory, champion: str, holdout: Examples, champion_on_holdout: np.ndarray
 ) -> str | None:
     """A clause that says what looks wrong with the new labels, or None."""
-    known, fresh = history.known.target, _labels_only(history.fresh)
+    known, fresh = history.known.target, history.fresh.without_columns()
     if len(fresh) < _LEAST_ROWS:
         return None
     noise = _noise(known if len(known) else fresh.target, fresh.classes)
@@ -64,11 +64,6 @@ def label_fault(
         if fault := _reversal(part, champion, noise) or _jump(part, known):
             return fault
     return _no_signal(whole, champion, noise) or _no_signal(latest, champion, noise)
-
-
-def _labels_only(examples: Examples) -> Examples:
-    """Cheap to take rows from."""
-    return replace(examples, columns=examples.columns.select([]))
 
 
 def _noise(target: np.ndarray, classes: int) -> float:

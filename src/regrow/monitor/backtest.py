@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from regrow.checks.figures import percent
+from regrow.figures import percent
 from regrow.learn.intervals import compare, score_with_interval
 from regrow.learn.metrics import Metric
 from regrow.learn.verdicts import Score

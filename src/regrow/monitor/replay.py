@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from regrow.checks.figures import count
 from regrow.clock import show_time
 from regrow.errors import DataError, SpecError
+from regrow.figures import count
 from regrow.learn.examples import Examples
 from regrow.learn.metrics import Metric
 from regrow.learn.rows import require_examples

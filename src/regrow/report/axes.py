@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from regrow.checks.figures import figure, percent
+from regrow.figures import figure, percent
 
 Unit = Literal["number", "count", "share", "time"]
 """A count has whole ticks, a share is shown in percent, and a time is seconds since 1970."""

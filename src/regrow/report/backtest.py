@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from regrow.checks.figures import count
 from regrow.clock import show_time
+from regrow.figures import count
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, listing, table
 from regrow.report.charts import intervals, with_interval

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.report.axes import Axis, Unit, shown
 from regrow.report.bands import band_chart, unit_of
 from regrow.report.blocks import card, grid, responsive, swatches, table, titled

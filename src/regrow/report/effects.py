@@ -3,7 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.report.axes import Axis
 from regrow.report.bands import band_chart
 from regrow.report.blocks import card, grid, responsive, titled

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.learn.summary import LearnSummary, Selection
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, names_of, responsive, table

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.learn.verdicts import Score
 from regrow.report.blocks import card, folded, responsive, sentence
 from regrow.report.charts import bars, intervals

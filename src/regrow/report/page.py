@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.report.blocks import card, grid, sentence
 from regrow.report.data import data_charts, data_lead
 from regrow.report.drawing import tree_chart

@@ -2,9 +2,9 @@
 
 from markupsafe import Markup
 
-from regrow.checks.figures import count
 from regrow.checks.results import CheckResult
 from regrow.clock import show_time
+from regrow.figures import count
 from regrow.report.axes import Axis
 from regrow.report.blocks import badge, card, grid, listing, names_of, sentence, table
 from regrow.report.charts import with_interval

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.learn.verdicts import Score
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, responsive

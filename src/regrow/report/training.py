@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.learn.trials import Trial, best_first
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, listing, responsive, sentence, table, titled

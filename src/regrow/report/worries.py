@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from regrow.checks.figures import count
+from regrow.figures import count
 from regrow.learn.verdicts import Score
 from regrow.report.axes import shown
 from regrow.report.outcomes import Outcomes
