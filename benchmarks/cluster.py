@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--tables", nargs="+", default=["adult", "diamonds", "california_housing"])
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--folds", type=int, default=3, help="fixed, so that trials cost alike in both runs")
+    parser.add_argument("--folds", type=int, help="fix them, so that trials cost alike in both runs")
     parser.add_argument("--tuner", default="tpe", help="random proposes the same trials in both runs")
     return parser.parse_args()
 
@@ -64,9 +64,8 @@ def main() -> None:
                 "budget": options.budget,
                 "threads": 1,
                 "seed": seed,
-                "folds": options.folds,
                 "tuner": options.tuner,
-            }
+            } | ({"folds": options.folds} if options.folds else {})
             for workers in WORKERS:
                 states, seconds = retrain(table, workers, learn)
                 totals[workers] += states

@@ -15,14 +15,13 @@ from prefect.states import Crashed
 from regrow.deployments.home import Home
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
+from regrow.tasks.base import SHELL_TAG
 from regrow.tasks.notices import report_fault
-
-_SHELL = "shell-"
 
 
 def shell_tag() -> str:
     """An ad-hoc run has no id until it starts, so it is claimed by a tag."""
-    return f"{_SHELL}{uuid.uuid4().hex[:8]}"
+    return f"{SHELL_TAG}{uuid.uuid4().hex[:8]}"
 
 
 @contextmanager
@@ -59,7 +58,7 @@ def end_run(client: SyncPrefectClient, run: FlowRun, state: State) -> None:
 
 def _claimed_by(path: Path) -> FlowRunFilter:
     return FlowRunFilter.model_validate(
-        {"tags" if path.name.startswith(_SHELL) else "id": {"any_": [path.name]}}
+        {"tags" if path.name.startswith(SHELL_TAG) else "id": {"any_": [path.name]}}
     )
 
 

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TagsContext
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import deployment, flow_run, task_run
@@ -22,6 +23,8 @@ from regrow.errors import TransientError
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+SHELL_TAG = "shell-"
+"""Starts the tag by which an ad-hoc run is known."""
 RETRY_SECONDS = [2, 5, 15, 40]
 _RECORD_SECONDS = 15
 _task_runs: ContextVar[list[UUID]] = ContextVar("task_runs")
@@ -63,8 +66,11 @@ def recorded() -> Iterator[None]:
     level, token = logger.level, _task_runs.set(task_runs)
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    # Tasks inherit a run's tags, and one that has any asks the server for a concurrency slot.
+    tags = {tag for tag in TagsContext.get().current_tags if not tag.startswith(SHELL_TAG)}
     try:
-        yield
+        with TagsContext(current_tags=tags):
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

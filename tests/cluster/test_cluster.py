@@ -16,6 +16,7 @@ from prefect import get_client
 from regrow.cluster.fitting import ClusterFit
 from regrow.cluster.lockstep import ClusterGrowth
 from regrow.cluster.roster import Roster
+from regrow.cluster.station import pack
 from regrow.cluster.trials import ClusterRunner
 from regrow.deployments.adhoc import pointed_at
 from regrow.errors import RegrowError, SpecError
@@ -81,6 +82,13 @@ def fitted_by(final_fit, examples, seconds=math.inf, rounds=30, **settings):
     with problem.budget.stage("train"):
         fitted = final_fit(problem, plain_features(examples.columns), examples, [course], seconds, 0)
     return Scorer(fitted.text, Recipe(fitted.encoder)), fitted.courses[0], problem.notes
+
+
+def test_only_the_samples_own_rows_are_packed():
+    examples = table("regression", 2000)
+    numbers = next(column for column in examples.columns.columns if column.type == "double").to_numpy()
+    packed = pack(folds_of(examples.take(np.arange(1000))))
+    assert (numbers[:50].tobytes() in packed, numbers[-50:].tobytes() in packed) == (True, False)
 
 
 def test_a_trial_on_a_worker_is_the_trial_here(cluster):

@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from distributed import get_worker
 from lightgbm.basic import _LIB
 
@@ -49,7 +50,9 @@ def is_cancelled() -> bool:
 
 def pack(cv: CrossValidation) -> bytes:
     """The folds' rows, with only the columns in use."""
-    examples = replace(cv.examples, columns=cv.examples.columns.select(columns_of(cv.plan)), ids=None)
+    # Copied, since a slice is pickled with all of the table that it was cut from, the holdout included.
+    columns = cv.examples.columns.select(columns_of(cv.plan)).take(np.arange(len(cv.examples)))
+    examples = replace(cv.examples, columns=columns, ids=None)
     return cloudpickle.dumps((cv.problem, cv.plan, examples, cv.splits, cv.fold_seconds))
 
 

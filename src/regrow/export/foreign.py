@@ -13,7 +13,7 @@ from regrow.export.guide import guide_for
 from regrow.export.samples import sample_matrix
 from regrow.score.bundle import Bundle
 from regrow.score.parity import edge_rows
-from regrow.score.text import ZERO, parse_model, takes_zeros_for_missing
+from regrow.score.text import ZERO, takes_zeros_for_missing
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
 
@@ -33,7 +33,7 @@ def write_json(bundle: Bundle, path: Path) -> None:
 
 
 def write_treelite(bundle: Bundle, path: Path) -> None:
-    model = parse_model(bundle.model_text)
+    model = bundle.parsed_model
     if model.linear or any(map(takes_zeros_for_missing, model.trees)):
         setting = "linear_tree" if model.linear else "zero_as_missing"
         raise DataError(

@@ -13,7 +13,6 @@ from regrow.learn.settings import LEAST_NODES, LearnSettings
 from regrow.learn.splits import require_learnable
 from regrow.score.links import Curve, Link, link_of
 from regrow.score.scorer import Scorer
-from regrow.score.text import parse_model
 
 _FIRST_SHARE, _LATER_SHARE = 2, 8
 """Into how many parts max_nodes is cut for a model from scratch, and for each addition."""
@@ -31,7 +30,7 @@ class Base:
 
     def obstacle(self, examples: Examples, settings: LearnSettings, metric: Metric) -> str | None:
         """Why no trees can be added to it."""
-        model, fresh = parse_model(self.scorer.model_text), self.fresh(examples)
+        model, fresh = self.scorer.parsed, self.fresh(examples)
         objective = under_main_names(settings.params).get(
             "objective", default_objective(examples.task, metric)
         )

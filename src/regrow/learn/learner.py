@@ -140,7 +140,8 @@ class Learner:
                 problem.notes.append(
                     "The budget was too small for this table; a larger one should score better."
                 )
-        return self._scorer(self._fitted)
+        self._judged = self._scorer(self._fitted)
+        return self._judged
 
     def refit(self, all_examples: Examples) -> Scorer:
         """The judged model's features, parameters and rounds, learned from these rows."""
@@ -162,7 +163,7 @@ class Learner:
             fitted.encoder.by_input(one / (one.sum() or 1)) for one in (fitted.gains, fitted.splits)
         )
         leading = [fitted.encoder.inputs[place] for place in np.argsort(-gains)[:_PERMUTED_COLUMNS]]
-        rises = holdout_permutations(problem, self._scorer(fitted), holdout, leading) if holdout else {}
+        rises = holdout_permutations(problem, self._judged, holdout, leading) if holdout else {}
         importances = [
             Importance(name, float(gain), float(split), rises.get(name))
             for name, gain, split in zip(fitted.encoder.inputs, gains, splits, strict=True)

@@ -14,7 +14,7 @@ from regrow.report.binning import Column, bin_of
 from regrow.report.data_facts import describe_examples
 from regrow.report.fact_types import Effect, Explanation, RankingFacts, ReportFacts
 from regrow.score.scorer import Scorer
-from regrow.score.text import numbers, parse_model
+from regrow.score.text import numbers
 from regrow.tables.schema import Schema
 
 _SHAP_ROWS, _ENOUGH_ROWS = 2000, 100
@@ -58,7 +58,7 @@ def _explain(examples: Examples, scorer: Scorer, schema: Schema, threads: int | 
 
 def _affordable_rows(scorer: Scorer) -> int:
     """For each row, TreeSHAP takes a number of steps for each leaf that grows with its depth squared."""
-    trees = parse_model(scorer.model_text).trees
+    trees = scorer.parsed.trees
     some, steps = trees[:: len(trees) // 50 + 1], 0
     for tree in some:
         depths = {0: 1}

@@ -18,7 +18,7 @@ from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
 from regrow.score.bundle import Bundle
 from regrow.score.links import Curve, link_of
-from regrow.score.text import numbers, parse_model
+from regrow.score.text import numbers
 
 _TOP, _NULLS = 12, 30
 _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
@@ -30,7 +30,7 @@ def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]
         found = bundle.evaluation.learning.importances
         gains, splits = {one.column: one.gain for one in found}, {one.column: one.split for one in found}
         return _shares(gains), _shares(splits)
-    model, encoder = parse_model(bundle.model_text), bundle.card.recipe.encoder
+    model, encoder = bundle.parsed_model, bundle.card.recipe.encoder
     features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
 
     def shares_of(amounts: np.ndarray | None) -> dict[str, float]:
@@ -160,6 +160,6 @@ def _sweep(selection: Selection, loss: str) -> Markup | None:
 
 def _unit(bundle: Bundle) -> str:
     """What SHAP values add up to."""
-    if bundle.card.recipe.transform or link_of(parse_model(bundle.model_text)).curve is Curve.EXPONENTIAL:
+    if bundle.card.recipe.transform or link_of(bundle.parsed_model).curve is Curve.EXPONENTIAL:
         return "log of the target"
     return _UNITS[bundle.card.schema.target.task]

@@ -17,7 +17,6 @@ from regrow.score.text import (
     ZERO,
     Fields,
     numbers,
-    parse_model,
 )
 from regrow.tables.encoding_features import Feature, Lookup, Plain
 
@@ -45,7 +44,7 @@ class Tree:
 
 def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -> Tree:
     """Splits are kept in the order they were grown, so the first are those that gained most."""
-    model = parse_model(bundle.model_text)
+    model = bundle.parsed_model
     if not 1 <= number <= len(model.trees):
         raise SpecError(f"{bundle.version} has no tree {number}. Give a number from 1 to {len(model.trees)}.")
     tree = model.trees[number - 1]

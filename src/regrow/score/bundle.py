@@ -19,6 +19,7 @@ from regrow.files import replacing
 from regrow.formats import BUNDLE_FORMAT, require_json_format
 from regrow.learn.trials import Trial
 from regrow.score.documents import Card, Evaluation, Lineage, Manifest
+from regrow.score.text import ModelText, parse_model
 
 MANIFEST = "manifest.json"
 
@@ -59,6 +60,10 @@ class Bundle:
     @property
     def model_text(self) -> str:
         return self.files["model.txt"].decode()
+
+    @cached_property
+    def parsed_model(self) -> ModelText:
+        return parse_model(self.model_text)
 
     @cached_property
     def card(self) -> Card:

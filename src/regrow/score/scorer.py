@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from regrow.errors import DataError
-from regrow.score.text import parse_model
+from regrow.score.text import ModelText, parse_model
 from regrow.tables.encoding import Encoder
 from regrow.threads import default_threads
 
@@ -43,6 +43,10 @@ class Scorer:
         from regrow.score.forest import Forest
 
         return Forest.from_text(self.model_text)
+
+    @cached_property
+    def parsed(self) -> ModelText:
+        return parse_model(self.model_text)
 
     @cached_property
     def booster(self) -> "Booster":
@@ -81,7 +85,7 @@ class Scorer:
 
         The shape is (rows, inputs + 1), or (rows, classes, inputs + 1).
         """
-        if self._is_linear:
+        if self.parsed.linear:
             raise DataError(
                 "LightGBM has no SHAP values for linear trees. Score without explanations, or train the model "
                 "with linear_tree = false."
@@ -95,10 +99,6 @@ class Scorer:
             values = np.asarray(found).reshape(values.shape)
         values = np.concatenate([encoder.by_input(values[..., :-1]), values[..., -1:]], axis=-1)
         return values if outputs > 1 else values[:, 0]
-
-    @cached_property
-    def _is_linear(self) -> bool:
-        return parse_model(self.model_text).linear
 
 
 class LightGBMScorer(Scorer):
