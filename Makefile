@@ -10,7 +10,7 @@ demo: setup
 	$(RUN) regrow demo
 
 test: setup
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(RUN) ruff check .

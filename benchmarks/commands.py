@@ -1,10 +1,10 @@
 """The wall time of every command, as a whole process, and of every call of the API, on a small and a large table.
 
-    python benchmarks/commands.py FOLDER [--rows 3000 1000000] [--table loans] [--budget 5]
+    python benchmarks/commands.py FOLDER [--rows 3000 1000000] [--table loans] [--budget 5] [--repeats 3]
 
 The table is made up, and saved as CSV. A retrain builds no C library here, and its figure leaves out the time that
-it spent learning, so what remains is overhead. Beside it stands an empty Prefect flow with no server running.
-Where pandas, LightGBM or DuckDB can do a command's job, the last lines give their time.
+it spent learning, so what remains is overhead. The last lines time an empty Prefect flow with no server
+running, and pandas, LightGBM or DuckDB where they can do part of a command's job.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def serving(project: Path) -> Iterator[None]:
             process.terminate()
 
 
-class Session:
+class Lifetime:
     """One project's life, from its first file on. Each step leaves what the next needs."""
 
     def __init__(self, folder: Path, table: MadeUp, rows: int, budget: float) -> None:
@@ -182,6 +182,7 @@ class Session:
         params = {"objective": "binary" if frame[target].nunique() == 2 else "regression", "verbose": -1}
         lgb.train(params, lgb.Dataset(numbers, frame[target])).save_model(plain)
         third = self.files[2]
+        yield "peer: an empty Prefect flow", process_seconds("-c", _EMPTY_FLOW)
         yield (
             "peer: a scoring script",
             process_seconds("-c", _PEER_PREDICT, third, plain, self.work / "peer.csv"),
@@ -203,6 +204,7 @@ def main() -> None:
     )
     parser.add_argument("--table", choices=TABLES, default="loans")
     parser.add_argument("--budget", type=float, default=5)
+    parser.add_argument("--repeats", type=int, default=3, help="the median is shown")
     options = parser.parse_args()
     folder = options.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -212,14 +214,13 @@ def main() -> None:
     # The first use sets up Prefect's database and compiles the kernels.
     shutil.rmtree(folder / "demo", ignore_errors=True)
     process_seconds("-m", "regrow", "demo", "--budget", 1, "--project", folder / "demo")
-    empty = min(process_seconds("-c", _EMPTY_FLOW) for _ in range(3))
-    times = {
-        f"{rows:,} rows": dict(Session(folder, TABLES[options.table], rows, options.budget).timings())
-        for rows in options.rows
-    }
+    process_seconds("-c", _EMPTY_FLOW)
+    times = {}
+    for rows in options.rows:
+        runs = (Lifetime(folder, TABLES[options.table], rows, options.budget) for _ in range(options.repeats))
+        times[f"{rows:,} rows"] = pd.DataFrame([dict(run.timings()) for run in runs]).median()
     table = pd.DataFrame(times).sort_index(key=lambda titles: titles.str.startswith("peer"), kind="stable")
     print(table.to_string(float_format="{:.3g} s".format))
-    print(f"An empty Prefect flow: {empty:.2f} s")
 
 
 if __name__ == "__main__":

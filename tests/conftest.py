@@ -21,9 +21,10 @@ def shared_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_home(tmp_path_factory):
-    """No test touches the user's own servers or Prefect settings."""
-    home = tmp_path_factory.mktemp("home")
+def _own_home(tmp_path_factory, worker_id):
+    """No test touches the user's own servers or Prefect settings. Parallel workers share one home."""
+    own = tmp_path_factory.getbasetemp()
+    home = (own if worker_id == "master" else own.parent) / "home"
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("PREFECT_", "REGROW_"))]:
             patch.delenv(name)

@@ -2,23 +2,25 @@
 
 import tempfile
 from pathlib import Path
+from pkgutil import resolve_name
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from msgspec import Struct
 
-from regrow.export import foreign, native
+from regrow.export import native
 from regrow.export.c import package
 from regrow.export.destinations import new_file, new_folder
 from regrow.export.guide import computed_columns
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
 
+# By name, since LightGBM takes a second to import and some formats do without it.
 _FILE_WRITERS = {
-    "pickle": native.write_pickle,
-    "lightgbm": foreign.write_lightgbm,
-    "json": foreign.write_json,
-    "treelite": foreign.write_treelite,
-    "so": package.write_library,
+    "pickle": "regrow.export.native:write_pickle",
+    "lightgbm": "regrow.export.foreign:write_lightgbm",
+    "json": "regrow.export.foreign:write_json",
+    "treelite": "regrow.export.foreign:write_treelite",
+    "so": "regrow.export.c.package:write_library",
 }
 
 
@@ -35,7 +37,7 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
     unchecked = None
     if form in _FILE_WRITERS:
         with new_file(path) as aside:
-            _FILE_WRITERS[form](bundle, aside)
+            resolve_name(_FILE_WRITERS[form])(bundle, aside)
     elif form == "bundle":
         with new_folder(path) as aside:
             native.write_portable_bundle(bundle, aside)

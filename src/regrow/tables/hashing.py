@@ -11,6 +11,7 @@ from regrow.tables.compact import widened
 from regrow.tables.kernels import by_slices
 from regrow.tables.names import fold
 
+_GLANCE = 20_000
 _NULL = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -39,10 +40,20 @@ def row_hashes(table: pa.Table) -> np.ndarray:
 
 def text_hashes(texts: pa.ChunkedArray) -> np.ndarray:
     """A uint64 for each text; 0 for null."""
+    return np.concatenate([np.empty(0, np.uint64), *by_slices(lambda rows: _md5(texts[rows]), len(texts))])
+
+
+def _md5(texts: pa.ChunkedArray) -> np.ndarray:
+    places: np.ndarray | slice = slice(None)
+    if (
+        len(pc.unique(texts[:_GLANCE])) < 0.95 * _GLANCE < len(texts)
+    ):  # each distinct text is then hashed once
+        coded = texts.dictionary_encode(null_encoding="encode").combine_chunks()
+        texts, places = coded.dictionary, coded.indices.to_numpy()
     with sql.connect() as connection:
         connection.register("texts", pa.table({"text": texts}))
         hashed = connection.sql("SELECT coalesce(md5_number_lower(text), 0)::UBIGINT FROM texts")
-        return hashed.to_arrow_table()[0].to_numpy()
+        return hashed.to_arrow_table()[0].to_numpy()[places]
 
 
 def table_digest(table: pa.Table) -> str:
