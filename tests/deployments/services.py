@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -53,8 +54,9 @@ class Api:
         )
 
     def post(self, path, **body):
-        token = self.http.get("/csrf-token", params={"client": "tests"}).json()["token"]
-        headers = {"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "tests"}
+        client = uuid.uuid4().hex  # a client's new token ends its last
+        token = self.http.get("/csrf-token", params={"client": client}).json()["token"]
+        headers = {"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": client}
         return self.http.post(path, json=body, headers=headers).raise_for_status().json()
 
     def deployment(self, name):

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -95,3 +96,16 @@ def test_an_own_server_that_refuses_is_one_message(folder, prefect, api, unused_
     assert result.returncode == 2
     assert "PREFECT_API_URL cannot be used" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_runs_that_start_at_once_are_not_sent_back_to_wait(api):
+    flow = api.post("/flows/", name="crowded")
+
+    def start(number):
+        return api.post("/flow_runs/", flow_id=flow["id"], name=str(number), state={"type": "PENDING"})[
+            "name"
+        ]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(start, range(24))) == list(map(str, range(24)))
+    assert len(api.post("/flow_runs/filter", flows={"name": {"any_": ["crowded"]}})) == 24

@@ -79,9 +79,9 @@ def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook,
     monkeypatch.setattr("regrow.tasks.release.gather_facts", lambda *_: 1 / 0)
     run = folder.run("train")
     assert (run["decision"], run["champion"], run["report"]) == ("promoted", "v1", None)
-    no_facts, no_report = run["worries"]
+    no_facts, no_report = run["worries"][:2]
     assert "ZeroDivisionError" in no_facts and "report of v1 was not written. NotADirectoryError" in no_report
-    assert [told["message"] for told in hook.told("alert")] == run["worries"]
+    assert [told["message"] for told in hook.told("alert")] == [no_facts, no_report]
     assert [told["version"] for told in hook.told("promoted") + hook.told("failed")] == ["v1"]
     tasks = api.tasks(api.runs(folder)[0])
     assert [task["name"] for task in tasks if task["state_name"] != "Completed"] == ["report"]

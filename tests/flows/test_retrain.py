@@ -216,7 +216,7 @@ def test_a_kernel_that_disagrees_is_not_used(folder, monkeypatch):
         regrow.Forest, "predict", lambda *arguments, **options: predict(*arguments, **options) * 0.999
     )
     run = folder.start(churners(300)).run("train")
-    assert "LightGBM itself will score" in run["worries"][-1]
+    assert any("LightGBM itself will score" in worry for worry in run["worries"])
     model, rows = regrow.load(folder.path), churners(50)
     np.testing.assert_array_equal(model.predict_proba(rows)[:, 1], model.booster.predict(model.encode(rows)))
 

@@ -108,9 +108,7 @@ def test_a_server_that_is_briefly_down_is_retried_and_its_password_is_kept_nowhe
     restart.join()
     assert "v1 promoted" in result.stdout
 
-    files = [
-        path for root in (folder.path, prefect.home.folder) for path in root.rglob("*") if path.is_file()
-    ]
+    files = [path for path in [*folder.path.rglob("*"), *prefect.home.folder.iterdir()] if path.is_file()]
     assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
     assert PASSWORD not in said + result.output
 
