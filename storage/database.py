@@ -27,7 +27,7 @@ ROW_BITS = 32
 _OTHER_PROGRAM_SECONDS = 600
 _MEGABYTES_A_THREAD, _MEGABYTES_A_COLUMN = 250, 8
 _SHORT_CELL_BYTES = 32
-_ROWS_AT_ONCE = 100_000
+_ROW_GROUP, _MOST_GROUP_BYTES = 122_880, 128 << 20
 _TABLES = f"""
 CREATE TABLE store AS SELECT {STORE_FORMAT} AS format, '' AS features_digest;
 CREATE TABLE layouts (layout INTEGER, names VARCHAR[], types VARCHAR[]);
@@ -61,7 +61,7 @@ class Database:
         return self.connection.sql(query, params=parameters).to_arrow_table()
 
     def large_table(self, query: str) -> pa.Table:
-        reader = self.connection.sql(query).to_arrow_reader(_ROWS_AT_ONCE)
+        reader = self.connection.sql(query).to_arrow_reader(_ROW_GROUP)
         return pa.concat_tables(spilled(map(pa.table, reader)) or [reader.schema.empty_table()])
 
     def lend(self, name: str, table: pa.Table) -> None:
@@ -80,7 +80,7 @@ class Database:
     def insert(self, name: str, table: pa.Table) -> None:
         if table.nbytes > _SHORT_CELL_BYTES * len(table) * table.num_columns:
             self.allow_memory()
-        self.lend("inserted", table)
+        self.lend("inserted", _by_row_group(table))
         self.run(f"INSERT INTO {name} SELECT * FROM inserted")
 
     @contextmanager
@@ -89,6 +89,16 @@ class Database:
         self.run("BEGIN")
         yield
         self.run("COMMIT")
+
+
+def _by_row_group(table: pa.Table) -> pa.Table | pa.RecordBatchReader:
+    """DuckDB compresses on several threads only what comes to it in batches of its own size."""
+    if len(table) < 2 * _ROW_GROUP or table.nbytes * _ROW_GROUP > _MOST_GROUP_BYTES * len(table):
+        return table
+    groups = (table.slice(start, _ROW_GROUP).combine_chunks() for start in range(0, len(table), _ROW_GROUP))
+    return pa.RecordBatchReader.from_batches(
+        table.schema, (one for group in groups for one in group.to_batches())
+    )
 
 
 @contextmanager

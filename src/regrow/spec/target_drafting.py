@@ -18,6 +18,7 @@ from regrow.tables.target import is_missing_label, label_key, label_values, trut
 
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30
+_GLANCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ def draft_target(
     values = label_values(
         Target(name, "regression", (), expression), parsed.filter(raw.sound_rows()) if raw.broken else parsed
     )
-    counted = pc.value_counts(values.drop_null())
+    values = values.drop_null()
+    counted = pc.value_counts(values[:_GLANCE])
+    if len(counted) <= MAX_CLASSES or kind != "number" or choices.task in ("binary", "multiclass"):
+        counted = pc.value_counts(values)  # Otherwise it is a quantity, with perhaps millions of values.
     where = f"{raw.source}: the target {name!r}"
     if len(counted) < 2:
         found = f"has only one value, {counted[0][0].as_py()!r}" if len(counted) else "is empty in every row"

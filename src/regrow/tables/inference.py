@@ -82,7 +82,7 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
     if pa.types.is_temporal(given):
         return "datetime"
     present = column.drop_null()
-    spread = present.take(np.linspace(0, len(present) - 1, min(len(present), _SAMPLE)).astype(np.int64))
+    spread = _spread(present)
     sample = replace(raw, cells=pa.table({name: spread}))
     if given == pa.string() and _is_boolean(spread, options) and _is_boolean(present, options):
         return "boolean"
@@ -103,6 +103,15 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
     return (
         "text" if not distinct or distinct > max(_FEW, (len(labels) - labels.null_count) / 2) else "category"
     )
+
+
+def _spread(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells from all along a column. Taken piece by piece, as `take` would first join the pieces."""
+    places = np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLE)).astype(np.int64)
+    starts = np.cumsum([0, *map(len, cells.chunks)])
+    of_pieces = np.split(places, np.searchsorted(places, starts[1:-1]))
+    taken = zip(cells.chunks, of_pieces, starts, strict=False)
+    return pa.chunked_array([piece.take(own - start) for piece, own, start in taken if len(own)], cells.type)
 
 
 def _is_boolean(texts: pa.ChunkedArray, options: ReadOptions) -> bool:
