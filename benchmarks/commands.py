@@ -114,7 +114,7 @@ class Lifetime:
 
     def using(self) -> Timings:
         third, out = self.files[2], self.work / "out.csv"
-        yield self.command("promote", "promote", "v1")
+        yield self.command("promote", "promote", "v2" if regrow.load(self.project).version == "v1" else "v1")
         yield self.command("predict", "predict", third, "-o", out)
         yield self.command("ingest, next file", "ingest", third)
         yield "--help", process_seconds("-m", "regrow", "--help")
