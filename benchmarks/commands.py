@@ -117,7 +117,8 @@ class Lifetime:
         yield self.command("promote", "promote", "v2" if regrow.load(self.project).version == "v1" else "v1")
         yield self.command("predict", "predict", third, "-o", out)
         yield self.command("ingest, next file", "ingest", third)
-        yield "--help", process_seconds("-m", "regrow", "--help")
+        for title in ("--help", "completion bash"):
+            yield title, process_seconds("-m", "regrow", *title.split())
         for title in ("status", "monitor", "report", "pin", "unpin"):
             yield self.command(title)
         yield self.command("report --data", "report", "--data", third)
@@ -213,7 +214,8 @@ def main() -> None:
 
     # The first use sets up Prefect's database and compiles the kernels.
     shutil.rmtree(folder / "demo", ignore_errors=True)
-    process_seconds("-m", "regrow", "demo", "--budget", 1, "--project", folder / "demo")
+    demo = process_seconds("-m", "regrow", "demo", "--budget", 1, "--project", folder / "demo")
+    print(f"demo, with a budget of 1 s: {demo:.1f} s")
     process_seconds("-c", _EMPTY_FLOW)
     times = {}
     for rows in options.rows:

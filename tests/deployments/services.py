@@ -131,10 +131,14 @@ class Serve:
 
 
 class Listener(ThreadingHTTPServer):
-    """`calls` are (path, JSON body or None). A path that ends in /broken answers 500."""
+    """`calls` are (path, JSON body or None). A path that ends in /broken answers 500.
 
-    def __init__(self):
+    A run also tells of the crashes that it finds, which may be another test's. Only projects in `folder` count.
+    """
+
+    def __init__(self, folder=Path("/")):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder = folder.resolve()
         self.calls, self.url = [], f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -149,7 +153,9 @@ class Listener(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.calls.append((self.path, json.loads(body) if body else None))
+        told = json.loads(body) if body else None
+        if not told or "project" not in told or Path(told["project"]).is_relative_to(self.server.folder):
+            self.server.calls.append((self.path, told))
         self.send_response(500 if self.path.endswith("/broken") else 200)
         self.end_headers()
 

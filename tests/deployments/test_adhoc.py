@@ -60,7 +60,17 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         eventually(lambda: {found["key"][:3] for found in api.post("/artifacts/filter")} == {"new"})
 
 
-def test_a_killed_run_is_marked_crashed_and_a_live_one_is_not(tmp_path, api, hook):
+@pytest.fixture
+def own_api(tmp_path, monkeypatch):
+    """On the shared server, a run of any other test could be the one to find a crash and tell of it."""
+    monkeypatch.setenv("REGROW_HOME", str(tmp_path / "home"))
+    with using_server() as server:
+        server.wait_until_up()
+        yield Api(server.url, server.password)
+
+
+def test_a_killed_run_is_marked_crashed_and_a_live_one_is_not(tmp_path, own_api, hook):
+    api = own_api
     held, other = (Folder(tmp_path / name).start(churners(400)) for name in ("held", "other"))
     with held.project.lock("ingest"):
         process = train(held)

@@ -180,7 +180,7 @@ def test_cancelling_ends_the_process(serve, us):
         run = serve.api.start("retrain/us-churn")
         eventually(lambda: serve.api.state(run) == "Running")
         serve.api.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
-        assert serve.api.ended(run)["state_name"] == "Cancelled"
+        eventually(lambda: serve.api.state(run) == "Cancelled")  # Prefect's engine may say Crashed first
         eventually(lambda: run["id"] not in str(processes()))
 
 
