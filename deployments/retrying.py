@@ -6,21 +6,25 @@ Prefect gives 503 if another write lands inside a transaction. Its clients then 
 import asyncio
 import random
 from collections import deque
+from contextlib import nullcontext
 from http import HTTPStatus
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_TRIES = 20
+_TRIES = 40
 _PAUSE_SECONDS = 0.05
 
 
 def retrying_when_busy(app: ASGIApp) -> ASGIApp:
+    turn = asyncio.Lock()  # Retries go one at a time, or they would go on defeating each other.
+
     async def patient(scope: Scope, receive: Receive, send: Send) -> None:
         request: list[Message] = []
-        for _ in range(_TRIES if scope["type"] == "http" else 0):
-            if await _Attempt(request, receive, send).is_answered_by(app, scope):
-                return
-            await asyncio.sleep(random.uniform(0, _PAUSE_SECONDS))
+        for tried in range(_TRIES if scope["type"] == "http" else 0):
+            async with turn if tried else nullcontext():
+                if await _Attempt(request, receive, send).is_answered_by(app, scope):
+                    return
+            await asyncio.sleep(random.uniform(0, _PAUSE_SECONDS * (tried + 1)))
         await app(scope, _Attempt(request, receive, send).receive if request else receive, send)
 
     return patient
