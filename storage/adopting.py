@@ -10,6 +10,7 @@ from regrow.clock import now
 from regrow.errors import DataError
 from regrow.learn.examples import Examples
 from regrow.learn.metrics import get_metric
+from regrow.sampling import sample_rows
 from regrow.score.adoption import card_for
 from regrow.score.documents import Card, Lineage
 from regrow.score.parity import disagreement
@@ -34,9 +35,7 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     snapshot = take_snapshot(project)
     if not len(snapshot.examples):
         raise DataError("The store has no labelled rows to try the model on. Run `regrow ingest FILE` first.")
-    some = snapshot.examples.take(
-        np.unique(np.linspace(0, len(snapshot.examples) - 1, _TRIED_ROWS).astype(int))
-    )
+    some = snapshot.examples.take(sample_rows(len(snapshot.examples), _TRIED_ROWS))
     scorer = Scorer(text, card.recipe)
     inputs = _inputs(card, some)
     _require_right_way_round(schema, some, scorer.predict(inputs))

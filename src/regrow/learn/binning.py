@@ -10,6 +10,7 @@ from regrow.learn.examples import Examples
 from regrow.learn.features import LearningMatrix, Plan
 from regrow.learn.parameters import BINNING, Params
 from regrow.learn.problem import Problem
+from regrow.sampling import sample_rows
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
 
@@ -92,8 +93,8 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
     if cells <= _WHOLE_CELLS:
         rows = dataset(matrix[0 : len(matrix)])
     else:
-        step = max(len(matrix) // _EDGE_ROWS, cells // _WHOLE_CELLS + 1)
-        rows = dataset(matrix, dataset(matrix[0 : len(matrix) : step]))
+        some = sample_rows(len(matrix), min(_EDGE_ROWS, _WHOLE_CELLS // len(plan)))
+        rows = dataset(matrix, dataset(matrix[some]))
     rows.set_init_score(laid.starts).set_label(laid.labels).set_weight(laid.weights).set_group(laid.sizes)
     return Binned(
         matrix.encoder, rows.construct(), 1 if laid.weights is None else laid.weights, laid.constraints

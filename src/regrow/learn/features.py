@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from regrow.learn.examples import Examples
 from regrow.learn.splits import FOLDS, fold_numbers
+from regrow.sampling import sample_rows
+from regrow.spill import rows_of
 from regrow.tables.compact import is_numeric, widen
 from regrow.tables.encoding import Encoder, Vocabulary
 from regrow.tables.encoding_features import Feature, Lookup, Plain
@@ -38,7 +40,7 @@ def columns_of(features: Iterable[Feature]) -> tuple[str, ...]:
 
 def band_edges(values: np.ndarray, bands: int) -> np.ndarray:
     """Upper edges of bands of about equal size; few distinct values get a band each."""
-    some = values[:: len(values) // (64 * bands) + 1]
+    some = values[sample_rows(len(values), 64 * bands)]
     some = np.sort(some[np.isfinite(some)])
     distinct = np.unique(some)
     return (
@@ -76,8 +78,9 @@ class LearningMatrix(lgb.Sequence):
     def __len__(self) -> int:
         return len(self._examples)
 
-    def __getitem__(self, rows: slice) -> np.ndarray:  # type: ignore[override]
-        matrix = self.encoder.encode(self._examples.columns[rows])
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:  # type: ignore[override]
+        columns = self._examples.columns
+        matrix = self.encoder.encode(columns[rows] if isinstance(rows, slice) else rows_of(columns, rows))
         for place, values in self._out_of_fold.items():
             matrix[:, place] = values[rows]
         return matrix

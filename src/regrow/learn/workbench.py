@@ -9,6 +9,7 @@ from regrow.learn.folds import CrossValidation, Outcome, Stopped
 from regrow.learn.parameters import Params
 from regrow.learn.problem import Problem
 from regrow.learn.splits import make_folds
+from regrow.sampling import sample_rows
 
 _WANTED_UNSEEN_ROWS, _NEEDED_UNSEEN_ROWS = 20_000, 3000
 _MAX_UNSEEN_CELLS = 400_000
@@ -38,8 +39,8 @@ class Workbench:
         budget, settings = problem.budget, problem.settings
         splits = make_folds(examples, gap, settings.seed, settings.folds)
         if examples.task != "ranking":
-            step = len(splits[0][1]) * problem.outputs // _MAX_UNSEEN_CELLS + 1
-            splits = [(learning, unseen[::step]) for learning, unseen in splits]
+            most = _MAX_UNSEEN_CELLS // problem.outputs
+            splits = [(learning, unseen[sample_rows(len(unseen), most)]) for learning, unseen in splits]
         fold_seconds = row_seconds * len(splits[0][0])
         if settings.folds:
             fold_seconds = min(fold_seconds, _FIRST_TRIAL_SHARE * budget.seconds / len(splits))

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from regrow.checks.values import ranks, sample_rows
+from regrow.checks.values import ranks
 from regrow.learn.examples import Examples
 from regrow.learn.signals import response, strength
 from regrow.report.binning import LEAST_ROWS, Column, bin_of, rounded, shares_in
 from regrow.report.fact_types import ColumnFacts, DataFacts, Pair, Relation
 from regrow.report.wording import class_name
+from regrow.sampling import sample_rows
 from regrow.tables.kinds import ColumnType
 from regrow.tables.schema import Schema
 

@@ -13,6 +13,7 @@ from regrow.learn.splits import sample
 from regrow.report.binning import Column, bin_of
 from regrow.report.data_facts import describe_examples
 from regrow.report.fact_types import Effect, Explanation, RankingFacts, ReportFacts
+from regrow.sampling import sample_rows
 from regrow.score.scorer import Scorer
 from regrow.score.text import numbers
 from regrow.tables.schema import Schema
@@ -59,7 +60,7 @@ def _explain(examples: Examples, scorer: Scorer, schema: Schema, threads: int | 
 def _affordable_rows(scorer: Scorer) -> int:
     """For each row, TreeSHAP takes a number of steps for each leaf that grows with its depth squared."""
     trees = scorer.parsed.trees
-    some, steps = trees[:: len(trees) // 50 + 1], 0
+    some, steps = [trees[place] for place in sample_rows(len(trees), 50)], 0
     for tree in some:
         depths = {0: 1}
         for node, children in enumerate(

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from regrow.checks.values import sample_rows
 from regrow.learn.measures import decide
 from regrow.learn.metrics import get_metric
 from regrow.report.axes import shown
 from regrow.report.wording import class_name
+from regrow.sampling import sample_rows
 from regrow.score.bundle import Bundle
 from regrow.tables.kinds import Task
 

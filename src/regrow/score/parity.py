@@ -4,12 +4,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from regrow.sampling import sample_rows
 from regrow.score.matrices import as_float64, checked_matrix
 from regrow.score.text import CATEGORICAL, ZERO, ModelText, numbers, parse_model
 
 _TREE_VISITS = 1_000_000  # rows x trees, for each of the real and the edge rows: LightGBM sets the pace
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
-_SINGLE_ROWS = 20
+_SINGLE_ROWS, _MOST_TREES = 20, 1000
 _SPECIAL = (
     np.nan,
     0.0,
@@ -45,12 +46,12 @@ def disagreement(backend: Backend, model_text: str, real_rows: np.ndarray) -> st
         return f"The {name} was made from another model: its number of features or outputs differs."
     real_rows = checked_matrix(real_rows, model.features)
     count = int(np.clip(_TREE_VISITS // len(model.trees), _FEWEST_ROWS, _MOST_ROWS))
-    real_rows = as_float64(real_rows[:: max(1, len(real_rows) // count)][:count])
+    real_rows = as_float64(real_rows[sample_rows(len(real_rows), count)])
     rows = np.concatenate([edge_rows(model, real_rows, count), real_rows])
 
     booster = lightgbm.Booster(model_str=model_text)
     raw = booster.predict(rows, raw_score=True, num_threads=1)
-    linked = np.linspace(0, len(rows) - 1, _FEWEST_ROWS).astype(int)
+    linked = sample_rows(len(rows), _FEWEST_ROWS)
     singly = np.concatenate([backend.predict(row[None], True) for row in rows[:_SINGLE_ROWS]])
     comparisons: list[tuple[str, np.ndarray, Any, float]] = [
         ("raw score", backend.predict(rows, True, 1), raw, 0.0),
@@ -101,7 +102,7 @@ def _split_values(model: ModelText) -> tuple[np.ndarray, np.ndarray]:
     features: list[np.ndarray] = [np.empty(0, np.int64)]
     values: list[np.ndarray] = [np.empty(0)]
     random = np.random.default_rng(0)
-    for tree in model.trees[:: len(model.trees) // 1000 + 1]:
+    for tree in (model.trees[place] for place in sample_rows(len(model.trees), _MOST_TREES)):
         if int(tree["num_leaves"]) > 1:
             features.append(numbers(tree["split_feature"]))
             values.append(numbers(tree["threshold"], np.float64))
