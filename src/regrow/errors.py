@@ -11,6 +11,9 @@ class RegrowError(Exception):
 class DataError(RegrowError, ValueError):
     """A table, or a value in it, cannot be used."""
 
+    in_full = ""
+    """The message with the cells that it quoted, once those have been taken out for the record."""
+
 
 class SpecError(RegrowError, ValueError):
     """A setting is wrong, in regrow.toml or in an argument."""
