@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
@@ -15,6 +15,13 @@ from regrow.learn.problem import Problem
 
 _LEAST_FEATURES = 3
 _LEAST_BAGGED_ROWS = 20
+
+
+class Written(NamedTuple):
+    """What a final model needs of a member."""
+
+    text: str
+    correction: np.ndarray
 
 
 class Model(lgb.Booster):
@@ -31,6 +38,9 @@ class Model(lgb.Booster):
         """What to add to raw scores to undo the class weights."""
         logs = np.log(self._class_weights)
         return logs[:1] - logs[1:] if self._problem.task == "binary" else -logs
+
+    def written(self, rounds: int | None = None) -> Written:
+        return Written(self.model_to_string(rounds), self.correction)
 
     def predictions(self, matrix: np.ndarray, rounds: int) -> np.ndarray:
         problem = self._problem

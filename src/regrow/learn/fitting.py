@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from regrow.learn.blending import Blend
-from regrow.learn.boosting import Model
+from regrow.learn.boosting import Model, Written
+from regrow.learn.empty_cells import fill_empty_cells
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.growing import Ground, Growth, LocalGround
 from regrow.learn.parameters import OBJECTIVES, Params
 from regrow.learn.problem import LEAST_ROUNDS, Problem
-from regrow.learn.trees import extend, merge, starts_of_absent_classes
+from regrow.learn.trees import edited, extend, merge, starts_of_absent_classes
 from regrow.tables.encoding import Encoder
 
 ROUNDS_GROWTH, _LEAVES_GROWTH = 0.3, 0.2
@@ -103,8 +105,8 @@ def fit_on(
 ) -> Fitted:
     budget, features = problem.budget, len(ground.encoder.features)
     deadline = budget.spent + (deadline - budget.spent) * (1 - _WRITING_SHARE)
-    texts, done, room, hurried = [], list[Course](), float(problem.settings.node_limit), False
-    gains, splits, corrections = np.zeros(features), np.zeros(features), []
+    members, done, room, hurried = [], list[Course](), float(problem.settings.node_limit), False
+    gains, splits = np.zeros(features), np.zeros(features)
     for place, course in enumerate(courses):
         time_share = course.seconds / sum(one.seconds for one in courses[place:])
         size_share = course.nodes / sum(one.nodes for one in courses[place:])
@@ -121,24 +123,39 @@ def fit_on(
         if done and (short or course_run.nodes > room):  # Half grown, it would drag the others down.
             continue
         hurried |= short and budget.spent > until - 2 * course_run.seconds / course_run.rounds
-        texts.append(booster.model_to_string())
+        members.append(booster.written())
         done.append(course_run)
-        corrections.append(booster.correction)
         room -= course_run.nodes
         gains += course.weight * booster.feature_importance("gain")
         splits += booster.feature_importance("split")
+    if problem.base:
+        gains += problem.base.scorer.booster.feature_importance("gain")
+        splits += problem.base.scorer.booster.feature_importance("split")
     total = sum(course.weight for course in done)
     done = [replace(course, weight=course.weight / total) for course in done]
-    weights = [one.weight for one in done]
-    offset = problem.offset + problem.start + shift + np.dot(weights, corrections)
+    text = model_text(problem, ground.encoder, examples, members, [one.weight for one in done], shift)
+    return Fitted(text, ground.encoder, done, gains, splits, hurried)
+
+
+def model_text(
+    problem: Problem,
+    encoder: Encoder,
+    examples: Examples,
+    members: Sequence[Written],
+    weights: Sequence[float] = (1,),
+    shift: np.ndarray | float = 0,
+) -> str:
+    """The finished model of members that learned from these rows."""
+    texts = [member.text for member in members]
+    offset = problem.offset + problem.start + shift + np.dot(weights, [one.correction for one in members])
     starts = {} if problem.base else starts_of_absent_classes(examples.target, problem.outputs)
     # LightGBM saves no link for a custom objective, so the model gets that of the task's usual one.
     text = merge(texts, weights, starts, offset, OBJECTIVES[problem.task][0] if problem.objective else None)
     if problem.base:
         text = extend(problem.base.scorer.model_text, text)
-        gains += problem.base.scorer.booster.feature_importance("gain")
-        splits += problem.base.scorer.booster.feature_importance("split")
-    return Fitted(text, ground.encoder, done, gains, splits, hurried)
+    return edited(
+        text, partial(fill_empty_cells, encoder=encoder, examples=examples, continued=bool(problem.base))
+    )
 
 
 def _boost(

@@ -1,7 +1,7 @@
 """Joining several LightGBM models into one, on their text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import lightgbm as lgb
 import numpy as np
@@ -58,6 +58,13 @@ def merge(
 def extend(base: str, added: str) -> str:
     """The trees of one model, unchanged, and then those of another."""
     return _model(_header(added), [*_trees(base), *_trees(added)])
+
+
+def edited(text: str, edit: Callable[[list[Tree]], None]) -> str:
+    """The model after `edit` has changed the fields of its trees."""
+    trees = _trees(text)
+    edit(trees)
+    return _model(_header(text), trees)
 
 
 def starts_of_absent_classes(target: np.ndarray, outputs: int) -> dict[int, float]:
