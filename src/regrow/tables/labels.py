@@ -41,6 +41,15 @@ def read_label(text: str, is_id: bool) -> str | None:
     return text
 
 
+def plain_spelling(label: str) -> str:
+    """A number or a moment as regrow spells a typed one: "1.10", "1,1" and "1.1e+00" are "1.1"."""
+    if _CATEGORY_NUMBER(label):
+        return spell_number(label.replace(",", "."))
+    if moment := _MOMENT(label):
+        return " ".join(moment.groups()).removesuffix(" 00:00:00")
+    return label
+
+
 def spell_number(text: str) -> str:
     """Plain digits, with no exponent and no zeros at the end of a fraction."""
     number = Decimal(text)
@@ -51,7 +60,7 @@ def spell_number(text: str) -> str:
 
 
 def spell_moment(moment: date) -> str:
-    if isinstance(moment, datetime) and moment.time() != time():
+    if isinstance(moment, datetime) and (moment.time() != time() or getattr(moment, "nanosecond", 0)):
         return moment.isoformat(" ")
     return moment.isoformat()[:10]
 
