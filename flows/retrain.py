@@ -14,7 +14,7 @@ from regrow.tasks.notices import attended, despite_faults
 from regrow.tasks.workspace import Workspace, retraining
 
 
-@flow(name="retrain", flow_run_name=project_name, persist_result=False)
+@flow(name="retrain", flow_run_name=project_name, persist_result=False, retries=0)
 def retrain(
     project: str,
     file: str | None = None,

@@ -10,6 +10,7 @@ from regrow.storage.contest import plan_contest
 from regrow.storage.intake import Source, require_passed
 from regrow.storage.judging import worries
 from regrow.storage.ledger import read_ledger
+from regrow.storage.redaction import redacted
 from regrow.storage.snapshot import take_snapshot
 from regrow.tasks.artifacts import publish, table, text
 from regrow.tasks.base import step
@@ -36,7 +37,7 @@ def validate(work: Workspace) -> None:
         f"### {text(work.incoming.source)}",
         f"{validation.checks - len(flagged):,} of {validation.checks:,} expectations passed. "
         f"{len(validation.bad_rows):,} rows are bad.",
-        *map(text, (*validation.failures, *validation.warnings)),
+        *(text(redacted(work.project, one)) for one in (*validation.failures, *validation.warnings)),
         table(["Expectation", "Column", "Status", "Detail"], map(astuple, flagged)),
     )
     require_passed(validation)
@@ -49,7 +50,8 @@ def store(work: Workspace, *, to_train: bool) -> None:
     pa.default_memory_pool().release_unused()
     work.receipts.append(receipt)
     work.notes += receipt.notes
-    publish(work.project, "batch", *map(text, (receipt.sentence(), *receipt.notes)))
+    notes = (redacted(work.project, note) for note in receipt.notes)
+    publish(work.project, "batch", *map(text, (receipt.sentence(), *notes)))
 
 
 @step("snapshot")

@@ -103,6 +103,11 @@ def refit(work: Workspace) -> None:
     log.info("Refitting on all %s", count(len(work.contest.final), "row"))
     examples, final, holdout = work.snapshot.examples, work.contest.final, work.holdout
     refitted = work.learner.refit(examples if len(final) == len(examples) else examples.take(final))
+    if refitted is None:
+        work.notes.append(
+            "The refit could not grow as large as the judged model in its time, so the judged one is kept."
+        )
+        return
     predictions = refitted.predict(holdout.columns, work.settings.threads)
     if refit_holds(holdout.task, work.predictions, predictions, holdout.target):
         work.scorer, work.learned = refitted, final

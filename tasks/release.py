@@ -18,6 +18,7 @@ from regrow.score.parity import disagreement
 from regrow.storage import registering
 from regrow.storage.judging import hold_contest
 from regrow.storage.libraries import PendingLibrary
+from regrow.storage.redaction import redacted
 from regrow.storage.registry import open_version
 from regrow.storage.reports import write_report
 from regrow.storage.runs import Run, describe
@@ -166,7 +167,7 @@ def _evaluation(work: Workspace) -> Evaluation:
         final_rows=len(work.learned),
         learning=summary,
         worries=tuple(work.worries),
-        notes=tuple(work.notes),
+        notes=tuple(redacted(work.project, note) for note in work.notes),
         ingested=tuple(receipt.sentence() for receipt in work.receipts),
         checks=tuple(dict.fromkeys(work.checks)),
     )

@@ -61,7 +61,7 @@ def test_honest_features_ids_and_gaps_are_kept(target):
 def test_an_id_that_tracks_the_target():
     position = np.argsort(np.argsort(LABEL, kind="stable"))
     text = [f"C{number:05}" for number in position]
-    assert found(LABEL, id=position, caseId=text, n=position) == {"id": True, "caseId": True, "n": False}
+    assert found(LABEL, id=position, caseId=text, n=position) == {"id": False, "caseId": True, "n": False}
 
 
 def test_parts_that_add_up_to_the_target_are_doubtful():

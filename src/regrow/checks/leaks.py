@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from regrow.checks.limits import is_serial, named_like_id
-from regrow.checks.values import finite, numbers, ranks, sample_rows
+from regrow.checks.limits import is_serial
+from regrow.checks.values import finite, numbers, ranks
 from regrow.figures import percent
 from regrow.learn.examples import Examples
+from regrow.sampling import sample_rows
 from regrow.tables.compact import widen
 
 _LEAST_ROWS = 30
@@ -133,18 +134,19 @@ def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak
     share = f"{percent(min(explained, 0.99))} or more" if explained > 0.99 else percent(explained)
     if explained > 0.5 and _restates_target(column, values, sample):
         yield Leak(name, True, f"{name!r} is the target in another form.")
-    elif explained > max(0.1, 5 / np.sqrt(len(target))) and _is_id(name, column, values):
+    elif explained > max(0.1, 5 / np.sqrt(len(target))) and _is_id(column, values):
         reason = f"{name!r} looks like an id, yet it tracks the target ({share} of its variation)."
-        yield Leak(name, explained > 0.5 and named_like_id(name), reason)
+        # Numbers that count may be years or days. Drafting leaves out those that only number the rows.
+        yield Leak(name, explained > 0.5 and values is None, reason)
     elif explained > (0.85 if sample.classes else 0.95):
         reason = f"{name!r} alone explains {share} of the target."
         yield Leak(name, False, reason)
 
 
-def _is_id(name: str, column: pa.ChunkedArray, values: np.ndarray | None) -> bool:
-    if named_like_id(name):
-        return pc.count_distinct(column).as_py() > 0.9 * len(column)
-    return values is not None and is_serial(finite(values))
+def _is_id(column: pa.ChunkedArray, values: np.ndarray | None) -> bool:
+    if values is not None:
+        return is_serial(finite(values))
+    return not pa.types.is_timestamp(column.type) and pc.count_distinct(column).as_py() > 0.9 * len(column)
 
 
 def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample: Examples) -> bool:

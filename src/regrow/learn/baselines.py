@@ -10,13 +10,13 @@ import pyarrow as pa
 from regrow.learn.binning import bin_rows
 from regrow.learn.boosting import Booster
 from regrow.learn.examples import Examples
+from regrow.learn.fitting import model_text
 from regrow.learn.linear import Linear
 from regrow.learn.metrics import get_metric
 from regrow.learn.problem import Problem
 from regrow.learn.scales import class_shares
 from regrow.learn.settings import LearnSettings
 from regrow.learn.splits import sample
-from regrow.learn.trees import merge, starts_of_absent_classes
 from regrow.learn.workload import Workload
 from regrow.score.scorer import Recipe, Scorer
 
@@ -68,5 +68,5 @@ def default_lightgbm(work: Workload, examples: Examples) -> Predictor:
             f"The budget held the default LightGBM baseline to round {rounds} on {len(some):,} rows; "
             f"with {_DEFAULT_ROUNDS} rounds on all {len(examples):,} it may score better."
         )
-    text = merge([booster.model_to_string()], [1], starts_of_absent_classes(some.target, problem.outputs))
+    text = model_text(stock, binned.encoder, some, [booster.written()])
     return partial(Scorer(text, Recipe(binned.encoder)).predict, threads=problem.threads)

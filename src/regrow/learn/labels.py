@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 from scipy.special import bdtr, ndtri
 
-from regrow.checks.values import sample_rows
 from regrow.figures import figure, percent
 from regrow.learn.examples import Examples
 from regrow.learn.slope import follows_order, measure_slope
+from regrow.sampling import sample_rows
 
 _LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
