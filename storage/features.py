@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from regrow.checks.settings import CheckSettings
 from regrow.errors import SpecError
+from regrow.formats import STORE_FORMAT
 from regrow.spec.settings import digest_of
 from regrow.storage.cells import batch_cells
 from regrow.storage.database import Database, opened
@@ -29,6 +30,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
     schema = project.schema
     digest = digest_of(
         [
+            STORE_FORMAT,  # so an older store is migrated as any other change is applied: in one transaction
             list(schema.types.items()),
             schema.target,
             schema.read,
@@ -41,7 +43,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
         if database.value("SELECT features_digest FROM store") != digest:
             with project.spilling(), database.transaction():
                 _rebuild(database, schema, project.spec.checks)
-                database.run("UPDATE store SET features_digest = ?", digest)
+                database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
         yield database
 
 
@@ -57,6 +59,7 @@ def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> 
         "row_id": row_ids,
         "key_id": own if rows.key_ids is None else np.where(rows.key_ids == 0, own, rows.key_ids),
         "time": rows.times,
+        "remainder": rows.remainders,
         "label": pa.array(rows.labels, from_pandas=True),
         "is_full": np.full(len(row_ids), not labels_only),
         "content": rows.contents,
@@ -70,7 +73,7 @@ def _rebuild(database: Database, schema: Schema, checks: CheckSettings) -> None:
     database.run("CREATE OR REPLACE TABLE features AS FROM shape")
     batches = database.run("SELECT batch, labels_only, retracted, rows FROM batches ORDER BY batch")
     if batches:
-        log.info("Applying the changed spec to the stored rows")
+        log.info("Reading the stored rows again, since the spec or regrow has changed")
     quarantined = database.table("SELECT row_id FROM quarantine")[0].to_numpy()
     for batch, labels_only, retracted, size in batches:
         if size >= _MANY_ROWS:

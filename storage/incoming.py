@@ -11,6 +11,7 @@ from regrow.errors import DataError
 from regrow.storage.current import define_live
 from regrow.storage.database import Database
 from regrow.storage.project import FRAME
+from regrow.storage.resent import resent_rows
 from regrow.storage.seen import Content, FileMark, Matches, SeenStart, match_rows
 from regrow.tables.names import match_columns
 from regrow.tables.preparing import require_columns
@@ -60,7 +61,7 @@ class Incoming:
     """None for a query, whose rows are compared one by one."""
     start: SeenStart
     matches: Matches | None
-    """None without a key."""
+    """None if all rows are in its seen start."""
     news: np.ndarray
     """The positions of the rows to store."""
     notes: list[str] = field(default_factory=list)
@@ -74,7 +75,7 @@ class Incoming:
         good = self.news[~np.isin(self.news, quarantined)]
         labelled = ~np.isnan(self.rows.labels[good])
         known = late = np.zeros(len(good), bool)
-        if self.matches:
+        if self.matches and self.rows.key_ids is not None:
             known = self.matches.known[good] | self.rows.repeated(good)
             late = labelled & (self.matches.awaited[good] | self.labels_only)
         return Receipt(
@@ -139,14 +140,19 @@ def compare(
         matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)
         notes += _keyed_notes(raw, schema, matches, is_news, labels_only)
         is_news &= ~matches.forgotten & ~_unchanged(rows, matches)
-    elif not start.rows and source != FRAME:
-        same_name = database.value(
-            "SELECT max(batch) FROM batches WHERE source = ? AND NOT retracted", source
+    elif is_news.any():
+        matches = Matches.without_key(resent_rows(database, rows))
+        is_news &= ~matches.known
+        if not is_news.any():  # not remembered as seen: once its batch is retracted, this table is new
+            content = None
+    if matches and not schema.key and not start.rows and source != FRAME:
+        [(same_name, its_rows)] = database.run(
+            "SELECT max(batch), sum(rows) FROM batches WHERE source = ? AND NOT retracted", source
         )
-        if same_name:
+        if same_name and its_rows > matches.known.sum():
             notes.append(
-                f"{raw.source} has changed since batch {same_name}, and with no key its rows are added to that "
-                f"batch's. If it replaces them, run `regrow data retract {same_name}`."
+                f"{raw.source} has changed since batch {same_name}, and with no key it changes no stored row. "
+                f"If it replaces that batch, run `regrow data retract {same_name}` and ingest it again."
             )
     return Incoming(
         source, raw, rows, labels_only, file, content, start, matches, np.flatnonzero(is_news), notes
@@ -158,8 +164,8 @@ def _unchanged(rows: TypedRows, matches: Matches) -> np.ndarray:
     repeats = matches.repeats >= 0
     if not repeats.any():
         return repeats
-    identities = pd.DataFrame({"key": rows.key_ids, "time": rows.times.to_numpy(), "repeats": repeats})
-    return identities.groupby(["key", "time"], dropna=False)["repeats"].transform("last").to_numpy()
+    identity = [rows.key_ids, rows.times.to_numpy(), rows.remainders]
+    return pd.Series(repeats).groupby(identity, dropna=False).transform("last").to_numpy()
 
 
 def _keyed_notes(

@@ -44,19 +44,19 @@ def settled_labels(database: Database, project: Project) -> pa.Table:
     cutoff = label_cutoff(database, project)
     return database.table(f"""
         WITH firsts AS (
-            SELECT key_id, time, min(row_id) AS id FROM features
+            SELECT key_id, time, remainder, min(row_id) AS id FROM features
             WHERE label IS NOT NULL AND key_id IN (SELECT key_id FROM current WHERE label_row <> first_row)
             GROUP BY ALL
         ), latest AS (
             FROM current WHERE label IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
             ORDER BY label_row DESC LIMIT {_MOST_LABELS}
         )
-        SELECT c.row_id, c.key_id, c.time, c.label, batch, epoch(stored_at) AS labelled_at,
+        SELECT c.row_id, c.key_id, c.time, c.remainder, c.label, batch, epoch(stored_at) AS labelled_at,
             c.key_id NOT IN (SELECT key_id FROM current GROUP BY 1 HAVING count(*) > 1) AS alone,
             {stored[schema.group] if schema.group else "NULL"} AS grouping,
             {f"coalesce({stored[schema.weight]}, 0)" if schema.weight else "1"}::DOUBLE AS weight
         FROM latest c JOIN features USING (row_id)
-        LEFT JOIN firsts timed ON timed.key_id = c.key_id AND timed.time = c.time
+        LEFT JOIN firsts timed ON timed.key_id = c.key_id AND timed.time = c.time AND timed.remainder = c.remainder
         LEFT JOIN (FROM firsts WHERE time IS NULL) untimed ON untimed.key_id = c.key_id
         JOIN batches ON batch = least(label_row, timed.id, untimed.id) >> {ROW_BITS}
     """)
@@ -123,7 +123,8 @@ def _runs(project: Project, ledger: Ledger, versions: set[str], arrivals: Mappin
 
 def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Table:
     """One score for each row: the last before its label came, or else the first after."""
-    same_time = "AND (s.time = l.time OR s.time IS NULL AND alone)" if schema.time else ""
+    same_instant = "s.time = l.time AND coalesce(s.remainder, 0) = l.remainder"
+    same_time = f"AND ({same_instant} OR s.time IS NULL AND alone)" if schema.time else ""
     with sql.connect() as connection:
         connection.register("runs", runs)
         connection.register("labels", labels)
@@ -132,7 +133,10 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
         query = f"""
             WITH matches AS (
                 SELECT row_id, label, l.time, grouping, weight, run, version, scores, threshold
-                FROM read_parquet($files, filename = true, union_by_name = true, hive_partitioning = false) s
+                FROM (
+                    FROM read_parquet($files, filename = true, union_by_name = true, hive_partitioning = false)
+                    UNION ALL BY NAME SELECT 0 AS remainder WHERE false  -- logs of format 1 have none
+                ) s
                 JOIN runs USING (filename) JOIN labels l ON l.key_id = md5_number_lower(s.key) {same_time}
                 WHERE batch > last_batch OR l.time > last_time
                 QUALIFY row_number() OVER (

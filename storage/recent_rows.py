@@ -17,6 +17,7 @@ from regrow.storage.project import Project
 from regrow.storage.retyping import retyped_for
 from regrow.storage.side_tables import SideTables
 from regrow.tables.hashing import row_hashes
+from regrow.tables.instants import REMAINDER
 from regrow.tables.preparing import add_features
 
 _ENOUGH_ROWS = 500
@@ -67,7 +68,7 @@ class StoredRows:
 
     def _sample(self, database: Database, row_ids: str) -> pa.Table:
         stored = feature_column(self._project.schema)
-        columns = ["row_id", "time", *(stored[name] for name in self._names)]
+        columns = ["row_id", "time", "remainder", *(stored[name] for name in self._names)]
         most = min(_MOST_ROWS, _MOST_CELLS // len(columns))
         return database.table(f"""
             SELECT {", ".join(columns)} FROM features
@@ -76,7 +77,7 @@ class StoredRows:
 
     def _as_inputs(self, stored: pa.Table, model: Model) -> Sample:
         schema = self._project.schema
-        parsed = stored.drop_columns(["row_id", "time"]).rename_columns(self._names)
+        parsed = stored.drop_columns(["row_id", "time"]).rename_columns([REMAINDER, *self._names])
         features = add_features(parsed, schema, self._features, SideTables(self._project))
         times = stored["time"].to_numpy() if schema.time else np.full(len(stored), np.nan)
         return Sample(retyped_for(model.card, features).table, times)

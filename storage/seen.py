@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -85,7 +86,7 @@ class Content:
 
 @dataclass(frozen=True)
 class Matches:
-    """How each row of a keyed batch stands to the stored rows."""
+    """How each row of a table stands to the stored rows."""
 
     forgotten: np.ndarray
     known: np.ndarray
@@ -97,24 +98,33 @@ class Matches:
     repeats: np.ndarray
     """The id of the identity's latest row if this one says exactly the same; else -1."""
 
+    @classmethod
+    def without_key(cls, repeats: np.ndarray) -> Self:
+        never = np.zeros(len(repeats), bool)
+        return cls(never, repeats >= 0, never, never, repeats)
+
 
 def match_rows(database: Database, rows: TypedRows, *, labels_only: bool, only_source: str | None) -> Matches:
     """`only_source` limits repeats to one source's batches, so that a query never undoes a file's correction."""
     if not database.value("SELECT EXISTS (FROM features) OR EXISTS (FROM forgotten)"):
-        never = np.zeros(len(rows.labels), bool)
-        return Matches(never, never, never, never, np.broadcast_to(-1, len(never)))
-    offered = {"key_id": rows.key_ids, "time": rows.times, "content": rows.contents}
+        return Matches.without_key(np.broadcast_to(-1, len(rows.labels)))
+    offered = {
+        "key_id": rows.key_ids,
+        "time": rows.times,
+        "remainder": rows.remainders,
+        "content": rows.contents,
+    }
     database.lend("offered", pa.table({"position": np.arange(len(rows.labels)), **offered}))
     found = database.table(
         f"""
         WITH usable AS (
-            SELECT key_id, time, arg_min(label IS NULL, row_id) AS awaited FROM live
+            SELECT key_id, time, remainder, arg_min(label IS NULL, row_id) AS awaited FROM live
             WHERE is_full AND key_id IN (SELECT key_id FROM offered) GROUP BY ALL
         ), timeless AS (
             SELECT key_id, count(*) AS times, bool_or(awaited) AS awaited FROM usable
             WHERE key_id IN (SELECT key_id FROM offered WHERE time IS NULL) GROUP BY ALL
         ), latest AS (
-            SELECT key_id, time, max(row_id) AS id, arg_max(content, row_id) AS content FROM features
+            SELECT key_id, time, remainder, max(row_id) AS id, arg_max(content, row_id) AS content FROM features
             WHERE is_full != $1 AND key_id IN (SELECT key_id FROM offered)
               AND ($2::VARCHAR IS NULL OR row_id >> {ROW_BITS} IN (SELECT batch FROM batches WHERE source = $2))
             GROUP BY ALL
@@ -125,9 +135,9 @@ def match_rows(database: Database, rows: TypedRows, *, labels_only: bool, only_s
                coalesce(t.times > 1, false),
                CASE WHEN l.content = o.content THEN l.id ELSE -1 END
         FROM offered o
-        LEFT JOIN usable u ON u.key_id = o.key_id AND u.time = o.time
+        LEFT JOIN usable u ON u.key_id = o.key_id AND u.time = o.time AND u.remainder = o.remainder
         LEFT JOIN timeless t ON t.key_id = CASE WHEN o.time IS NULL THEN o.key_id END
-        LEFT JOIN latest l ON l.key_id = o.key_id AND l.time IS NOT DISTINCT FROM o.time
+        LEFT JOIN latest l ON l.key_id = o.key_id AND l.time IS NOT DISTINCT FROM o.time AND l.remainder = o.remainder
         ORDER BY o.position
         """,
         [labels_only, only_source],

@@ -4,7 +4,7 @@ Seen rows are kept as Parquet parts, so that a source may hold only recent rows,
 and scoring need not open the store.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,16 @@ from regrow.files import replacing
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 from regrow.storage.sources import matching_files, wait_until_written
+from regrow.tables.compact import widen
+from regrow.tables.instants import REMAINDER, remainder_in, with_remainder
 from regrow.tables.kernels import is_among
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import parse_table, require_columns
+from regrow.tables.preparing import parse_table, plainly_spelt, require_columns
 from regrow.tables.raw import RawTable
 from regrow.tables.reading import read_raw
-from regrow.tables.schema import Schema
+from regrow.tables.schema import Schema, SideJoin
+from regrow.tables.spellings import respelt
 
 _MOST_UNREADABLE = 0.05
 
@@ -51,7 +54,7 @@ class SideTables:
             self._cache[name] = (state, _latest(tables, schema, name))
         return self._cache[name][1]
 
-    def remember(self, schema: Schema) -> dict[str, int]:
+    def remember(self, schema: Schema, main: pa.Table) -> dict[str, int]:
         """Keep the rows that are new or changed in the sources, and read only kept rows from now on."""
         from regrow.tables.hashing import row_hashes
 
@@ -61,6 +64,7 @@ class SideTables:
                 for path in self._files(schema, name):
                     wait_until_written(path)
                 parts, rows = self.parts(schema, name), self(schema, name)
+                rows = pa.concat_tables([rows, *_blanks_for_twins(main, rows, schema.sides[name])])
                 if parts:
                     kept = _latest([_read_part(path, schema, name) for path in parts], schema, name)
                     rows = rows.filter(~is_among(row_hashes(rows), row_hashes(kept)))
@@ -85,6 +89,20 @@ class SideTables:
         return matching_files(self._project, schema.sides[name].source) if self._counts is None else []
 
 
+def _blanks_for_twins(main: pa.Table, side: pa.Table, join: SideJoin) -> Iterator[pa.Table]:
+    """An empty side row for each key such as "1.10", if the main rows also have the "1.1" that it would match."""
+    for name in join.on:
+        if side[name].type == pa.string():
+            keys = pa.chunked_array([pc.unique(widen(main[name]))])
+            matched = respelt(keys, side[name])
+            twins = keys.filter(pc.and_(pc.not_equal(matched, keys), pc.is_in(matched, keys.chunk(0))))
+            blank = {field.name: pa.nulls(len(twins), field.type) for field in side.schema}
+            earliest = pa.repeat(pc.min(side[join.time]), len(twins))
+            yield pa.table(
+                blank | {name: twins, join.time: earliest, REMAINDER: np.zeros(len(twins), np.int64)}
+            )
+
+
 def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
     assert schema.time
     join = schema.sides[name]
@@ -97,7 +115,9 @@ def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
 
 def _read_part(path: Path, schema: Schema, name: str) -> pa.Table:
     # Parsed values read the same whatever [read] says, so a part takes no options.
-    return parse_table(RawTable(pq.read_table(path), path.name), _types(schema, name), ReadOptions()).table
+    kept = pq.read_table(path)
+    rows = parse_table(RawTable(kept, path.name), _types(schema, name), ReadOptions()).table
+    return rows.append_column(REMAINDER, pa.array(remainder_in(kept)))
 
 
 def _read_file(path: Path, schema: Schema, name: str) -> pa.Table:
@@ -110,7 +130,7 @@ def _read_file(path: Path, schema: Schema, name: str) -> pa.Table:
                 f"{raw.source}: {len(rows):,} cells of {column!r}, such as {parsed.cell(column, rows[0])!r:.60}, "
                 f"are not of the type {types[column]}. Fix the file, or edit [side_tables.{name}]."
             )
-    return parsed.table
+    return with_remainder(parsed.table, raw, schema.sides[name].time, schema.read)
 
 
 def _latest(tables: list[pa.Table], schema: Schema, name: str) -> pa.Table:
@@ -118,6 +138,9 @@ def _latest(tables: list[pa.Table], schema: Schema, name: str) -> pa.Table:
     join = schema.sides[name]
     table = pa.concat_tables(tables)
     table = table.filter(pc.is_valid(table[join.time]))
-    places = table.select([*join.on, join.time]).append_column("\x1frow", pa.array(np.arange(len(table))))
-    last = places.group_by([*join.on, join.time]).aggregate([("\x1frow", "max")])["\x1frow_max"]
+    if schema.format == 1:
+        table = plainly_spelt(table, _types(schema, name))
+    identity = [column for column in (*join.on, join.time, REMAINDER) if column in table.column_names]
+    places = table.select(identity).append_column("\x1frow", pa.array(np.arange(len(table))))
+    last = places.group_by(identity).aggregate([("\x1frow", "max")])["\x1frow_max"]
     return table.take(np.sort(last.to_numpy()))

@@ -21,6 +21,7 @@ from regrow.storage.project import Project
 from regrow.storage.side_tables import SideTables
 from regrow.tables.compact import compact
 from regrow.tables.hashing import table_digest
+from regrow.tables.instants import REMAINDER
 from regrow.tables.schema import Schema
 
 _CELLS_AT_ONCE = 10_000_000
@@ -65,7 +66,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
         unsettled, retracted = _unsettled(database, cutoff), _batches(database, "retracted")
     sides = SideTables(project, as_of.side_parts if as_of else None)
-    side_parts = as_of.side_parts if as_of else sides.remember(schema)
+    side_parts = as_of.side_parts if as_of else sides.remember(schema, parsed)
     examples = examples_of(parsed, labels, schema, sides)
     with project.spilling():
         examples = replace(examples, columns=_compact_features(examples.columns, parsed), ids=row_ids)
@@ -92,9 +93,11 @@ def _trainable_rows(
     require_room(rows * a_row, f"Learning from {rows:,} rows", fix)
     placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
     row_ids, labels = (column.to_numpy() for column in placed.columns)
-    wanted = ["content", *(stored_as[name] for name in names)]
-    contents, *cells = spilled_columns(_columns_of(database, row_ids, wanted))
-    return row_ids, labels, contents.to_numpy(), pa.table(cells, names)
+    wanted = {name: stored_as[name] for name in names}
+    if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
+        wanted[REMAINDER] = "remainder"
+    contents, *cells = spilled_columns(_columns_of(database, row_ids, ["content", *wanted.values()]))
+    return row_ids, labels, contents.to_numpy(), pa.table(cells, list(wanted))
 
 
 def _compact_features(features: pa.Table, parsed: pa.Table) -> pa.Table:
@@ -116,13 +119,16 @@ def _fingerprint(examples: Examples, parsed: pa.Table, schema: Schema) -> str:
 def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
     """These rows of the feature table, compact. A few columns at a time, so that all are never held wide."""
     stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
-    present = database.table(f"SELECT row_id {stored}")[0].to_numpy()
-    places = None if np.array_equal(present, row_ids) else np.searchsorted(present, row_ids)
-    step = max(_CELLS_AT_ONCE // max(len(present), 1), 1)
+    step = max(_CELLS_AT_ONCE // max(database.value(f"SELECT count(*) {stored}"), 1), 1)
+    scanned, places = row_ids, None
     for start in range(0, len(columns), step):
-        # DuckDB scans in the order of insertion, which is that of the ids.
-        table = database.table(f"SELECT {', '.join(columns[start : start + step])} {stored}")
-        yield from (compact(column if places is None else column.take(places)) for column in table.columns)
+        ids, *cells = database.table(
+            f"SELECT row_id, {', '.join(columns[start : start + step])} {stored}"
+        ).columns
+        if not np.array_equal(ids := ids.to_numpy(), scanned):  # ORDER BY would sort for every few columns
+            order = np.argsort(ids, kind="stable")
+            scanned, places = ids, order[np.searchsorted(ids[order], row_ids)]
+        yield from (compact(column if places is None else column.take(places)) for column in cells)
 
 
 def _unsettled(database: Database, cutoff: float | None) -> int:

@@ -6,9 +6,9 @@ import msgspec
 
 from regrow.errors import RegrowError
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 REGISTRY_FORMAT = 1
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 
 
 class _Versioned(msgspec.Struct):

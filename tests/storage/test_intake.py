@@ -49,6 +49,10 @@ def test_equal_rows_stay_without_a_key(keyless):
 def test_an_edited_file_without_a_key_says_how_to_replace_its_batch(keyless):
     receipt = keyless.ingest("first.csv", churners(100).iloc[1:])
     assert "regrow data retract 1" in receipt["notes"][0]
+    assert rows(keyless) == 100
+    keyless.run("data", "retract", 1)
+    keyless.run("ingest", keyless.path / "first.csv")
+    assert rows(keyless) == 99
 
 
 def test_a_later_row_corrects_and_an_old_file_never_undoes_it(keyed):

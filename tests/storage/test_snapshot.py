@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import regrow
+from regrow.storage.database import opened
 from regrow.storage.snapshot import take_snapshot
 from tests.projects import churners
 
@@ -17,6 +18,14 @@ def test_rows_without_a_label_are_stored_and_not_trained_on(folder):
     folder.start(table)
     assert folder.run("status")["rows"] == 100
     assert take_snapshot(folder.project).examples.target.tolist() == (table.churn.dropna() == "yes").tolist()
+
+
+def test_features_keep_to_their_labels_in_whatever_order_the_store_holds_them(folder):
+    folder.start(churners(300))
+    before = take_snapshot(folder.project).fingerprint
+    with opened(folder.project) as database:
+        database.run("CREATE OR REPLACE TABLE features AS FROM features ORDER BY hash(row_id)")
+    assert take_snapshot(folder.project).fingerprint == before
 
 
 def test_label_delay_and_window_cut_by_the_datas_own_clock(folder):
@@ -83,6 +92,19 @@ def test_a_side_table_never_comes_from_the_future(folder, prices):
     expected = np.minimum(known_by // 6 * 6, 594).astype(float)
     expected[(known_by < 0) | (known_by > 594 + 24) | (table.plan == "silver")] = np.nan
     np.testing.assert_array_equal(joined, expected)
+
+
+def test_a_side_key_matches_loosely_unless_the_stored_rows_tell_the_spellings_apart(folder, prices, prefect):
+    table = churners(600).replace({"plan": {"basic": "BASIC", "silver": "Gold"}})
+    folder.write("prices/all.csv", prices)
+    folder.start(table, "--time", "day", side_tables={"price": SIDE}, learn={"selection": "none"})
+    joined = take_snapshot(folder.project).examples.columns["price_hour"].to_numpy()
+    assert (np.isnan(joined) == (table.plan == "Gold"))[2:].all()
+    folder.run("train")
+    model = regrow.load(folder.path, "v1")
+    rows = [table[-1:].assign(plan=plan) for plan in ("BASIC", "Gold", "gold", "Basic")]
+    hour = model.card.recipe.encoder.names.index("price_hour")
+    np.testing.assert_array_equal([model.encode(row)[0, hour] for row in rows], [594, np.nan, 594, 594])
 
 
 def test_side_rows_outlive_their_file(folder, prices):

@@ -6,6 +6,7 @@
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -43,6 +44,9 @@ _FORMS = [
         rf"{_MONTH_NAME}[- ](?P<year>\d{{4}})",
     )
 ]
+# Periods as pandas writes them. Each stands for its start.
+_QUARTER = re.compile(r"((?:19|20)\d\d)[- ]?q([1-4])", re.ASCII).fullmatch
+_SPAN = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", re.ASCII).fullmatch
 _NUMERAL = re.compile(r"\d+(?:\.\d+)?", re.ASCII).fullmatch
 _COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SERIAL_DAYS = (10_000, 80_000)  # 1927 to 2119, as spreadsheets count
@@ -80,8 +84,12 @@ def looks_like_date(text: str) -> bool:
 def read_date(text: str, order: Order, zone: str | None) -> datetime:
     """The moment in a trimmed cell. ValueError if it holds none; DataError if it could be two."""
     if _NUMERAL(text):
-        return date_from_number(float(text), zone)
+        return date_from_number(Decimal(text), zone)
     lowered = unicodedata.normalize("NFKC", text).lower()
+    if quarter := _QUARTER(lowered):
+        return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+    if span := _SPAN(lowered):
+        return datetime.fromisoformat(span[1])
     match = next(filter(None, (form(lowered) for form in _FORMS)), None)
     if match is None:
         return wall_clock(datetime.fromisoformat(text), zone)
@@ -131,14 +139,18 @@ def _offset(written: str) -> timezone | None:
     return timezone(-size if digits[0] == "-" else size)
 
 
-def date_from_number(number: float, zone: str | None) -> datetime:
+def date_from_number(given: float | Decimal, zone: str | None) -> datetime:
     """A spreadsheet's serial day, Unix time, or digits such as yyyymmdd. Their ranges do not overlap."""
+    exact = Decimal(str(given))
+    number = float(exact)
     if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
         return datetime(1899, 12, 30) + timedelta(seconds=round(number * 86_400))
-    for per_second in (1, 1e3, 1e6, 1e9):
+    for per_second in (1, 10**3, 10**6, 10**9):
         if _EPOCH_SECONDS[0] <= number / per_second < _EPOCH_SECONDS[1]:
-            since = timedelta(microseconds=round(number * (1e6 / per_second)))
-            return wall_clock(datetime(1970, 1, 1, tzinfo=UTC) + since, zone)
+            # Digits beyond a float's are nanoseconds, which are cut as they are from any other time.
+            is_long = len(exact.as_tuple().digits) > 17
+            micros = int(exact * 10**6 / per_second) if is_long else round(number * (1e6 / per_second))
+            return wall_clock(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=micros), zone)
     digits = f"{number:.0f}"
     if number % 1 or len(digits) not in _COMPACT or not "1800" <= digits[:4] < "2200":
         raise ValueError(number)
@@ -188,14 +200,14 @@ def read_plain_dates(cells: pa.Array, order: Order, zone: str | None) -> pa.Arra
 
 def _from_unix_time(numbers: pa.Array) -> pa.Array | None:
     low, high = (end.as_py() or 0 for end in pc.min_max(numbers).values())
-    for unit, per_second in (("s", 1), ("ms", 1_000)):
+    for unit, per_second in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
         if _EPOCH_SECONDS[0] * per_second <= low and high < _EPOCH_SECONDS[1] * per_second:
             return numbers.cast(pa.int64()).cast(pa.timestamp(unit, "UTC"))
     return None
 
 
 def _from_texts(texts: pa.Array, order: Order) -> pa.Array | None:
-    for spelling in (TIMESTAMP, pa.timestamp("us", "UTC")):
+    for spelling in (TIMESTAMP, pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (moments := try_cast(texts, spelling)) is not None:
             return moments
     if len(pc.unique(texts[:2_000])) < 500:  # A few distinct dates are quicker one by one.

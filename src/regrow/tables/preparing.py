@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from regrow.errors import DataError, did_you_mean
 from regrow.spill import spilled_columns
+from regrow.tables.compact import widen
+from regrow.tables.instants import REMAINDER, as_seconds, remainders, with_remainder
 from regrow.tables.kinds import ColumnType
+from regrow.tables.labels import plain_spelling
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_column
@@ -30,6 +33,21 @@ class ParsedTable:
     def cell(self, name: str, row: int) -> object:
         """A cell as it was written."""
         return self.raw.cells[match_columns([name], self.raw.cells.column_names)[name]][row].as_py()
+
+    def doubts(self, types: Mapping[str, ColumnType]) -> dict[str, str]:
+        """A sentence on each column that has unreadable cells, by topic."""
+        return {
+            f"unreadable {name}": f"{name!r} has cells that are not of the type {types[name]}, such as "
+            f"{self.cell(name, rows[0])!r:.60}; they were scored as missing."
+            for name, rows in self.unreadable.items()
+        }
+
+    def features(self, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
+        table = self.table
+        if schema.sides and schema.time in table.column_names:
+            assert schema.time
+            table = with_remainder(table, self.raw, schema.time, schema.read)
+        return add_features(table, schema, names, sides)
 
 
 def parse_table(raw: RawTable, types: Mapping[str, ColumnType], options: ReadOptions) -> ParsedTable:
@@ -80,6 +98,8 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
         from regrow.tables.asof import join_side
         from regrow.tables.expressions import evaluate
 
+        if schema.format == 1:
+            table = plainly_spelt(table, schema.types)
         with sql.confine(sql.connect()) as connection:
             for side in schema.sides:
                 if sides and schema.side_columns(side).keys() & needed:
@@ -90,11 +110,27 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
     return table.select(names)
 
 
-def as_seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A parsed time column as float64: seconds since 1970, or its own numbers."""
-    if not pa.types.is_timestamp(times.type):
-        return times
-    return pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
+    """Parsed rows as format 1 had them: with no remainder, and with the category "1.10" as "1.1"."""
+
+    def spelt(labels: pa.ChunkedArray) -> pa.ChunkedArray:
+        distinct = pc.unique(labels).drop_null()
+        return pa.array(map(plain_spelling, distinct.to_pylist()), pa.string()).take(
+            pc.index_in(labels, distinct)
+        )
+
+    names = [name for name in table.column_names if name != REMAINDER]
+    return pa.table(
+        {name: spelt(widen(table[name])) if types.get(name) == "category" else table[name] for name in names}
+    )
+
+
+def row_times(raw: RawTable, schema: Schema) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Each row's time in seconds, and its remainder. Together they name its instant."""
+    assert schema.time
+    [times] = parse_table(raw, {schema.time: schema.types[schema.time]}, schema.read).table.columns
+    remainder = remainders(raw, schema.time, times, schema.read)
+    return as_seconds(times, remainder), remainder
 
 
 def row_keys(raw: RawTable, schema: Schema) -> pa.ChunkedArray:
@@ -102,5 +138,11 @@ def row_keys(raw: RawTable, schema: Schema) -> pa.ChunkedArray:
     types: dict[str, ColumnType] = {
         name: "datetime" if schema.types[name] == "datetime" else "text" for name in schema.key
     }
-    parts = [part.cast(pa.string()) for part in parse_table(raw, types, schema.read).table.columns]
+    parsed, parts = parse_table(raw, types, schema.read).table, []
+    for name, kind in types.items():
+        texts = parsed[name].cast(pa.string())
+        if kind == "datetime" and (remainder := remainders(raw, name, parsed[name], schema.read)).any():
+            exact = pc.binary_join_element_wise(texts, pa.array(remainder).cast(pa.string()), " ")
+            texts = pc.if_else(remainder != 0, exact, texts)
+        parts.append(texts)
     return pc.binary_join_element_wise(*parts, "\x1f")

@@ -11,13 +11,18 @@ import pyarrow as pa
 from regrow.errors import DataError
 from regrow.spill import spilled_columns
 from regrow.tables.hashing import row_hashes, text_hashes
+from regrow.tables.instants import as_seconds, remainders
 from regrow.tables.kinds import IN_WORDS
 from regrow.tables.names import match_columns
 from regrow.tables.parsing import ARROW_TYPES
-from regrow.tables.preparing import as_seconds, parse_table, row_keys
+from regrow.tables.preparing import parse_table, row_keys
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 from regrow.tables.target import encode_target
+
+_SPREAD = np.uint64(
+    0x9E3779B97F4A7C15
+)  # odd, so that each remainder adds something else to a hash, and 0 nothing
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class TypedRows:
     key_ids: np.ndarray | None
     """A hash of each row's key; 0 where it is missing."""
     times: pa.ChunkedArray
+    remainders: np.ndarray
+    """With the times, they name each row's instant."""
     said: pa.Table
     """All that the batch says: the schema's columns parsed, and any others as they are."""
     problems: dict[int, str]
@@ -38,7 +45,7 @@ class TypedRows:
     @cached_property
     def contents(self) -> np.ndarray:
         """A hash of each row."""
-        return row_hashes(self.said)
+        return row_hashes(self.said) + self.remainders.view(np.uint64) * _SPREAD
 
     def repeated(self, among: np.ndarray) -> np.ndarray:
         """For each of these rows, whether an earlier one of them has its key and time."""
@@ -46,7 +53,10 @@ class TypedRows:
         keys = self.key_ids[among]
         ordered = np.sort(keys)
         shared = np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
-        placed = pa.table({"key": keys[shared], "time": self.times.take(among[shared])})
+        rows = among[shared]
+        placed = pa.table(
+            {"key": keys[shared], "time": self.times.take(rows), "remainder": self.remainders[rows]}
+        )
         found = np.zeros(len(among), bool)
         found[shared] = placed.to_pandas().duplicated()
         return found
@@ -96,12 +106,17 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     parsed_from = set(present.values())
     said = {name: raw.cells[name] for name in raw.cells.column_names if name not in parsed_from}
     said |= {name: columns[name] for name in present} | ({} if keys is None else {"\x1fkey": keys})
+    times, remainder = pa.chunked_array([np.zeros(len(columns))]), np.zeros(len(columns), np.int64)
+    if schema.time:
+        remainder = remainders(raw, schema.time, columns[schema.time], schema.read)
+        times = as_seconds(columns[schema.time], remainder)
     return TypedRows(
         columns=columns,
         checked=[name for name in used if name in present],
         labels=labels,
         key_ids=None if keys is None else text_hashes(keys),
-        times=as_seconds(columns[schema.time]) if schema.time else pa.chunked_array([np.zeros(len(columns))]),
+        times=times,
+        remainders=remainder,
         said=pa.table(said) if said else raw.cells,
         problems={row: "; ".join(reasons) for row, reasons in sorted(problems.items())},
     )

@@ -55,6 +55,8 @@ class Schema(Struct, frozen=True, kw_only=True):
     weight: str | None = None
     sides: dict[str, SideJoin] = {}
     derived: dict[str, Expression] = {}
+    format: int = 1
+    """Of the version that holds it. One of format 1 goes on joining and deriving as it was trained to."""
 
     @property
     def identity(self) -> tuple[str, ...]:
