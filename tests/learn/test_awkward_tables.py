@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from regrow.errors import DataError
 from regrow.learn import binning
 from regrow.learn.examples import Examples
+from regrow.learn.fitting import fit
 from regrow.learn.learner import Learner
 from regrow.learn.metrics import NAMES, get_metric
 from regrow.learn.settings import LearnSettings
-from tests.learn.tables import TASKS, learn, loss, predict, table, with_columns
+from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 
 
 def awkward(task, rows, random):
@@ -110,3 +111,21 @@ def test_no_columns_and_negative_weights_are_refused():
         learn(replace(table(), columns=pa.table({})))
     with pytest.raises(DataError, match="weights"):
         learn(replace(table(), weights=np.linspace(-1, 1, 500)))
+
+
+def test_a_periodic_column_of_a_large_table_keeps_its_bins(monkeypatch):
+    monkeypatch.setattr(binning, "_WHOLE_CELLS", 1000)
+    monkeypatch.setattr(binning, "_EDGE_ROWS", 200)
+    hour = np.arange(4800) % 24 * 1.0
+    rows = labelled("regression", {"hour": hour}, np.sin(hour))
+    learner, scorer = learn(rows)
+    assert loss(scorer, rows) < 0.05 and learner.summary().rows == len(rows)
+
+
+def test_a_final_fit_far_worse_than_its_cross_validation_is_not_returned():
+    def blind(problem, plan, examples, *others):
+        return fit(problem, plan, with_columns(examples, a=np.zeros(len(examples))), *others)
+
+    learner, scorer = learn(table("regression"), options={"final_fit": blind})
+    assert loss(scorer, table("regression", seed=1)) < 0.8
+    assert "far worse" in learner.summary().notes[-1]

@@ -103,3 +103,13 @@ def test_resumed_time_counts(monkeypatch):
     resumed = [Trial({"num_leaves": 8}, 0.3, 40, 6.0, rows=500)]
     learner, _ = run(table(), work_clock(monkeypatch, 2e-6), resumed=resumed)
     assert 6 < learner.spent <= 10.5
+
+
+@pytest.mark.parametrize(("slowing", "is_kept"), [(1.6, True), (20, False)])
+def test_a_refit_is_as_large_as_the_judged_model_or_is_given_up(monkeypatch, slowing, is_kept):
+    rows, clock, pace = table(rows=2000), work_clock(monkeypatch, 5e-6), [1]
+    options = {"clock": lambda: pace[0] * clock(), "final_rows": len(rows)}
+    learner, judged = learn(rows, trials=None, budget=10, options=options)
+    pace[0] = slowing
+    refitted = learner.refit(rows)
+    assert refitted.booster.num_trees() >= judged.booster.num_trees() if is_kept else refitted is None

@@ -47,7 +47,7 @@ def test_threads_are_limited_everywhere(monkeypatch):
     asked, pools, create = [], [], lgb.Booster.__init__
 
     def spy(booster, params=None, *others, **options):
-        asked.append(params["num_threads"])
+        asked.extend([params["num_threads"]] if params else [])  # Loading a model takes none.
         create(booster, params, *others, **options)
 
     monkeypatch.setattr(lgb.Booster, "__init__", spy)

@@ -1,7 +1,7 @@
 """Rows as LightGBM holds them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import lightgbm as lgb
 import numpy as np
@@ -10,6 +10,7 @@ from regrow.learn.examples import Examples
 from regrow.learn.features import LearningMatrix, Plan
 from regrow.learn.parameters import BINNING, Params
 from regrow.learn.problem import Problem
+from regrow.learn.units import tempered
 from regrow.sampling import sample_rows
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
@@ -54,6 +55,7 @@ def lay_out(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = F
     if examples.task == "ranking" and examples.groups is not None:
         examples = examples.take(np.argsort(examples.groups, kind="stable"))
         sizes = np.unique(np.asarray(examples.groups), return_counts=True)[1]
+    examples = replace(examples, weights=tempered(examples.weights))
     fitted = problem.base.scorer.recipe.encoder if problem.base else None
     matrix = LearningMatrix(plan, examples, problem.settings.seed, fitted)
     cells = len(examples) * len(plan)
@@ -61,9 +63,6 @@ def lay_out(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = F
     if not stock:
         params |= {"max_bin": _bins(len(examples), len(plan)), "bin_construct_sample_cnt": _EDGE_ROWS}
         params |= {name: value for name, value in problem.fixed.items() if name in BINNING}
-    weights = examples.weights
-    if weights is not None:  # At a mean of 1, the penalties mean what they do without weights.
-        weights = weights / weights.mean() if weights.any() else None
     if cells > _WHOLE_CELLS:
         matrix.batch_size = max(_WHOLE_CELLS // 5 // len(plan), 1)
     starts = None
@@ -78,9 +77,8 @@ def lay_out(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = F
         problem.settings.monotone.get(one.column, 0) if isinstance(one, Plain) else 0 for one in plan
     ]
     constraints = {"monotone_constraints": directions} if any(directions) else {}
-    return Layout(
-        matrix, problem.labels(examples.target), weights, starts, sizes, params, options, constraints
-    )
+    labels, weights = problem.labels(examples.target), problem.weights(examples)
+    return Layout(matrix, labels, weights, starts, sizes, params, options, constraints)
 
 
 def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:

@@ -22,6 +22,7 @@ class Written(NamedTuple):
 
     text: str
     correction: np.ndarray
+    log_link: bool
 
 
 class Model(lgb.Booster):
@@ -40,17 +41,21 @@ class Model(lgb.Booster):
         return logs[:1] - logs[1:] if self._problem.task == "binary" else -logs
 
     def written(self, rounds: int | None = None) -> Written:
-        return Written(self.model_to_string(rounds), self.correction)
+        return Written(self.model_to_string(rounds), self.correction, self._scale.log_link)
 
     def predictions(self, matrix: np.ndarray, rounds: int) -> np.ndarray:
         problem = self._problem
         started = problem.starting_scores(matrix)
         options: dict[str, Any] = {"num_iteration": rounds, "num_threads": problem.threads_for(matrix.size)}
         found = np.asarray(self.predict(matrix, raw_score=started is not None, **options))
-        return self._finished(found) if started is None else self._scale.predictions(found + started)
+        if started is None:
+            return self._finished(found)
+        factor, addend = problem.unit.of_raw(self._scale.log_link)
+        return self._scale.predictions((found + started) * factor + addend)
 
     def _finished(self, output: np.ndarray) -> np.ndarray:
-        scale = self._scale
+        scale, unit = self._scale, self._problem.unit
+        output = output * unit.size + unit.offset
         if self._problem.objective or scale.log1p:
             return scale.predictions(output)
         return scale.predictions(scale.raw(output) + self.correction) if self.correction.any() else output
@@ -97,7 +102,9 @@ def running_params(problem: Problem, params: Params, rows: int, features: int) -
         params["feature_fraction"] = max(params["feature_fraction"], least)
     if rows < _LEAST_BAGGED_ROWS and params.get("boosting") != "rf":
         params |= {"bagging_freq": 0, "data_sample_strategy": "bagging"}  # It fails on an empty bag.
-    return problem.plumbing(rows * features) | params
+    return (
+        problem.plumbing(rows * features) | problem.error_limits.get(params.get("objective", ""), {}) | params
+    )
 
 
 def row_weights(problem: Problem, params: Params, labels: np.ndarray, own: np.ndarray | float) -> np.ndarray:

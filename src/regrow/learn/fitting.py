@@ -12,6 +12,7 @@ from regrow.learn.boosting import Model, Written
 from regrow.learn.empty_cells import fill_empty_cells
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
+from regrow.learn.folds import CrossValidation, Outcome
 from regrow.learn.growing import Ground, Growth, LocalGround
 from regrow.learn.parameters import OBJECTIVES, Params
 from regrow.learn.problem import LEAST_ROUNDS, Problem
@@ -51,6 +52,14 @@ class Fitted:
     hurried: bool
     """Whether time stopped a member well short of its distance."""
 
+    @property
+    def rounds(self) -> int:
+        return sum(course.rounds for course in self.courses)
+
+    @property
+    def nodes(self) -> int:
+        return int(sum(course.nodes for course in self.courses))
+
 
 Fit = Callable[[Problem, Plan, Examples, Sequence[Course], float, np.ndarray | float], Fitted]
 """Learns the members from these rows by a deadline, and adds a shift to their raw scores."""
@@ -81,6 +90,18 @@ def plan_courses(problem: Problem, blend: Blend, growth: float, trials: int) -> 
         rounds = math.ceil(round(distance / params["learning_rate"], 6))
         courses.append(Course(params, weight, distance, rounds, outcome.nodes, max(outcome.seconds, 1e-6)))
     return courses
+
+
+def fit_of_first_fold(cv: CrossValidation, outcome: Outcome, shift: np.ndarray | float) -> Fitted:
+    """A model that was cross-validated, as it is."""
+    problem, fold, booster, rounds = cv.problem, cv.folds[0], outcome.boosters[0], outcome.rounds
+    params, encoder = {"seed": problem.settings.seed} | problem.params(outcome.searched), fold.binned.encoder
+    course = Course(
+        params, 1, rounds * params["learning_rate"], rounds, outcome.nodes, max(outcome.seconds, 1e-6)
+    )
+    text = model_text(problem, encoder, fold.learning, [booster.written(rounds)], shift=shift)
+    gains, splits = (booster.feature_importance(kind, rounds) for kind in ("gain", "split"))
+    return Fitted(text, encoder, [course], gains, splits, hurried=False)
 
 
 def fit(
@@ -147,10 +168,18 @@ def model_text(
 ) -> str:
     """The finished model of members that learned from these rows."""
     texts = [member.text for member in members]
-    offset = problem.offset + problem.start + shift + np.dot(weights, [one.correction for one in members])
+    factor, addend = problem.unit.of_raw(members[0].log_link)
+    offset = problem.start + shift + np.dot(weights, [one.correction for one in members])
+    offset += 0 if problem.base else addend
     starts = {} if problem.base else starts_of_absent_classes(examples.target, problem.outputs)
     # LightGBM saves no link for a custom objective, so the model gets that of the task's usual one.
-    text = merge(texts, weights, starts, offset, OBJECTIVES[problem.task][0] if problem.objective else None)
+    text = merge(
+        texts,
+        [factor * one for one in weights],
+        starts,
+        offset,
+        OBJECTIVES[problem.task][0] if problem.objective else None,
+    )
     if problem.base:
         text = extend(problem.base.scorer.model_text, text)
     return edited(

@@ -16,7 +16,8 @@ from regrow.learn.continuing import Base, leaving_room
 from regrow.learn.earlier import NOTHING_EARLIER, Earlier
 from regrow.learn.examples import Examples
 from regrow.learn.features import plain_features
-from regrow.learn.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, plan_courses
+from regrow.learn.final_check import falls_short
+from regrow.learn.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, fit_of_first_fold, plan_courses
 from regrow.learn.importance import holdout_permutations
 from regrow.learn.metrics import Metric
 from regrow.learn.problem import Problem
@@ -34,7 +35,7 @@ from regrow.score.scorer import Recipe, Scorer
 from regrow.tables.encoding_features import Plain
 
 _FEW_TRIALS = 3
-_REFIT_FLOOR = 0.8
+_REFIT_ALLOWANCE, _COMPLETE, _NEARLY_FULL = 2, 0.95, 0.8
 _OVERRUN = 1.1
 _PERMUTED_COLUMNS = 30
 
@@ -131,7 +132,16 @@ class Learner:
             courses = plan_courses(problem, blend, growth, len(self.trials))
             self._fitted = self._fit(problem, cv.plan, some, courses, deadline, self._shift)
             self._rows = len(some)
-            if len(some) < len(self._examples):
+            self._judged = self._scorer(self._fitted)
+            if falls_short(self._judged, cv, tuning.bench.best):
+                self._settle(tuning.bench.best.predictions)
+                self._fitted = fit_of_first_fold(cv, tuning.bench.best, self._shift)
+                self._judged, self._rows = self._scorer(self._fitted), len(cv.splits[0][0])
+                problem.notes.append(
+                    "The final fit scored far worse than its cross-validation, so the model is that of one fold, "
+                    f"learned from {self._rows:,} of {len(self._examples):,} rows."
+                )
+            elif len(some) < len(self._examples):
                 problem.notes.append(
                     f"The budget allowed learning from {len(some):,} of {len(self._examples):,} rows. "
                     "A larger one would use more."
@@ -140,21 +150,23 @@ class Learner:
                 problem.notes.append(
                     "The budget was too small for this table; a larger one should score better."
                 )
-        self._judged = self._scorer(self._fitted)
         return self._judged
 
-    def refit(self, all_examples: Examples) -> Scorer:
-        """The judged model's features, parameters and rounds, learned from these rows."""
+    def refit(self, all_examples: Examples) -> Scorer | None:
+        """The judged model's features, parameters and rounds, learned from these rows. None if it fell short."""
         with self._stage("refit"):
             problem, budget = self._problem, self._problem.budget
             examples = problem.base.fresh(all_examples) if problem.base else all_examples
             problem.require_usable(examples)
             ratio = len(examples) / len(self._examples)
-            # A model much shorter than the judged one would be no use, so this much time is taken anyhow.
-            deadline = max(budget.seconds, budget.spent + _REFIT_FLOOR * ratio * budget.by_stage["train"])
-            some = problem.centred(sample(examples, math.ceil(self._rows * ratio), problem.settings.seed))
-            plan, courses = self._tuning.bench.cv.plan, self._fitted.courses
-            return self._scorer(self._fit(problem, plan, some, courses, deadline, self._shift))
+            # A shorter model than the judged one is no use, so it may overrun the budget rather than hurry.
+            deadline = max(budget.seconds, budget.spent + _REFIT_ALLOWANCE * ratio * budget.by_stage["train"])
+            some = sample(examples, math.ceil(self._rows * ratio), problem.settings.seed)
+            plan, judged = self._tuning.bench.cv.plan, self._fitted
+            fitted = self._fit(problem, plan, some, judged.courses, deadline, self._shift)
+        # More rows make larger trees, of which max_nodes may hold fewer.
+        is_full = fitted.nodes >= max(_COMPLETE * judged.nodes, _NEARLY_FULL * problem.settings.node_limit)
+        return self._scorer(fitted) if is_full or fitted.rounds >= _COMPLETE * judged.rounds else None
 
     def summary(self, holdout: Examples | None = None) -> LearnSummary:
         """Of the judged model. A holdout serves only to measure permutation importances."""
@@ -169,8 +181,7 @@ class Learner:
             for name, gain, split in zip(fitted.encoder.inputs, gains, splits, strict=True)
         ]
         members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)
-        rounds, notes = sum(member.rounds for member in members), list(problem.notes)
-        nodes = int(sum(one.nodes for one in fitted.courses))
+        rounds, nodes, notes = fitted.rounds, fitted.nodes, list(problem.notes)
         if problem.base:
             rounds += problem.base.scorer.forest.iterations
             nodes += problem.base.scorer.forest.nodes
@@ -208,17 +219,15 @@ class Learner:
         self.out_of_fold = OutOfFold(
             judging.rows if cv.examples.ids is None else cv.examples.ids[judging.rows],
             np.searchsorted(judging.ends, np.arange(len(predictions)), "right") + 1,
-            judging.target + problem.offset,
-            predictions + problem.offset,
+            judging.target,
+            predictions,
         )
 
     @cached_property
     def _workload(self) -> Workload:
         base = self._problem.base
         plan = base.scorer.recipe.encoder.features if base else plain_features(self._examples.columns)
-        return Workload(
-            self._problem, plan, self._problem.centred(self._examples), self._selector, self._refit_ratio
-        )
+        return Workload(self._problem, plan, self._examples, self._selector, self._refit_ratio)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

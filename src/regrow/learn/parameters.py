@@ -16,6 +16,17 @@ CUSTOM = "custom"
 CLASS_WEIGHTS = ("is_unbalance", "scale_pos_weight", "class_weight")
 """regrow applies these itself, as row weights, so that it can undo them."""
 LOG_LINK = ("poisson", "tweedie", "gamma")
+BY_SIGN = ("regression_l1", "quantile", "mape")
+"""Their gradient is the sign of the error, and their leaves are set afterwards to a quantile of it."""
+IN_TARGET_UNITS = (
+    "alpha",
+    "fair_c",
+    "lambda_l1",
+    "min_gain_to_split",
+    "max_delta_step",
+    "cegb_penalty_split",
+)
+"""Whoever sets one of these has the target's own unit in mind."""
 OBJECTIVES: dict[Task, tuple[str, ...]] = {
     "binary": ("binary", "cross_entropy"),
     "multiclass": ("multiclass",),

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,16 @@ from regrow.learn.examples import Examples
 from regrow.learn.functions import Function
 from regrow.learn.metrics import Metric
 from regrow.learn.parameters import (
+    BY_SIGN,
     CLASS_WEIGHTS,
     CUSTOM,
+    IN_TARGET_UNITS,
     LOG_LINK,
     OBJECTIVES,
     Params,
     completed,
     default_objective,
+    main_boosting,
     main_objective,
     require_fitting,
     under_main_names,
@@ -30,6 +32,7 @@ from regrow.learn.scales import Scale
 from regrow.learn.settings import LearnSettings
 from regrow.learn.space import STARTS, Choice, read_space
 from regrow.learn.splits import require_rankable
+from regrow.learn.units import Unit, size_for, spread, tempered, untied
 from regrow.threads import default_threads
 
 # Below this much work for each, threads spend more time meeting than they save.
@@ -73,27 +76,39 @@ class Problem:
         self._counts = (
             np.bincount(examples.target.astype(np.intp), None, examples.classes) if examples.classes else None
         )
-        self.offset = self._offset(examples)
+        self.unit = self._unit(examples.target)
+        self.error_limits: dict[str, Params] = {}
+        """By objective, the error from which it is robust: LightGBM's default, in spreads of the target."""
+        if self.objectives & {"huber", "fair"}:
+            usual = spread(self._transformed(examples.target)) / self.unit.size
+            self.error_limits = {"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}}
 
-    def centred(self, examples: Examples) -> Examples:
-        return replace(examples, target=examples.target - self.offset) if self.offset else examples
+    @property
+    def objectives(self) -> set[str]:
+        """Those that trials may have, but for a log link that regrow tries by itself."""
+        given = set(map(main_objective, self.values_of("objective")))
+        return given or {default_objective(self.task, self.metric)}
 
     def labels(self, target: np.ndarray) -> np.ndarray:
         """What the trees learn."""
+        if self.task != "regression":
+            return target
+        labels = (self._transformed(target) - self.unit.offset) / self.unit.size
         if self.chosen.get("objective") in LOG_LINK:  # A later row may be the first below 0.
-            return np.maximum(target, 0)
-        return np.log1p(target) if self.settings.transform else target
+            return np.maximum(labels, 0)
+        return untied(labels, self.settings.seed) if self.objectives & {*BY_SIGN} else labels
+
+    def weights(self, examples: Examples) -> np.ndarray | None:
+        """What the trees learn with."""
+        if "mape" not in self.objectives or examples.target.all() or self.unit.size == 1:
+            return examples.weights
+        # The error on a target of 0 counts in the target's own unit.
+        own = 1 if examples.weights is None else examples.weights
+        return tempered(np.where(examples.target == 0, self.unit.size, 1) * own)
 
     def may_be_multiplicative(self, target: np.ndarray) -> bool:
         """Whether a log link is worth a try: for amounts and counts with a long upper tail."""
-        settings = self.settings
-        is_free = not (
-            self.is_given("objective")
-            or self.is_given("reg_sqrt")
-            or settings.transform
-            or settings.continue_training
-        )
-        if not is_free or self.metric.family not in ("rmse", "r2") or self.offset or target.min() < 0:
+        if not self._link_is_open or self.unit.offset or target.min() < 0:
             return False
         return bool(
             np.count_nonzero(target) >= _LEAST_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean()
@@ -147,7 +162,10 @@ class Problem:
     def starting_scores(self, matrix: np.ndarray) -> np.ndarray | None:
         """The raw scores that trees add to, unless LightGBM settles them itself."""
         if self.base:
-            return self.base.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads)
+            factor, addend = self.unit.of_raw(self.scale(self.params({})).log_link)
+            return (
+                self.base.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads) - addend
+            ) / factor
         shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
         return np.full(shape, self.start) if self.objective else None
 
@@ -183,14 +201,23 @@ class Problem:
         for objective in self.values_of("objective"):
             require_fitting(main_objective(objective), least)
 
-    def _offset(self, examples: Examples) -> float:
-        """What is taken from the target while learning.
+    def _unit(self, target: np.ndarray) -> Unit:
+        if self.task != "regression" or self.objective or self.is_given("reg_sqrt"):
+            return Unit()
+        values, objectives = self._transformed(target), self.objectives
+        keeps_unit = any(map(self.is_given, IN_TARGET_UNITS)) and "mape" not in objectives
+        size = 1 if keeps_unit else size_for(values, objectives)
+        if objectives & {"mape", *LOG_LINK}:
+            return Unit(0, size)
+        if "dart" in map(main_boosting, self.values_of("boosting")) and not self.base:
+            return Unit(float(values.mean()), size)  # It would drop the mean along with the first tree.
+        is_far = abs(values.mean()) > _FAR_FROM_ZERO * values.std()
+        return Unit(float(np.median(values)) if is_far or not self._link_is_open else 0, size)
 
-        Single precision would round its detail away, and dart would drop the mean along with the first tree.
-        """
-        shiftable = self.metric.family not in ("mape", "custom") and not self.is_given("objective")
-        if self.task != "regression" or not shiftable or self.settings.transform or self.base:
-            return 0
-        middle = float(examples.target.mean())
-        is_far = abs(middle) > _FAR_FROM_ZERO * examples.target.std()
-        return middle if is_far or "dart" in self.values_of("boosting") else 0
+    def _transformed(self, target: np.ndarray) -> np.ndarray:
+        return np.log1p(target) if self.settings.transform else target
+
+    @property
+    def _link_is_open(self) -> bool:
+        settled = any(map(self.is_given, ("objective", "reg_sqrt"))) or self.settings.continue_training
+        return self.metric.family in ("rmse", "r2") and not settled and not self.settings.transform

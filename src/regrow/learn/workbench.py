@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan, columns_of
@@ -9,6 +10,7 @@ from regrow.learn.folds import CrossValidation, Outcome, Stopped
 from regrow.learn.parameters import Params
 from regrow.learn.problem import Problem
 from regrow.learn.splits import make_folds
+from regrow.learn.units import tempered
 from regrow.sampling import sample_rows
 
 _WANTED_UNSEEN_ROWS, _NEEDED_UNSEEN_ROWS = 20_000, 3000
@@ -37,6 +39,7 @@ class Workbench:
         `row_seconds` is the boosting time for each row that the final fit can afford.
         """
         budget, settings = problem.budget, problem.settings
+        examples = replace(examples, weights=tempered(examples.weights))
         splits = make_folds(examples, gap, settings.seed, settings.folds)
         if examples.task != "ranking":
             most = _MAX_UNSEEN_CELLS // problem.outputs

@@ -57,7 +57,7 @@ class Refitter(Learner):
     def fit_on(self, examples: Examples) -> Scorer:
         problem = self._problem
         with self._stage("refit"):
-            some = problem.centred(sample(examples, self.most_rows, problem.settings.seed))
+            some = sample(examples, self.most_rows, problem.settings.seed)
             return self._scorer(
                 fit(problem, self._tuning.bench.cv.plan, some, [self._course], math.inf, self._shift)
             )

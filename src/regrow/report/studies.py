@@ -48,7 +48,8 @@ class Study:
         self._rounds = min(rounds, _MOST_ROUNDS)
         pace = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
         self._params = summary.params | pace
-        fixed = under_main_names(settings.params) | pace | {"num_iterations": self._rounds}
+        fixed = {"objective": summary.params["objective"]} | under_main_names(settings.params)
+        fixed |= pace | {"num_iterations": self._rounds}
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
         settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
         self._problem = Problem(examples, settings, metric, time.perf_counter)
@@ -77,8 +78,9 @@ class Study:
         log.info("Training on shuffled targets")
         problem, encoder = self._problem, self._recipe.encoder
         searched = {name: value for name, value in self._params.items() if name != "seed"}
-        examples = problem.centred(self._examples)
-        bench = Workbench(problem, encoder.features, examples, searched, gap=self._gap, row_seconds=math.inf)
+        bench = Workbench(
+            problem, encoder.features, self._examples, searched, gap=self._gap, row_seconds=math.inf
+        )
         selector = Selector(list(encoder.inputs), problem.settings.seed)
         selector.sweep(bench, "null", math.inf)
         return selector.selection(bench.cv.plan)
@@ -87,7 +89,7 @@ class Study:
         """On the rows learned from, and on the unseen ones."""
         problem = self._problem
         course = Course(params, 1, self._rounds * params["learning_rate"], self._rounds, 1, 1)
-        fitted = fit(problem, self._recipe.encoder.features, problem.centred(learning), [course], math.inf)
+        fitted = fit(problem, self._recipe.encoder.features, learning, [course], math.inf)
         scorer = Scorer(fitted.text, structs.replace(self._recipe, encoder=fitted.encoder))
 
         def loss(rows: Examples) -> float | None:
