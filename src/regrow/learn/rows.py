@@ -8,8 +8,9 @@ from regrow.errors import DataError
 from regrow.learn.examples import Examples
 from regrow.learn.splits import require_learnable
 from regrow.tables.compact import widen
+from regrow.tables.instants import as_seconds, remainder_in
 from regrow.tables.kinds import Task
-from regrow.tables.preparing import SideReader, add_features, as_seconds
+from regrow.tables.preparing import SideReader, add_features
 from regrow.tables.schema import Schema
 
 
@@ -19,7 +20,7 @@ def examples_of(parsed: pa.Table, labels: np.ndarray, schema: Schema, sides: Sid
         columns=add_features(parsed, schema, schema.features, sides),
         target=labels,
         classes=len(schema.target.classes),
-        times=as_seconds(widen(parsed[schema.time])).to_numpy() if schema.time else None,
+        times=as_seconds(parsed[schema.time], remainder_in(parsed)).to_numpy() if schema.time else None,
         groups=group_codes(parsed[schema.group]) if schema.group else None,
         weights=widen(parsed[schema.weight]).fill_null(0).to_numpy() if schema.weight else None,
     )

@@ -70,3 +70,5 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     ingested: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    unlisted: tuple[str, ...] = ()
+    """Stored columns that the spec does not list."""
