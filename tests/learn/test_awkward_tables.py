@@ -64,12 +64,12 @@ def test_any_table_gives_finite_predictions(task, rows, seed):
 
 
 def test_odd_column_names_never_reach_lightgbm():
-    names = ['a[0], "x": {y}', "价格\n", "a 0 x y"]
+    names = ['a[0], "x": {y}', "价格\n", "a_0_x_y"]
     rows = table()
     rows = replace(rows, columns=rows.columns.rename_columns(names))
     scorer = learn(rows, learn_features=False)[1]
     assert scorer.recipe.encoder.inputs == tuple(names)
-    assert scorer.booster.feature_name() == ["a_0_x_y", "column_1", "a_0_x_y_2"]
+    assert scorer.booster.feature_name() == ["a_0_x_y_2", "column_1", "a_0_x_y"]
     assert loss(scorer, rows) < 0.3
 
 

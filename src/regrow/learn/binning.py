@@ -11,6 +11,7 @@ from regrow.learn.features import LearningMatrix, Plan
 from regrow.learn.parameters import BINNING, Params
 from regrow.learn.problem import Problem
 from regrow.learn.units import tempered
+from regrow.naming import distinct
 from regrow.sampling import sample_rows
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
@@ -106,10 +107,8 @@ def _bins(rows: int, features: int) -> int:
 
 def _safe_names(names: tuple[str, ...]) -> list[str]:
     """Distinct names in the few characters that LightGBM's text, JSON and C all accept."""
-    safe: dict[str, None] = {}
-    for place, name in enumerate(names):
-        name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:60]
-        while not name or name in safe:
-            name = f"{name or 'column'}_{place}"
-        safe[name] = None
-    return list(safe)
+    safe = [
+        re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:60] or f"column_{place}"
+        for place, name in enumerate(names)
+    ]
+    return distinct(safe, {place for place, name in enumerate(names) if name == safe[place]})

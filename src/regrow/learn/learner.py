@@ -200,7 +200,11 @@ class Learner:
             loss_by_round=bench.best.curve,
             importances=tuple(sorted(importances, key=lambda one: -one.gain)),
             selection=self._selector.selection(bench.cv.plan),
-            learned_features=tuple(one.name for one in bench.cv.plan if not isinstance(one, Plain)),
+            learned_features=tuple(
+                name
+                for name, one in zip(fitted.encoder.names, bench.cv.plan, strict=True)
+                if not isinstance(one, Plain)
+            ),
             linear_coefficients=self._coefficients,
             seconds_by_stage=dict(problem.budget.by_stage),
             notes=tuple(notes),

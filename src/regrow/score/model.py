@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from regrow.checks.profile import Profile, looks_broken
 from regrow.errors import DataError
+from regrow.naming import distinct
 from regrow.notebook import facts_table
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Card
 from regrow.score.scorer import LightGBMScorer, Scorer
 from regrow.tables.names import match_columns
 from regrow.tables.parsing import parse_value
-from regrow.tables.preparing import SideReader, add_features, parse_table, require_columns
+from regrow.tables.preparing import SideReader, parse_table, require_columns
 from regrow.tables.raw import RawTable
 from regrow.tables.reading import read_raw
 from regrow.tables.target import typed_labels
@@ -100,14 +101,14 @@ class Model:
         return predictions[0] if _is_one_row(rows) else predictions
 
     def explain(self, rows: Rows, threads: int | None = None) -> "pd.DataFrame":
-        """SHAP values by feature, and a last column `base`. Each row sums to its raw score.
+        """SHAP values by feature, and a last column `base`, or `base_2` if a feature has that name.
 
-        With more than two classes the columns have two levels: class, then feature.
+        Each row sums to its raw score. With more than two classes the columns have two levels: class, then feature.
         """
         import pandas as pd
 
         values = self.scorer.explain(self._inputs(rows), threads)
-        names = [*self.features, "base"]
+        names = distinct([*self.features, "base"])
         columns = names if values.ndim == 2 else pd.MultiIndex.from_product([self.classes, names])
         index = rows.index if isinstance(rows, pd.DataFrame) else None
         return pd.DataFrame(values.reshape(len(values), len(columns)), index=index, columns=columns)
@@ -139,12 +140,8 @@ class Model:
             raw.source, present, needed, f"Model {self.version} needs each by name; cells may be empty."
         )
         parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
-        inputs = add_features(parsed.table, self.schema, self.features, self._sides)
-        doubts = {
-            f"unreadable {name}": f"{name!r} has cells that are not of the type {self._types[name]}, such as "
-            f"{parsed.cell(name, rows[0])!r:.60}; they were scored as missing."
-            for name, rows in parsed.unreadable.items()
-        }
+        inputs = parsed.features(self.schema, self.features, self._sides)
+        doubts = parsed.doubts(self._types)
         if raw.broken:
             doubts["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
         if self.profile:

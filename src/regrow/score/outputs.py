@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from regrow.naming import distinct
 from regrow.score.model import Model
 
 
@@ -33,8 +34,13 @@ def score_columns(
         columns |= _by_class("raw_score", raw, model)
     if outputs.explain:
         values = scorer.explain(inputs, threads)
-        for index, name in enumerate([*model.features, "base"]):
-            columns |= _by_class(f"shap_{name}", values[..., index], model)
+        parts = [
+            part
+            for index, name in enumerate(distinct([*model.features, "base"]))
+            for part in _by_class(f"shap_{name}", values[..., index], model).items()
+        ]
+        # The feature a with the class b_c would meet the feature a_b with the class c.
+        columns |= zip(distinct([name for name, _ in parts]), (part for _, part in parts), strict=True)
     if outputs.leaves:
         leaves = scorer.leaves(matrix, threads=threads, trees=outputs.trees)
         columns |= {f"leaf_{tree}": column for tree, column in enumerate(leaves.T)}

@@ -3,7 +3,7 @@
 import math
 import operator
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+
+from regrow.naming import distinct
 
 Operator = Literal["-", "/", "+", "*"]
 
@@ -114,6 +116,12 @@ class Lookup(Struct, frozen=True, tag="lookup"):
 
 
 Feature = Plain | Combination | Lookup
+
+
+def names_of(features: Sequence[Feature]) -> tuple[str, ...]:
+    """A readable name for each, and none twice: a column called "a - b" keeps its name beside the difference."""
+    own = {place for place, one in enumerate(features) if one.name == one.parts[0].column}
+    return tuple(distinct([one.name for one in features], own))
 
 
 def date_parts(moments: pa.ChunkedArray, part: str) -> np.ndarray:
