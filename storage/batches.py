@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from regrow.errors import RegrowError
-from regrow.storage.counting import refresh_summary
+from regrow.storage.counting import count_again
 from regrow.storage.current import QUARANTINED, define_current
 from regrow.storage.database import ROW_BITS, opened
 from regrow.storage.features import opened_typed
@@ -40,5 +40,4 @@ def set_retracted(project: Project, batch: int, retracted: bool) -> StoreSummary
         with opened(project) as database:  # untyped, so that a batch that the spec no longer fits can go
             if not database.value("UPDATE batches SET retracted = ? WHERE batch = ?", retracted, batch):
                 raise RegrowError(f"There is no batch {batch}. `regrow data batches` lists them.")
-        with opened_typed(project) as database:
-            return refresh_summary(project, database)
+        return count_again(project)

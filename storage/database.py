@@ -1,6 +1,7 @@
 """Opening the DuckDB store. One writer locks out every other process, so it is held only briefly."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,11 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import RegrowError, TransientError
-from regrow.files import remove_partial, replacing
+from regrow.files import PARTIAL, remove, replacing
 from regrow.formats import STORE_FORMAT, require_format
-from regrow.memory import GIB, total_memory
 from regrow.spill import spilled
 from regrow.storage.project import Project
-from regrow.threads import default_threads
+from regrow.storage.records import RESTORE_STORE, read_store_summary, require_store_unless_new, write_record
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ ROW_BITS = 32
 """A row's id is its batch shifted left by this much, plus its position in its file."""
 
 _OTHER_PROGRAM_SECONDS = 600
-_MEGABYTES_A_THREAD, _MEGABYTES_A_COLUMN = 250, 8
+_BYTES_A_COLUMN = 8_000_000
 _SHORT_CELL_BYTES = 32
 _ROW_GROUP, _MOST_GROUP_BYTES = 122_880, 128 << 20
 _TABLES = f"""
@@ -70,12 +70,12 @@ class Database:
 
     def limit_memory(self, columns: int) -> None:
         """For work on short cells. DuckDB keeps all that it reads and writes until it reaches its limit."""
-        megabytes = _MEGABYTES_A_THREAD * max(default_threads(), 2) + _MEGABYTES_A_COLUMN * columns
-        self.run(f"SET memory_limit = '{megabytes}MB'")
+        needed = sql.THREAD_BYTES * max(sql.threads(), 2) + _BYTES_A_COLUMN * columns
+        self.run(f"SET memory_limit = '{needed}B'")
 
     def allow_memory(self) -> None:
         """For any work: DuckDB fails if a few thousand long cells do not fit within its limit."""
-        self.run(f"SET memory_limit = '{max(total_memory() // 3, GIB)}B'")
+        self.run(f"SET memory_limit = '{sql.most_memory()}B'")
 
     def insert(self, name: str, table: pa.Table) -> None:
         if table.nbytes > _SHORT_CELL_BYTES * len(table) * table.num_columns:
@@ -103,35 +103,108 @@ def _by_row_group(table: pa.Table) -> pa.Table | pa.RecordBatchReader:
 
 @contextmanager
 def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
-    with project.lock("store"):
-        path = project.store_path
+    path = project.store_path
+    # DuckDB takes ? for the start of options and \\ for a separator, also in a path that it finds behind a link.
+    if odd := re.search(r"[?\\\udc80-\udcff]", str(path)):
+        raise RegrowError(
+            f"DuckDB cannot keep a store in {str(project.folder)!a}, because of the {odd[0]!a} in that path. "
+            "Rename the folder, or move the project."
+        )
+    with project.lock("store"), _explaining_faults(path):
+        if not path.exists():
+            _create(project)
+        with _connect_when_free(path, read_only) as connection:
+            database = Database(connection)
+            require_format(database.value("SELECT format FROM store"), STORE_FORMAT, path)
+            _require_last_batch(project, database)
+            yield database
+
+
+@contextmanager
+def rewriting(project: Project, database: Database, *, without: pa.Table) -> Iterator[None]:
+    """Replace the open store by a copy without these row ids, which would stay readable in its free blocks.
+
+    Within the block, queries go to the copy. Afterwards `database` is only good for closing.
+    """
+    path, old = project.store_path, sql.quoted(database.value("SELECT current_database()"))
+    database.run("CHECKPOINT")  # no log of the old file may be replayed on the new one
+    database.lend("left_out", without)
+    database.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")  # rows keep their order
+    tables = database.run(
+        "SELECT table_name, bool_or(column_name = 'row_id') FROM duckdb_columns() "
+        "WHERE database_name = current_database() AND NOT internal GROUP BY ALL"
+    )
+    with _replacing_store(path, database):
+        database.run(f"COPY FROM DATABASE {old} TO new_store (SCHEMA)")
+        for table, has_rows in tables:
+            kept = "WHERE row_id NOT IN (FROM left_out)" * has_rows
+            database.run(f"INSERT INTO {table} FROM {old}.main.{table} {kept}")
+        yield
+
+
+def _create(project: Project) -> None:
+    require_store_unless_new(project)
+    with sql.connect() as connection, _replacing_store(project.store_path, Database(connection)):
+        connection.execute(_TABLES)
+    write_record(project.forgotten_path, [])
+
+
+@contextmanager
+def _replacing_store(path: Path, database: Database) -> Iterator[None]:
+    """Send queries to a new file, which takes the store's place only once it has been read back whole.
+
+    DuckDB's own checkpoint at closing fails in silence, and leaves the rows in a log under the file's old name.
+    """
+    for leftover in path.parent.glob(f"{PARTIAL}*{path.name}*"):
+        remove(leftover)
+    home = sql.quoted(database.value("SELECT current_database()"))
+    with replacing(path) as aside:
+        log_path = aside.with_name(f"{aside.name}.wal")
         try:
-            if not path.exists():
-                with replacing(path) as aside, sql.connect(aside) as connection:
-                    connection.execute(_TABLES)
-            with _connect_when_free(path, read_only) as connection:
-                database = Database(connection)
-                database.allow_memory()
-                require_format(database.value("SELECT format FROM store"), STORE_FORMAT, path)
-                yield database
-        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            raise RegrowError(
-                f"The store {path} cannot be used: {sql.first_line(error)}. If the disk is full, free some "
-                "space and run the command again; if the file is damaged, restore it from a backup."
-            ) from error
+            literal = str(aside).replace("'", "''")
+            database.run(f"ATTACH '{literal}' AS new_store; USE new_store")
+            yield
+            written = _row_counts(database)
+            database.run(f"CHECKPOINT new_store; USE {home}; DETACH new_store")
+        finally:
+            remove(log_path)
+        with sql.connect(aside, read_only=True) as connection:
+            if _row_counts(Database(connection)) != written:
+                raise duckdb.IOException("a new copy of it was not written whole")
 
 
-def rewrite(project: Project) -> None:
-    """Copy the store to a new file, since deleted rows stay readable in the free blocks of the old one."""
-    with project.lock("store"):
-        remove_partial(project.state)
-        with _connect_when_free(project.store_path, read_only=False) as connection:
-            connection.execute("CHECKPOINT")  # no log of the old file may be replayed on the new one
-        with replacing(project.store_path) as aside, sql.connect() as connection:
-            for alias, path in (("old", project.store_path), ("new", aside)):
-                literal = str(path).replace("'", "''")
-                connection.execute(f"ATTACH '{literal}' AS {alias}_store")
-            connection.execute("COPY FROM DATABASE old_store TO new_store")
+def _row_counts(database: Database) -> dict[str, int]:
+    tables = database.run("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()")
+    return {table: database.value(f"SELECT count(*) FROM {table}") for (table,) in tables}
+
+
+def _require_last_batch(project: Project, database: Database) -> None:
+    """DuckDB opens an old backup, or a file whose log is lost or cut, without a word."""
+    counted = read_store_summary(project).last_stored
+    if counted and not database.value("SELECT count(*) FROM batches WHERE stored_at >= ?", counted):
+        raise RegrowError(
+            f"The store {project.store_path} ends at batch {database.value('SELECT count(*) FROM batches')}, and "
+            f"lacks rows that were stored until {counted.astimezone():%Y-%m-%d %H:%M}. Restore it from a later "
+            f"backup, with its .wal file if it has one. Or delete {project.store_summary_path}, and ingest the "
+            "later files again, in their order."
+        )
+
+
+@contextmanager
+def _explaining_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise RegrowError(
+            f"The store {path} ran out of memory: {sql.first_line(error)}. Allow more memory, or split the file."
+        ) from error
+    except (duckdb.ProgrammingError, duckdb.DataError, duckdb.InterruptException):
+        raise  # no fault of the file
+    except duckdb.Error as error:
+        raise RegrowError(
+            f"The store {path} cannot be used: {sql.first_line(error)}. If the disk is full, free some space and "
+            f"run the command again; nothing that was stored is lost. If not, the file is damaged. {RESTORE_STORE}"
+        ) from error
 
 
 def _connect_when_free(path: Path, read_only: bool) -> sql.Connection:

@@ -4,11 +4,24 @@ from typing import Literal
 
 from regrow.errors import RegrowError
 from regrow.files import remove
-from regrow.storage.ledger import Decision, editing_ledger
+from regrow.storage.ledger import Decision, LostRegistryError, editing_ledger, version_numbers
 from regrow.storage.project import Project
 
 
 def promote(project: Project, version: str, reason: str) -> Decision:
+    """If the registry is lost, this rebuilds it."""
+    try:
+        return _promote(project, version, reason)
+    except LostRegistryError:
+        if not version_numbers(project):
+            raise
+    from regrow.storage.recovery import rebuild_ledger
+
+    with project.lock("registry"):
+        return rebuild_ledger(project, version, reason)
+
+
+def _promote(project: Project, version: str, reason: str) -> Decision:
     with editing_ledger(project) as ledger:
         version = ledger.entry(version).version
         if version == ledger.champion:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.settings import CheckSettings
 from regrow.errors import SpecError
 from regrow.formats import STORE_FORMAT
 from regrow.spec.settings import digest_of
 from regrow.storage.cells import batch_cells
 from regrow.storage.database import Database, opened
 from regrow.storage.project import Project
+from regrow.storage.redaction import redacted
 from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows, type_rows
 from regrow.tables.schema import Schema
@@ -42,7 +42,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
     with opened(project) as database:
         if database.value("SELECT features_digest FROM store") != digest:
             with project.spilling(), database.transaction():
-                _rebuild(database, schema, project.spec.checks)
+                _rebuild(database, project)
                 database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
         yield database
 
@@ -67,7 +67,8 @@ def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> 
     return pa.table(placed | {f"f{index}": column for index, column in enumerate(rows.columns.columns)})
 
 
-def _rebuild(database: Database, schema: Schema, checks: CheckSettings) -> None:
+def _rebuild(database: Database, project: Project) -> None:
+    schema, checks = project.schema, project.spec.checks
     nothing = type_rows(RawTable(pa.table({"": pa.nulls(0)}), "nothing"), schema, labels_only=False)
     database.lend("shape", feature_rows(nothing, np.empty(0, np.int64), labels_only=False))
     database.run("CREATE OR REPLACE TABLE features AS FROM shape")
@@ -87,7 +88,7 @@ def _rebuild(database: Database, schema: Schema, checks: CheckSettings) -> None:
         if not retracted and len(faulty) > max(checks.few_bad_rows, checks.max_bad_share * len(row_ids)):
             raise SpecError(
                 f"regrow.toml no longer fits the stored rows: in {len(faulty):,} of the {len(row_ids):,} rows of "
-                f"batch {batch}, for example, {rows.problems[faulty[0]]}. Mend regrow.toml, or leave the batch "
-                f"out with `regrow data retract {batch}`."
+                f"batch {batch}, for example, {redacted(project, rows.problems[faulty[0]])}. Mend regrow.toml, "
+                f"or leave the batch out with `regrow data retract {batch}`."
             )
         database.insert("features", feature_rows(rows, row_ids, labels_only=labels_only))

@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from msgspec import Struct
 
 from regrow.errors import SpecError
-from regrow.files import replacing
-from regrow.storage.cells import layouts
-from regrow.storage.counting import refresh_summary
-from regrow.storage.database import ROW_BITS, rewrite
+from regrow.files import remove, remove_partial
+from regrow.storage.counting import count_again
+from regrow.storage.database import ROW_BITS, rewriting
 from regrow.storage.features import opened_typed
-from regrow.storage.prediction_log import logged_files
+from regrow.storage.forgotten import forgotten_ids, is_forgotten
+from regrow.storage.parquet_files import write_checked
+from regrow.storage.prediction_log import logged_files, read_log
 from regrow.storage.project import Project
+from regrow.storage.records import read_alerts, set_alert
+from regrow.storage.redaction import redacted
 from regrow.storage.scratch import clear_scratch
-from regrow.storage.side_tables import SideTables
+from regrow.storage.side_parts import erase_forgotten
 from regrow.tables.hashing import text_hashes
 from regrow.tables.preparing import row_keys
 from regrow.tables.raw import RawTable
@@ -30,7 +32,10 @@ class Forgotten(Struct, frozen=True):
 
 
 def forget(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
-    """Erase every stored row and logged score of these keys. Later batches cannot bring them back."""
+    """Erase every stored row and logged score of these keys. Nothing that comes later brings them back.
+
+    The store changes in one step, and first. If a later step fails, running this again finishes the job.
+    """
     schema = project.schema
     if not schema.key:
         raise SpecError("Rows are forgotten by their key, and regrow.toml names none. Set key first.")
@@ -39,40 +44,46 @@ def forget(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
             f"{','.join(wrong[0])!r} is not a whole key. Give {','.join(schema.key)}, joined by commas."
         )
     parts = pa.table(dict(zip(schema.key, map(list, zip(*keys, strict=True)), strict=True)))
-    texts = row_keys(RawTable(parts, "the keys"), schema).drop_null()
+    doomed = text_hashes(row_keys(RawTable(parts, "the keys"), schema).drop_null())
 
     # A running retrain would still learn from these rows.
     with project.lock("retrain", "Waiting for a retrain to end"), project.lock("ingest"):
-        with opened_typed(project) as database:
-            database.lend("doomed", pa.table({"key_id": text_hashes(texts)}))
-            with database.transaction():
-                database.run(
-                    "CREATE TEMP TABLE gone AS SELECT row_id FROM features WHERE key_id IN (FROM doomed)"
-                )
-                for table in ("quarantine", "repeats", *(f"cells_{layout}" for layout in layouts(database))):
-                    database.run(f"DELETE FROM {table} WHERE row_id IN (FROM gone)")
-                rows = database.value("DELETE FROM features WHERE row_id IN (FROM gone)")
-                database.run(
-                    f"UPDATE batches SET rows = rows - (SELECT count(*) FROM gone WHERE row_id >> {ROW_BITS} = batch)"
-                )
-                database.run("INSERT INTO forgotten FROM doomed EXCEPT FROM forgotten")
-            refresh_summary(project, database)
-        rewrite(project)
         clear_scratch(project)
-        logged = sum(
-            _erase(path, pq.read_table(path, columns=["key"])[0], texts) for path in logged_files(project)
-        )
-        for name, side in schema.sides.items():
-            if set(side.on) >= set(schema.key):
-                for path in SideTables(project).parts(schema, name):
-                    _erase(path, row_keys(RawTable(pq.read_table(path), path.name), schema), texts)
+        rows = _erase_from_store(project, doomed)
+        count_again(project)
+        ids = forgotten_ids(project)
+        with project.lock("predictions", "Waiting for a scoring to end"):
+            remove_partial(project.predictions)
+            logged = sum(_erase_from_log(path, ids) for path in logged_files(project))
+        erase_forgotten(project, ids)
+        for topic, alert in read_alerts(project).items():
+            set_alert(project, topic, redacted(project, alert.message))
+        for page in project.reports.glob("data-*.html"):
+            remove(page)
     return Forgotten(len(keys), rows, logged)
 
 
-def _erase(path: Path, keys: pa.ChunkedArray, doomed: pa.ChunkedArray) -> int:
-    matches = pc.is_in(keys, doomed.combine_chunks())
-    count = pc.sum(matches).as_py() or 0
-    if count:
-        with replacing(path) as aside:
-            pq.write_table(pq.read_table(path).filter(pc.invert(matches)), aside)
-    return count
+def _erase_from_store(project: Project, doomed: np.ndarray) -> int:
+    with opened_typed(project) as database:
+        database.lend("doomed", pa.table({"key_id": doomed}))
+        gone = database.table("SELECT row_id FROM features WHERE key_id IN (FROM doomed)")
+        with rewriting(project, database, without=gone):
+            database.lend("gone", gone)
+            database.run(
+                f"UPDATE batches SET rows = rows - (SELECT count(*) FROM gone WHERE row_id >> {ROW_BITS} = batch)"
+            )
+            database.run("INSERT INTO forgotten FROM doomed EXCEPT FROM forgotten")
+            for (refusal,) in database.run("SELECT DISTINCT refusal FROM files WHERE refusal IS NOT NULL"):
+                # regrow 0.2.0 kept these whole, as it did alerts.
+                database.run(
+                    "UPDATE files SET refusal = ? WHERE refusal = ?", redacted(project, refusal), refusal
+                )
+            remove(project.forgotten_path)  # it is made again from the store, so it is never behind
+    return len(gone)
+
+
+def _erase_from_log(path: Path, ids: np.ndarray) -> int:
+    matches = is_forgotten(read_log(path, ["key"])[0], ids)
+    if matches.any():
+        write_checked(path, read_log(path).filter(~matches))
+    return int(matches.sum())

@@ -24,6 +24,7 @@ from regrow.storage.project import Project
 from regrow.storage.queries import run_query
 from regrow.storage.read_once import take_if_read
 from regrow.storage.records import read_alerts, set_alert
+from regrow.storage.redaction import HIDDEN, redacted
 from regrow.storage.seen import FileMark, known_files, mark_file, remember_file
 from regrow.storage.snapshot import require_trainable
 from regrow.storage.sources import matching_files, wait_until_written
@@ -62,7 +63,7 @@ class Intake:
     def waiting_files(self) -> list[Path]:
         """The files of the spec's sources that are neither stored nor already refused."""
         project = self.project
-        unchanged = {(mark.source, mark.size, mark.modified) for mark in self._files}
+        known = {(mark.source, mark.size, mark.modified): refusal for mark, refusal in self._files.items()}
         files: dict[str, Path] = {}
         for pattern in project.spec.sources:
             found = matching_files(project, pattern)
@@ -75,11 +76,13 @@ class Intake:
                 *map(_query_name, project.spec.databases),
             }:
                 set_alert(project, topic, None)
-        return [
-            path
-            for name, path in files.items()
-            if (name, (status := path.stat()).st_size, status.st_mtime_ns) not in unchanged
-        ]
+        waiting = []
+        for name, path in files.items():
+            if (mark := (name, (status := path.stat()).st_size, status.st_mtime_ns)) not in known:
+                waiting.append(path)
+            elif reason := known[mark]:
+                self._alert_refused(name, reason)  # the alert may have been lost
+        return waiting
 
     def name_of(self, source: Source) -> str:
         return _query_name(source) if isinstance(source, str) else self.project.name_of(source)
@@ -116,7 +119,7 @@ class Intake:
                 )
                 sizes = [size for (size,) in database.run(query)]
         start = incoming.start.rows
-        return check_rows(
+        validation = check_rows(
             self.project,
             incoming.rows,
             incoming.source,
@@ -124,6 +127,14 @@ class Intake:
             partial=incoming.labels_only,
             recent_sizes=sizes,
         )
+        # The results are only ever kept, in a version and in Prefect.
+        results = [
+            msgspec.structs.replace(result, detail=redacted(self.project, result.detail))
+            if result.detail
+            else result
+            for result in validation.results
+        ]
+        return msgspec.structs.replace(validation, results=tuple(results))
 
     def store(self, incoming: Incoming, validation: Validation, *, to_train: bool = False) -> Receipt:
         """Append the new rows in one transaction. With `to_train`, only if a model can then be learned."""
@@ -148,11 +159,15 @@ class Intake:
 
     def refuse(self, source: Source, error: DataError) -> None:
         """Note that one of the spec's sources is bad, so that later runs pass it by until something changes."""
-        name = self.name_of(source)
+        name, reason = self.name_of(source), redacted(self.project, str(error))
         if isinstance(source, Path) and source.is_file():
+            reason += " `regrow ingest` on the file shows its cells." * (HIDDEN in reason)
             with opened(self.project) as database, database.transaction():
-                remember_file(database, mark_file(source, name), str(error), self._rules)
-        set_alert(self.project, _REFUSED + name, f"Not stored: {error}")
+                remember_file(database, mark_file(source, name), reason, self._rules)
+        self._alert_refused(name, reason)
+
+    def _alert_refused(self, name: str, reason: str) -> None:
+        set_alert(self.project, _REFUSED + name, f"Not stored: {reason}")
 
 
 def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:

@@ -13,11 +13,15 @@ from regrow.errors import RegrowError
 from regrow.formats import REGISTRY_FORMAT, require_json_format
 from regrow.learn.verdicts import Score
 from regrow.storage.project import Project
-from regrow.storage.records import write_record
+from regrow.storage.records import UNDECODABLE, keep_reserve, write_record
 
 Action = Literal[
     "promoted", "rejected", "undecided", "adopted", "rolled back", "pinned", "unpinned", "pruned"
 ]
+
+
+class LostRegistryError(RegrowError):
+    """registry.json is missing or damaged."""
 
 
 class Entry(Struct):
@@ -115,9 +119,27 @@ def read_ledger(project: Project) -> Ledger:
         require_json_format(content, REGISTRY_FORMAT, path)
         return msgspec.json.decode(content, type=Ledger)
     except FileNotFoundError:
+        if version_numbers(project) and not path.exists():  # a first retrain may have written both meanwhile
+            raise _lost(project, "is missing") from None
         return Ledger()
-    except msgspec.DecodeError as error:
-        raise RegrowError(f"{path} is damaged ({error}). Restore it from a backup.") from None
+    except UNDECODABLE:
+        raise _lost(project, "is damaged") from None
+
+
+def _lost(project: Project, problem: str) -> LostRegistryError:
+    way_back = "delete it, since it has no versions to list."
+    if numbers := version_numbers(project):
+        way_back = (
+            "name the champion with `regrow promote VERSION`, which rebuilds it from the versions. The latest "
+            f"are {', '.join(f'v{number}' for number in numbers[-5:])}, and each has the gate's verdict in "
+            f"its metrics.json, under {project.versions}."
+        )
+    return LostRegistryError(f"{project.ledger_path} {problem}. Restore it from a backup, or {way_back}")
+
+
+def version_numbers(project: Project) -> list[int]:
+    """Of the folders that are there, whatever the ledger says."""
+    return sorted(int(path.name[1:]) for path in project.versions.glob("v*") if path.name[1:].isdecimal())
 
 
 @contextmanager
@@ -127,4 +149,10 @@ def editing_ledger(project: Project) -> Iterator[Ledger]:
     with project.lock("registry"):
         ledger = read_ledger(project)
         yield ledger
-        write_record(project.ledger_path, ledger)
+        save_ledger(project, ledger)
+
+
+def save_ledger(project: Project, ledger: Ledger) -> None:
+    """The caller holds the registry's lock."""
+    write_record(project.ledger_path, ledger)
+    keep_reserve(project.ledger_path)

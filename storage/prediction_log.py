@@ -5,6 +5,7 @@ goes to `NAME.sample.parquet`, with the model's inputs; the rest go to `NAME.par
 column `key`, so that forgetting a key erases its inputs too.
 """
 
+import logging
 import os
 import uuid
 import zlib
@@ -21,11 +22,15 @@ import pyarrow.parquet as pq
 from regrow.errors import RegrowError
 from regrow.files import replacing
 from regrow.score.model import Model
+from regrow.storage.forgotten import forgotten_ids, is_forgotten
+from regrow.storage.parquet_files import read_checked
 from regrow.storage.project import Project
-from regrow.tables.preparing import as_seconds, parse_table, row_keys
+from regrow.tables.preparing import row_keys, row_times
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Schema
 from regrow.tables.target import label_key
+
+log = logging.getLogger(__name__)
 
 SAMPLE = ".sample.parquet"
 _MOMENT = "%Y%m%dT%H%M%S"
@@ -35,6 +40,7 @@ _LOG = pa.schema(
     {
         "key": pa.string(),
         "time": pa.float64(),
+        "remainder": pa.int64(),
         "version": pa.string(),
         "scores": pa.list_(pa.float64()),
         "threshold": pa.float64(),
@@ -67,14 +73,16 @@ def logged_question(path: Path) -> str:
     return path.name.split("-")[3]
 
 
+def read_log(path: Path, columns: list[str] | None = None) -> pa.Table:
+    return read_checked(path, "It is a log of scores, which only monitoring reads: delete it.", columns)
+
+
 def read_sample(path: Path) -> pa.Table | None:
     """None if it holds no inputs, or retention has taken it meanwhile."""
     try:
-        sample = pq.read_table(path)
+        sample = read_log(path)
     except FileNotFoundError:
         return None
-    except pa.ArrowInvalid:
-        raise DamagedLogError(f"{path} is damaged") from None
     return sample if len(sample) and "inputs" in sample.column_names else None
 
 
@@ -87,40 +95,74 @@ def question_of(schema: Schema) -> str:
 
 @contextmanager
 def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
-    """Yield a function that logs scored rows. A project that cannot be written to still scores."""
-    if project is None or not os.access(project.state, os.W_OK):
-        yield lambda raw, inputs, predictions: None
-        return
+    """Yield a function that logs scored rows. The scores matter more, so a log that fails is given up."""
+    files, writing = ExitStack(), list[_Log]()
+
+    @contextmanager
+    def or_give_up() -> Iterator[None]:
+        try:
+            with ExitStack() as on_fault:
+                on_fault.push(files)
+                yield
+                on_fault.pop_all()
+        except (OSError, RegrowError) as error:
+            writing.clear()
+            log.warning("These scores are not logged, so `regrow monitor` will not see them. %s", error)
+
+    def record(raw: RawTable, inputs: pa.Table, predictions: np.ndarray) -> None:
+        with or_give_up():
+            for one in writing:
+                one.add(raw, inputs, predictions)
+
+    with files:
+        if project and os.access(project.state, os.W_OK):
+            with or_give_up():
+                writing.append(files.enter_context(_new_log(project, model)))
+        yield record
+        with or_give_up():
+            files.close()
+
+
+@contextmanager
+def _new_log(project: Project, model: Model) -> Iterator["_Log"]:
     project.predictions.mkdir(exist_ok=True)
     name = (
         f"{datetime.now(UTC):{_MOMENT}-%f}-{model.version}-{question_of(model.schema)}-{uuid.uuid4().hex[:8]}"
     )
-    with ExitStack() as stack:
-        rest, sample = (
-            stack.enter_context(replacing(project.predictions / (name + end))) for end in (".parquet", SAMPLE)
-        )
-        log = _Log(
-            model,
-            stack.enter_context(
-                pq.ParquetWriter(rest, _LOG, use_dictionary=["version", "threshold"], write_statistics=False)
-            ),
-        )
-        yield log.add
-        pq.write_table(log.sample(), sample, compression="zstd")
+    with (
+        project.lock("predictions", shared=True),  # `forget` waits for this log, and then erases from it
+        replacing(project.predictions / f"{name}.parquet") as rest,
+        replacing(project.predictions / f"{name}{SAMPLE}") as sample,
+        rest.open("wb") as file,
+        pq.ParquetWriter(
+            file,
+            _LOG,
+            use_dictionary=["remainder", "version", "threshold"],
+            write_statistics=False,
+            write_page_checksum=True,
+        ) as writer,
+    ):
+        scores = _Log(model, writer, forgotten_ids(project) if model.schema.key else np.empty(0))
+        yield scores
+        pq.write_table(scores.sample(), sample, compression="zstd", write_page_checksum=True)
 
 
 class _Log:
     """Holds back the rows with the lowest random draws so far, and writes the others."""
 
-    def __init__(self, model: Model, writer: pq.ParquetWriter) -> None:
+    def __init__(self, model: Model, writer: pq.ParquetWriter, forgotten: np.ndarray) -> None:
+        self._forgotten = forgotten
         self._model, self._writer, self._random = model, writer, np.random.default_rng(0)
         self._size = min(max(_SAMPLE_CELLS // max(len(model.features), 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
         self._rows, self._draws = _LOG.empty_table(), np.empty(0)
         self._inputs: list[pa.Table] = []
 
     def add(self, raw: RawTable, inputs: pa.Table, predictions: np.ndarray) -> None:
-        rows = pa.concat_tables([self._rows, _log_rows(raw, self._model, predictions)])
-        draws = np.r_[self._draws, self._random.random(len(predictions))]
+        new = _log_rows(raw, self._model, predictions)
+        if (gone := is_forgotten(new["key"], self._forgotten)).any():
+            new, inputs = new.filter(~gone), inputs.filter(~gone)
+        rows = pa.concat_tables([self._rows, new])
+        draws = np.r_[self._draws, self._random.random(len(new))]
         held = np.ones(len(draws), bool)
         if len(draws) > self._size:
             held = draws < np.partition(draws, self._size)[self._size]
@@ -138,10 +180,12 @@ class _Log:
 def _log_rows(raw: RawTable, model: Model, predictions: np.ndarray) -> pa.Table:
     schema, count = model.schema, len(predictions)
     keys = row_keys(raw, schema) if schema.key else pa.nulls(count, pa.string())
-    times = pa.nulls(count, pa.float64())
+    times, remainders = pa.nulls(count, pa.float64()), np.zeros(count, np.int64)
     if schema.time:
-        times = as_seconds(parse_table(raw, {schema.time: schema.types[schema.time]}, schema.read).table[0])
+        times, remainders = row_times(raw, schema)
     width = 1 if predictions.ndim == 1 else predictions.shape[1]
     scores = pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, predictions.ravel())
     threshold = np.full(count, model.card.recipe.threshold)
-    return pa.table([keys, times, pa.repeat(model.version, count), scores, threshold], schema=_LOG)
+    return pa.table(
+        [keys, times, remainders, pa.repeat(model.version, count), scores, threshold], schema=_LOG
+    )

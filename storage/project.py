@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,11 +29,13 @@ class Project:
         self.store_summary_path = self.state / "store.json"
         self.ledger_path = self.state / "registry.json"
         self.alerts_path = self.state / "alerts.json"
+        self.forgotten_path = self.state / "forgotten.json"
         self.versions = self.state / "versions"
         self.libraries = self.state / "libraries"
         self.reports = self.state / "reports"
         self.predictions = self.state / "predictions"
         self.side_tables = self.state / "side_tables"
+        self.side_counts_path = self.state / "side_tables.json"
         self.searches = self.state / "searches"
         self.scratch = self.state / "scratch"
 
@@ -117,9 +119,10 @@ class Project:
 
     def make_state(self) -> None:
         ignore = self.state / ".gitignore"
-        if not ignore.exists():
+        if not ignore.exists() or not ignore.stat().st_size:
             self.state.mkdir(parents=True, exist_ok=True)
-            ignore.write_text("*\n")  # users' rows must not reach git by accident
+            with suppress(OSError):  # a full disk must not stop a command that only takes a lock
+                ignore.write_text("*\n")  # users' rows must not reach git by accident
 
     def library_path(self, version: str) -> Path:
         return self.libraries / f"{version}.so"
@@ -130,10 +133,12 @@ class Project:
     def lock_path(self, name: str) -> Path:
         return self.state / "locks" / name
 
-    def lock(self, name: str, waiting: str | None = None) -> AbstractContextManager[None]:
-        """To avoid deadlock, take them in this order: retrain, ingest, store, registry, alerts."""
+    def lock(
+        self, name: str, waiting: str | None = None, *, shared: bool = False
+    ) -> AbstractContextManager[None]:
+        """Against deadlock, in this order: retrain, ingest, predictions, side_tables, store, registry, alerts."""
         self.make_state()
-        return locked(self.lock_path(name), waiting)
+        return locked(self.lock_path(name), waiting, shared=shared)
 
     def spilling(self) -> AbstractContextManager[None]:
         """Around work on tables that may be too large for memory."""

@@ -2,8 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -54,9 +55,17 @@ def working_copy(project: Project, spec: bytes | None = None) -> Iterator[Projec
         copy.spec_path.write_bytes(spec or project.spec_text.encode())
         copy.folder = project.folder  # where the spec's relative paths start
         with opened(project, read_only=True):
-            for path in project.state.glob(f"{project.store_path.name}*"):  # with its log, after a crash
-                shutil.copyfile(path, copy.state / path.name)
-        if project.side_tables.exists():
-            with project.lock("side_tables"):
-                shutil.copytree(project.side_tables, copy.side_tables)
+            _copy(
+                project.state.glob(f"{project.store_path.name}*"), project, copy
+            )  # with its log, after a crash
+        with project.lock("side_tables"):
+            _copy([project.side_counts_path, *project.side_tables.rglob("*")], project, copy)
         yield copy
+
+
+def _copy(paths: Iterable[Path], project: Project, copy: Project) -> None:
+    """Not `copytree`, whose error does not tell that the disk is full."""
+    for path in filter(Path.is_file, paths):
+        target = copy.state / path.relative_to(project.state)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)

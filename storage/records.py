@@ -1,6 +1,9 @@
 """Small JSON files beside the store, which `status` reads without opening it or taking a lock."""
 
+import os
+from contextlib import ExitStack, suppress
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,11 +11,18 @@ import msgspec
 from msgspec import Struct
 
 from regrow.clock import now
-from regrow.errors import RegrowError
+from regrow.errors import DISK_FULL, RegrowError
 from regrow.files import write_whole
 from regrow.storage.project import Project
 
 Record = TypeVar("Record")
+
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError)
+RESTORE_STORE = (
+    "Restore it from a backup. If there is none, move the folder .regrow aside and train on all your files "
+    "again; until you move it, the champion still scores."
+)
+_RESERVE, _RESERVE_BYTES = "reserve", 256 << 10
 
 
 class StoreSummary(Struct, frozen=True):
@@ -31,25 +41,62 @@ class Alert(Struct, frozen=True):
 
 
 def read_record(path: Path, kind: type[Record], default: Record) -> Record:
+    """For a file that cannot be made again."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except FileNotFoundError:
         return default
-    except msgspec.DecodeError as error:
-        raise RegrowError(f"{path} is damaged ({error}). Restore it from a backup.") from None
+    except UNDECODABLE:
+        raise RegrowError(
+            f"{path} is damaged. Restore it from a backup, or delete it to go on without what it recorded."
+        ) from None
+
+
+def read_derived(path: Path, kind: type[Record]) -> Record | None:
+    """None if the file is missing or damaged, and so has to be made again."""
+    with suppress(FileNotFoundError, *UNDECODABLE):
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    return None
 
 
 def write_record(path: Path, record: object) -> None:
-    write_whole(path, msgspec.json.format(msgspec.json.encode(record)))
+    """On a full disk the reserve beside it makes room, and after that the reports that are quickly made again."""
+    content = msgspec.json.format(msgspec.json.encode(record))
+    with ExitStack() as afterwards:
+        for spare in chain(path.parent.glob(_RESERVE), path.parent.glob("reports/v*.html")):
+            try:
+                return write_whole(path, content)
+            except OSError as error:
+                if error.errno not in DISK_FULL:
+                    raise
+            spare.unlink(missing_ok=True)
+            afterwards.callback(keep_reserve, path)
+        return write_whole(path, content)
+
+
+def keep_reserve(path: Path) -> None:
+    """Hold enough of the disk, or what is left of it, to write this record once more."""
+    with suppress(OSError), path.with_name(_RESERVE).open("ab", buffering=0) as reserve:
+        lacking = _RESERVE_BYTES + path.stat().st_size - reserve.tell()
+        reserve.write(os.urandom(max(lacking, 0)))  # zeros may take no room
 
 
 def read_store_summary(project: Project) -> StoreSummary:
-    return read_record(project.store_summary_path, StoreSummary, StoreSummary())
+    """As last counted. One that was lost has no `state`."""
+    return read_derived(project.store_summary_path, StoreSummary) or StoreSummary()
+
+
+def require_store_unless_new(project: Project) -> None:
+    """An empty store in place of a lost one would let a model of a few rows unseat the champion."""
+    path = project.store_path
+    traces = chain(project.state.glob(f"{path.stem}.*"), project.versions.glob("v*"))
+    if any(traces) and not path.exists():
+        raise RegrowError(f"The store {path} is missing, but this project has had rows. {RESTORE_STORE}")
 
 
 def read_alerts(project: Project) -> dict[str, Alert]:
-    """What needs the user's attention, by topic."""
-    return read_record(project.alerts_path, dict[str, Alert], {})
+    """What needs the user's attention, by topic. The next run that finds a cause raises a lost one again."""
+    return read_derived(project.alerts_path, dict[str, Alert]) or {}
 
 
 def set_alert(project: Project, topic: str, message: str | None) -> bool:

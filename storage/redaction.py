@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from regrow.errors import DataError
 from regrow.storage.project import Project
 
+HIDDEN = "…"
+
 # Messages give a text cell as its repr, which may be cut short, and any other after "'column' is" or "found".
 _CELL = re.compile(
     r"""
@@ -30,7 +32,7 @@ def redacted(project: Project, message: str) -> str:
     def shown(found: re.Match[str]) -> str:
         text = found["text"]
         is_public = text is not None and (text in spec or text.startswith(str(project.folder)))
-        return found[0] if is_public else "…"
+        return found[0] if is_public else HIDDEN
 
     return _CELL.sub(shown, message)
 

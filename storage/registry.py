@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from regrow.files import remove_partial
 from regrow.score.bundle import Bundle, write_bundle
 from regrow.score.model import Model
-from regrow.storage.ledger import Ledger, read_ledger
+from regrow.storage.ledger import Ledger, read_ledger, save_ledger
 from regrow.storage.project import Project
 from regrow.storage.side_tables import SideTables
 
@@ -27,6 +27,8 @@ def add_version(project: Project, ledger: Ledger, contents: Mapping[str, object]
     folder = project.versions / version
     if project.versions.exists():
         remove_partial(project.versions)
+    if not project.ledger_path.exists():
+        save_ledger(project, ledger)  # so that a folder without a ledger always means a lost one
     if folder.exists():
         # A killed run left it, or the ledger is older than the folders. Either way it is not ours to delete.
         folder.rename(folder.with_name(f"unregistered-{version}-{folder.stat().st_mtime_ns}"))

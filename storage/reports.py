@@ -14,7 +14,7 @@ from regrow.report.tree import read_tree
 from regrow.score.bundle import Bundle
 from regrow.storage.ledger import read_ledger
 from regrow.storage.project import Project
-from regrow.storage.records import read_record
+from regrow.storage.records import read_derived
 from regrow.storage.registry import open_version
 from regrow.storage.status import read_status
 
@@ -34,7 +34,7 @@ def write_report(project: Project, version: str | None = None, output: Path | No
     bundle = reported_version(project, version)
     standing = msgspec.convert(read_status(project), Standing, from_attributes=True)
     saved = studies_path(project, bundle.version)
-    studies: Studies | None = read_record(saved, Studies, None)
+    studies = read_derived(saved, Studies)
     path = output or project.report_path(bundle.version)
     write_whole(path, render_page(bundle, standing, studies).encode())
     return path

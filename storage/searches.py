@@ -7,6 +7,7 @@ import msgspec
 from regrow.files import remove
 from regrow.learn.trials import Trial
 from regrow.storage.project import Project
+from regrow.storage.records import UNDECODABLE
 
 
 def running_trials(project: Project) -> list[Trial]:
@@ -19,7 +20,7 @@ def running_trials(project: Project) -> list[Trial]:
 
 def _whole_trials(content: bytes) -> list[Trial]:
     """A kill or a full disk may have cut the last line, and a power cut may leave anything."""
-    with suppress(msgspec.DecodeError):
+    with suppress(*UNDECODABLE):
         return msgspec.json.Decoder(Trial).decode_lines(content[: content.rfind(b"\n") + 1])
     return []
 

@@ -10,12 +10,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from regrow.errors import DataError
-from regrow.files import replacing
-from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
+from regrow.storage.side_parts import add_part, list_parts, read_part
 from regrow.storage.sources import matching_files, wait_until_written
 from regrow.tables.compact import widen
 from regrow.tables.instants import REMAINDER, remainder_in, with_remainder
@@ -48,7 +46,7 @@ class SideTables:
         state = [schema.sides[name], *((path, path.stat().st_mtime_ns) for path in [*parts, *files])]
         if name not in self._cache or self._cache[name][0] != state:
             tables = [
-                *(_read_part(path, schema, name) for path in parts),
+                *(self._read_part(path, schema, name) for path in parts),
                 *(_read_file(path, schema, name) for path in files),
             ]
             self._cache[name] = (state, _latest(tables, schema, name))
@@ -66,23 +64,20 @@ class SideTables:
                 parts, rows = self.parts(schema, name), self(schema, name)
                 rows = pa.concat_tables([rows, *_blanks_for_twins(main, rows, schema.sides[name])])
                 if parts:
-                    kept = _latest([_read_part(path, schema, name) for path in parts], schema, name)
+                    kept = _latest([self._read_part(path, schema, name) for path in parts], schema, name)
                     rows = rows.filter(~is_among(row_hashes(rows), row_hashes(kept)))
-                if len(rows) or not parts:
-                    parts.append(self._folder(schema, name) / f"{len(parts) + 1:06}.parquet")
-                    parts[-1].parent.mkdir(parents=True, exist_ok=True)
-                    with replacing(parts[-1]) as aside:
-                        pq.write_table(rows, aside)
-                counts[name] = len(parts)
+                counts[name] = add_part(self._project, schema, name, rows)
         self._counts = counts
         return counts
 
-    def _folder(self, schema: Schema, name: str) -> Path:
-        join = schema.sides[name]
-        return self._project.side_tables / digest_of([name, join.on, join.time])
+    def _read_part(self, path: Path, schema: Schema, name: str) -> pa.Table:
+        # Parsed values read the same whatever [read] says, so a part takes no options.
+        kept = read_part(self._project, path)
+        rows = parse_table(RawTable(kept, path.name), _types(schema, name), ReadOptions()).table
+        return rows.append_column(REMAINDER, pa.array(remainder_in(kept)))
 
     def parts(self, schema: Schema, name: str) -> list[Path]:
-        parts = sorted(self._folder(schema, name).glob("[0-9]*.parquet"))
+        parts = list_parts(self._project, schema, name)
         return parts if self._counts is None else parts[: self._counts[name]]
 
     def _files(self, schema: Schema, name: str) -> list[Path]:
@@ -111,13 +106,6 @@ def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
         | {column: schema.types[column] for column in join.on}
         | {join.time: schema.types[schema.time]}
     )
-
-
-def _read_part(path: Path, schema: Schema, name: str) -> pa.Table:
-    # Parsed values read the same whatever [read] says, so a part takes no options.
-    kept = pq.read_table(path)
-    rows = parse_table(RawTable(kept, path.name), _types(schema, name), ReadOptions()).table
-    return rows.append_column(REMAINDER, pa.array(remainder_in(kept)))
 
 
 def _read_file(path: Path, schema: Schema, name: str) -> pa.Table:

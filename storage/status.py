@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from regrow.clock import now
-from regrow.errors import SpecError
+from regrow.errors import RegrowError
 from regrow.learn.verdicts import Score
 from regrow.storage.ledger import Decision, Entry, read_ledger
 from regrow.storage.locks import is_locked
 from regrow.storage.project import Project
-from regrow.storage.records import read_alerts, read_store_summary
+from regrow.storage.records import read_alerts, read_store_summary, require_store_unless_new
 
 if TYPE_CHECKING:
     from regrow.spec.settings import Spec
@@ -45,14 +45,20 @@ class Status(Struct, frozen=True, kw_only=True):
 
 def read_status(project: Project) -> Status:
     project.require_spec()
-    ledger, store = read_ledger(project), read_store_summary(project)
+    ledger = read_ledger(project)
     champion = ledger.entry() if ledger.champion else None
     score = (champion and champion.score) or Score(None)
     versions = [entry for entry in ledger.versions if not entry.pruned]
-    alerts, spec = [alert.message for alert in read_alerts(project).values()], None
+    alerts = [alert.message for alert in read_alerts(project).values()]
+    spec, store = None, read_store_summary(project)
     try:
         spec = project.spec
-    except (SpecError, OSError) as error:
+        require_store_unless_new(project)
+        if not store.state and project.store_path.exists():
+            from regrow.storage.counting import count_again
+
+            store = count_again(project)
+    except (RegrowError, OSError) as error:
         if not any(str(error) in alert for alert in alerts):  # a failed run may have said so
             alerts.append(str(error))
     return Status(

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from regrow.errors import RegrowError, SpecError, did_you_mean
+from regrow.errors import RegrowError, SpecError, did_you_mean, explaining_os_errors
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _LINGER_SECONDS = 120
 
 
+@explaining_os_errors()
 def train(
     data: Any = None,
     target: str | None = None,
@@ -60,6 +61,7 @@ def train(
     )
 
 
+@explaining_os_errors()
 def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -> "Model":
     """A project's champion or another of its versions, or an exported bundle."""
     from regrow.score.bundle import MANIFEST, Bundle

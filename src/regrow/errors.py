@@ -1,7 +1,20 @@
 """The errors that regrow raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+_NOTHING_LOST = "run the command again; nothing that was stored is lost."
+_OS_FIXES = {
+    **dict.fromkeys(DISK_FULL, f"Free some space and {_NOTHING_LOST}"),
+    errno.EFBIG: f"Raise the limit on file size and {_NOTHING_LOST}",
+    errno.EIO: "Check the disk. If the file is damaged, restore it from a backup.",
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "Check its permissions."),
+    **dict.fromkeys([errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG], "Check the path."),
+}
 
 
 class RegrowError(Exception):
@@ -21,6 +34,19 @@ class SpecError(RegrowError, ValueError):
 
 class TransientError(RegrowError):
     """A fault that may pass by itself, such as a database that is down. Flows retry it."""
+
+
+@contextmanager
+def explaining_os_errors() -> Iterator[None]:
+    """Around an entry point: what the user can fix, such as a full disk, becomes a RegrowError."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _OS_FIXES:
+            raise
+        raise RegrowError(
+            f"{error.filename or 'Reading or writing a file failed'}: {error.strerror}. {_OS_FIXES[error.errno]}"
+        ) from error
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:

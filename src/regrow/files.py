@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path beside `path` to write a file or folder at; sync it and rename it when the block ends."""
-    aside = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    aside = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield aside
         for written in [*aside.rglob("*"), aside]:
@@ -40,7 +40,7 @@ def remove(path: Path) -> None:
 
 def remove_partial(folder: Path) -> None:
     """Delete what killed writers left behind. The caller holds the lock that those writers held."""
-    for leftover in folder.glob(f"{_PARTIAL}*"):
+    for leftover in folder.glob(f"{PARTIAL}*"):
         remove(leftover)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from regrow.errors import DataError
+from regrow.errors import RegrowError
 
 KEPT_BYTES = 64 << 20
 _TRIM_SECONDS = 0.05
@@ -73,8 +73,8 @@ def _through_file(folder: Path, tables: Iterable[pa.Table]) -> list[pa.Table]:
                 ends.append(file.tell())
             file.flush()
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise DataError(
+    except OSError as error:  # not a DataError, which would have the file refused for good
+        raise RegrowError(
             f"The table is too large for memory, and {folder} cannot take it ({error.strerror or error}). "
             "Free some space on that disk, or split the file."
         ) from None

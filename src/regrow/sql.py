@@ -1,17 +1,35 @@
 """DuckDB as regrow uses it: no downloads, UTC, and users' names kept as text."""
 
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
+from regrow.memory import GIB, total_memory
+from regrow.threads import default_threads
+
 Connection = duckdb.DuckDBPyConnection
+
+THREAD_BYTES = 250_000_000
+
+
+def most_memory() -> int:
+    return max(total_memory() // 3, GIB)
+
+
+def threads() -> int:
+    return min(default_threads(), most_memory() // THREAD_BYTES)
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
     """A connection to the file, or to a new database in memory."""
-    connection = duckdb.connect(
-        str(path or ":memory:"), read_only=read_only, config={"autoinstall_known_extensions": False}
-    )
+    # DuckDB would count the machine's cores, whatever the affinity mask, and each thread needs its own memory.
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "threads": threads(),
+        "memory_limit": f"{most_memory()}B",
+    }
+    connection = duckdb.connect(str(path or ":memory:"), read_only=read_only, config=config)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 

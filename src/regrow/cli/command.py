@@ -1,6 +1,5 @@
 """What all commands share: --project and --json, examples, errors and exit statuses."""
 
-import errno
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,19 +13,11 @@ import msgspec
 from regrow.cli.parameters import FOLDER
 from regrow.cli.progress import progress
 from regrow.cli.terminal import say
-from regrow.errors import RegrowError
+from regrow.errors import RegrowError, explaining_os_errors
 from regrow.storage.project import Project
 
 USER_CAN_FIX = 2
 INTERRUPTED = 130
-
-_NOTHING_LOST = "run the command again; nothing that was stored is lost."
-_OS_FIXES = {
-    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], f"Free some space and {_NOTHING_LOST}"),
-    errno.EFBIG: f"Raise the limit on file size and {_NOTHING_LOST}",
-    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "Check its permissions."),
-    **dict.fromkeys([errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG], "Check the path."),
-}
 
 
 @dataclass(frozen=True)
@@ -86,16 +77,10 @@ def command(
         @wraps(function)
         def run(project: Path | None, as_json: bool, **options: Any) -> None:
             try:
-                with progress(endless=endless):
+                with explaining_os_errors(), progress(endless=endless):
                     answer = function(Project(project or default_project or "."), **options)
             except RegrowError as error:
                 _fail(str(error))
-            except OSError as error:
-                if error.errno not in _OS_FIXES:
-                    raise
-                _fail(
-                    f"{error.filename or 'Writing a file failed'}: {error.strerror}. {_OS_FIXES[error.errno]}"
-                )
             except KeyboardInterrupt:
                 say([f"\nInterrupted. Nothing that was stored is lost. {if_interrupted}".rstrip()], err=True)
                 sys.exit(INTERRUPTED)
