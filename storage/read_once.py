@@ -23,10 +23,10 @@ def reading_once() -> Iterator[None]:
 
 
 def read_and_keep(file: Path, options: "ReadOptions") -> "RawTable":
-    from regrow.tables.reading import read_raw
+    from regrow.tables.reading import read_filled
 
     state = _state_of(file)
-    _kept.get({})[state] = raw = read_raw(file, options)
+    _kept.get({})[state] = raw = read_filled(file, options)
     return raw
 
 

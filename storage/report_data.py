@@ -17,14 +17,14 @@ from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.preparing import parse_table
 from regrow.tables.raw import RawTable
-from regrow.tables.reading import read_raw
+from regrow.tables.reading import read_filled
 
 
 def write_data_report(project: Project, file: Path, target: str | None, output: Path | None) -> Path:
     """Without `target`, that of the project's spec if the file has it; otherwise the columns alone."""
     has_spec = project.spec_path.is_file()
     options = project.spec.read if has_spec else ReadOptions()
-    raw = replace(read_raw(file, options), source=file.name)
+    raw = replace(read_filled(file, options), source=file.name)
     if len(raw.cells) == 0:
         raise DataError(f"{raw.source} has no rows. Export it again.")
     choices = Choices(target=target) if target else _choices_of(project, raw) if has_spec else None

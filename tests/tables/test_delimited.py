@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from regrow.errors import DataError
 from regrow.tables import text
-from regrow.tables.reading import read_raw, read_table, stream_raw
+from regrow.tables.reading import read_filled, read_raw, read_table, stream_raw
 from tests.tables.written import read, write
 
 HEADER = "id,city,amount,plan\n"
@@ -43,7 +43,7 @@ SPELLINGS = {
     "units": HEADER + ",,EUR,\n" + ROWS,
     "dashes": HEADER + "--,----,------,----\n" + ROWS,
     "blank lines": PLAIN.replace("gold\n", "gold\n\n  \n"),
-    "empty rows": PLAIN.replace("gold\n", "gold\n,,,\n") + ",,,\n",
+    "padded note": PLAIN + ",,,\nCity office,,,\n,,,\n",
     "blank columns": PLAIN.replace("\n", ",,\n"),
     "separator after each row": HEADER + ROWS.replace("\n", ",\n"),
     "total": PLAIN + "Total,,26.5,\n",
@@ -61,7 +61,6 @@ def test_every_spelling_gives_one_table(tmp_path, content):
 
 def test_what_was_skipped_is_said(tmp_path):
     assert read(tmp_path, SPELLINGS["total"]).skipped == ("the footer 'Total,26.5'",)
-    assert "keep_empty_rows" in read(tmp_path, SPELLINGS["empty rows"]).skipped[0]
     assert read(tmp_path, PLAIN).skipped == ()
 
 
@@ -77,6 +76,12 @@ def test_what_was_skipped_is_said(tmp_path):
         ",value\n0,1.5\n1,2\n2,3\n",
         "x1,x2,x3\nred,big,old\nblue,small,new\nred,big,new\n",
         "a,b\n-,-\n1,-\n2,3\n",
+        "a,b\n-,-\n1,4\n2,3\n",
+        "a,b\npending,\n1,4\n2,3\npending,5\n3,6\n",
+        "a,b,c\n1,2,3\n4,5,6\nnot given,,\n",
+        "city,a,b\nSan Jose,1,2\nRome,3,4\n,,\nNew York,,\n",
+        "brand,city,price\nShell,Rome,1.5\nEsso,Oslo,1.8\nTotal,,1.7\n",
+        "brand,open\nShell,1\nEsso,0\nTotal,1\n",
         "#,name\n1,a\n2,b\n3,c\n",
     ],
 )
@@ -105,16 +110,24 @@ def test_row_names_of_r_do_not_shift_the_columns(tmp_path):
     assert read(tmp_path, '"a","b"\n"1",7,8\n"2",9,10\n"3",5,6\n').cells["a"].to_pylist() == ["7", "9", "5"]
 
 
-def test_empty_rows_are_rows_in_a_narrow_table(tmp_path):
-    assert read(tmp_path, 'x\n1\n\n2\n""\n\n\n').cells["x"].to_pylist() == ["1", None, "2", None]
-    assert read(tmp_path, "x,y\n1,2\n,\n\n3,4\n,\n").cells["x"].to_pylist() == ["1", None, "3", None]
-    assert len(read(tmp_path, "x,y\n1,2\n,\n,\n,\n").cells) == 1
-    assert len(read(tmp_path, HEADER + ",,,\n" + ROWS, keep_empty_rows=True).cells) == 4
-    assert len(read(tmp_path, "x,y\n,\n1,2\n", keep_empty_rows=False).cells) == 1
+@pytest.mark.parametrize("width", [1, 2, 5])
+@pytest.mark.parametrize("values", [["", "1", "", "2", "", ""], ["1", ""], ["", ""]])
+def test_empty_rows_are_rows_except_for_learning(tmp_path, width, values):
+    path = write(
+        tmp_path, "".join(",".join(row) + "\n" for row in ["abcde"[:width], *([v] * width for v in values)])
+    )
+    assert read_raw(path).cells["a"].to_pylist() == [value or None for value in values]
+    assert len(read_table(path)) == len(values)
+    assert read_filled(path).cells["a"].to_pylist() == list(filter(None, values))
+    assert len(read_table(path, keep_empty_rows=False)) == len(list(filter(None, values)))
+
+
+def test_a_row_with_one_value_is_no_title_in_joined_files_without_titles(tmp_path):
+    assert read(tmp_path, "name,a\nann,1\nbob ray,\nname,a\ncy,2\n").cells["name"][1].as_py() == "bob ray"
 
 
 def test_ragged_rows_keep_their_place(tmp_path):
-    raw = read(tmp_path, HEADER + ",,,\n7,Oslo\n" + ROWS + "8,Rome,1,500,gold\n")
+    raw = read_filled(write(tmp_path, HEADER + ",,,\n, ,\n7,Oslo\n" + ROWS + "8,Rome,1,500,gold\n"))
     assert raw.cells["id"].to_pylist() == ["7", "1", "2", "3", "8"]
     assert raw.broken == {
         0: "the line has 2 cells where the header has 4",

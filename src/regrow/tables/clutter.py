@@ -1,35 +1,25 @@
-"""Lines among the rows of a text file that are not rows: spacers, and the headers of joined files."""
+"""Lines among the rows of a text file that are not rows: the headers of joined files, and their titles."""
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.tables.layout import Layout, filled
+from regrow.tables.layout import Layout
 from regrow.tables.raw import RawTable
 
-_NARROW = 3  # With this few columns, a row of empty cells is likely to be a real row.
 
-
-def without_clutter(
-    raw: RawTable, ragged: dict[int, int], layout: Layout, keep_empty: bool | None
-) -> RawTable:
+def without_clutter(raw: RawTable, ragged: dict[int, int], layout: Layout) -> RawTable:
     """The rows of data, with a word on what was dropped and on why each ragged row is broken."""
     cells, width = raw.cells, len(layout.header)
     drop = np.zeros(len(cells), bool)
     skipped = list(raw.skipped)
-    if keep_empty is None:
-        keep_empty = len(filled(layout.header)) <= _NARROW
-    if not keep_empty and all(column.null_count for column in cells.columns):
-        drop |= reduce(pc.and_, (column.is_null() for column in cells.columns)).to_numpy()
-        if drop.any():
-            skipped.append("rows with no values (keep_empty_rows = true under [read] keeps them)")
     for position in _repeated_headers(cells, layout):
         drop[position] = True
         skipped.append("a repeated header")
-        if position and _is_title(cells, position - 1, ragged):
+        may_be_title = position - 1 in ragged or (position and layout.titles)
+        if may_be_title and _is_title(cells, position - 1, ragged):
             drop[position - 1] = True
             skipped.append(f"the title {shorten(cells.column(0)[position - 1].as_py())!r}")
     dropped_before, needed = np.cumsum(drop), layout.needed_width

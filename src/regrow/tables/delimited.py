@@ -13,6 +13,7 @@ import pyarrow.csv
 from regrow.errors import DataError
 from regrow.tables import limits
 from regrow.tables.clutter import shorten, without_clutter
+from regrow.tables.empty_rows import without_empty_rows
 from regrow.tables.footers import cut_footer
 from regrow.tables.kernels import null_where
 from regrow.tables.layout import NO_SEPARATOR, Layout, filled, find_layout, split_rows
@@ -63,7 +64,8 @@ def _read(blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions)
             raise _half_written(source, f"stops in mid-row, at {shorten(text[-999:].splitlines()[-1])!r}")
         conventions = Conventions(None if layout.separator == NO_SEPARATOR else layout.separator)
         raw = RawTable(cells, source, conventions, open_end=open_end, skipped=tuple(skipped))
-        yield without_clutter(raw, ragged, layout, options.keep_empty_rows)
+        raw = without_clutter(raw, ragged, layout)
+        yield raw if options.keep_empty_rows else without_empty_rows(raw)
 
 
 def _half_written(source: str, symptom: str) -> DataError:
@@ -129,7 +131,7 @@ def _parse_with_python(
         if len(row) != width:
             if width > 1 and len(row) <= 1 and not filled(row):
                 continue
-            if 0 < len(row) < width or filled(row[width:]):
+            if filled(row if len(row) < width else row[width:]):
                 ragged[len(cells) // width] = len(row)
             limits.check_filling(len(cells), start, source)
             row = (row + [""] * width)[:width]

@@ -1,7 +1,8 @@
-"""Where the table ends in a text file: above its totals, notes and leftover empty rows."""
+"""Where the table ends in a text file: above its totals and notes."""
 
 import re
 from contextlib import suppress
+from typing import Literal
 
 from regrow.tables.layout import Layout, Row, filled, is_value, lines_of, split_rows
 from regrow.tables.missing import means_missing
@@ -20,8 +21,7 @@ def cut_footer(text: str, layout: Layout) -> tuple[str, list[str]]:
     """The rows at the end of a file without what follows them, and the lines cut that were not blank."""
     lines = list(lines_of(text[-_TAIL_SIZE:]))[len(text) > _TAIL_SIZE :]
     if len(layout.header) == 1:
-        body = text.rstrip()
-        return body + "\n" if body != text and body else body, []
+        return text, []
     rows = [next(split_rows(iter([line]), layout.separator), []) for line in lines]
     end = len(rows)
     notes: list[str] = []
@@ -33,8 +33,7 @@ def cut_footer(text: str, layout: Layout) -> tuple[str, list[str]]:
                 break
             notes.insert(0, layout.separator.join(filled(rows[end - 1])))
         end -= 1
-    # Spreadsheets leave runs of empty rows. A single one may be a row whose every value is missing.
-    if not notes and sum(len(row) > 1 for row in rows[end:]) == 1:
+    if not notes:  # Empty rows that set nothing off are rows whose every value is missing.
         return text, []
     return text[: len(text) - sum(map(len, lines[end:]))], notes
 
@@ -51,11 +50,13 @@ def _is_footer(row: Row, above: list[Row], width: int, is_finished: bool) -> boo
         return False
     if _NOTE(cells[0]):
         return is_short or not any(_NOTE(other[0]) for other in data)
-    is_prose = " " in cells[0]
-    if is_prose and len(cells) == 1 and all(is_value(other[0].strip()) for other in data[-5:]):
-        return is_finished or not cells[0][0].isdigit()
     since_data = above[max(position for position, other in enumerate(above) if other is data[-1]) + 1 :]
     is_set_off = any(not filled(other) for other in since_data)
+    # A line of full width is also a row with one value, so it takes more words than a value has.
+    spaces = 0 if is_short else max(not is_set_off, *(other[0].strip().count(" ") for other in data))
+    is_prose = cells[0].count(" ") > spaces
+    if is_prose and len(cells) == 1 and all(is_value(other[0].strip()) for other in data[-5:]):
+        return is_finished or not cells[0][0].isdigit()
     return is_set_off and (is_prose or cells[0].endswith(":")) and (is_short or width > 2)
 
 
@@ -76,18 +77,22 @@ def _is_total(row: Row, data: list[Row]) -> bool:
         not cell.strip() and all(cells) and not any(map(looks_like_number, cells))
         for cell, cells in zip(row, columns, strict=False)
     )
-    clues = lacks_a_label + any(map(_covers_sum, row, columns))
-    return clues > (len(data) == 1)
+    standings = set(map(_standing, row, columns))
+    if len(data) == 1:
+        return lacks_a_label and "sum" in standings
+    return "sum" in standings or (lacks_a_label and "beyond" in standings)
 
 
-def _covers_sum(cell: str, cells: list[str]) -> bool:
-    """Whether a cell is the sum of those above it, or more if they are only the end of the column."""
+def _standing(cell: str, cells: list[str]) -> Literal["sum", "beyond"] | None:
+    """How a number stands out from those above it. If they are only the column's end, its sum is more than theirs."""
     for mark in ".,":
         marks = Marks(mark, mark, mark)
         with suppress(ValueError):
             numbers = [read_number(other, marks) for other in cells if not means_missing(other)]
-            excess = (read_number(cell.strip(), marks) - sum(numbers)) / (sum(numbers) or float("nan"))
-            return abs(excess) < 1e-3 or (
-                excess > 0 and len(cells) > _ROWS_COMPARED / 2 and min(numbers) >= 0
-            )
-    return False
+            number = read_number(cell.strip(), marks)
+            if len(cells) > 1 and min(numbers) <= number <= max(numbers):
+                return None
+            excess = (number - sum(numbers)) / (sum(numbers) or float("nan"))
+            is_more = excess > 0 and len(cells) > _ROWS_COMPARED / 2 and min(numbers) >= 0
+            return "sum" if abs(excess) < 1e-3 or is_more else "beyond"
+    return None

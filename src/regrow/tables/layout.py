@@ -200,11 +200,14 @@ def _units_follow(below: list[Row]) -> bool:
         return False
     cells = below[0][:_COLUMNS_JUDGED]
     if not "".join(cells).strip("-"):
-        return any(cells) and not any("-" in row for row in below[1:])  # There a dash is a missing value.
+        # A dash or two is also a missing value.
+        return any(len(cell) > 2 for cell in cells) and not any(max(cells) in row for row in below[1:])
     written = {column: cell for column, cell in enumerate(cells) if not means_missing(cell)}
     if not written or any(_DATA(cell) or is_value(cell) for cell in written.values()):
         return False
-    return written.keys() <= _value_columns(below[1:])
+    # A word that comes again among the numbers, such as "pending", is a cell of data.
+    recurs = any(row[column : column + 1] == [cell] for column, cell in written.items() for row in below[1:])
+    return not recurs and written.keys() <= _value_columns(below[1:])
 
 
 def _widened(header: Row, rows: list[Row]) -> Row:

@@ -19,7 +19,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True,
     time_zone: str | None = None
     sheet: str | None = None
     missing: tuple[str, ...] = ()
-    keep_empty_rows: bool | None = None
+    keep_empty_rows: bool = True
 
     def __post_init__(self) -> None:
         mark = self.separator

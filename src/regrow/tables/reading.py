@@ -15,6 +15,7 @@ from regrow.ahead import one_ahead
 from regrow.errors import DataError, SpecError, did_you_mean
 from regrow.spill import spilled
 from regrow.tables import limits
+from regrow.tables.empty_rows import without_empty_rows
 from regrow.tables.frames import read_frame
 from regrow.tables.names import is_unnamed, match_columns
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
@@ -62,6 +63,11 @@ def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
     cells = pa.concat_tables(spilled(cells_by_part()))
     skipped = tuple(dict.fromkeys(line for part in parts for line in part.skipped))
     return _finished(replace(parts[-1], cells=cells, broken=broken, skipped=skipped), survey)
+
+
+def read_filled(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
+    """The same without its empty rows, for learning."""
+    return without_empty_rows(read_raw(source, options))
 
 
 def _finished(raw: RawTable, survey: Survey) -> RawTable:
