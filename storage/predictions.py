@@ -11,6 +11,7 @@ from regrow.score.model import Model
 from regrow.score.outputs import Outputs, score_columns
 from regrow.storage.prediction_log import logging_scores
 from regrow.storage.project import Project
+from regrow.tables.folders import Location, files_of, located
 from regrow.tables.names import match_columns
 from regrow.tables.preparing import require_columns, split_names
 from regrow.tables.raw import RawTable
@@ -28,7 +29,7 @@ class Scored(Struct, frozen=True):
 def predict_file(
     project: Project | None,
     model: Model,
-    source: Path,
+    table: Location,
     output: Path,
     outputs: Outputs,
     *,
@@ -36,7 +37,8 @@ def predict_file(
     refuse_broken: bool = False,
 ) -> Scored:
     """Write one row for each of the file's, a part at a time. The output appears whole or not at all."""
-    if output.exists() and source.exists() and output.samefile(source):
+    source, table = Path(table), located(table)
+    if output.exists() and any(file.exists() and output.samefile(file) for file in files_of(table)):
         raise DataError(f"{output} is the input file. Choose another name for the output.")
     if outputs.trees and outputs.explain:
         raise SpecError("--explain explains the whole model, so it cannot be used with --trees.")
@@ -51,7 +53,7 @@ def predict_file(
     }
     rows, doubts, skipped = 0, dict[str, str](), dict[str, None]()
     with logging_scores(None if outputs.trees else project, model) as record, TableWriter(output) as writer:
-        parts = ((raw, *model.prepare(raw)) for raw in stream_raw(source, schema.read, wanted))
+        parts = ((raw, *model.prepare(raw)) for raw in stream_raw(table, schema.read, wanted))
         for raw, inputs, found in parts if threads == 1 else one_ahead(parts):
             doubts = found | doubts
             skipped |= dict.fromkeys(f"{source}: skipped {what}." for what in raw.skipped)

@@ -6,6 +6,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from regrow.storage.marks import stamp
+from regrow.tables.folders import Location, located
+
 if TYPE_CHECKING:
     from regrow.tables.options import ReadOptions
     from regrow.tables.raw import RawTable
@@ -25,15 +28,14 @@ def reading_once() -> Iterator[None]:
 def read_and_keep(file: Path, options: "ReadOptions") -> "RawTable":
     from regrow.tables.reading import read_filled
 
-    state = _state_of(file)
-    _kept.get({})[state] = raw = read_filled(file, options)
+    state = _state_of(location := located(file))
+    _kept.get({})[state] = raw = read_filled(location, options)
     return raw
 
 
-def take_if_read(file: Path) -> "RawTable | None":
-    return _kept.get({}).pop(_state_of(file), None)
+def take_if_read(location: Location) -> "RawTable | None":
+    return _kept.get({}).pop(_state_of(location), None)
 
 
-def _state_of(file: Path) -> object:
-    status = file.stat()
-    return file.resolve(), status.st_size, status.st_mtime_ns
+def _state_of(location: Location) -> object:
+    return Path(location).resolve(), stamp(location)

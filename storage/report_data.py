@@ -24,14 +24,14 @@ def write_data_report(project: Project, file: Path, target: str | None, output: 
     """Without `target`, that of the project's spec if the file has it; otherwise the columns alone."""
     has_spec = project.spec_path.is_file()
     options = project.spec.read if has_spec else ReadOptions()
-    raw = replace(read_filled(file, options), source=file.name)
+    raw = replace(read_filled(file, options), source=(name := file.absolute().name))
     if len(raw.cells) == 0:
         raise DataError(f"{raw.source} has no rows. Export it again.")
     choices = Choices(target=target) if target else _choices_of(project, raw) if has_spec else None
     page = _with_target(raw, choices, options) if choices else _without_target(raw, options)
     if output is None:
         project.make_state()
-    path = output or project.reports / f"data-{file.name}.html"
+    path = output or project.reports / f"data-{name}.html"
     write_whole(path, page.encode())
     return path
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from regrow.clock import now
+from regrow.storage.marks import FileMark, changed, mark_file, stamp, unseen
 from regrow.storage.project import Project
 from regrow.storage.records import read_record, write_record
-from regrow.storage.seen import FileMark, mark_file
 from regrow.storage.sources import matching_files, wait_until_written
+from regrow.tables.folders import Location, only
 
 
 class Scoring(Struct, frozen=True):
@@ -18,24 +19,30 @@ class Scoring(Struct, frozen=True):
     at: datetime
 
 
-def files_to_score(project: Project, source: str, *, again: bool) -> list[Path]:
-    """The files whose content was not scored yet; if there is none, `again` takes the newest."""
+def files_to_score(project: Project, source: str, *, again: bool) -> list[Location]:
+    """The files, and the parts of datasets, that were not scored yet; if there is none, `again` takes the newest."""
     done = _history(project)
     outputs = {scoring.output for scoring in done}
-    files = [path for path in matching_files(project, source) if project.name_of(path) not in outputs]
-    unchanged = {(scoring.file.source, scoring.file.size, scoring.file.modified) for scoring in done}
-    contents, fresh = {scoring.file.sha256 for scoring in done}, []
-    for path in files:
-        if (project.name_of(path), path.stat().st_size, path.stat().st_mtime_ns) not in unchanged:
-            wait_until_written(path)
-            if (content := mark_file(path, "").sha256) not in contents:
-                contents.add(content)
-                fresh.append(path)
-    return fresh or (sorted(files, key=lambda path: path.stat().st_mtime)[-1:] if again else [])
+    matches = matching_files(project, source)
+    tables = [
+        table for match in matches if (table := only(match, lambda f: project.name_of(f) not in outputs))
+    ]
+    seen, fresh = [scoring.file for scoring in done], []
+    for table in tables:
+        name = project.name_of(Path(table))
+        if new := changed(table, name, seen):
+            wait_until_written(new)
+            if unseen(
+                new, seen
+            ):  # A dataset that was written anew is scored whole, though some parts are the same.
+                seen += mark_file(new, name).with_parts()
+                fresh.append(new)
+    return fresh or (sorted(tables, key=lambda table: stamp(table)[1])[-1:] if again else [])
 
 
 def record_scoring(project: Project, file: FileMark, output: Path) -> None:
-    write_record(_path(project), [*_history(project), Scoring(file, project.name_of(output), now())])
+    scorings = [Scoring(mark, project.name_of(output), now()) for mark in file.with_parts()]
+    write_record(_path(project), [*_history(project), *scorings])
 
 
 def last_scored(project: Project) -> datetime | None:

@@ -2,50 +2,84 @@
 
 import fcntl
 import glob
-import re
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from regrow.errors import DataError, TransientError, did_you_mean
 from regrow.storage.project import Project
+from regrow.tables.folders import (
+    Folder,
+    Location,
+    files_of,
+    is_byproduct,
+    is_dataset,
+    is_partition,
+    located,
+    natural_order,
+    partition_folders,
+    parts_of,
+)
 
 QUIET_SECONDS = 2
 _PATIENCE_SECONDS = 20
-_UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload", ".download")
 
 
-def matching_files(project: Project, pattern: str) -> list[Path]:
-    """The files that a path, a folder or a glob names, in the natural order of their names."""
-    path = project.folder / Path(pattern).expanduser()
+def matching_files(project: Project, *patterns: str) -> list[Location]:
+    """The tables that paths, folders or globs name; those of each pattern in the natural order of their names.
+
+    Each file is a table, except that the parts of a dataset are one together.
+    """
+    tables: dict[Path, set[Path]] = {}
+    for pattern in patterns:
+        for root, file in _matches(project, Path(pattern).expanduser()):
+            tables.setdefault(root, set()).add(file)
+    return [
+        root if files == {root} else Folder(root, tuple(sorted(files, key=natural_order)))
+        for root, files in tables.items()
+    ]
+
+
+def _matches(project: Project, pattern: Path) -> Iterator[tuple[Path, Path]]:
+    """Each file, after the table that it belongs to: itself, or a dataset's folder."""
+    path, wildcard = project.folder / pattern, str(pattern)
     if path.is_file():
-        return [path]
-    wildcard = str(Path(pattern).expanduser())
+        yield path, path
+        return
     if path.is_dir():
-        wildcard = f"{glob.escape(wildcard)}/*"
-    found = [project.folder / name for name in glob.glob(wildcard, root_dir=project.folder, recursive=True)]  # noqa: PTH207 (Path.glob takes no absolute patterns, and matches hidden files)
-    files = [f for f in found if f.is_file() and f.suffix not in _UNFINISHED and not f.name.startswith("~$")]
-    return sorted(files, key=_natural)
+        wildcard = glob.escape(wildcard) + "/*"
+    is_whole = cache(lambda folder: folder != project.folder and is_dataset(folder))
+    names = glob.glob(wildcard, root_dir=project.folder, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute patterns, and matches hidden files)
+    for name in sorted(names, key=natural_order):
+        found = project.folder / name
+        if "_temporary" in Path(name).parts:  # Spark's tasks are still at work there
+            continue
+        if is_whole(found if found.is_dir() else found.parent):
+            above = [*partition_folders(found), found][0].parent
+            root = found if found.is_dir() and not is_partition(found) else above
+            yield from ((root, part) for part in parts_of(found))
+        elif found.is_file() and not is_byproduct(found):
+            yield found, found
 
 
 def existing_file(path: Path) -> Path:
-    if not path.is_file():
-        if path.is_dir():
-            raise DataError(f"{path} is a folder, not a file. Name a file in it, or list it under sources.")
+    if not path.is_file() and not path.is_dir():
         near = did_you_mean(path.name, (other.name for other in path.parent.glob("*")), cutoff=0.8)
         raise DataError(f"{path} is not there.{near or ' Check the path.'}")
     return path
 
 
-def wait_until_written(path: Path) -> None:
-    """Return once nobody has the file open for writing and it has stopped changing."""
-    existing_file(path)
+def wait_until_written(location: Location) -> None:
+    """Return once nobody has its files open for writing and they have stopped changing."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while 0 <= time.time() - path.stat().st_mtime < QUIET_SECONDS or _is_open_for_writing(path):
-        if time.monotonic() > deadline:
-            raise TransientError(f"{path} is still being written. Try again when it is complete.")
-        time.sleep(0.1)
+    for path in map(existing_file, files_of(located(location))):
+        while 0 <= time.time() - path.stat().st_mtime < QUIET_SECONDS or _is_open_for_writing(path):
+            if time.monotonic() > deadline:
+                raise TransientError(f"{path} is still being written. Try again when it is complete.")
+            time.sleep(0.1)
 
 
 def _is_open_for_writing(path: Path) -> bool:
@@ -60,7 +94,3 @@ def _is_open_for_writing(path: Path) -> bool:
         except OSError as error:  # any other error means that leases are not offered for this file
             return isinstance(error, BlockingIOError)
     return False
-
-
-def _natural(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]

@@ -11,11 +11,12 @@ from prefect.runtime import flow_run
 from regrow.clock import now
 from regrow.score.model import Model
 from regrow.score.outputs import Outputs
+from regrow.storage.marks import mark_file
 from regrow.storage.predictions import predict_file
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
 from regrow.storage.scored_files import files_to_score, last_scored, record_scoring
-from regrow.storage.seen import mark_file
+from regrow.tables.folders import Location
 from regrow.tasks.artifacts import publish, text
 from regrow.tasks.base import step
 from regrow.tasks.notices import notify
@@ -26,14 +27,14 @@ _STALE = "nothing to score"
 
 
 @step("find files")
-def find_files(project: Project, source: str, *, again: bool) -> list[Path]:
+def find_files(project: Project, source: str, *, again: bool) -> list[Location]:
     return files_to_score(project, source, again=again)
 
 
-@step("score", lambda parameters: f"score {parameters['project'].name_of(parameters['file'])}")
-def score_file(project: Project, model: Model, file: Path, output: str) -> str:
-    mark = mark_file(file, project.name_of(file))
-    path = _unused(project.folder / _filled(project, output, file, model.version))
+@step("score", lambda parameters: f"score {parameters['project'].name_of(Path(parameters['file']))}")
+def score_file(project: Project, model: Model, file: Location, output: str) -> str:
+    mark = mark_file(file, project.name_of(Path(file)))
+    path = _unused(project.folder / _filled(project, output, Path(file), model.version))
     outputs = Outputs(project.spec.schedule.score_keep)
     scored = predict_file(
         project, model, file, path, outputs, threads=project.spec.learn.threads, refuse_broken=True

@@ -1,6 +1,7 @@
 """JSON Lines: one object on each line."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,48 +11,48 @@ import pyarrow.json
 
 from regrow.errors import DataError
 from regrow.tables import limits
+from regrow.tables.joining import with_one_schema
 from regrow.tables.options import ReadOptions
 from regrow.tables.raw import RawTable
 from regrow.tables.text import file_blocks
-from regrow.tables.typed import as_text, column_of, flat_table
+from regrow.tables.typed import column_of, flat_table
 
 _SAMPLE = 1 << 18
+_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))", re.IGNORECASE)
 
 
 def read_json_lines(path: Path, options: ReadOptions) -> Iterator[RawTable]:
-    """Parts that share one schema. Any line can bring a new key or type, so a long file is read twice."""
-    types: dict[str, set[pa.DataType]] = {}
-    for count, part in enumerate(_parts(path, options), 1):  # noqa: B007
-        for name, column in zip(part.column_names, part.columns, strict=True):
-            types.setdefault(name, set()).update([column.type] if column.null_count < len(column) else [])
-        limits.check_columns(len(types), path.name)
-    if not types:
-        raise DataError(f"{path.name} is empty. Check the export that wrote it.")
-    for table in [part] if count == 1 else _parts(path, options):
-        columns = [_as_one_type(table, name, seen) for name, seen in types.items()]
-        yield RawTable(flat_table(list(types), columns, path.name), path.name)
+    """Any line can bring a new key or type."""
+    return with_one_schema(lambda: _parts(path, options))
 
 
-def _as_one_type(table: pa.Table, name: str, seen: set[pa.DataType]) -> pa.ChunkedArray:
-    wanted = next(iter(seen)) if len(seen) == 1 else pa.string()
-    if table.schema.get_field_index(name) < 0 or table[name].null_count == len(table):
-        return pa.chunked_array([pa.nulls(len(table), wanted)])
-    if table[name].type == wanted:
-        return table[name]
-    return pa.chunked_array([[as_text(value) for value in table[name].to_pylist()]], wanted)
-
-
-def _parts(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
-    lines_before = 0
-    for text, _ in file_blocks(path, options.encoding):
+def _parts(path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    lines_before, has_keys = 0, False
+    for block, _ in file_blocks(path, options.encoding):
+        text = _without_lone_surrogates(block)
         # Arrow would make a column of every key, also where the keys are really ids.
         _objects(text[: text.rfind("\n", 0, _SAMPLE) + 1], lines_before, path.name)
         table = _parse_with_arrow(text.encode())
         if table is None:
             rows, names = _objects(text, lines_before, path.name)
-            table = pa.table({name: column_of([row.get(name) for row in rows]) for name in names})
-        yield table
+            columns = [column_of([row.get(name) for row in rows]) for name in names]
+        else:
+            rows, names, columns = table, table.column_names, table.columns
+        has_keys |= bool(names)
+        cells = (
+            flat_table(names, columns, path.name) if names else pa.table({"": pa.nulls(len(rows))}).select([])
+        )
+        yield RawTable(cells, path.name)
         lines_before += text.count("\n")
+    if not has_keys:
+        raise DataError(f"{path.name} is empty. Check the export that wrote it.")
+
+
+def _without_lone_surrogates(text: str) -> str:
+    """Half of a character, left where text was cut, has no UTF-8. Its escape stays as plain text."""
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _ESCAPES.sub(lambda found: "\\" * bool(found["lone"]) + found[0], text)
 
 
 def _parse_with_arrow(data: bytes) -> pa.Table | None:

@@ -1,6 +1,9 @@
 """The stated limits on input. Each sits well above real use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
 
 from regrow.errors import DataError
 from regrow.memory import ROW_BYTES, require_room
@@ -17,6 +20,7 @@ MAX_FILLING = 4  # cells for each character of text
 MAX_RATIO = 200
 RATIO_FREE = 128 * MIB  # this much may unpack at any ratio
 RATIO_FREE_COLUMNS = 2_048 * MIB  # Parquet packs repeated values far tighter than gzip can
+_SPLIT = "Split it into smaller files, which can be ingested one by one."
 
 
 def check_columns(count: int, source: str) -> None:
@@ -26,10 +30,19 @@ def check_columns(count: int, source: str) -> None:
         )
 
 
-def check_whole(rows: int, column_sizes: Sequence[int], source: str) -> None:
+def within_memory(tables: Iterable[pa.Table], source: str, fix: str = _SPLIT) -> Iterator[pa.Table]:
+    """The parts of a table, for as long as all of them together can be held."""
+    rows, sizes = 0, np.zeros(1, np.int64)
+    for table in tables:
+        rows += len(table)
+        sizes = np.add(sizes, [column.get_total_buffer_size() for column in table.columns])
+        check_whole(rows, sizes.tolist(), source, fix)
+        yield table
+
+
+def check_whole(rows: int, column_sizes: Sequence[int], source: str, fix: str = _SPLIT) -> None:
     if sum(column_sizes) > MAX_TABLE:
-        raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. Split it up.")
-    fix = "Split it into smaller files, which can be ingested one by one."
+        raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. {fix}")
     in_memory = max(column_sizes, default=0) if is_spilling() else sum(column_sizes)
     require_room(ROW_BYTES * rows + 2 * in_memory, f"Reading {source}", fix)
 

@@ -19,6 +19,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True,
     time_zone: str | None = None
     sheet: str | None = None
     missing: tuple[str, ...] = ()
+    as_written: tuple[str, ...] = ()
     keep_empty_rows: bool = True
 
     def __post_init__(self) -> None:

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from regrow.errors import DataError
 from regrow.tables import limits
+from regrow.tables.kernels import try_cast
 from regrow.tables.names import clean_names, match_columns
 from regrow.tables.raw import RawTable
-from regrow.tables.typed import flat_table
+from regrow.tables.typed import flat_table, stored_fields
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -26,14 +27,40 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
         if whole:
             size = max(declared // max(about.num_columns, 1), 4 * about.num_rows)
             _check_whole(about.num_rows, [size] * about.num_columns, path)
-        with pq.ParquetFile(
-            path, metadata=about, read_dictionary=_repeating(about), buffer_size=limits.MIB, pre_buffer=False
-        ) as file:
+        unit = _int96_unit(path, about)
+        with _open(path, about, unit, _repeating(about)) as file:
             yield from _parts(file, path, columns, whole)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"{path.name} is cut short or is not Parquet ({str(error).strip()}). Export or copy it again."
         ) from None
+
+
+def _open(
+    path: Path, about: pq.FileMetaData, unit: str, dictionaries: list[str] | None = None
+) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        path,
+        metadata=about,
+        read_dictionary=dictionaries,
+        coerce_int96_timestamp_unit=unit,
+        buffer_size=limits.MIB,
+        pre_buffer=False,
+    )
+
+
+def _int96_unit(path: Path, about: pq.FileMetaData) -> str:
+    """Spark's and Hive's times hold nanoseconds in any year. Arrow's nanoseconds wrap round after 2262."""
+    names = [column.path for column in about.schema if column.physical_type == "INT96"]
+    if names:
+        with _open(path, about, "us") as file:
+            times = (column for batch in file.iter_batches(columns=names) for column in batch.columns)
+            if any(
+                not pa.types.is_timestamp(one.type) or try_cast(one, pa.timestamp("ns")) is None
+                for one in times
+            ):
+                return "us"
+    return "ns"
 
 
 def _check_whole(rows: int, column_sizes: list[int], path: Path) -> None:
@@ -80,12 +107,13 @@ def _parts(
     stored = [schema.names[places[name]] for name in names]
     by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
     batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
+    fields = stored_fields(pq.read_schema(path))  # as stored, not as read into dictionaries
     done, held = 0, np.zeros(len(names), np.int64)
     for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
         table = pa.table(batch).select(stored if by_name else [places[name] for name in names])
         held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
         _check_whole(len(table), held.tolist(), path)
-        cells = flat_table(names, table.columns, source)
+        cells = flat_table(names, table.columns, source, [fields[places[name]] for name in names])
         for name, start, step in _counted_indexes(schema):
             cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])
         done += len(cells)

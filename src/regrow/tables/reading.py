@@ -1,4 +1,4 @@
-"""The one front door for tables: any file or frame, whole or in parts."""
+"""The one front door for tables: any file, folder or frame, whole or in parts."""
 
 import warnings
 from collections.abc import Collection, Iterator
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from regrow.ahead import one_ahead
@@ -16,6 +15,7 @@ from regrow.errors import DataError, SpecError, did_you_mean
 from regrow.spill import spilled
 from regrow.tables import limits
 from regrow.tables.empty_rows import without_empty_rows
+from regrow.tables.folders import Folder, Location, located
 from regrow.tables.frames import read_frame
 from regrow.tables.names import is_unnamed, match_columns
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
@@ -29,6 +29,7 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"%PDF": "a PDF file",
     b"SQLite format": "an SQLite database",
+    b"Obj\x01": "an Avro file",
     b"ARROW1": "an Arrow file",
     b"BZh9": "packed with bzip2",
     b"\xfd7zXZ": "packed with xz",
@@ -39,28 +40,27 @@ _OTHER_FORMATS = {
 
 
 def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
-    """A whole file, or a pandas, Polars or Arrow frame."""
+    """A whole file or folder, or a pandas, Polars or Arrow frame."""
     survey = Survey()
     if not isinstance(source, str | PathLike):
         raw = read_frame(source)
         survey.add(raw.cells)
         return _finished(raw, survey)
 
+    location = located(source)
     parts: list[RawTable] = []
     broken: dict[int, str] = {}
 
     def cells_by_part() -> Iterator[pa.Table]:
-        rows, sizes = 0, np.zeros(1, np.int64)
-        for part in one_ahead(_parts(Path(source), options, whole=True)):
+        rows = 0
+        for part in one_ahead(_parts(location, options, whole=True)):
             broken.update({rows + position: why for position, why in part.broken.items()})
             rows += len(part.cells)
-            sizes = np.add(sizes, [column.get_total_buffer_size() for column in part.cells.columns])
-            limits.check_whole(rows, sizes.tolist(), part.source)
             survey.add(part.cells)
             parts.append(replace(part, cells=None))
             yield part.cells
 
-    cells = pa.concat_tables(spilled(cells_by_part()))
+    cells = pa.concat_tables(spilled(limits.within_memory(cells_by_part(), Path(source).name)))
     skipped = tuple(dict.fromkeys(line for part in parts for line in part.skipped))
     return _finished(replace(parts[-1], cells=cells, broken=broken, skipped=skipped), survey)
 
@@ -84,7 +84,8 @@ def stream_raw(
     """
     survey, is_complete = Survey(), False
     names: list[str] | None = None
-    for part in _parts(Path(path), options, columns):
+    location = located(path)
+    for part in _parts(location, options, columns):
         present = part.cells.column_names
         if names is None:
             wanted = set(present).difference(_blank_columns(part.cells))
@@ -96,16 +97,16 @@ def stream_raw(
             survey.add(cells)
             if survey.in_doubt:
                 survey, is_complete = Survey(), True
-                for ahead in _parts(Path(path), options):
+                for ahead in _parts(location, options):
                     survey.add(ahead.cells)
         conventions = survey.conventions(part.conventions.separator)
         yield replace(part, cells=cells, conventions=conventions, unread=unread)
 
 
 def read_table(path: Any, **options: Any) -> "pd.DataFrame":
-    """A file as a DataFrame, with numbers as numbers and dates as dates. Options are those of [read].
+    """A file or folder as a DataFrame, with numbers as numbers and dates as dates. Options are those of [read].
 
-    A warning tells of ragged lines, which are left out, and of unreadable cells, which become missing.
+    A warning tells of ragged lines and of unreadable cells, which both become missing.
     """
     from regrow.tables.dataframes import to_dataframe
 
@@ -126,10 +127,13 @@ def _blank_columns(cells: pa.Table) -> list[str]:
 
 
 def _parts(
-    path: Path, options: ReadOptions, columns: Collection[str] | None = None, whole: bool = False
+    path: Location, options: ReadOptions, columns: Collection[str] | None = None, whole: bool = False
 ) -> Iterator[RawTable]:
     """Content decides the format before the name does. Each reader is imported only when it is needed."""
-    path = path.expanduser()
+    if isinstance(path, Folder):
+        from regrow.tables.partitions import read_folder
+
+        return read_folder(path, lambda file: _parts(file, options, columns, whole))
     start = _first_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
@@ -152,8 +156,6 @@ def _parts(
 
 def _first_bytes(path: Path) -> bytes:
     try:
-        if path.is_dir():
-            raise DataError(f"{str(path)!r} is a folder. Name a file in it.")
         if not path.exists():
             others = [other.name for other in path.parent.glob("*")]
             raise DataError(f"There is no file {str(path)!r}.{did_you_mean(path.name, others)}")

@@ -44,7 +44,8 @@ def blocks(stream: IO[str], source: str) -> Iterator[tuple[str, bool]]:
 
 def _next_block(stream: IO[str], source: str) -> str:
     most, rest_of_line = stream.read(BLOCK), stream.readline(limits.MAX_LINE)
-    if len(rest_of_line) == limits.MAX_LINE:
+    # A block is shorter than the limit, so only the line that it cuts can pass it.
+    if len(most) - max(most.rfind("\n"), most.rfind("\r")) + len(rest_of_line) > limits.MAX_LINE:
         raise limits.line_too_long(source)
     return most + rest_of_line
 
