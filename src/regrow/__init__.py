@@ -1,7 +1,10 @@
 """Keeps a LightGBM model fresh. Names load on first use, so that each job imports only what it needs."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
+
+from regrow.forks import end_openmp_threads
 
 if TYPE_CHECKING:
     from regrow.api import load, train
@@ -34,6 +37,8 @@ _HOMES = {
     "score.model": ("BrokenInputWarning", "Model"),
     "tables.reading": ("read_table",),
 }
+
+os.register_at_fork(before=end_openmp_threads)
 
 
 def __getattr__(name: str) -> Any:
