@@ -51,6 +51,28 @@ def test_the_cache_outlasts_a_process_but_not_an_edit_or_a_change_of_cpu(tmp_pat
     assert run(CALL, tmp_path, **dict.fromkeys(home, str(tmp_path / "part.py"))) == "2 compiled"
 
 
+def test_a_damaged_cache_heals(tmp_path):
+    (tmp_path / "whole.py").write_text(KERNEL)
+    (tmp_path / "part.py").write_text(PART.format(1))
+    assert run(CALL, tmp_path) == "1 compiled"
+    for pattern, damage in (
+        ("*.nbi", lambda _: b""),
+        ("*.nbc", lambda data: data[:900] + b"\0\1" + data[902:]),
+    ):
+        [file] = (tmp_path / "__pycache__").glob(pattern)
+        file.write_bytes(damage(file.read_bytes()))
+        assert [run(CALL, tmp_path), run(CALL, tmp_path)] == ["1 compiled", "1 cached"]
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(tmp_path):
+    (tmp_path / "whole.py").write_text(KERNEL)
+    (tmp_path / "part.py").write_text(PART.format(1))
+    assert run(CALL, tmp_path) == "1 compiled"
+    # Permissions do not stop root, so numba's test of a folder is made to fail.
+    read_only = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
+    assert run(read_only + CALL, tmp_path) == "1 cached"
+
+
 def test_scores_are_right_without_wide_vectors_and_cached_kernels_load_without_the_compiler(tmp_path):
     text = written(0, trees=30, leaves=(1, 400))
     rows = hard_rows(text)

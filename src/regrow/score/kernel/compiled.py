@@ -1,6 +1,5 @@
 """How the kernels are compiled: on first use, for one signature, and then kept on disk."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable
 from functools import cache
@@ -10,6 +9,7 @@ from typing import Any
 import numba
 
 from regrow.score import links, text
+from regrow.score.kernel.cache import KernelCache
 
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -42,15 +42,9 @@ class Kernel:
         self.dispatcher(matrix, *arguments)
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
-        try:
-            dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(self._function)
-            # Before it loads cached code, numba imports its whole compiler and SciPy's BLAS, which takes
-            # longer than reading a model. These kernels need neither, so skip that where we know how.
-            with contextlib.suppress(AttributeError):
-                dispatcher._cache.load_overload = dispatcher._cache._load_overload
-            dispatcher.compile(signature)
-        except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written
-            dispatcher = numba.njit([signature], nogil=True, **_OPTIONS)(self._function)
+        dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        dispatcher._cache = KernelCache(self._function)
+        dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
 
