@@ -1,3 +1,5 @@
+import json
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -5,7 +7,9 @@ import pytest
 import treelite
 
 import regrow
+from tests.export.caller import dump
 from tests.export.models import LEVELS, assert_python_agrees, export, project_with_champion, raw_rows
+from tests.projects import Folder
 
 
 def test_other_libraries_go_from_raw_rows_to_the_label(champions, tmp_path):
@@ -16,6 +20,19 @@ def test_other_libraries_go_from_raw_rows_to_the_label(champions, tmp_path):
     }
     assert sorted(tmp_path.iterdir()) == sorted(exports)
     assert_python_agrees(exports, raw_rows(200))
+
+
+def test_the_json_export_keeps_infinite_thresholds(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"ratio": np.where(np.arange(300) % 3, random.normal(size=300), np.nan)})
+    target = 5.0 * rows.ratio.isna()
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(rows, target), 3)
+    booster.save_model(tmp_path / "model.txt")
+    folder = Folder(tmp_path).start(rows.assign(y=target + random.random(300)), target="y")
+    folder.run("adopt", tmp_path / "model.txt", "--trained-until", "2020-01-01")
+    path, matrix = export(folder, "json", tmp_path / "model.json"), np.c_[[np.inf, 1e305, -np.inf, np.nan, 0]]
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    np.testing.assert_allclose(dump(path)[1](matrix).ravel(), booster.predict(matrix))
 
 
 def test_lightgbm_reads_a_frames_categories_by_the_models_codes(champions, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -13,7 +14,7 @@ from regrow.export.guide import guide_for
 from regrow.export.samples import sample_matrix
 from regrow.score.bundle import Bundle
 from regrow.score.parity import edge_rows
-from regrow.score.text import ZERO, takes_zeros_for_missing
+from regrow.score.text import ZERO, numbers, takes_zeros_for_missing
 from regrow.tables.encoding import Encoder
 from regrow.tables.encoding_features import Plain
 
@@ -29,7 +30,20 @@ def write_lightgbm(bundle: Bundle, path: Path) -> None:
 def write_json(bundle: Bundle, path: Path) -> None:
     dump = lightgbm.Booster(model_str=_annotated_text(bundle)).dump_model()
     dump["regrow"] = json.loads(guide_for(bundle.version, bundle.card).as_json())
-    path.write_text(json.dumps(dump))
+    for tree, fields in zip(dump["tree_info"], bundle.parsed_model.trees, strict=True):
+        _restore_thresholds(tree["tree_structure"], numbers(fields.get("threshold", ""), float).tolist())
+    # JSON has no word for infinity, but parsers read a number beyond their range as that.
+    path.write_text(re.sub(r'("threshold": -?)Infinity', r"\g<1>1e999", json.dumps(dump)))
+
+
+def _restore_thresholds(root: dict[str, Any], thresholds: list[float]) -> None:
+    """LightGBM's dump cuts them off at 1e300, which sends larger values the other way."""
+    nodes = [root]
+    for node in nodes:
+        if "split_index" in node:
+            nodes += node["left_child"], node["right_child"]
+            if node["decision_type"] == "<=":
+                node["threshold"] = thresholds[node["split_index"]]
 
 
 def write_treelite(bundle: Bundle, path: Path) -> None:
