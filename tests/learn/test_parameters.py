@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import lightgbm as lgb
 import numpy as np
+import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_info
 
 from regrow.errors import SpecError
 from regrow.estimators import Classifier
+from regrow.learn.continuing import Base
+from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import learn, loss, predict, table, with_columns
 
@@ -80,3 +83,25 @@ def test_bad_parameters_are_refused(settings, message):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(SpecError, match=next(iter(settings))):
         LearnSettings(**settings)
+
+
+def test_a_monotone_column_holds_beside_empty_cells_and_learned_features():
+    rows = table("regression", 800)
+    a, b = (rows.columns[name].to_numpy() for name in "ab")
+    rows = replace(rows, target=rows.target + 3 * a * b)
+    scorer = learn(rows, monotone={"b": -1})[1]
+    for other in (-2.0, 2.0, None):
+        line = rows.take(np.zeros(50, int))
+        line = with_columns(line, a=pa.array([other] * 50, pa.float64()), b=np.linspace(-3, 3, 50))
+        assert np.diff(predict(scorer, line)).max() <= 0
+
+
+def test_only_a_monotone_model_is_continued_under_monotone():
+    rows = replace(table("regression"), ids=np.arange(500))
+    settings, metric = (
+        LearnSettings(monotone={"b": 1}, continue_training=True),
+        get_metric(None, "regression"),
+    )
+    free, bound = (Base(learn(rows, monotone=one)[1], np.arange(10)) for one in ({}, {"b": 1}))
+    assert "not monotone in 'b'" in free.obstacle(rows, settings, metric)
+    assert bound.obstacle(rows, settings, metric) is None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from regrow.learn.parameters import CLASS_WEIGHTS, CUSTOM, LOG_LINK, main_boosting, main_objective
+from regrow.learn.parameters import BY_SIGN, CLASS_WEIGHTS, CUSTOM, LOG_LINK, main_boosting, main_objective
 from regrow.learn.problem import Problem
 
 
@@ -12,6 +12,7 @@ def clashes(problem: Problem, classes: int) -> Iterator[str]:
     yield from _of_class_weights(problem, classes)
     yield from _of_boosting(problem)
     yield from _of_quantile(problem)
+    yield from _of_monotone(problem)
 
 
 def _of_target(problem: Problem) -> Iterator[str]:
@@ -79,6 +80,25 @@ def _of_quantile(problem: Problem) -> Iterator[str]:
         yield (
             "The quantile objective would be tuned and judged against its own aim by another metric. Set the "
             'same share in both, such as metric = "quantile@90%" for alpha = 0.9.'
+        )
+
+
+def _of_monotone(problem: Problem) -> Iterator[str]:
+    if not problem.settings.monotone:
+        return
+    if problem.task == "multiclass":
+        yield (
+            "monotone cannot be kept for more than two classes: their probabilities sum to 1, so they cannot all "
+            "rise. Remove it."
+        )
+    if {str(one).lower() for one in problem.values_of("monotone_constraints_method")} - {"basic"}:
+        yield "LightGBM is sure to keep monotone only by its basic method. Remove monotone_constraints_method."
+    if any(problem.values_of("quant_train_renew_leaf")):
+        yield "quant_train_renew_leaf sets the leaves again without regard to monotone. Keep one."
+    for objective in sorted(problem.objectives & {*BY_SIGN}):
+        yield (
+            f"The {objective} objective sets the leaves again without regard to monotone. Remove monotone, or "
+            'choose another objective, such as params = { objective = "huber" }.'
         )
 
 

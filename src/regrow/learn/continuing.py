@@ -11,8 +11,10 @@ from regrow.learn.metrics import Metric
 from regrow.learn.parameters import LOG_LINK, default_objective, main_objective, under_main_names
 from regrow.learn.settings import LEAST_NODES, LearnSettings
 from regrow.learn.splits import require_learnable
+from regrow.learn.trees import is_monotone
 from regrow.score.links import Curve, Link, link_of
 from regrow.score.scorer import Scorer
+from regrow.tables.encoding_features import Plain
 
 _FIRST_SHARE, _LATER_SHARE = 2, 8
 """Into how many parts max_nodes is cut for a model from scratch, and for each addition."""
@@ -40,6 +42,9 @@ class Base:
         alike = link_of(model) == Link(curve, 1, False) and self.scorer.recipe.transform == settings.transform
         if model.linear or not alike:
             return "its objective or transform is of another kind"
+        for name, direction in settings.monotone.items():
+            if not self._is_monotone(name, direction):
+                return f"its score is not monotone in {name!r}"
         if settings.node_limit - model.nodes < max(settings.node_limit // _LATER_SHARE // 4, LEAST_NODES):
             return "it has grown to max_nodes"
         try:
@@ -47,6 +52,15 @@ class Base:
         except DataError:
             return "too few rows are new to it"
         return None
+
+    def _is_monotone(self, column: str, direction: int) -> bool:
+        features = self.scorer.recipe.encoder.features
+        return all(
+            feature == Plain(column, "number")
+            and all(is_monotone(tree, place, direction) for tree in self.scorer.parsed.trees)
+            for place, feature in enumerate(features)
+            if any(part.column == column for part in feature.parts)
+        )
 
 
 def leaving_room(settings: LearnSettings, base: Base | None) -> LearnSettings:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 import lightgbm as lgb
 import numpy as np
 
+from regrow.score.text import CATEGORICAL, ZERO_IS_MISSING, numbers
+
 Tree = dict[str, str]
 
 
@@ -65,6 +67,26 @@ def edited(text: str, edit: Callable[[list[Tree]], None]) -> str:
     trees = _trees(text)
     edit(trees)
     return _model(_header(text), trees)
+
+
+def is_monotone(tree: Tree, feature: int, direction: int) -> bool:
+    """Whether each split on the feature has all its lower leaves on one side, as LightGBM's constraint has it."""
+    if int(tree["num_leaves"]) == 1:
+        return True
+    leaves = direction * numbers(tree["leaf_value"], float)
+    ranges = {~place: (value, value) for place, value in enumerate(leaves)}
+    features, kinds, lefts, rights = (
+        numbers(tree[name]).tolist()
+        for name in ("split_feature", "decision_type", "left_child", "right_child")
+    )
+    for node in reversed(range(len(features))):  # LightGBM numbers a split after its parent.
+        left, right = ranges[lefts[node]], ranges[rights[node]]
+        if features[node] == feature and (
+            left[1] > right[0] or kinds[node] & (CATEGORICAL | ZERO_IS_MISSING)
+        ):
+            return False
+        ranges[node] = min(left[0], right[0]), max(left[1], right[1])
+    return True
 
 
 def starts_of_absent_classes(target: np.ndarray, outputs: int) -> dict[int, float]:
