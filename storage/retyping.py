@@ -14,4 +14,4 @@ def retyped_for(card: Card, columns: pa.Table) -> ParsedTable:
     types, present = card.schema.all_types(), set(columns.column_names)
     wanted = {name: types[name] for name in card.recipe.encoder.inputs if name in present}
     raw = RawTable(widened(columns.select(list(wanted))), "the stored rows")
-    return parse_table(raw, wanted, ReadOptions(decimal="."))
+    return parse_table(raw, wanted, ReadOptions(decimal=".", as_written=card.schema.read.as_written))

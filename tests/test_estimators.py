@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from regrow.errors import DataError, SpecError
 from regrow.estimators import Classifier, Ranker, Regressor
+from regrow.score.model import BrokenInputWarning
 from tests.learn.tables import table
 
 QUICK = {"trials": 1, "threads": 1}
@@ -28,15 +29,31 @@ def test_frames_are_read_by_name_and_labels_come_back_as_given():
     rows = table()
     frame = rows.columns.to_pandas().assign(note=[f"row {n}" for n in range(500)]).rename_axis("id")
     labels = np.where(rows.target == 1, 2, 1)
-    model = Classifier(**QUICK).fit(frame, labels)
+    with pytest.warns(UserWarning, match="Not learned from: 'note' holds ids or free text"):
+        model = Classifier(**QUICK).fit(frame, labels)
+    assert list(model.unused_) == ["note"]
     assert model.score(frame, labels) > 0.9 and list(model.feature_names_in_) == ["a", "b", "plan", "note"]
     assert model.feature_importances_.argmax() == 0 and model.feature_importances_[3] == 0
     for other in (frame[["plan", "b", "a"]], pl.from_pandas(frame), frame.to_numpy()):
         np.testing.assert_array_equal(model.predict_proba(other), model.predict_proba(frame))
-    with pytest.raises(DataError, match="no column 'a'"):
+    with pytest.raises(DataError, match="lacks the column 'a'"):
         model.predict(frame.drop(columns="a"))
-    with pytest.raises(DataError, match="'a' holds 'high'"):
-        model.predict(frame.assign(a="high"))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array, list])
+def test_a_junk_cell_is_missing_with_a_warning_in_fit_and_in_predict(form):
+    rows = [[str(number)] for number in range(99)]
+    with pytest.warns(BrokenInputWarning, match="'oops'"):
+        model = Regressor(**QUICK).fit(form([*rows, ["oops"]]), np.arange(100))
+    with pytest.warns(BrokenInputWarning, match="'oops'"):
+        junk, empty, high = model.predict(form([["oops"], [""], ["98"]]))
+    assert junk == empty < high
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array])
+def test_text_alone_is_refused_with_the_reason(form):
+    with pytest.raises(DataError, match=r"no column to learn from.*free text.*is empty"):
+        Regressor(**QUICK).fit(form([[f"note {number}", None] for number in range(50)]), np.arange(50))
 
 
 def test_integer_codes_can_be_declared_as_categories():

@@ -1,5 +1,6 @@
 """The learning engine as scikit-learn estimators: no project, no Prefect."""
 
+import warnings
 from pathlib import Path
 from types import FunctionType
 from typing import Any, ClassVar, Self
@@ -20,12 +21,12 @@ from regrow.learn.learner import Learner
 from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.learn.workable import require_workable
+from regrow.score.model import BrokenInputWarning
 from regrow.tables.compact import is_numeric
 from regrow.tables.inference import infer_options, infer_types
 from regrow.tables.kinds import ColumnType, Task
-from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_column
+from regrow.tables.preparing import parse_table, require_columns
 from regrow.tables.raw import RawTable
 from regrow.tables.reading import read_raw
 
@@ -67,12 +68,12 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         tags.non_deterministic = self.trials is None
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
-        """X is a numeric array, or a pandas, Polars or Arrow frame, which may hold text and dates.
+        """X is an array, or a pandas, Polars or Arrow frame. It may hold text and dates.
 
         Rows of one of `groups` stay together in cross-validation; with `times`, it runs forward.
         """
@@ -119,11 +120,8 @@ class _Estimator(BaseEstimator):
 
     def _predictions(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if not self._by_name:
-            columns = self._array_columns(X, reset=False)
-        else:
-            frame = X if _is_frame(X) else pd.DataFrame(self._checked_width(X), columns=list(self._types))
-            columns = self._parsed(_read(frame), self.scorer_.recipe.encoder.inputs)
+        raw = _read(X) if self._by_name and _is_frame(X) else self._read_array(X, reset=False)
+        columns = self._parsed(raw, self.scorer_.recipe.encoder.inputs)
         return self.scorer_.predict(columns, self.threads)
 
     def _settings(self) -> LearnSettings:
@@ -141,41 +139,50 @@ class _Estimator(BaseEstimator):
 
     def _learning_columns(self, X: Any) -> pa.Table:
         self._by_name = _is_frame(X)
-        if not self._by_name:
-            columns = self._array_columns(X, reset=True)
-            self._types: dict[str, ColumnType] = dict.fromkeys(columns.column_names, "number")
-            return columns
-        raw = _read(X)
-        self._types = infer_types(raw)
-        if isinstance(X, pd.DataFrame):
-            for name, dtype in zip(self._types, X.dtypes, strict=False):
-                if isinstance(dtype, pd.CategoricalDtype):
-                    self._types[name] = "category"
+        raw = _read(X) if self._by_name else self._read_array(X, reset=True)
+        self._types: dict[str, ColumnType] = infer_types(raw)
+        if self._by_name:
+            self.n_features_in_, self.feature_names_in_ = (
+                len(self._types),
+                np.array(list(self._types), object),
+            )
+        else:  # Whatever its values, a column of a numeric array is a number.
+            self._types |= {field.name: "number" for field in raw.cells.schema if is_numeric(field.type)}
         self._options: ReadOptions = infer_options(raw, types=self._types)
-        self.n_features_in_, self.feature_names_in_ = len(self._types), np.array(list(self._types), object)
-        return self._parsed(raw, tuple(name for name, kind in self._types.items() if kind != "text"))
+        self.unused_ = {
+            name: _why_unused(raw.cells[name]) for name, kind in self._types.items() if kind == "text"
+        }
+        if self.unused_ and len(raw.cells):
+            listed = "; ".join(f"{name!r} {why}" for name, why in list(self.unused_.items())[:8])
+            advice = "To learn from a column of labels all the same, give it the category type."
+            if len(self.unused_) == len(self._types):
+                raise DataError(f"X has no column to learn from: {listed}. {advice}")
+            warnings.warn(f"Not learned from: {listed}. {advice}", stacklevel=3)
+        return self._parsed(raw, tuple(name for name in self._types if name not in self.unused_))
 
-    def _array_columns(self, X: Any, *, reset: bool) -> pa.Table:
-        matrix = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-        return pa.table({f"x{place}": pa.array(one, from_pandas=True) for place, one in enumerate(matrix.T)})
-
-    def _checked_width(self, X: Any) -> np.ndarray:
-        matrix = check_array(X, dtype=None, ensure_all_finite=False)
-        if matrix.shape[1] != self.n_features_in_:
+    def _read_array(self, X: Any, *, reset: bool) -> RawTable:
+        """Columns by position."""
+        if isinstance(X, list | tuple):
+            X = np.array(X, object)  # Otherwise one text would make text of every number.
+        matrix = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        if not self._by_name:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif matrix.shape[1] != self.n_features_in_:
             raise DataError(f"X has {matrix.shape[1]} features, but {self.n_features_in_} are expected.")
-        return matrix
+        names = [f"x{place}" for place in range(matrix.shape[1])] if reset else list(self._types)
+        if matrix.dtype.kind not in "biuf":
+            return _read(pd.DataFrame(matrix, columns=names))
+        columns = [pa.array(one.astype(np.float64), from_pandas=True) for one in matrix.T]
+        return RawTable(pa.table(columns, names), "X")
 
     def _parsed(self, raw: RawTable, names: tuple[str, ...]) -> pa.Table:
-        found, columns = match_columns(names, raw.cells.column_names), {}
-        for name in names:
-            if name not in found:
-                raise DataError(f"X has no column {name!r}, which the model needs. Add it.")
-            parsed = parse_column(raw, found[name], self._types[name], self._options)
-            if len(parsed.bad):
-                cell = raw.cells[found[name]][int(parsed.bad[0])].as_py()
-                raise DataError(f"{name!r} holds {cell!r}, which is not a {self._types[name]}. Correct it.")
-            columns[name] = parsed.values
-        return pa.table(columns)
+        require_columns(
+            "X", raw.cells.column_names, names, "The model needs each by name; cells may be empty."
+        )
+        parsed = parse_table(raw, {name: self._types[name] for name in names}, self._options)
+        for doubt in parsed.doubts(self._types).values():
+            warnings.warn(doubt, BrokenInputWarning, stacklevel=4)
+        return parsed.table
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -226,6 +233,10 @@ class Ranker(_Estimator):
         return get_metric(self.metric, "ranking")(
             np.asarray(y, float), self.predict(X), groups=_codes(groups)
         )
+
+
+def _why_unused(cells: pa.ChunkedArray) -> str:
+    return "is empty" if cells.null_count == len(cells) else "holds ids or free text"
 
 
 def _codes(groups: Any) -> np.ndarray:

@@ -130,7 +130,7 @@ def drafted(folder, table, *options, target="y"):
     ("labels", "task", "classes", "positive"),
     [
         (["no"] + ["yes"] * 4, "binary", ["no", "yes"], "yes"),
-        (["No", "no ", "no", "YES", "NA"], "binary", ["no", "YES"], "YES"),
+        (["no ", "no", "YES", "NA"], "binary", ["no", "YES"], "YES"),
         ([0, 1, 1, 1], "binary", [0, 1], 1),
         ([2.0, 4.0, 2.0, None], "binary", [2, 4], 4),
         (["FALSE", "TRUE", "TRUE"], "binary", ["FALSE", "TRUE"], "TRUE"),

@@ -76,4 +76,10 @@ def test_words_for_missing_are_learned(tmp_path):
     ("others", "missing"), [(["US", "Türkiye", "Chile"], ()), (["red", "blue"], ("NA",))]
 )
 def test_na_stays_a_code_beside_even_one_other(tmp_path, others, missing):
-    assert infer_options(read(tmp_path, "\n".join(["x", "NA", *others, ""]))).missing == missing
+    assert (
+        infer_options(
+            read(tmp_path, "\n".join(["x,n", "NA,NA", *(f"{other},1" for other in others), ""]))
+        ).missing
+        == missing
+    )
+    assert infer_options(read(tmp_path, "\n".join(["x", "NA", *others, ""]))).missing == ()

@@ -74,7 +74,7 @@ def test_offsets_become_the_clock_of_the_time_zone():
     ("cells", "label"),
     [
         ([7, 7.0, "7", " 7.0 ", "7.000000e+00", Decimal("7.00"), np.int8(7), np.float32(7)], "7"),
-        ([1.1, "1.10", "1,1", np.float32(1.1), Decimal("1.10")], "1.1"),
+        ([1.1, "1.1", np.float32(1.1), Decimal("1.10")], "1.1"),
         ([True, "TRUE", np.True_], "true"),
         ([date(2024, 3, 24), MARCH_24, pd.Timestamp(MARCH_24), "2024-03-24T00:00:00"], "2024-03-24"),
         ([2**63 - 1, str(2**63 - 1)], "9223372036854775807"),
@@ -89,7 +89,7 @@ def test_one_spelling_for_each_label(cells, label):
 
 
 def test_codes_stay_as_written():
-    codes = ["007", "NA", "None", "-", "+4477", "12E3", "Nan"]
+    codes = ["007", "NA", "None", "-", "+4477", "12E3", "Nan", "1.10", "1,1"]
     assert parsed(column(codes), "category") == codes
     assert parsed(column(["1.10", "1.1", "5.0"]), "text") == ["1.10", "1.1", "5"]
 

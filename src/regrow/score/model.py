@@ -16,7 +16,7 @@ from regrow.score.bundle import Bundle
 from regrow.score.documents import Card
 from regrow.score.scorer import LightGBMScorer, Scorer
 from regrow.tables.names import match_columns
-from regrow.tables.parsing import parse_value
+from regrow.tables.parsing import is_as_written, parse_value
 from regrow.tables.preparing import SideReader, parse_table, require_columns
 from regrow.tables.raw import RawTable
 from regrow.tables.reading import read_raw
@@ -46,7 +46,8 @@ class Model:
         self.version, self.card, self.profile, self.schema = version, card, profile, card.schema
         self.scorer = (Scorer if card.kernel_agrees else LightGBMScorer)(model_text, card.recipe)
         self.task = card.schema.target.task
-        self.classes = typed_labels(card.schema.target.classes)
+        target = card.schema.target
+        self.classes = typed_labels(target.classes, is_as_written(target.name, card.schema.read))
         """In the order of `predict_proba`'s columns; of two, the positive one is last."""
         self.features = card.recipe.encoder.inputs
         self._sides = sides
@@ -160,15 +161,16 @@ class Model:
         return inputs
 
     def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
-        if self._reads_only_columns and _is_one_row(rows):
-            return self.scorer.predict_matrix(self._encode_row(rows)[None], threads)
+        if self._reads_only_columns and _is_one_row(rows) and (encoded := self._encode_row(rows)) is not None:
+            return self.scorer.predict_matrix(encoded[None], threads)
         return self.scorer.predict(self._inputs(rows, stacklevel=4), threads)
 
     @cached_property
     def _reads_only_columns(self) -> bool:
         return set(self.features) <= self.schema.types.keys()
 
-    def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray:
+    def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray | None:
+        """A short cut for a row whose cells are all readable. Any other is left to the way of tables."""
         if not row.keys() >= set(self.features):
             fix = f"Model {self.version} needs each of model.columns; a value may be None."
             by_name = {str(name): value for name, value in row.items()}
@@ -176,12 +178,11 @@ class Model:
                 name: by_name[given]
                 for name, given in require_columns("The row", list(by_name), self.features, fix).items()
             }
-        values = {}
-        for name in self.features:
-            try:
-                values[name] = parse_value(row[name], self._types[name], self.schema.read)
-            except DataError as error:
-                raise DataError(f"The row's {name!r}: {error}") from None
+        types, options = self._types, self.schema.read
+        try:
+            values = {name: parse_value(row[name], types[name], options, name) for name in self.features}
+        except DataError:
+            return None
         return self.card.recipe.encoder.encode_row(values)
 
 
@@ -189,5 +190,6 @@ def _is_one_row(rows: Rows) -> bool:
     """A dict of values, as against a dict of columns."""
     if not isinstance(rows, Mapping):
         return False
-    first = next(iter(rows.values()), None)
-    return isinstance(first, str) or not hasattr(first, "__len__")
+    return not rows or any(
+        isinstance(one, str | bytes) or not hasattr(one, "__len__") for one in rows.values()
+    )

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Mapping
 
 from regrow.errors import SpecError, did_you_mean
+from regrow.formats import BUNDLE_FORMAT
 from regrow.learn.metrics import get_metric
 from regrow.spec.durations import in_time_units
 from regrow.spec.settings import Columns, Duration, SideTable, Spec
 from regrow.tables.expressions import compile_expression
 from regrow.tables.kinds import ColumnType
+from regrow.tables.labels import read_label
 from regrow.tables.names import fold, match_columns
+from regrow.tables.parsing import is_as_written
 from regrow.tables.schema import Expression, Label, Schema, SideJoin, Target
-from regrow.tables.target import label_key
+from regrow.tables.target import class_places, label_text
 
 
 def resolve(spec: Spec) -> Schema:
@@ -49,15 +52,21 @@ def resolve(spec: Spec) -> Schema:
     unused |= {_column(name, known, "drop") for name in spec.drop}
     features = tuple(name for name, kind in known.items() if name not in unused and kind != "text")
     if not features:
+        texts = ", ".join([repr(name) for name in known if name not in unused][:8])
         raise SpecError(
-            "No column is left to learn from: all are dropped, text, or the key, group or target."
+            f"No column is left to learn from: {texts} would be, but free text and ids are not learned from. Add "
+            "columns of numbers, categories or dates; if the values repeat, pass --categorical or list them under "
+            "category."
+            if texts
+            else "No column is left to learn from: all are dropped, or are the key, group, weight or target."
         )
     if not spec.learn.is_plain:  # LightGBM is slow to import
         from regrow.learn.workable import require_workable
 
         numbers = [name for name in features if known[name] in ("number", "boolean")]
         require_workable(spec.learn, spec.task, len(target.classes), metric, numbers)
-    return Schema(
+    schema = Schema(
+        format=BUNDLE_FORMAT,
         types=types,
         target=target,
         features=features,
@@ -69,6 +78,18 @@ def resolve(spec: Spec) -> Schema:
         sides=sides,
         derived=derived,
     )
+    _require_monotone_features(schema, spec.learn.monotone)
+    return schema
+
+
+def _require_monotone_features(schema: Schema, monotone: Mapping[str, int]) -> None:
+    for name in schema.derived:
+        sources = [column for column in schema.closure([name]) if monotone.get(column)]
+        if sources and name in schema.features and name not in monotone:
+            raise SpecError(
+                f"The feature {name!r} is computed from {sources[0]!r}, so the score could move against monotone "
+                "through it. Drop it, or give it a direction under monotone too."
+            )
 
 
 def time_span(spec: Spec, setting: str) -> float | None:
@@ -126,23 +147,28 @@ def _target(spec: Spec, types: Mapping[str, ColumnType]) -> Target:
     if spec.task in ("binary", "multiclass"):
         if expression is None and types[name] not in ("category", "number"):
             raise SpecError(f"The target {name!r} holds classes, so list it under category in [columns].")
-        return Target(name, spec.task, _classes(spec), expression)
+        return Target(name, spec.task, _classes(spec, name), expression)
     if (expression.kind if expression else types[name]) not in ("number", "boolean"):
         raise SpecError(f"For {spec.task} the target {name!r} must be listed under number in [columns].")
     return Target(name, spec.task, (), expression)
 
 
-def _classes(spec: Spec) -> tuple[Label, ...]:
-    keys = [label_key(label) for label in spec.classes]
+def _classes(spec: Spec, name: str) -> tuple[Label, ...]:
+    as_written = is_as_written(name, spec.read)
+    keys = [read_label(text, as_written) or text for text in map(label_text, spec.classes)]
     if len(set(keys)) < max(2, len(keys)):
-        raise SpecError(f"classes must list each of the target's labels once, not {list(spec.classes)!r}.")
+        raise SpecError(
+            f"classes must list each of the target's labels once, not {list(spec.classes)!r}. To tell 1 from 1.0 "
+            f"or True from true, list {name!r} in as_written under [read]."
+        )
     if spec.task == "multiclass":
         return spec.classes
     if len(keys) > 2:
         raise SpecError(f'classes lists {len(keys)} labels, so set task = "multiclass".')
-    if spec.positive is None or label_key(spec.positive) not in keys:
+    [positive] = class_places(spec.classes, [spec.positive])
+    if spec.positive is None or positive is None:
         raise SpecError(f"positive must be one of the classes {list(spec.classes)!r}, not {spec.positive!r}.")
-    return spec.classes if keys[1] == label_key(spec.positive) else spec.classes[::-1]
+    return spec.classes if positive == 1 else spec.classes[::-1]
 
 
 def _side(spec: Spec, name: str, side: SideTable, types: Mapping[str, ColumnType]) -> SideJoin:

@@ -1,29 +1,38 @@
 """Telling the task, the classes and the positive class from a first table's target."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from regrow.errors import DataError, SpecError
 from regrow.spec.choices import Choices
 from regrow.tables.kinds import ColumnType, Task
+from regrow.tables.labels import plain_spelling, read_label
+from regrow.tables.missing import MACHINE_WORDS, means_missing
+from regrow.tables.numerals import looks_like_number
 from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import parse_column
 from regrow.tables.preparing import parse_table
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Expression, Label, Target
-from regrow.tables.target import is_missing_label, label_key, label_values, truth_of
+from regrow.tables.target import class_places, is_missing_label, label_key, label_text, label_values, truth_of
+from regrow.tables.typed import declared
 
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30
+_MOST_NOTES = 3
 _GLANCE = 10_000
 
 
 @dataclass(frozen=True)
 class DraftTarget:
     task: Task
+    read: ReadOptions
+    """The read settings, under which the classes stay apart."""
     classes: tuple[Label, ...] = ()
     positive: Label | None = None
     notes: tuple[str, ...] = ()
@@ -37,17 +46,21 @@ def draft_target(
     choices: Choices,
     options: ReadOptions,
 ) -> DraftTarget:
-    kind = expression.kind if expression else types[name]
-    reads: dict[str, ColumnType] = (
-        {column: types[column] for column in expression.reads}
-        if expression
-        else {name: "number" if kind == "number" else "category"}
-    )
-    parsed = parse_table(raw, reads, options).table
-    values = label_values(
-        Target(name, "regression", (), expression), parsed.filter(raw.sound_rows()) if raw.broken else parsed
-    )
-    values = values.drop_null()
+    task, kind = choices.task, expression.kind if expression else types[name]
+    is_quantity = task in ("regression", "ranking")
+    if is_quantity and kind == "category" and not expression and _holds_numbers(raw, name, options):
+        kind = "number"
+    field = pa.field(name, pa.null()) if expression else raw.cells.field(name)
+    is_typed_text = field.type == pa.string() and declared(field) is not None
+    verbatim = structs.replace(options, as_written=(*options.as_written, name))
+
+    def values_as(wanted: ColumnType) -> pa.ChunkedArray:
+        reads = {column: types[column] for column in expression.reads} if expression else {name: wanted}
+        parsed = parse_table(raw, reads, verbatim).table
+        rows = parsed.filter(raw.sound_rows()) if raw.broken else parsed
+        return label_values(Target(name, "regression", (), expression), rows).drop_null()
+
+    values = values_as("number" if kind == "number" else "category")
     counted = pc.value_counts(values[:_GLANCE])
     if len(counted) <= MAX_CLASSES or kind != "number" or choices.task in ("binary", "multiclass"):
         counted = pc.value_counts(values)  # Otherwise it is a quantity, with perhaps millions of values.
@@ -56,31 +69,42 @@ def draft_target(
         found = f"has only one value, {counted[0][0].as_py()!r}" if len(counted) else "is empty in every row"
         raise DataError(f"{where} {found}, so there is nothing to learn. Add rows with other outcomes.")
 
-    task = choices.task
-    if task in ("regression", "ranking") and kind not in ("number", "boolean"):
+    if is_quantity and kind not in ("number", "boolean"):
         raise DataError(
             f"{where} holds {counted[0][0].as_py()!r:.60}, but {task} needs numbers. Leave out --task."
         )
-    if task is None and kind == "number" and not _are_numbered_classes(counted):
+    if task is None and kind == "number" and not _are_numbered_classes(counted, is_typed_text):
         task = "regression"
     if task in ("regression", "ranking"):
         if choices.positive is not None:
             raise SpecError(f"--positive is for two classes, but {name!r} is a {task} target.")
-        return DraftTarget(task)
+        return DraftTarget(task, options)
     if len(counted) > MAX_CLASSES or (task is None and kind in ("text", "datetime")):
         raise DataError(
             f"{where} has {len(counted):,} different values, such as {counted[0][0].as_py()!r:.60}: too many to be "
             f"classes (the limit is {MAX_CLASSES:,}, with several rows each). Check the column's name."
         )
 
-    counts = _class_counts(counted, None if expression else raw.cells[name])
-    classes = tuple(sorted(counts, key=lambda label: label_key(label) if isinstance(label, str) else label))
+    found = (pc.value_counts(values_as("category")) if kind == "number" else counted).flatten()
+    labels = Counter(dict(zip(*(part.to_pylist() for part in found), strict=True)))
+    if not is_typed_text:
+        labels = Counter({label: count for label, count in labels.items() if label not in MACHINE_WORDS})
+    counts = _class_counts(labels, kind, two=task == "binary" or choices.positive is not None)
+    if not is_typed_text and (kind == "number" or (not expression and field.type != pa.string())):
+        counts = _in_their_type(counts, field.type)
+    texts = [label for label in counts if isinstance(label, str)]
+    parsed = set(map(read_label, texts))
+    if None in parsed or len(parsed) < len(texts) or (is_typed_text and parsed == {"true", "false"}):
+        options = structs.replace(options, as_written=tuple(dict.fromkeys(verbatim.as_written)))
+    classes = tuple(sorted(counts, key=lambda label: (label_key(label), label) if texts else label))
     if len(classes) < 2:
         raise DataError(
             f"{where} has only one class, so there is nothing to learn. Add rows with other outcomes."
         )
     if len(classes) == 2:
-        return DraftTarget("binary", classes, _positive(counts, choices.positive, name))
+        return DraftTarget(
+            "binary", options, classes, _positive(counts, choices.positive, name), _doubts(texts, name)
+        )
     if task == "binary" or choices.positive is not None:
         raise DataError(
             f"{where} has {len(classes)} classes, not two: {list(classes[:6])!r}. Leave out --task and --positive, "
@@ -88,47 +112,94 @@ def draft_target(
         )
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
-    return DraftTarget("multiclass", classes, notes=(note,) * guessed)
+    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + _doubts(texts, name))
 
 
-def _are_numbered_classes(counted: pa.StructArray) -> bool:
-    """Two values; a handful of whole numbers; or a run from 0 or 1 without the thin tail that counts have."""
+def _holds_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
+    return not len(parse_column(raw, name, "number", options).bad)
+
+
+def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:
+    """Two values, or whole numbers: a handful, typed as text, or a run from 0 or 1 without a count's thin tail."""
     values, counts = (part.to_numpy() for part in counted.flatten())
     if len(values) == 2:
         return True
     if len(values) > _MOST_NUMBERED_CLASSES or (values % 1).any() or counts.mean() < 5:
         return False
     is_run = values.min() in (0, 1) and values.max() - values.min() == len(values) - 1
-    return len(values) <= 4 or (is_run and counts.min() >= counts.mean() / (10 if len(values) <= 10 else 2))
+    is_even = counts.min() >= counts.mean() / (10 if len(values) <= 10 else 2)
+    return len(values) <= 4 or is_typed_text or (is_run and is_even)
 
 
-def _class_counts(counted: pa.StructArray, cells: pa.ChunkedArray | None) -> dict[Label, int]:
-    """Each class under its commonest spelling, in the type that the source gave it."""
-    spelling: dict[str, Label] = {}
-    counts: Counter[str] = Counter()
-    for value, count in sorted(
-        zip(*(part.to_pylist() for part in counted.flatten()), strict=True), key=lambda pair: -pair[1]
-    ):
-        if not is_missing_label(key := label_key(value)):
-            spelling.setdefault(key, int(value) if isinstance(value, float) and value.is_integer() else value)
-            counts[key] += count
-    if cells is not None and spelling.keys() == {"true", "false"}:  # parsing has put them in lower case
-        written = [cell for cell in pc.unique(cells).to_pylist() if cell is not None]
-        spelling |= {
-            key: cell.strip() if isinstance(cell, str) else cell
-            for cell in written
-            if (key := label_key(cell)) in spelling
-        }
-    return {spelling[key]: count for key, count in counts.items()}
+def _class_counts(labels: Counter[Label], kind: ColumnType, *, two: bool) -> Counter[Label]:
+    """Each label is a class, unless the others, or a call for `two` classes, show that it is none."""
+    texts = {label: label_text(label) for label in labels}
+    sure = [label for label, text in texts.items() if not is_missing_label(text)]
+    if kind == "number":  # Beside numbers, "None" is an answer, and other words are slips.
+        sure = [label for label in sure if looks_like_number(texts[label]) or _is_answer(texts[label])]
+    elif not (two and len(labels) > 2) and any(truth_of(label_key(label)) is None for label in sure):
+        return labels
+    counts = Counter({label: labels[label] for label in sure})
+    return _merged(counts, label_key) if two and len(counts) > 2 else counts
 
 
-def _positive(counts: dict[Label, int], chosen: Label | None, name: str) -> Label:
-    by_key = {label_key(label): label for label in counts}
+def _is_answer(text: str) -> bool:
+    return text.isalpha() and means_missing(text)
+
+
+def _merged(counts: Counter[Label], key: Callable[[Label], object]) -> Counter[Label]:
+    """Labels with the same key as one, under the commonest spelling."""
+    spelling: dict[object, Label] = {}
+    merged: Counter[Label] = Counter()
+    for label, count in counts.most_common():
+        merged[spelling.setdefault(key(label), label)] += count
+    return merged
+
+
+def _in_their_type(counts: Counter[Label], given: pa.DataType) -> Counter[Label]:
+    """Booleans and numbers as such, unless that would make two labels one, as with 07 and 7."""
+    counts = _merged(counts, lambda label: read_label(label_text(label)))
+    try:
+        typed = [label if isinstance(label, bool) else _value(label_text(label), given) for label in counts]
+    except ValueError:
+        return counts
+    return (
+        Counter(dict(zip(typed, counts.values(), strict=True))) if len(set(typed)) == len(typed) else counts
+    )
+
+
+def _value(text: str, given: pa.DataType) -> Label:
+    if pa.types.is_boolean(given):
+        return text == "true"
+    plain = plain_spelling(text)
+    value = float(plain) if "." in plain else int(plain)
+    if abs(value) >= 2**63:  # beyond TOML's integers
+        raise ValueError(text)
+    return value
+
+
+def _doubts(classes: list[str], name: str) -> tuple[str, ...]:
+    """A note on each class that the user may not mean as one."""
+    first: dict[str, str] = {}
+    notes = []
+    for label in classes:
+        twin = first.setdefault(label_key(label), label)
+        if twin != label or is_missing_label(label):
+            meaning = f"means {twin!r}" if twin != label else "means that the label is missing"
+            notes.append(
+                f"{name!r} has the class {label!r}. If it {meaning}, take it out of classes in regrow.toml."
+            )
+    return tuple(notes[:_MOST_NOTES])
+
+
+def _positive(counts: Counter[Label], chosen: Label | None, name: str) -> Label:
+    labels = list(counts)
     if chosen is not None:
-        if label_key(chosen) not in by_key:
-            raise SpecError(f"--positive is {chosen!r}, but the labels of {name!r} are {list(counts)!r}.")
-        return by_key[label_key(chosen)]
+        if (place := class_places(labels, [chosen])[0]) is None:
+            raise SpecError(f"--positive is {chosen!r}, but the labels of {name!r} are {labels!r}.")
+        return labels[place]
+    keys = {label: label_key(label) for label in labels}
     # The letters T and Y may be anything, unless their partner is beside them.
-    sure = None not in map(truth_of, by_key)
-    yes = [label for key, label in by_key.items() if truth_of(key) and (sure or key not in ("t", "y"))]
+    sure = None not in map(truth_of, keys.values())
+    yes = [label for label, key in keys.items() if truth_of(key) and (sure or key not in ("t", "y"))]
     return yes[0] if len(yes) == 1 else min(counts, key=lambda label: (counts[label], str(label)))

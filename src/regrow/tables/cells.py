@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from regrow.tables.dates import Order, date_from_number, read_date, wall_clock
 from regrow.tables.kinds import ColumnType
-from regrow.tables.labels import missing_labels, read_label, spell_moment, spell_number, trim
+from regrow.tables.labels import missing_labels, plain_spelling, read_label, spell_moment, spell_number, trim
 from regrow.tables.missing import means_missing, missing_numbers
 from regrow.tables.numerals import Marks, read_boolean, read_number
 from regrow.tables.options import ReadOptions
@@ -22,6 +22,7 @@ class CellReader(NamedTuple):
     options: ReadOptions
     marks: Marks
     order: Order
+    as_written: bool = False
 
     @property
     def wants_text(self) -> bool:
@@ -47,8 +48,8 @@ class CellReader(NamedTuple):
         if text in missing:
             return None
         if self.wants_text:
-            label = read_label(text, is_id=self.kind == "text")
-            return None if missing and label in missing_labels(missing) else label
+            label = read_label(text, self.as_written)
+            return None if missing and plain_spelling(label or "") in missing_labels(missing) else label
         if means_missing(text):
             return None
         if self.kind == "datetime":
@@ -61,9 +62,9 @@ class CellReader(NamedTuple):
             return None
         if self.wants_text:
             return spell_number(str(number))
-        value = float(Decimal(number)) if isinstance(number, int) else float(number)  # Huge ones give inf.
         if self.kind == "datetime":
-            return date_from_number(value, self.options.time_zone)
+            return date_from_number(number, self.options.time_zone)
+        value = float(Decimal(number)) if isinstance(number, int) else float(number)  # Huge ones give inf.
         if self.kind == "boolean" and value not in (0, 1):
             raise ValueError(number)
         return value

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.kernels import null_where
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_column
@@ -20,7 +21,7 @@ def to_dataframe(raw: RawTable, options: ReadOptions) -> tuple[pd.DataFrame, lis
     if raw.broken:
         position, why = min(raw.broken.items())
         losses.append(
-            f"{raw.source}: left out {len(raw.broken):,} of the rows. In row {position + 1:,}, {why}."
+            f"{raw.source}: {len(raw.broken):,} of the rows were read as empty. In row {position + 1:,}, {why}."
         )
     columns = {}
     for name, kind in types.items():
@@ -30,7 +31,9 @@ def to_dataframe(raw: RawTable, options: ReadOptions) -> tuple[pd.DataFrame, lis
                 f"{raw.source}, column {name!r}: {len(bad):,} of the cells cannot be read as {kind} and "
                 f"became missing, such as {raw.cells[name][bad[0]].as_py()!r} in row {bad[0] + 1:,}."
             )
-        columns[name] = _series(parsed.values.filter(sound) if raw.broken else parsed.values, kind)
+        columns[name] = _series(
+            null_where(pa.array(~sound), parsed.values) if raw.broken else parsed.values, kind
+        )
     return pd.DataFrame(columns, copy=False), losses
 
 

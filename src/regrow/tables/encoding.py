@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from regrow.tables.compact import widen
-from regrow.tables.encoding_features import Feature, Plain, date_part, date_parts
-from regrow.tables.names import fold
+from regrow.tables.encoding_features import Feature, Plain, date_part, date_parts, names_of
+from regrow.tables.spellings import Spellings
 
 _CHUNK_CELLS = 2_000_000
 _TRANSPOSE_ROWS = 2048
@@ -24,20 +24,16 @@ class Vocabulary(Struct, frozen=True, dict=True):
     levels: tuple[str, ...]
 
     @cached_property
-    def _exact(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
-
-    @cached_property
-    def _folded(self) -> dict[str, int]:
-        return {fold(level): code for level, code in reversed(self._exact.items())}
+    def spellings(self) -> Spellings:
+        return Spellings(self.levels, first_in_doubt=True)
 
     @cached_property
     def _array(self) -> pa.Array:
         return pa.array(self.levels, pa.string())
 
     def code(self, value: str) -> float:
-        exact = self._exact.get(value)
-        return self._folded.get(fold(value), math.nan) if exact is None else exact
+        place = self.spellings.place(value)
+        return math.nan if place is None else place
 
     def codes(self, values: pa.ChunkedArray) -> np.ndarray:
         if pa.types.is_dictionary(values.type):
@@ -69,10 +65,10 @@ class Encoder(Struct, frozen=True, dict=True):
         """The columns that it needs."""
         return tuple(dict.fromkeys(part.column for part in self._parts))
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """A readable name for each matrix column."""
-        return tuple(feature.name for feature in self.features)
+        return names_of(self.features)
 
     @property
     def sources(self) -> tuple[tuple[str, ...], ...]:

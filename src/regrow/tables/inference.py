@@ -1,7 +1,7 @@
 """The type of each column, and the read settings that a first file shows."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -9,14 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrow.sampling import sample_rows
 from regrow.spill import rows_of
 from regrow.tables.kernels import may_contain
 from regrow.tables.kinds import ColumnType
+from regrow.tables.labels import RESPELT, plain_spelling, read_label, trim
 from regrow.tables.missing import means_missing
 from regrow.tables.numerals import FALSE_WORDS, TRUE_WORDS, looks_like_number
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parsing import Parsed, parse_column
 from regrow.tables.raw import RawTable
+from regrow.tables.typed import declared
 
 _SAMPLE = 500
 _FEW = 20  # distinct values; more than this is a measurement or an id rather than a list of choices
@@ -55,10 +58,29 @@ def infer_options(
         # The setting covers every column, so a word that is also a common label stays.
         if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels)
     }
-    if _na_is_missing([raw.cells[name] for name in texts]):
+    measured = [raw.cells[name] for name in texts if types[name] not in ("category", "text")]
+    if _na_is_missing(measured, labels):
         words.add("NA")
     missing = tuple(dict.fromkeys([*options.missing, *sorted(words)]))
-    return msgspec.structs.replace(options, missing=missing, **found)
+    options = msgspec.structs.replace(options, missing=missing, **found)
+    return keeping_apart(raw, options, [name for name in texts if types[name] == "category"])
+
+
+def keeping_apart(raw: RawTable, options: ReadOptions, names: Iterable[str]) -> ReadOptions:
+    """`options`, under which none of these columns of labels has two that read alike, such as 1 and 1.0."""
+    twinned = [name for name in names if _has_twins(raw.cells[name])]
+    return msgspec.structs.replace(options, as_written=tuple(dict.fromkeys([*options.as_written, *twinned])))
+
+
+def _has_twins(cells: pa.ChunkedArray) -> bool:
+    if cells.type != pa.string():
+        return False
+    repeats = len(pc.unique(_spread(cells))) < _SAMPLE / 2
+    texts = pc.utf8_trim_whitespace(pc.unique(cells) if repeats else cells)
+    written = pc.unique(texts.filter(pc.match_substring_regex(texts, f"^(?:{RESPELT})$"))).to_pylist()
+    labels = set(map(read_label, written))
+    others = pa.array(labels.difference(written), pa.string())
+    return len(labels) < len(written) or bool(pc.any(pc.is_in(texts, others)).as_py())
 
 
 def _sound_rows(raw: RawTable) -> RawTable:
@@ -79,6 +101,8 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
         return "text"
     if pa.types.is_boolean(given):
         return "boolean"
+    if declared(raw.cells.field(name)) == "category":
+        return "category"
     if pa.types.is_temporal(given):
         return "datetime"
     present = column.drop_null()
@@ -93,7 +117,7 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
         parsed = parse_column(raw, name, kind, options)
         if parsed.values.null_count == len(column) and not len(parsed.bad):
             continue
-        if kind == "number" and _is_code(present, parsed.values):
+        if kind == "number" and (_is_code(present, parsed.values) or _is_version(spread, present)):
             break
         is_numeral = kind == "datetime" and any(map(looks_like_number, map(str, spread.to_pylist())))
         if not is_numeral and _mostly_readable(parsed, _junk(raw, name, parsed)):
@@ -107,7 +131,7 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
 
 def _spread(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells from all along a column. Taken piece by piece, as `take` would first join the pieces."""
-    places = np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLE)).astype(np.int64)
+    places = sample_rows(len(cells), _SAMPLE)
     starts = np.cumsum([0, *map(len, cells.chunks)])
     of_pieces = np.split(places, np.searchsorted(places, starts[1:-1]))
     taken = zip(cells.chunks, of_pieces, starts, strict=False)
@@ -147,6 +171,14 @@ def _is_code(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
     return not is_clock
 
 
+def _is_version(sample: pa.ChunkedArray, cells: pa.ChunkedArray) -> bool:
+    """Whether a short list of choices has two, such as 1.1 and 1.10, that would be one as numbers."""
+    if cells.type != pa.string() or any(len(pc.unique(some)) > _FEW for some in (sample, cells)):
+        return False
+    labels = {read_label(trim(text)) or "" for text in pc.unique(cells).to_pylist() if "," not in text}
+    return len(set(map(plain_spelling, labels))) < len(labels)
+
+
 def _junk(raw: RawTable, name: str, parsed: Parsed) -> Counter[str]:
     if not len(parsed.bad):
         return Counter()
@@ -169,12 +201,16 @@ def _mostly_readable(parsed: Parsed, junk: Counter[str]) -> bool:
     return bad - sum(junk[word] for word in _habits(junk)) <= good / 20
 
 
-def _na_is_missing(columns: list[pa.ChunkedArray]) -> bool:
-    """Whether some column holds NA, and none holds it among other short capital codes."""
-    lettered = [column for column in columns if any(may_contain(part, "N") for part in column.chunks)]
-    holding = [column for column in lettered if pc.any(pc.equal(column, "NA")).as_py()]
-    for column in holding:
+def _na_is_missing(measured: list[pa.ChunkedArray], labels: list[pa.ChunkedArray]) -> bool:
+    """Whether NA stands among numbers, booleans or dates, and no labels hold it among short capital codes."""
+    if not any(map(_holds_na, measured)):
+        return False
+    for column in filter(_holds_na, labels):
         codes = pc.match_substring_regex(pc.unique(column).drop_null(), r"^[A-Z]{2,5}$")
         if codes.true_count > max(1, len(codes) / 4):
             return False
-    return bool(holding)
+    return True
+
+
+def _holds_na(column: pa.ChunkedArray) -> bool:
+    return any(may_contain(part, "N") for part in column.chunks) and pc.any(pc.equal(column, "NA")).as_py()

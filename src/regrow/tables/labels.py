@@ -1,4 +1,4 @@
-"""One spelling for each category or id, whichever program wrote it."""
+"""Categories and ids: as they were written, less what programs add when they save a table."""
 
 import re
 import unicodedata
@@ -14,11 +14,13 @@ from regrow.tables.missing import MACHINE_WORDS
 
 _WHOLE = r"-?(?:0|[1-9]\d*)"
 _SCIENTIFIC = r"-?\d(?:\.\d+)?[eE][+-]\d{1,3}"
-# Ids keep their fractions: 1.10 and 1.1 can be two keys. Categories must survive a trip through floats.
-_ID_NUMBER = re.compile(rf"{_WHOLE}\.0+|{_SCIENTIFIC}", re.ASCII).fullmatch
-_CATEGORY_NUMBER = re.compile(rf"{_WHOLE}(?:\.\d+|,\d\d?|,\d{{4,}})|{_SCIENTIFIC}", re.ASCII).fullmatch
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?", re.ASCII).fullmatch
-# Every cell that `read_label` might change, and some that it leaves alone.
+_MOMENT = r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?"
+# pandas saves 7 as 7.0 beside an empty cell, R saves 100000 as 1e+05, and a spreadsheet True as TRUE.
+RESPELT = rf"{_WHOLE}\.0+|{_SCIENTIFIC}|{_MOMENT}|(?i:true|false)"
+_is_respelt = re.compile(RESPELT, re.ASCII).fullmatch
+_is_number = re.compile(rf"{_WHOLE}(?:\.\d+|,\d\d?|,\d{{4,}})|{_SCIENTIFIC}", re.ASCII).fullmatch
+_is_moment = re.compile(_MOMENT, re.ASCII).fullmatch
+# Every cell that `read_label` or `plain_spelling` might change, and some that it leaves alone.
 _IRREGULAR = r"[^ -~]|^ | $|^-?\d+(?:[.,]\d|[eE][+-])|^\d{4}-\d\d-\d\d.|^(?i:true|false)$"
 
 
@@ -26,26 +28,22 @@ def trim(text: str) -> str:
     return text.strip().strip("\0\ufeff\u200b").strip()
 
 
-def read_label(text: str, is_id: bool) -> str | None:
-    """The usual spelling of a trimmed cell, or None if it is missing."""
-    if text in MACHINE_WORDS:
-        return None
+def read_label(text: str, as_written: bool = False) -> str | None:
+    """The label in a trimmed cell, or None if it is missing."""
     if not text.isascii():
         return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
-    if text[0] not in "-0123456789":
-        return text.lower() if text.lower() in ("true", "false") else text
-    if (_ID_NUMBER if is_id else _CATEGORY_NUMBER)(text):
-        return spell_number(text.replace(",", "."))
-    if moment := _MOMENT(text):
-        return " ".join(moment.groups()).removesuffix(" 00:00:00")
-    return text
+    if as_written:
+        return text or None
+    if text in MACHINE_WORDS:
+        return None
+    return plain_spelling(text).lower() if _is_respelt(text) else text
 
 
 def plain_spelling(label: str) -> str:
     """A number or a moment as regrow spells a typed one: "1.10", "1,1" and "1.1e+00" are "1.1"."""
-    if _CATEGORY_NUMBER(label):
+    if _is_number(label):
         return spell_number(label.replace(",", "."))
-    if moment := _MOMENT(label):
+    if moment := _is_moment(label):
         return " ".join(moment.groups()).removesuffix(" 00:00:00")
     return label
 
@@ -67,12 +65,12 @@ def spell_moment(moment: date) -> str:
 
 @lru_cache(maxsize=64)
 def missing_labels(spellings: tuple[str, ...]) -> frozenset[str]:
-    """The user's own words for missing, as written and in their usual spelling."""
-    return frozenset(spellings).union(read_label(spelling, is_id=False) or "" for spelling in spellings)
+    """The user's own words for missing, as written and in their plain spelling."""
+    return frozenset(spellings).union(plain_spelling(read_label(spelling) or "") for spelling in spellings)
 
 
 def read_plain_labels(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
-    """Strings for the cells that are in their usual spelling already, and null for the others."""
+    """Strings for the cells that are in their plain spelling already, and null for the others."""
     if pa.types.is_floating(cells.type):
         is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
         cells = null_where(pc.invert(is_whole), cells).cast(pa.int64())

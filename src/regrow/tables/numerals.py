@@ -5,6 +5,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -42,6 +43,10 @@ WRITTEN_WITH = {
 _FITS = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in WRITTEN_WITH.items()}
 _PARTS = re.compile(r"(\(?)([+-]?)([\d.,].*?)(-?)(%?)(\)?)", re.ASCII).fullmatch
 _DECORATION = dict.fromkeys(map(ord, _CURRENCIES + _SPACES))
+# A time of day, or a span of time as Python and pandas write it.
+_CLOCK = re.compile(
+    r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d):([0-5]\d)(?:\.(\d+))?", re.ASCII
+).fullmatch
 _PLAIN = rf"^[+-]?(?:\d+\.?\d*|\.\d+){_EXPONENT}$"
 
 
@@ -75,6 +80,9 @@ def read_number(text: str, marks: Marks) -> float:
         if any(character.isdigit() and not character.isdecimal() for character in text):
             raise ValueError(text)  # Normalising would turn 10² into 102.
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    if clock := _CLOCK(text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:4])
+        return float(((days * 24 + hours) * 60 + minutes) * 60 + seconds + Decimal(f"0.{clock[5] or 0}"))
     fitting = [mark for mark, fits in _FITS.items() if fits(text)]
     if not fitting and text.lower() in NUMBER_WORDS:
         return NUMBER_WORDS[text.lower()]

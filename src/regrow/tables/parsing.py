@@ -14,6 +14,7 @@ from regrow.tables.kernels import by_slices, in_one_piece, null_where, try_cast
 from regrow.tables.kinds import IN_WORDS, ColumnType
 from regrow.tables.labels import read_plain_labels
 from regrow.tables.missing import missing_numbers
+from regrow.tables.names import fold
 from regrow.tables.numerals import Marks, marks_for, read_plain_numbers
 from regrow.tables.options import DEFAULT_OPTIONS, Conventions, ReadOptions
 from regrow.tables.raw import RawTable
@@ -57,12 +58,14 @@ def parse_column(
     )
 
 
-def parse_value(value: object, kind: ColumnType, options: ReadOptions = DEFAULT_OPTIONS) -> Value:
+def parse_value(
+    value: object, kind: ColumnType, options: ReadOptions = DEFAULT_OPTIONS, column: str = ""
+) -> Value:
     """One Python value, as `parse_column` reads it. DataError if it is unreadable."""
     if kind == "number" and type(value) is float and not options.missing:
         return value if value == value else None
     try:
-        return _reader("", kind, _NO_FILE, options).read(value)
+        return _reader(column, kind, _NO_FILE, options).read(value)
     except DataError:
         raise
     except ValueError:
@@ -72,12 +75,18 @@ def parse_value(value: object, kind: ColumnType, options: ReadOptions = DEFAULT_
 def _reader(name: str, kind: ColumnType, conventions: Conventions, options: ReadOptions) -> CellReader:
     marks = marks_for(name, conventions, options) if kind == "number" else _ANY_MARKS
     order = order_for(name, conventions, options) if kind == "datetime" else _ANY_ORDER
-    return CellReader(kind, options, marks, order)
+    return CellReader(kind, options, marks, order, is_as_written(name, options))
+
+
+def is_as_written(column: str, options: ReadOptions) -> bool:
+    return bool(options.as_written) and fold(column) in map(fold, options.as_written)
 
 
 def _parse(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
     """Kernels read what they can. Each distinct cell that they leave null is then read in Python."""
-    if cells.type == pa.float32() or (pa.types.is_decimal(cells.type) and not reader.wants_text):
+    if cells.type == pa.float32() or (
+        pa.types.is_decimal(cells.type) and reader.kind in ("number", "boolean")
+    ):
         # Through text, so that the float32 0.1 equals the 0.1 of a CSV file.
         cells = cells.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_timestamp(cells.type):

@@ -1,22 +1,43 @@
 """From a table's labels to the numbers that a model learns, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.tables.names import fold
+from regrow.tables.missing import MACHINE_WORDS
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_value
 from regrow.tables.schema import Label, Target
+from regrow.tables.spellings import Spellings, loose_spelling
 
-_OPTIONS = ReadOptions()
+_AS_WRITTEN = ReadOptions(as_written=("label",))
+
+
+def label_text(label: object) -> str:
+    """A class as a parsed column spells it: 1, 1.0 and "1" are one label, but "Yes" and "yes" are two."""
+    return str(parse_value(label, "category", _AS_WRITTEN, "label"))
 
 
 def label_key(label: object) -> str:
-    """The form under which labels are compared: 1, 1.0 and "1" are one label, as are "Yes" and "yes"."""
-    return fold(str(parse_value(label, "category", _OPTIONS)))
+    """A label's loose form, which outlasts a change of its spelling."""
+    return loose_spelling(str(parse_value(label, "category")))
+
+
+def class_places(classes: Sequence[Label], labels: Iterable[object]) -> list[int | None]:
+    """Each label's place among the classes: of the one spelt as it is, or else of the one that it matches."""
+    spellings = Spellings([label_text(label) for label in classes])
+    truths = [truth_of(label_key(label)) for label in classes]
+
+    def place(text: str) -> int | None:
+        if (found := spellings.place(text)) is not None or len(classes) > 2:
+            return found
+        # A spreadsheet or a database may respell true and false as 1 and 0, or yes and no.
+        truth = truth_of(label_key(text))
+        return truths.index(truth) if truth is not None and truths.count(truth) == 1 else None
+
+    return [place(label_text(label)) for label in labels]
 
 
 def label_values(target: Target, table: pa.Table) -> pa.ChunkedArray:
@@ -51,11 +72,14 @@ def encode_target(target: Target, table: pa.Table) -> tuple[np.ndarray, dict[int
 
 
 def _class_indices(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray, dict[int, str]]:
-    known = {label_key(label): index for index, label in enumerate(target.classes)}
     distinct = pc.unique(values).drop_null()
     labels = distinct.to_pylist()
     positions = pc.index_in(values, distinct).fill_null(len(labels)).to_numpy()
-    indices = np.array([*(_class_index(label, known) for label in labels), np.nan])[positions]
+    places = [
+        place if place is not None else np.nan if is_missing_label(label_text(label)) else -1
+        for label, place in zip(labels, class_places(target.classes, labels), strict=True)
+    ]
+    indices = np.array([*places, np.nan])[positions]
     unknown = np.flatnonzero(indices < 0)
     reasons = [
         f"{target.name!r} has the new label {label!r} (if it is real, add it to classes in regrow.toml)"
@@ -65,20 +89,18 @@ def _class_indices(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray,
     return indices, {int(row): reasons[positions[row]] for row in unknown}
 
 
-def _class_index(label: object, known: dict[str, int]) -> float:
-    key = label_key(label)
-    if key in known:
-        return known[key]
-    if is_missing_label(key):
-        return np.nan
-    # A spreadsheet or a database may respell true and false as 1 and 0, or yes and no.
-    truth = truth_of(key)
-    same = [index for other, index in known.items() if truth is not None and truth_of(other) == truth]
-    return same[0] if len(known) == 2 and len(same) == 1 else -1
-
-
-def is_missing_label(key: str) -> bool:
-    return key in {"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?", "<na>"}
+def is_missing_label(text: str) -> bool:
+    """Whether a label that is not among the classes says that the outcome is not known."""
+    return text in MACHINE_WORDS or text.casefold() in {
+        "na",
+        "n/a",
+        "#n/a",
+        "nan",
+        "null",
+        "\\n",
+        "?",
+        "<na>",
+    }
 
 
 def truth_of(key: str) -> bool | None:
@@ -87,8 +109,8 @@ def truth_of(key: str) -> bool | None:
     return False if key in {"0", "false", "no", "n", "f"} else None
 
 
-def typed_labels(classes: Sequence[Label]) -> np.ndarray:
+def typed_labels(classes: Sequence[Label], as_written: bool = False) -> np.ndarray:
     """The classes as an array that compares equal to the column a user would load."""
-    if {label_key(label) for label in classes} == {"true", "false"}:
+    if not as_written and sorted(map(label_key, classes)) == ["false", "true"]:
         return np.array([label_key(label) == "true" for label in classes])
     return np.array(classes, dtype=object if any(isinstance(label, str) for label in classes) else None)

@@ -94,6 +94,7 @@ def test_the_source_builds_elsewhere(compiler, runner, encoding, source, tmp_pat
     ("name", "cells"),
     [
         ("age", ["", " 41 ", "+4.", ".5", "-1E-3", "NA", "n/a", "?", "-Inf", "TRUE", "0.1", "1e400"]),
+        ("age", ["00:00:00", "23:59:59", "14:05:09.1"]),
         ("member", ["Yes", "n", "1", "0.0", "null", "Unknown"]),
         ("joined", ["NaT", "2000-02-29 23:59", "1969-12-31T23:59:59.9999999Z", "2024-01-01 00:30:00+0545"]),
         (
@@ -123,7 +124,10 @@ def test_cells_are_read_as_regrow_reads_them(name, cells, encoding):
 @pytest.mark.parametrize(
     ("name", "cell"),
     [
-        *(("age", cell) for cell in ["old", "1,234", "4 1", "0x10", "1e", "5%"]),
+        *(
+            ("age", cell)
+            for cell in ["old", "1,234", "4 1", "0x10", "1e", "5%", "14:60:00", "14:05:00.", "14:05:001"]
+        ),
         ("member", "2"),
         *(
             ("joined", cell)
@@ -158,6 +162,16 @@ def test_the_projects_way_of_reading_travels(tmp_path):
         encoding.assert_same(PLAN, cell)
     assert "1234,5" in encoding.in_c("age", "1.234")
     assert "no offset" in encoding.in_c("joined", "2024-06-30T14:05:00Z")
+
+
+def test_levels_that_differ_only_in_spelling_stay_apart(tmp_path, monkeypatch):
+    twins = ("1.10", "1.1", "7", "7.0", "True", "true", "null", "2.50")
+    monkeypatch.setattr("tests.export.models.LEVELS", (*twins, *LEVELS[10:]))
+    folder = project_with_champion(tmp_path / "project", read=ReadOptions(as_written=(PLAN,)))
+    encoding = Encoding(folder, tmp_path / "model.so")
+    assert [encoding.in_c(PLAN, twin)[3] for twin in twins] == list(range(len(twins)))
+    for cell in [*twins, "1.100", "7.00", "TRUE", "NULL", "N/A", "2.5"]:
+        encoding.assert_same(PLAN, cell)
 
 
 def test_without_a_compiler_only_the_source_is_exported(champions, tmp_path, monkeypatch):

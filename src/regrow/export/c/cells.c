@@ -88,7 +88,7 @@ static int starts_like(const char *text, const char *pattern) {
   return 1;
 }
 
-/* A category that is a number or a moment has one spelling: 7.0 and 7e+00 are 7. */
+/* The plain spelling of a category that is a number or a moment: 7.0 and 7e+00 are 7. */
 static void respell(char *text, char *spare) {
   numeral n;
   long point, digits, at;
@@ -117,6 +117,19 @@ static void respell(char *text, char *spare) {
 }
 
 static int two_digits(const char *text) { return (text[0] - '0') * 10 + text[1] - '0'; }
+
+/* A time of day, 14:05:00 or 14:05:00.25, as seconds. */
+static int read_clock(const char *text, char *spare, double *value) {
+  const char *fraction;
+  long seconds;
+  if (!starts_like(text, "99:99:99") || text[3] > '5' || text[6] > '5') return 0;
+  fraction = text + 8 + starts_like(text + 8, ".9");
+  if ((text[8] && fraction == text + 8) || fraction[strspn(fraction, DIGITS)]) return 0;
+  seconds = (two_digits(text) * 60L + two_digits(text + 3)) * 60 + two_digits(text + 6);
+  sprintf(spare, "%ld%se-%lu", seconds, fraction, (unsigned long)strlen(fraction));
+  *value = strtod(spare, NULL);
+  return 1;
+}
 
 /* ISO 8601: 2024-06-30, then perhaps 14:05, seconds, a fraction, and Z or an offset. */
 static int read_moment(const char *text, double *value) {
@@ -152,10 +165,13 @@ static int read_moment(const char *text, double *value) {
 }
 
 static int read_trimmed(const column *of, char *text, char *spare, double *value) {
-  const word *found;
+  const word *found = regrow_find(of->exact, text);
   size_t i;
-  if (of->type == CATEGORY) respell(text, spare);
-  if (!(found = regrow_find(of->exact, text))) {
+  if (!found && of->type == CATEGORY) {
+    respell(text, spare);
+    found = regrow_find(of->exact, text);
+  }
+  if (!found) {
     if (of->type == CATEGORY) fold(text, spare);
     else lower(strcpy(spare, text));
     found = regrow_find(of->loose, spare);
@@ -163,7 +179,7 @@ static int read_trimmed(const column *of, char *text, char *spare, double *value
   *value = found ? found->value : NAN;
   if (of->type == CATEGORY) return 1;
   if (of->type == DATETIME) return found || read_moment(text, value);
-  if (!found && !read_number(text, spare, value)) return 0;
+  if (!found && !read_number(text, spare, value) && !read_clock(text, spare, value)) return 0;
   if (!found && of->type == BOOLEAN && *value != 0 && *value != 1) return 0;
   for (i = 0; i < regrow_encoding.missing.count; i++)
     if (*value == regrow_encoding.missing.values[i]) *value = NAN;

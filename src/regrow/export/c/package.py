@@ -107,7 +107,7 @@ def _misreading(bundle: Bundle, library: Path, rows: list[dict[str, object]]) ->
         given = texts(*map(str.encode, cells.values()))
         encode(names, given, ctypes.c_size_t(len(names)), ctypes.c_void_p(found.ctypes.data), error)
         expected = encoder.encode_row(
-            {name: parse_value(cells[name], types[name], options) for name in cells}
+            {name: parse_value(cells[name], types[name], options, name) for name in cells}
         )
         for place in np.flatnonzero(~np.isclose(found, expected, rtol=0, atol=0, equal_nan=True)):
             return f"The C code gives {found[place]} for {encoder.names[place]!r}, not {expected[place]}."

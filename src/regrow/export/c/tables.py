@@ -9,7 +9,6 @@ from regrow.export.guide import Column, Guide
 from regrow.tables.encoding import Vocabulary
 from regrow.tables.encoding_features import Combination, Feature, Lookup, Plain
 from regrow.tables.missing import MISSING_WORDS, missing_numbers
-from regrow.tables.names import fold
 from regrow.tables.numerals import FALSE_WORDS, NUMBER_WORDS, TRUE_WORDS
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_value
@@ -35,8 +34,9 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
             dictionaries[loose] = _WORDS_BY_TYPE[column.type] | blank
         else:
             kind, exact, loose = "CATEGORY", f"levels_{place}", f"folded_{place}"
-            dictionaries[exact] = _spellings(column.levels) | dict.fromkeys(guide.missing, math.nan)
-            dictionaries[loose] = {fold(level): code for code, level in reversed([*enumerate(column.levels)])}
+            vocabulary = Vocabulary(column.levels)
+            dictionaries[exact] = _spellings(column.name, vocabulary, guide.missing, options)
+            dictionaries[loose] = dict(vocabulary.spellings.loose)
         columns.append(_struct(_string(column.name), kind, f"&{exact}", f"&{loose}"))
     if all(column.levels is not None for column in guide.columns):
         del dictionaries["own_missing"]  # compilers warn of unused tables
@@ -77,18 +77,22 @@ def _places(columns: Sequence[Column]) -> dict[str, int]:
     return {column.name: place for place, column in enumerate(columns)}
 
 
-def _spellings(levels: tuple[str, ...]) -> dict[str, float]:
+def _spellings(
+    name: str, vocabulary: Vocabulary, missing: Iterable[str], options: ReadOptions
+) -> dict[str, float]:
     """C folds only ASCII, so the usual other spellings of other levels are listed, with regrow's code for each."""
-    vocabulary = Vocabulary(levels)
     others = [
         unicodedata.normalize(form, cased)
-        for level in levels
+        for level in vocabulary.levels
         if not level.isascii()
         for cased in (level, level.lower(), level.upper(), level.title())
         for form in ("NFC", "NFD")
     ]
-    codes = {other: vocabulary.code(str(parse_value(other, "category"))) for other in others}
-    return codes | {level: vocabulary.code(level) for level in levels}
+    labels = {cell: parse_value(cell, "category", options, name) for cell in (*others, *missing)}
+    codes = {level: vocabulary.code(level) for level in vocabulary.levels}
+    return codes | {
+        cell: math.nan if label is None else vocabulary.code(str(label)) for cell, label in labels.items()
+    }
 
 
 def _feature(feature: Feature, places: Mapping[str, int]) -> str:
