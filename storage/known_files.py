@@ -18,7 +18,7 @@ class KnownFiles:
         )
         self._project = project
         self._stored = {FileMark(*row[:4]) for row in rows if row[4] is None}
-        self._tried = {row[:3] for row in rows}
+        self._tried = {row[:3]: row[4] for row in rows}
 
     def is_stored(self, location: Location) -> bool:
         """Whether these very bytes were ingested before, under any name."""
@@ -35,10 +35,11 @@ class KnownFiles:
         location = located(location)
         return (self._unstored(location) or location) if isinstance(location, Folder) else location
 
-    def waiting(self, location: Location) -> Location | None:
-        """The same, unless it was stored or refused just as it is now."""
+    def waiting(self, location: Location) -> tuple[Location | None, str | None]:
+        """The same, unless it was tried just as it is now; and why it was refused, if it was."""
         new = self._unstored(location) if isinstance(location, Folder) else location
-        return new if new and (self._project.name_of(Path(new)), *stamp(new)) not in self._tried else None
+        state = new and (self._project.name_of(Path(new)), *stamp(new))
+        return (None, self._tried[state]) if state in self._tried else (new, None)
 
     def _unstored(self, location: Location) -> Location | None:
         new: Location | None = located(location)
