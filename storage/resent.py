@@ -25,7 +25,8 @@ def resent_rows(database: Database, rows: TypedRows) -> np.ndarray:
     offered = pd.DataFrame({"content": rows.contents, "position": np.arange(len(found))})
     counts = offered.content.value_counts()
     stored["offered"] = counts.reindex(stored.content).to_numpy()
-    stored = stored[stored.batch.isin(_resent_batches(stored, sizes, counts))]
+    if not _holds_all(database, stored, sizes.sum(), len(found)):
+        stored = stored[stored.batch.isin(_resent_batches(stored, sizes, counts))]
     numbered = (one.assign(copy=one.groupby("content").cumcount()) for one in (offered, stored))
     pairs = pd.merge(*numbered, on=["content", "copy"])
     found[pairs.position] = pairs.row_id
@@ -61,17 +62,19 @@ def _resent_batches(stored: pd.DataFrame, sizes: pd.Series, counts: pd.Series) -
     is_single = is_held & (stored.offered == 1)
     telling = beyond_chance(is_single.groupby(stored.batch).sum(), sizes[held.index])
     in_whole = stored.content[is_single & stored.batch.isin(held.index[whole])].nunique()
-    if (whole & telling).any() or beyond_chance(in_whole, sizes.sum()):
-        return held.index[whole | telling]
-    return held.index if len(stored) == sizes.sum() and _holds_all(stored, counts.sum()) else held.index[:0]
+    is_resent = (whole & telling).any() or beyond_chance(in_whole, sizes.sum())
+    return held.index[(whole | telling) & is_resent]
 
 
-def _holds_all(stored: pd.DataFrame, offered: int) -> bool:
-    """For rows of few kinds: whether each kind is offered as often as it is stored, and not by luck."""
-    from scipy.special import bdtrc
-
+def _holds_all(database: Database, stored: pd.DataFrame, size: int, offered: int) -> bool:
+    """Whether each stored row is offered, and not by luck. This also tells for rows of only a few kinds."""
     kinds = stored.groupby("content").offered.agg(["size", "first"])
     then, now = kinds["size"].to_numpy(), kinds["first"].to_numpy()
+    if len(stored) < size or (now < then).any():
+        return False
+    if database.value("SELECT EXISTS (FROM repeats WHERE batch = (SELECT max(batch) FROM batches))"):
+        return True  # as the last table did
+    from scipy.special import bdtrc
+
     # The chance that new rows would have this many of a kind, given its share in both tables.
-    chances = bdtrc(then - 1, then + now, offered / (offered + len(stored)))
-    return bool((now >= then).all() and np.prod(chances) < _LEAST_CHANCE)
+    return bool(np.prod(bdtrc(then - 1, then + now, offered / (offered + size))) < _LEAST_CHANCE)

@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import DataError
+from regrow.storage.marks import stamp
 from regrow.storage.project import Project
 from regrow.storage.side_parts import add_part, list_parts, read_part
 from regrow.storage.sources import matching_files, wait_until_written
 from regrow.tables.compact import widen
+from regrow.tables.folders import Location
 from regrow.tables.instants import REMAINDER, remainder_in, with_remainder
 from regrow.tables.kernels import is_among
 from regrow.tables.kinds import ColumnType
@@ -43,7 +45,7 @@ class SideTables:
                 f"The side table {name!r} has no file at {schema.sides[name].source!r}. Put one there, or "
                 f"correct its source in regrow.toml."
             )
-        state = [schema.sides[name], *((path, path.stat().st_mtime_ns) for path in [*parts, *files])]
+        state = [schema.sides[name], *((path, stamp(path)) for path in [*parts, *files])]
         if name not in self._cache or self._cache[name][0] != state:
             tables = [
                 *(self._read_part(path, schema, name) for path in parts),
@@ -80,7 +82,7 @@ class SideTables:
         parts = list_parts(self._project, schema, name)
         return parts if self._counts is None else parts[: self._counts[name]]
 
-    def _files(self, schema: Schema, name: str) -> list[Path]:
+    def _files(self, schema: Schema, name: str) -> list[Location]:
         return matching_files(self._project, schema.sides[name].source) if self._counts is None else []
 
 
@@ -108,7 +110,7 @@ def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
     )
 
 
-def _read_file(path: Path, schema: Schema, name: str) -> pa.Table:
+def _read_file(path: Location, schema: Schema, name: str) -> pa.Table:
     raw, types = read_raw(path, schema.read), _types(schema, name)
     require_columns(raw.source, raw.cells.column_names, types, f"Add it, or edit [side_tables.{name}].")
     parsed = parse_table(raw, types, schema.read)

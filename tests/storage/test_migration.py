@@ -22,7 +22,7 @@ def saved(tmp_path):
 
 def stored_format(folder):
     with duckdb.connect(str(folder.project.store_path)) as connection:
-        return connection.sql("SELECT format FROM store").fetchone()[0]
+        return connection.sql("SELECT format FROM store").fetchall()[0][0]
 
 
 def assert_whole(folder):
