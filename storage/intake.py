@@ -20,21 +20,23 @@ from regrow.storage.counting import counting_batch
 from regrow.storage.database import ROW_BITS, Database, opened
 from regrow.storage.features import feature_rows, opened_typed
 from regrow.storage.incoming import Incoming, Receipt, compare, examine
+from regrow.storage.known_files import KnownFiles, remember_refused, remember_stored
+from regrow.storage.marks import mark_file, stamp
 from regrow.storage.project import Project
 from regrow.storage.queries import run_query
 from regrow.storage.read_once import take_if_read
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import HIDDEN, redacted
-from regrow.storage.seen import FileMark, known_files, mark_file, remember_file
 from regrow.storage.snapshot import require_trainable
 from regrow.storage.sources import matching_files, wait_until_written
 from regrow.storage.suite import check_rows
-from regrow.tables.reading import read_raw
+from regrow.tables.folders import Location, files_of
+from regrow.tables.reading import read_filled
 
 log = logging.getLogger(__name__)
 
-Source = Path | str
-"""A file, or the name of one of the spec's databases."""
+Source = Location | str
+"""A file, a folder, or the name of one of the spec's databases."""
 
 _REFUSED = "refused "
 
@@ -50,25 +52,19 @@ class Intake:
         return digest_of([self.project.spec, suite.read_bytes() if suite.exists() else None])
 
     @cached_property
-    def _files(self) -> dict[FileMark, str | None]:
+    def known(self) -> KnownFiles:
         with opened(self.project) as database:
-            return known_files(database, self._rules)
+            return KnownFiles(self.project, database, self._rules)
 
-    def is_stored(self, path: Path) -> bool:
-        """Whether these very bytes were ingested before, under any name."""
-        size = path.is_file() and path.stat().st_size
-        alike = {mark.sha256 for mark, refusal in self._files.items() if mark.size == size and not refusal}
-        return bool(alike) and mark_file(path, "").sha256 in alike
+    def is_stored(self, location: Location) -> bool:
+        return self.known.is_stored(location)
 
-    def waiting_files(self) -> list[Path]:
+    def waiting_files(self) -> list[Location]:
         """The files of the spec's sources that are neither stored nor already refused."""
         project = self.project
-        known = {(mark.source, mark.size, mark.modified): refusal for mark, refusal in self._files.items()}
-        files: dict[str, Path] = {}
+        files = {self.name_of(found): found for found in matching_files(project, *project.spec.sources)}
         for pattern in project.spec.sources:
-            found = matching_files(project, pattern)
-            files |= {project.name_of(path): path for path in found}
-            if not found and not set(pattern) & set("*?[") and not (project.folder / pattern).is_dir():
+            if not set(pattern) & set("*?[") and not (project.folder / Path(pattern).expanduser()).exists():
                 log.warning("The source %r in regrow.toml is not there.", pattern)
         for topic in read_alerts(project):
             if topic.startswith(_REFUSED) and topic.removeprefix(_REFUSED) not in {
@@ -76,28 +72,23 @@ class Intake:
                 *map(_query_name, project.spec.databases),
             }:
                 set_alert(project, topic, None)
-        waiting = []
-        for name, path in files.items():
-            if (mark := (name, (status := path.stat()).st_size, status.st_mtime_ns)) not in known:
-                waiting.append(path)
-            elif reason := known[mark]:
-                self._alert_refused(name, reason)  # the alert may have been lost
-        return waiting
+        return list(filter(None, map(self.known.waiting, files.values())))
 
     def name_of(self, source: Source) -> str:
-        return _query_name(source) if isinstance(source, str) else self.project.name_of(source)
+        return _query_name(source) if isinstance(source, str) else self.project.name_of(Path(source))
 
     def read(self, source: Source) -> Incoming:
         """Read a source and find its new rows."""
         project, name = self.project, self.name_of(source)
         mark = None
         if isinstance(source, str):
-            raw = read_raw(run_query(project, source, project.spec.databases[source]), project.spec.read)
+            raw = read_filled(run_query(project, source, project.spec.databases[source]), project.spec.read)
         else:
+            source = self.known.to_read(source)
             wait_until_written(source)
             mark = mark_file(source, name)
-            raw = take_if_read(source) or read_raw(source, project.spec.read)
-            if (mark.size, mark.modified) != ((status := source.stat()).st_size, status.st_mtime_ns):
+            raw = take_if_read(source) or read_filled(source, project.spec.read)
+            if (mark.size, mark.modified) != stamp(source):
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
                 raise DataError(f"{name} has no rows. Export it again.")
@@ -149,10 +140,11 @@ class Intake:
                 if incoming.content and incoming.start.rows < len(incoming.raw.cells):
                     incoming.content.remember(database, batch)
                 if incoming.file:
-                    remember_file(database, incoming.file)
+                    remember_stored(database, incoming.file)
                 if to_train:
                     require_trainable(database, self.project, incoming.source)
         set_alert(self.project, _REFUSED + incoming.source, None)
+        vars(self).pop("known", None)
         receipt = incoming.receipt(batch, bad)
         log.info("%s", receipt.sentence())
         return receipt
@@ -160,10 +152,10 @@ class Intake:
     def refuse(self, source: Source, error: DataError) -> None:
         """Note that one of the spec's sources is bad, so that later runs pass it by until something changes."""
         name, reason = self.name_of(source), redacted(self.project, str(error))
-        if isinstance(source, Path) and source.is_file():
+        if not isinstance(source, str) and all(file.is_file() for file in files_of(source)):
             reason += " `regrow ingest` on the file shows its cells." * (HIDDEN in reason)
             with opened(self.project) as database, database.transaction():
-                remember_file(database, mark_file(source, name), reason, self._rules)
+                remember_refused(database, mark_file(source, name), reason, self._rules)
         self._alert_refused(name, reason)
 
     def _alert_refused(self, name: str, reason: str) -> None:
@@ -176,6 +168,10 @@ def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:
     receipts = []
     with project.lock("ingest", "Waiting for another ingest to end"), project.spilling():
         for path in files:
+            if intake.known.is_stored_as_parts(path):
+                receipts.append(Receipt(intake.name_of(path)))
+                log.info("%s", receipts[-1].sentence())
+                continue
             incoming = intake.read(path)
             receipts.append(intake.store(incoming, intake.validate(incoming)))
     return receipts
