@@ -10,9 +10,10 @@ from msgspec import Struct
 from regrow.errors import DataError
 from regrow.storage.current import define_live
 from regrow.storage.database import Database
+from regrow.storage.marks import FileMark
 from regrow.storage.project import FRAME
 from regrow.storage.resent import resent_rows
-from regrow.storage.seen import Content, FileMark, Matches, SeenStart, match_rows
+from regrow.storage.seen import Content, Matches, SeenStart, match_rows
 from regrow.tables.names import match_columns
 from regrow.tables.preparing import require_columns
 from regrow.tables.raw import RawTable

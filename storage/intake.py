@@ -72,7 +72,14 @@ class Intake:
                 *map(_query_name, project.spec.databases),
             }:
                 set_alert(project, topic, None)
-        return list(filter(None, map(self.known.waiting, files.values())))
+        waiting = []
+        for name, found in files.items():
+            new, reason = self.known.waiting(found)
+            if new:
+                waiting.append(new)
+            elif reason:
+                self._alert_refused(name, reason)  # the alert may have been lost
+        return waiting
 
     def name_of(self, source: Source) -> str:
         return _query_name(source) if isinstance(source, str) else self.project.name_of(Path(source))

@@ -15,6 +15,7 @@ from regrow.storage.project import Project
 from regrow.storage.registry import open_version
 from regrow.storage.scratch import scratch_path
 from regrow.storage.snapshot import Snapshot, take_snapshot
+from regrow.tables.parsing import is_as_written
 from regrow.tables.target import typed_labels
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,9 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
         target = then.schema.target
     labels = snapshot.examples.target
     if target.classes:
-        labels = typed_labels(target.classes)[labels.astype(int)]
+        labels = typed_labels(target.classes, is_as_written(target.name, then.schema.read))[
+            labels.astype(int)
+        ]
     return snapshot.examples.widened().columns.append_column(target.name, pa.array(labels))
 
 

@@ -1,8 +1,6 @@
-"""Telling what the store has seen before: files by their bytes, tables by their rows, keyed rows one by one."""
+"""Telling what the store has seen before: tables by their rows, keyed rows one by one."""
 
-import hashlib
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,39 +10,6 @@ from regrow.storage.database import ROW_BITS, Database
 from regrow.tables.hashing import row_hashes
 from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows
-
-
-@dataclass(frozen=True)
-class FileMark:
-    source: str
-    size: int
-    modified: int
-    sha256: str
-
-
-def known_files(database: Database, rules: str) -> dict[FileMark, str | None]:
-    """The files that were stored (None), or refused under the present rules (with the reason)."""
-    rows = database.run(
-        "SELECT source, size, modified, sha256, refusal FROM files WHERE refusal IS NULL OR rules = ?", rules
-    )
-    return {FileMark(*row[:4]): row[4] for row in rows}
-
-
-def mark_file(path: Path, source: str) -> FileMark:
-    status = path.stat()
-    with path.open("rb") as file:
-        return FileMark(
-            source, status.st_size, status.st_mtime_ns, hashlib.file_digest(file, "sha256").hexdigest()
-        )
-
-
-def remember_file(
-    database: Database, mark: FileMark, refusal: str | None = None, rules: str | None = None
-) -> None:
-    database.run(
-        "DELETE FROM files WHERE sha256 = ? AND (source = ? OR refusal IS NOT NULL)", mark.sha256, mark.source
-    )
-    database.run("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)", *astuple(mark), refusal, rules)
 
 
 @dataclass(frozen=True)
