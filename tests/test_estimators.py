@@ -44,7 +44,7 @@ def test_frames_are_read_by_name_and_labels_come_back_as_given():
 def test_a_junk_cell_is_missing_with_a_warning_in_fit_and_in_predict(form):
     rows = [[str(number)] for number in range(99)]
     with pytest.warns(BrokenInputWarning, match="'oops'"):
-        model = Regressor(**QUICK).fit(form([*rows, ["oops"]]), np.arange(100))
+        model = Regressor(**QUICK).fit(form([*rows, ["oops"]]), np.arange(100) % 99)
     with pytest.warns(BrokenInputWarning, match="'oops'"):
         junk, empty, high = model.predict(form([["oops"], [""], ["98"]]))
     assert junk == empty < high

@@ -19,6 +19,7 @@ from regrow.tables.inference import infer_types
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_column, parse_value
 from regrow.tables.reading import read_raw
+from regrow.tables.typed import with_ordinals
 from tests.projects import Folder
 
 CONTRARY = ReadOptions(decimal=",", day_first=True)
@@ -84,6 +85,18 @@ def test_periods_are_dates_also_in_a_process_that_has_converted_none(tmp_path):
     code = "import regrow; print(regrow.read_table('t.parquet').to_csv(), end='')"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == regrow.read_table(frame).to_csv()
+
+
+def test_periods_that_the_spec_lists_as_numbers_are_their_ordinals(tmp_path):
+    steps = ("min", "D", "W", "M", "Q-MAR")
+    frame = pd.DataFrame(
+        {step: pd.PeriodIndex(["2024-01-05", None, "1960-07-01"], freq=step) for step in steps}
+    )
+    raw = read_raw(Folder(tmp_path).write("t.parquet", frame))
+    stored = with_ordinals(raw.cells, dict.fromkeys(steps, "number"))
+    for step in steps:
+        expected = [frame[step][0].ordinal, None, frame[step][2].ordinal]
+        assert parse_column(raw, step, "number").values.to_pylist() == stored[step].to_pylist() == expected
 
 
 def test_a_category_of_numbers_stays_one_from_every_typed_source(tmp_path):

@@ -19,7 +19,7 @@ from regrow.tables.numerals import FALSE_WORDS, TRUE_WORDS, looks_like_number
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parsing import Parsed, parse_column
 from regrow.tables.raw import RawTable
-from regrow.tables.typed import declared
+from regrow.tables.typed import declared, period_of
 
 _SAMPLE = 500
 _FEW = 20  # distinct values; more than this is a measurement or an id rather than a list of choices
@@ -103,7 +103,7 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
         return "boolean"
     if declared(raw.cells.field(name)) == "category":
         return "category"
-    if pa.types.is_temporal(given):
+    if pa.types.is_temporal(given) or period_of(raw.cells.field(name)):
         return "datetime"
     present = column.drop_null()
     spread = _spread(present)

@@ -18,7 +18,7 @@ from regrow.tables.names import fold
 from regrow.tables.numerals import Marks, marks_for, read_plain_numbers
 from regrow.tables.options import DEFAULT_OPTIONS, Conventions, ReadOptions
 from regrow.tables.raw import RawTable
-from regrow.tables.typed import flatten
+from regrow.tables.typed import flatten, ordinals, period_of
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "number": pa.float64(),
@@ -43,6 +43,8 @@ def parse_column(
     """A cell's value depends on the cell, the conventions and the options, never on the other rows."""
     reader = _reader(name, kind, raw.conventions, options)
     column = raw.cells.column(name)
+    if kind == "number" and (step := period_of(raw.cells.field(name))):
+        column = ordinals(column, step)
 
     def parse(rows: slice) -> tuple[pa.Array, np.ndarray]:
         values, unreadable = _parse(in_one_piece(flatten(column[rows])), reader)

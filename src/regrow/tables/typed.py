@@ -1,7 +1,7 @@
 """Values that come with types of their own, reduced to the few flat Arrow types of a raw table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from regrow.errors import DataError
 from regrow.tables import limits
+from regrow.tables.kinds import ColumnType
 from regrow.tables.labels import spell_moment, spell_number
-from regrow.tables.names import clean_names
+from regrow.tables.names import clean_names, match_columns
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 _FLAT = (
@@ -30,7 +31,7 @@ _FLAT = (
 )
 _PLAIN = frozenset({str, float, int, bool, type(None)})
 _MOST_DIGITS = 38  # of a flat decimal
-_DECLARED = b"regrow.declared"
+_DECLARED, _PERIOD = b"regrow.declared", b"regrow.period"
 
 
 def plain_value(value: Any) -> Any:
@@ -171,14 +172,16 @@ def flat_table(
     fields = fields or [pa.field("", column.type) for column in columns]
     flat, described = [], []
     for name, column, field in zip(clean_names(names), columns, fields, strict=True):
-        column = flatten(_with_pandas_type(column, field))
+        column = _with_pandas_type(column, field)
+        said = {_PERIOD: (field.metadata or {}).get(_PERIOD) or getattr(column.type, "freq", None)}
+        column = flatten(column)
         is_text = pa.types.is_string(column.type)
         may_be_large = is_text and column.nbytes > limits.MAX_CELL
         if may_be_large and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.MAX_CELL:
             raise limits.cell_too_large(source)
-        kind = declared(field) or ("text" if is_text else None)
+        said[_DECLARED] = declared(field) or ("text" if is_text else None)
         flat.append(column)
-        described.append(pa.field(name, column.type, metadata={_DECLARED: kind} if kind else None))
+        described.append(pa.field(name, column.type, metadata={key: said[key] for key in said if said[key]}))
     return pa.table(flat, schema=pa.schema(described))
 
 
@@ -187,6 +190,31 @@ def declared(field: pa.Field) -> str | None:
     if pa.types.is_dictionary(field.type):
         return "category"
     return (field.metadata or {}).get(_DECLARED, b"").decode() or None
+
+
+def period_of(field: pa.Field) -> str | None:
+    """The frequency of a column that Arrow held as periods. Years need none: as text they are numbers already."""
+    step = (field.metadata or {}).get(_PERIOD, b"").decode()
+    return step if step and not step.startswith(("Y", "A")) else None
+
+
+def ordinals(periods: pa.ChunkedArray, step: str) -> pa.ChunkedArray:
+    """Periods as numbers: the count of steps since 1970."""
+    import pandas as pd
+
+    distinct = pc.unique(periods).drop_null()
+    return pa.array(pd.PeriodIndex(distinct.to_pylist(), freq=step).asi8).take(pc.index_in(periods, distinct))
+
+
+def with_ordinals(cells: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
+    """Cells for the store, which keeps no frequency: periods that `types` lists as numbers are made so."""
+    numbers = {
+        name for wanted, name in match_columns(types, cells.column_names).items() if types[wanted] == "number"
+    }
+    for place, field in enumerate(cells.schema):
+        if field.name in numbers and (step := period_of(field)):
+            cells = cells.set_column(place, field.name, ordinals(cells[place], step))
+    return cells
 
 
 def as_category(field: pa.Field) -> pa.Field:
