@@ -2,7 +2,9 @@
 
 import os
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,22 @@ from regrow import sql
 from regrow.errors import SpecError, TransientError
 from regrow.spec.settings import Query
 from regrow.spec.urls import engine_of
+from regrow.spill import spilled
 from regrow.storage.project import Project
+from regrow.tables import limits
+from regrow.tables.joining import with_one_schema
+from regrow.tables.raw import RawTable
+from regrow.tables.typed import column_of, flat_table
 
 _FETCH_ROWS = 50_000
 _CONNECT_SECONDS = 10
+_FEWER = "Select fewer rows or columns."
+# Databases write "never" as an infinite date, where files have the end of the calendar.
+_ENDS = {"infinity": "9999-12-31", "-infinity": "0001-01-01"}
+# DuckDB's types that Arrow would get wrong, or as bare bytes.
+_LONG_INTEGERS = {"hugeint", "uhugeint", "bignum"}
+_AS_TEXT = {*_LONG_INTEGERS, "bit", "time with time zone", "variant", "geometry"}
+_ENDLESS = {"date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp with time zone"}
 
 
 def run_query(project: Project, name: str, source: Query) -> pa.Table:
@@ -36,9 +50,34 @@ def _from_duckdb(path: Path, query: str, where: str) -> pa.Table:
         with sql.confine(sql.connect(path, read_only=True)) as connection:
             if not sql.is_one_select(connection, query):
                 raise SpecError(f"{where}: the query must be one SELECT statement.")
-            return connection.sql(query).to_arrow_table()
-    except duckdb.Error as error:
+            return _fetch_arrow(connection, query, where)
+    except (duckdb.Error, OSError, OverflowError) as error:  # Once rows flow, errors come through Arrow.
         raise _fault(where, error, passing="Could not set lock" in str(error)) from None
+
+
+def _fetch_arrow(connection: sql.Connection, query: str, source: str) -> pa.Table:
+    result = connection.sql(query)
+    kinds = [given.id for given in result.types]
+    selected = ", ".join(_for_arrow(f"#{place}", kind) for place, kind in enumerate(kinds, 1))
+    reader = result.select(selected).to_arrow_reader(_FETCH_ROWS)
+
+    def columns_of(part: pa.RecordBatch) -> list[pa.ChunkedArray]:
+        return [
+            column_of([cell and int(cell) for cell in column.to_pylist()])
+            if kind in _LONG_INTEGERS
+            else pa.chunked_array([column])
+            for kind, column in zip(kinds, part.columns, strict=True)
+        ]
+
+    parts = chain([pa.RecordBatch.from_pylist([], reader.schema)], reader)
+    return _gathered(result.columns, map(columns_of, parts), source)
+
+
+def _for_arrow(column: str, kind: str) -> str:
+    if kind in _ENDLESS:
+        ends = " ".join(f"WHEN '{endless}' THEN '{day}'" for endless, day in _ENDS.items())
+        return f"CASE {column} {ends} ELSE {column} END"
+    return f"{column}::VARCHAR" if kind in _AS_TEXT else column
 
 
 def _from_sqlite(path: Path, query: str, where: str) -> pa.Table:
@@ -59,6 +98,7 @@ def _from_postgresql(source: Query, where: str) -> pa.Table:
     try:
         with psycopg.connect(source.url, password=password, connect_timeout=_CONNECT_SECONDS) as connection:
             connection.read_only = True
+            _settle_spellings(connection)
             with connection.cursor("regrow") as cursor:  # a named cursor streams, and takes only a SELECT
                 return _fetch(cursor.execute(source.query.encode()), where)
     except psycopg.Error as error:
@@ -68,31 +108,49 @@ def _from_postgresql(source: Query, where: str) -> pa.Table:
         ) from None
 
 
+def _settle_spellings(connection: Any) -> None:
+    """Have PostgreSQL send values as psycopg reads them, whatever the server's or the role's settings."""
+    import psycopg
+    from psycopg.types.datetime import DateLoader, TimeLoader, TimestampLoader, TimestamptzLoader
+
+    connection.execute("SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3")
+    if connection.info.encoding == "ascii":  # SQL_ASCII names no encoding, and text would come as bytes.
+        connection.execute("SET client_encoding = UTF8")
+
+    def lenient(loader: Any, midnight: str) -> type:
+        class Lenient(loader):
+            def load(self, data: Any) -> Any:
+                try:
+                    return super().load(data)
+                except psycopg.DataError:  # Python's calendar is shorter. The checks judge the text.
+                    text = bytes(data).decode()
+                    return super().load((_ENDS[text] + midnight).encode()) if text in _ENDS else text
+
+        return Lenient
+
+    for name, loader, midnight in (
+        ("date", DateLoader, ""),
+        ("time", TimeLoader, ""),
+        ("timestamp", TimestampLoader, " 00:00:00"),
+        ("timestamptz", TimestamptzLoader, " 00:00:00+00"),
+    ):
+        connection.adapters.register_loader(name, lenient(loader, midnight))
+
+
 def _fetch(cursor: Any, where: str) -> pa.Table:
-    if cursor.description is None:
+    if not cursor.description:
         raise SpecError(f"{where}: the query must be one SELECT statement.")
     names = [column[0] for column in cursor.description]
-    chunks: list[list[pa.Array]] = [[] for _ in names]
-    while rows := cursor.fetchmany(_FETCH_ROWS):
-        for column, values in zip(chunks, zip(*rows, strict=True), strict=True):
-            column.append(_array(values))
-    return pa.table([_joined(column) for column in chunks], names=names)
+    parts = (zip(*rows, strict=True) for rows in iter(lambda: cursor.fetchmany(_FETCH_ROWS), []))
+    return _gathered(names, (list(map(column_of, part)) for part in chain([[()] * len(names)], parts)), where)
 
 
-def _array(values: tuple[object, ...]) -> pa.Array:
-    """SQLite lets a column mix types, and Arrow has none for a UUID or JSON: those become text."""
-    if {type(value).__name__ for value in values} - {"NoneType"} in _NATIVE:
-        return pa.array(values)
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-_NATIVE = [set(), *({name} for name in ("int", "float", "bool", "str", "date", "datetime"))]
-
-
-def _joined(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    kinds = {chunk.type for chunk in chunks} - {pa.null()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+def _gathered(names: list[str], parts: Iterable[list[pa.ChunkedArray]], source: str) -> pa.Table:
+    """One table of flat columns, if memory allows. In SQLite a column may change its type from row to row."""
+    flat = (flat_table(names, columns, source) for columns in parts)
+    tables = spilled(limits.within_memory(flat, source, _FEWER))
+    joined = with_one_schema(lambda: (RawTable(table, source) for table in tables))
+    return pa.concat_tables(part.cells for part in joined)
 
 
 def _fault(where: str, error: Exception, *, passing: bool) -> Exception:

@@ -1,5 +1,7 @@
 """What learning found, as tables: trials, importances and out-of-fold predictions."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 from msgspec import structs
@@ -15,6 +17,7 @@ from regrow.storage.project import Project
 from regrow.storage.registry import open_version
 from regrow.storage.searches import running_trials
 from regrow.tables.preparing import parse_table
+from regrow.tables.sql_names import free_name
 
 
 def trials(project: Project, version: str | None) -> pa.Table:
@@ -52,16 +55,17 @@ def out_of_fold(project: Project, version: str | None) -> pa.Table:
     ids, order = np.concatenate(stored), np.argsort(row_ids)
     rows = order[np.searchsorted(row_ids, ids, sorter=order)]
     identities = pa.concat_tables(parts)
+    labels = model.classes[target[rows].astype(int)] if len(model.classes) else target[rows]
+    own = partial(free_name, taken=[*types, schema.target.name])
+    predicted = prediction_columns(model, predictions[rows], as_text=False)
     return pa.table(
         {
-            "_batch": ids >> ROW_BITS,
-            "_row": (ids & 2**ROW_BITS - 1) + 1,
+            own("_batch"): ids >> ROW_BITS,
+            own("_row"): (ids & 2**ROW_BITS - 1) + 1,
             **{name: identities[name] for name in types},
-            "_fold": folds[rows],
-            schema.target.name: model.classes[target[rows].astype(int)]
-            if len(model.classes)
-            else target[rows],
-            **prediction_columns(model, predictions[rows], as_text=False),
+            own("_fold"): folds[rows],
+            schema.target.name: labels,
+            **{own(name): column for name, column in predicted.items()},
         }
     )
 

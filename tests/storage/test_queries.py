@@ -2,14 +2,18 @@ import os
 import sqlite3
 import threading
 from contextlib import closing
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import duckdb
 import pandas as pd
 import psycopg
 import pytest
 
-from regrow.errors import SpecError, TransientError
+from regrow import memory
+from regrow.errors import DataError, SpecError, TransientError
 from regrow.spec.settings import Query
+from regrow.storage import queries
 from regrow.storage.queries import run_query
 from tests.projects import churners
 from tests.storage.postgres import PASSWORD, programs, running_postgres
@@ -138,4 +142,62 @@ def test_sqlite_columns_of_mixed_types_are_read(folder):
         "crm",
         Query(url="sqlite:///crm.db", query="SELECT 1 UNION ALL SELECT 2.5 UNION ALL SELECT NULL"),
     )
-    assert table[0].to_pylist() == ["1", "2.5", None]
+    assert table[0].to_pylist() == [1, 2.5, None]
+
+
+MEANINGS = {
+    "1.234::NUMERIC(8, 3)": Decimal("1.234"),
+    "ARRAY['a', 'b']": '["a","b"]',
+    """'{"a":[1,null]}'::JSON""": '{"a":[1,null]}',
+    "'ab'::BYTEA": "ab",
+    "INTERVAL '1 month 1 day 00:00:01.5'": 31 * 86_400 + 1.5,
+    "TIME '18:30'": "18:30:00",
+    "'00000000-0000-0000-0000-000000000005'::UUID": "00000000-0000-0000-0000-000000000005",
+    "'Köln'": "Köln",
+    "DATE '2024-01-02'": date(2024, 1, 2),
+    "TIMESTAMPTZ '2024-10-27 02:30+01'": datetime(2024, 10, 27, 1, 30, tzinfo=UTC),
+    "'infinity'::DATE": date.max,
+    "'-infinity'::TIMESTAMP": datetime.min,
+    "'infinity'::TIMESTAMPTZ": datetime(9999, 12, 31, tzinfo=UTC),
+    "0.1::FLOAT8 + 0.2::FLOAT8": 0.1 + 0.2,
+}
+
+
+def assert_meanings(folder, meanings, **source):
+    table = run_query(folder.project, "crm", Query(query=f"SELECT {', '.join(meanings)}", **source))
+    assert dict(zip(meanings, table.to_pylist()[0].values(), strict=True)) == meanings
+
+
+def test_values_of_duckdb_keep_their_meaning(folder):
+    duckdb.connect(folder.path / "crm.db").close()
+    own = {"5::HUGEINT": 5, f"{2**128 - 1}::UHUGEINT": str(2**128 - 1), "'-7'::BIGNUM": -7, "'01'::BIT": "01"}
+    assert_meanings(folder, MEANINGS | own, url="duckdb:///crm.db")
+
+
+def test_values_of_postgresql_keep_their_meaning_under_any_settings(folder, postgres, monkeypatch):
+    monkeypatch.setenv("CRM_PASSWORD", PASSWORD)
+    settings = [
+        "DateStyle = German",
+        "IntervalStyle = iso_8601",
+        "TimeZone = 'Asia/Tokyo'",
+        "extra_float_digits = 0",
+    ]
+    with psycopg.connect(postgres.url, password=PASSWORD, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE odd ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+        for setting in settings:
+            connection.execute(f"ALTER DATABASE odd SET {setting}")
+    own = {"DATE '20000-01-02'": "20000-01-02"}
+    url = postgres.url.removesuffix("postgres") + "odd"
+    assert_meanings(folder, MEANINGS | own, url=url, password_env="CRM_PASSWORD")
+
+
+def test_a_result_in_parts_has_one_type_and_must_fit_in_memory(folder, database, monkeypatch):
+    source, execute = database
+    monkeypatch.setattr(queries, "_FETCH_ROWS", 1)
+    execute("INSERT INTO customers (id, spend) VALUES ('c1', NULL), ('c2', 2), ('c3', 2.5)")
+    assert run_query(folder.project, "crm", Query(**source))["spend"].to_pylist() == [None, 2, 2.5]
+    nothing = Query(**source | {"query": "SELECT id, id FROM customers WHERE age > 1"})
+    assert run_query(folder.project, "crm", nothing).to_pydict() == {"id": [], "id.1": []}
+    monkeypatch.setattr(memory, "total_memory", lambda: 1)
+    with pytest.raises(DataError, match=r"databases\.crm.* memory.*Select fewer"):
+        run_query(folder.project, "crm", Query(**source))

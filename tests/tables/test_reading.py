@@ -132,6 +132,31 @@ def test_the_sheet_is_the_first_table_or_the_named_one(tmp_path):
         read_table(path, sheet="Sale")
 
 
+def test_typed_cells_of_a_sheet_stay_typed_between_its_clutter(tmp_path):
+    workbook, header = openpyxl.Workbook(), ["n", "share", "typed by hand", "day"]
+    rows = [[1, 1.234, "1.234", date(2024, 1, 2)], [], [2, 2.5, "2.000", date(2024, 3, 4)]]
+    for row in (["North region"], header, *rows, ["South region"], header, rows[0], [], ["Total", 4.968]):
+        workbook.active.append(row)
+    workbook.active["XFD1048576"].number_format = "0.00"
+    workbook.create_sheet("Unused")["XFD1048576"] = 1
+    workbook.save(path := tmp_path / "t.xlsx")
+    assert [list(row.values()) for row in read_raw(path).cells.to_pylist()] == [
+        rows[0],
+        [None] * 4,
+        rows[2],
+        rows[0],
+    ]
+    assert read_table(path, decimal=",").iloc[0].tolist()[1:3] == [1.234, 1234]
+
+
+def test_json_lines_with_empty_objects_and_half_characters(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 20)
+    cells = ["cut \ud83d", "\udc00", "\U0001f600", "\\ud83d"]
+    lines = ["{}"] * 20 + [json.dumps({"x": cell}) for cell in cells]
+    raw = read(tmp_path, "\n".join(lines), "t.jsonl")
+    assert raw.cells["x"].to_pylist() == [None] * 20 + ["cut \\ud83d", "\\udc00", *cells[2:]]
+
+
 def test_parquet_streams_the_wanted_columns(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "_CELLS_AT_ONCE", 1)
     pq.write_table(pa.table({"a.b": range(3_000), "C": range(3_000)}), path := tmp_path / "t.parquet")
@@ -201,7 +226,7 @@ def test_limits(tmp_path):
         with pytest.raises(DataError, match="cell larger than"):
             read_raw(source)
     with pytest.raises(DataError, match="line longer than"):
-        read(tmp_path, "x" * (text.BLOCK + limits.MAX_LINE))
+        read(tmp_path, "a,b\n" + "x" * limits.MAX_LINE + ",1\n")
     with pytest.raises(DataError, match="200 times its size"):
         read(tmp_path, gzip.compress(b"1,2\n" * limits.MIB) * 100, "t.csv.gz")
     workbook = openpyxl.Workbook()

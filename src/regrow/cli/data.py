@@ -89,7 +89,7 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
 @command()
 @click.argument("keys", nargs=-1, required=True, metavar="KEY...")
 def forget(project: Project, keys: tuple[str, ...]) -> Answer:
-    """Erase the rows and logged scores of these keys for good.
+    """Erase the rows, side rows and logged scores of these keys for good.
 
     A key of several columns is its values joined by commas. Put -- before a key that starts with a dash.
     """
@@ -99,7 +99,7 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     gone = forgetting.forget(project, parts)
     lines = [
         f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. "
-        "Later batches cannot bring these keys back.",
+        "Later batches, side tables and scores cannot bring these keys back.",
         "Models that learned from them remain until you retrain and prune, and so do your own source files.",
     ]
     return Answer(gone, lines)

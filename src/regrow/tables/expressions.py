@@ -16,6 +16,7 @@ from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import ARROW_TYPES, parse_column
 from regrow.tables.raw import RawTable
 from regrow.tables.schema import Expression
+from regrow.tables.sql_names import sql_names, with_sql_names
 
 _NOT_OF_ONE_ROW = {
     "WINDOW": "a window function",
@@ -52,14 +53,16 @@ def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table
 
 
 def _run(connection: sql.Connection, text: str, table: pa.Table, what: str) -> pa.ChunkedArray:
-    connection.register("one_row", table)
+    names = sql_names(table.column_names)
+    connection.register("one_row", table.rename_columns(list(names.values())))
+    text = with_sql_names(text, names)
     try:
         # TRY also refuses aggregates, UNNEST and volatile functions such as random().
         return connection.sql(f"SELECT TRY(\n{text}\n) FROM one_row").to_arrow_table().column(0)
-    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+    except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
         raise SpecError(
             f"{what} cannot be computed: {sql.first_line(error)}. "
-            "It must be a SQL expression of one row, with no aggregates or random numbers."
+            "It must be a valid SQL expression of one row, with no aggregates or random numbers."
         ) from None
 
 
@@ -113,10 +116,6 @@ def _columns_read(nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], 
                 f"{what} reads {name!r}, which is not a column.{did_you_mean(name, types)} "
                 "In SQL, odd column names take \"double quotes\" and text takes 'single quotes'."
             )
-    if len({name.casefold() for name in found.values()}) < len(set(found.values())):
-        raise SpecError(
-            f"{what} reads two columns whose names differ only in case, which SQL cannot tell apart."
-        )
     if not found:
         raise SpecError(f"{what} reads no column, so it is the same for every row.")
     return tuple(dict.fromkeys(found.values()))

@@ -64,6 +64,9 @@ class TableWriter:
     def _write_parquet(self, table: pa.Table) -> None:
         import pyarrow.parquet as pq
 
+        for place, field in enumerate(table.schema):
+            if pa.types.is_interval(field.type) or pa.types.is_union(field.type):  # Parquet has no such type.
+                table = table.set_column(place, field.name, flatten(table[place]))
         if self._parquet is None:
             # Trying a dictionary on scores costs more than writing them.
             repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
