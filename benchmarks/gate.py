@@ -6,6 +6,7 @@ python benchmarks/gate.py DATA_FOLDER     # the folder that holds bench/nyc_flig
 import argparse
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import lightgbm as lgb
@@ -14,23 +15,38 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
+from regrow.learn.baselines import best_constant
 from regrow.learn.examples import Examples
-from regrow.learn.gate import GateSettings, LabelHistory, Rival, judge, judge_first
+from regrow.learn.gate import Entrant, Field, judge
 from regrow.learn.intervals import score_with_interval
-from regrow.learn.metrics import get_metric
+from regrow.learn.metrics import NAMES, Metric, get_metric
+from regrow.learn.parameters import Params, default_objective
+from regrow.learn.past import Past
+from regrow.learn.verdicts import GateSettings
+from regrow.learn.vetting import Vetting, Witness
 from regrow.tables.kinds import Task
 
 FEATURES = ["weekday", "sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest"]
-TOLERANCES = (0.005, 0.01, 0.02, 0.03, 0.05)
+TOLERANCES = (0.01, 0.02, 0.05)
+Model = Callable[..., np.ndarray]
 
 
 def examples(task: Task, target: np.ndarray, times: np.ndarray | None = None) -> Examples:
     return Examples(task, pa.table({"y": target}), target, 2 * (task == "binary"), times)
 
 
-def fit(task: Task, features: np.ndarray, target: np.ndarray, seed: int = 0) -> Callable[..., np.ndarray]:
-    params = {"objective": task, "num_leaves": 8, "learning_rate": 0.05, "feature_fraction": 0.7}
-    params |= {"min_data_in_leaf": max(5, len(target) // 100), "num_threads": 1, "verbose": -1, "seed": seed}
+def entrant(name: str, metric: Metric, learned: Examples, fitted: np.ndarray, unseen: np.ndarray) -> Entrant:
+    return Entrant(name, unseen, metric.best_threshold(learned.target, fitted, None))
+
+
+def constant(metric: Metric, learned: Examples, rows: int) -> Entrant:
+    return Entrant("constant", np.full(rows, best_constant(metric, learned)))
+
+
+def fit(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> Model:
+    params: Params = {"objective": default_objective(task, metric), "alpha": metric.at or 0.5}
+    params |= {"num_leaves": 8, "learning_rate": 0.05, "feature_fraction": 0.7}
+    params |= {"min_data_in_leaf": max(5, len(target) // 100), "num_threads": 1, "verbose": -1, "seed": 0}
     return lgb.train(params, lgb.Dataset(features, target), 50).predict
 
 
@@ -45,32 +61,43 @@ def replay_flights(path: Path) -> None:
     features, month = flights[FEATURES].to_numpy(float), flights["month"].to_numpy()
     delay = flights["arr_delay"].to_numpy(float)
     late = (delay > 15).astype(float)
-    cases: list[tuple[Task, str, np.ndarray]] = [
-        ("binary", "logloss", late),
-        ("binary", "auc", late),
-        ("regression", "rmse", delay),
+    cases: list[tuple[Task, np.ndarray, list[str]]] = [
+        ("binary", late, ["logloss", "auc", "average_precision", "accuracy", "f1"]),
+        ("regression", delay, ["rmse"]),
+        ("regression", delay, ["mae"]),
     ]
     print("flights: months promoted out of 11, by tolerance", TOLERANCES)
-    for task, name, target in cases:
-        table, metric = examples(task, target, times), get_metric(name, task)
-        promoted, alerts = Counter[float](), 0
+    for task, target, names in cases:
+        year = replace(examples(task, target, times), columns=pa.table(list(features.T), FEATURES))
+        metrics, promoted, alerts = [get_metric(name, task) for name in names], Counter[tuple](), 0
         for now in range(2, 13):
-            known, fresh = np.flatnonzero((month < now) & (month >= now - 2)), np.flatnonzero(month == now)
+            rows = np.flatnonzero((month <= now) & (month >= now - 2))
+            table, is_known = year.take(rows), month[rows] < now
+            known, fresh = np.flatnonzero(is_known), np.flatnonzero(~is_known)
             earlier, holdout = np.array_split(fresh, 2)
             learn = np.r_[known, earlier]
-            champion = fit(task, features[known], target[known])
-            challenger = fit(task, features[learn], target[learn])(features[holdout])
-            history = LabelHistory(table.take(known), table.take(fresh), champion(features[fresh]))
-            rival = Rival("v1", champion(features[holdout]))
-            constant = np.full(len(holdout), target[learn].mean())
-            for tolerance in TOLERANCES:
-                settings = GateSettings(tolerance=tolerance)
-                verdict = judge(
-                    metric, table.take(holdout), challenger, constant, rival, None, history, settings
+            champion, challenger = (
+                fit(task, metrics[0], features[rows[some]], table.target[some])(features[rows])
+                for some in (known, learn)
+            )
+            vetting = Vetting(table, Past.unchanged(table, is_known), fresh, holdout, month[rows])
+            fault = vetting.leak() or vetting.new_labels(Witness("v1", champion.take))
+            alerts += fault is not None
+            for metric in metrics:
+                old, new = (
+                    entrant(name, metric, table.take(some), said[some], said[holdout])
+                    for name, some, said in (("v1", known, champion), ("v2", learn, challenger))
                 )
-                promoted[tolerance] += verdict.decision == "promoted"
-            alerts += verdict.alert is not None
-        print(f"  {name:8}", [promoted[tolerance] for tolerance in TOLERANCES], f"alerts: {alerts}")
+                field = Field(constant(metric, table.take(learn), len(holdout)), [old])
+                for tolerance in TOLERANCES:
+                    verdict = judge(
+                        metric, table.take(holdout), new, field, GateSettings(tolerance=tolerance), fault
+                    )
+                    promoted[metric.name, tolerance] += verdict.decision == "promoted"
+        for name in names:
+            print(
+                f"  {name:18}", [promoted[name, tolerance] for tolerance in TOLERANCES], f"alerts: {alerts}"
+            )
 
 
 def draw(task: Task, rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
@@ -79,25 +106,30 @@ def draw(task: Task, rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
     return truth + rng.normal(size=len(truth))
 
 
+def is_promoted(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> bool:
+    cut = len(target) // 5
+    learned, said = examples(task, target[cut:]), fit(task, metric, features[cut:], target[cut:])(features)
+    challenger = entrant("v1", metric, learned, said[cut:], said[:cut])
+    field = Field(constant(metric, learned, cut))
+    return (
+        judge(metric, examples(task, target[:cut]), challenger, field, GateSettings()).decision == "promoted"
+    )
+
+
 def first_models(draws: int) -> None:
     print("first models promoted, with a fifth of the rows held out")
-    rng = np.random.default_rng(0)
     tasks: list[Task] = ["binary", "regression"]
     for task in tasks:
-        for name, strength in (("noise", 0), ("signal", 1.5 if task == "binary" else 1)):
-            shares = {}
+        cases = [(NAMES[task][0], 1.5 if task == "binary" else 1), *((name, 0) for name in NAMES[task])]
+        for name, strength in cases:
+            rng, shares, metric = np.random.default_rng(0), {}, get_metric(name, task)
             for rows in (100, 300, 2000):
-                promoted, cut = 0, rows // 5
-                for _ in range(draws):
-                    features = rng.normal(size=(rows, 5))
-                    target = draw(task, rng, strength * features[:, 0])
-                    model = fit(task, features[cut:], target[cut:])
-                    holdout, constant = examples(task, target[:cut]), np.full(cut, target[cut:].mean())
-                    metric, predictions = get_metric(None, task), model(features[:cut])
-                    verdict = judge_first(metric, holdout, predictions, constant, None, GateSettings())
-                    promoted += verdict.decision == "promoted"
+                tables = (rng.normal(size=(rows, 5)) for _ in range(draws))
+                promoted = sum(
+                    is_promoted(task, metric, x, draw(task, rng, strength * x[:, 0])) for x in tables
+                )
                 shares[rows] = f"{promoted / draws:.0%}"
-            print(f"  {task:10} {name:6}", shares)
+            print(f"  {task:10} {name:18} {'signal' if strength else 'noise':6}", shares)
 
 
 def coverage(draws: int) -> None:

@@ -1,17 +1,19 @@
 """Setting up a fair contest: the rows a challenger learns from, those it is judged on, and whom it faces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regrow.learn.copies import last_copies, last_equal
+from regrow.learn.past import Past
 from regrow.learn.splits import cut_holdout
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.database import ROW_BITS
 from regrow.storage.ledger import Ledger
+from regrow.storage.past import name_at, past_of
 from regrow.storage.project import Project
 from regrow.storage.rivals import Veteran, obstacle
 from regrow.storage.snapshot import Snapshot
-from regrow.tables.kernels import is_among
 
 _FEW_FAIR_ROWS = 1000
 _DISTINCTIVE = 0.9
@@ -27,6 +29,12 @@ class Contest:
     """What a winner is refitted on."""
     description: str
     """The holdout, in words."""
+    incumbent: str | None
+    """The champion's name, whether or not it can be compared."""
+    past: Past
+    """What today's rows are checked against: the champion's rows or, with no champion, the first batch."""
+    new: np.ndarray
+    """The rows that the past does not have, with one of each set of copies."""
     champion: Veteran | None = None
     anchor: Veteran | None = None
     fair: np.ndarray | None = None
@@ -38,12 +46,9 @@ class Contest:
 
 
 def plan_contest(project: Project, snapshot: Snapshot, ledger: Ledger) -> Contest:
-    planner = _Planner(project, snapshot)
-    if ledger.champion is None:
-        return planner.first()
-    champion = planner.veteran(ledger.champion)
-    if champion is None:
-        return planner.first(f"The champion {ledger.champion} is damaged")
+    planner = _Planner(project, snapshot, ledger)
+    if (champion := planner.champion) is None:
+        return planner.first(ledger.champion and f"The champion {ledger.champion} is damaged")
     undone = [veteran for version in ledger.rolled_back if (veteran := planner.veteran(version))]
     twin = next((v for v in undone if v.is_of(snapshot)), None)
     if twin:
@@ -56,10 +61,10 @@ def plan_contest(project: Project, snapshot: Snapshot, ledger: Ledger) -> Contes
     if anchor and obstacle(anchor.bundle, project.schema):
         anchor = None
 
-    fair = np.flatnonzero(~np.logical_or.reduce([planner.seen_by(v) for v in (champion, *undone)]))
+    fair = planner.unseen_by(champion, *undone)
     is_few = len(fair) < min(len(champion.saved_rows), _FEW_FAIR_ROWS)
     backfill = planner.before_holdout(fair, champion)
-    if len(fair) > len(backfill) and not (is_few and planner.setting_changed(ledger)):
+    if len(fair) > len(backfill) and not (is_few and planner.setting_changed()):
         return planner.on_fair_rows(fair[~np.isin(fair, backfill)], champion, anchor)
     if champion.bundle.evaluation is None:
         return planner.first(
@@ -71,11 +76,20 @@ def plan_contest(project: Project, snapshot: Snapshot, ledger: Ledger) -> Contes
 
 
 class _Planner:
-    def __init__(self, project: Project, snapshot: Snapshot) -> None:
-        self.project, self.snapshot, self.examples = project, snapshot, snapshot.examples
+    """Of each set of copies, one row stands for all in a holdout, and none is then learned from."""
+
+    def __init__(self, project: Project, snapshot: Snapshot, ledger: Ledger) -> None:
+        self.project, self.snapshot, self.ledger, self.examples = project, snapshot, ledger, snapshot.examples
         self.everything = np.arange(len(self.examples))
-        self.seed = project.spec.learn.seed
-        self.copies_matter = not project.schema.key and _rows_are_distinctive(snapshot)
+        self.last = last_copies(self.examples)
+        if (
+            (self.last == self.everything).all()
+            and not project.schema.key
+            and _repeats_across_batches(snapshot)
+        ):
+            self.last = last_equal(snapshot.contents)  # a column that is no feature may tell copies too
+        self.is_last = self.last == self.everything
+        self.champion = self.veteran(ledger.champion) if ledger.champion else None
 
     def veteran(self, version: str) -> Veteran | None:
         try:
@@ -83,12 +97,13 @@ class _Planner:
         except DamagedVersionError:
             return None
 
-    def seen_by(self, veteran: Veteran) -> np.ndarray:
-        return self._with_copies(veteran.seen)
+    def unseen_by(self, *veterans: Veteran) -> np.ndarray:
+        seen = np.logical_or.reduce([veteran.seen for veteran in veterans])
+        return np.flatnonzero(self.is_last & ~self._with_copies(seen))
 
-    def setting_changed(self, ledger: Ledger) -> bool:
+    def setting_changed(self) -> bool:
         """Whether the spec was edited, or a batch retracted, since the last retrain."""
-        last = ledger.last_trained
+        last = self.ledger.last_trained
         return bool(
             last and (last.spec != self.snapshot.name.spec or last.retracted != self.snapshot.retracted)
         )
@@ -101,16 +116,9 @@ class _Planner:
         return rows[times[rows] < times[champion.saved_rows].min()]
 
     def first(self, why: str | None = None, blocked: str | None = None) -> Contest:
-        holdout = cut_holdout(self.examples, self.project.spec.holdout, self.seed)[1]
-        description = f"{self._part(holdout)} of the rows"
-        return Contest(
-            self._rest(holdout, self.everything),
-            holdout,
-            self.everything,
-            description,
-            why_first=why,
-            blocked=blocked,
-        )
+        holdout, part = self._cut(np.flatnonzero(self.is_last), self.project.spec.holdout)
+        contest = self._contest(holdout, self.everything, f"{part} of the rows")
+        return replace(contest, why_first=why, blocked=blocked)
 
     def on_fair_rows(self, fair: np.ndarray, champion: Veteran, anchor: Veteran | None) -> Contest:
         candidates, groups = fair, self.examples.groups
@@ -118,51 +126,57 @@ class _Planner:
             # Where most new rows join known groups, both models have seen those groups, which is fair too.
             strangers = fair[~np.isin(groups[fair], groups[champion.seen])]
             candidates = strangers if len(strangers) >= len(fair) / 2 else fair
-        holdout = candidates[cut_holdout(self.examples.without_columns().take(candidates), 0.5, self.seed)[1]]
-        description = f"{self._part(holdout, candidates)} of the rows that are new to {champion.name}"
-        return Contest(
-            self._rest(holdout, self.everything),
-            holdout,
-            self.everything,
-            description,
-            champion,
-            anchor,
-            fair,
+        holdout, part = self._cut(candidates, 0.5)
+        contest = self._contest(
+            holdout, self.everything, f"{part} of the rows that are new to {champion.name}"
         )
+        return replace(contest, champion=champion, anchor=anchor, fair=fair)
 
     def on_saved_holdout(self, backfill: np.ndarray, champion: Veteran, anchor: Veteran | None) -> Contest:
         """Newer rows stay out, since they may lie in the holdout's future. They remain fair for later."""
-        holdout = champion.saved_rows
+        saved = champion.saved_rows
+        holdout = saved[np.sort(np.unique(self.last[saved], return_index=True)[1])]
         is_usable = champion.seen.copy()
         is_usable[backfill] = is_usable[holdout] = True
-        usable = np.flatnonzero(is_usable)
-        return Contest(
-            self._rest(holdout, usable),
-            holdout,
-            usable,
-            f"the rows that {champion.name} was judged on",
-            champion,
-            anchor,
-        )
+        usable = np.flatnonzero(self._with_copies(is_usable))
+        contest = self._contest(holdout, usable, f"the rows that {champion.name} was judged on")
+        return replace(contest, champion=champion, anchor=anchor)
 
-    def _rest(self, holdout: np.ndarray, among: np.ndarray) -> np.ndarray:
-        held = np.zeros(len(self.examples), bool)
-        held[holdout] = True
-        return among[~self._with_copies(held)[among]]
+    def _contest(self, holdout: np.ndarray, usable: np.ndarray, description: str) -> Contest:
+        learn, past = usable[~self._with_copies(holdout)[usable]], self._past()
+        # A copy of an earlier row is that row again, perhaps with a corrected label.
+        of_copies = np.full(len(self.last), -1)
+        np.maximum.at(of_copies, self.last, past.places)
+        past = replace(past, places=np.where(past.places < 0, of_copies[self.last], past.places))
+        new = np.flatnonzero(self.is_last & (past.places < 0))
+        return Contest(learn, holdout, usable, description, self.ledger.champion, past, new)
+
+    def _past(self) -> Past:
+        if self.champion:
+            return self.champion.past
+        if self.ledger.champion:
+            then = name_at(self.project, self.snapshot, self.ledger.entry().created)
+            return past_of(self.project, self.snapshot, then)
+        batches = self.snapshot.row_ids >> ROW_BITS
+        return Past.unchanged(self.examples, batches == batches.min())
+
+    def _cut(self, among: np.ndarray, share: float) -> tuple[np.ndarray, str]:
+        """A holdout, and in words what part of these rows it is."""
+        rows = self.examples.without_columns().take(among)
+        holdout = among[cut_holdout(rows, share, self.project.spec.learn.seed)[1]]
+        by_time = rows.times is not None and np.ptp(rows.times) > 0
+        return holdout, f"{'the latest' if by_time else 'a random'} {len(holdout) / len(among):.0%}"
 
     def _with_copies(self, rows: np.ndarray) -> np.ndarray:
-        """A file that is sent again with a few edits brings copies of rows. A copy is not an unseen row."""
-        contents = self.snapshot.contents
-        return is_among(contents, contents[rows]) if self.copies_matter else rows
-
-    def _part(self, holdout: np.ndarray, among: np.ndarray | None = None) -> str:
-        among = self.everything if among is None else among
-        times = self.examples.times
-        by_time = times is not None and np.ptp(times[among]) > 0
-        return f"{'the latest' if by_time else 'a random'} {len(holdout) / len(among):.0%}"
+        """A mask of these rows and their copies."""
+        marked = np.zeros(len(self.last), bool)
+        marked[self.last[rows]] = True
+        return marked[self.last]
 
 
-def _rows_are_distinctive(snapshot: Snapshot) -> bool:
-    """Where equal rows are rare within a batch, equal rows are copies; elsewhere they are just data."""
+def _repeats_across_batches(snapshot: Snapshot) -> bool:
+    """Where equal rows are rare within a batch, those of different batches are copies."""
+    if np.diff(np.sort(snapshot.contents)).all():
+        return False
     in_batch = np.sort(snapshot.contents + (snapshot.row_ids >> ROW_BITS).astype(np.uint64))
     return 1 + int(np.count_nonzero(np.diff(in_batch))) > _DISTINCTIVE * len(in_batch)

@@ -1,58 +1,70 @@
 """Holding the contest: a challenger's predictions go in, the gate's verdict comes out."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from msgspec import structs
 
-from regrow.checks.leaks import duplicate_share, find_leaks
-from regrow.figures import percent
+from regrow.checks.leaks import find_leaks
 from regrow.learn.examples import Examples
-from regrow.learn.gate import LabelHistory, Rival, judge, judge_first
+from regrow.learn.gate import Entrant, Field, judge
 from regrow.learn.metrics import Metric
 from regrow.learn.verdicts import GateSettings, Verdict
 from regrow.storage.contest import Contest
-
-_MANY_DUPLICATES = 0.05
+from regrow.storage.database import ROW_BITS
 
 
 def hold_contest(
     contest: Contest,
     examples: Examples,
     metric: Metric,
-    challenger: np.ndarray,
-    constant: np.ndarray,
+    challenger: Entrant,
+    baselines: Mapping[str, np.ndarray],
     settings: GateSettings,
+    threads: int | None,
 ) -> Verdict:
-    holdout, champion = examples.take(contest.holdout), contest.champion
-    if champion is None:
-        verdict = judge_first(metric, holdout, challenger, constant, contest.why_first, settings)
-        if contest.blocked:
-            return structs.replace(verdict, decision="undecided", reason=contest.blocked, outright=False)
-        return verdict
-
-    history = None
-    if contest.fair is not None:
-        labels = examples.without_columns()
-        on_fair = champion.predictions(contest.fair)
-        assert on_fair is not None
-        history = LabelHistory(labels.take(np.flatnonzero(champion.seen)), labels.take(contest.fair), on_fair)
+    """Every kind of holdout comes through here, and gets the same checks."""
     rivals = [
-        Rival(veteran.name, metric.as_judged(predictions, veteran.bundle.card.recipe.threshold))
-        for veteran in (champion, contest.anchor)
+        Entrant(veteran.name, predictions, veteran.bundle.card.recipe.threshold)
+        for veteran in (contest.champion, contest.anchor)
         if veteran and (predictions := veteran.predictions(contest.holdout)) is not None
     ]
-    return judge(
-        metric, holdout, challenger, constant, rivals[0], next(iter(rivals[1:]), None), history, settings
-    )
+    stand_in = Entrant("default LightGBM", baselines["default_lightgbm"]) if contest.why_first else None
+    field = Field(Entrant("constant", baselines["constant"]), rivals, stand_in, contest.why_first)
+    fault, remedy = _fault(contest, examples, settings, threads) or (None, None)
+    holdout = examples.without_columns().take(contest.holdout)
+    verdict = judge(metric, holdout, challenger, field, settings, fault or contest.blocked)
+    return structs.replace(verdict, alert=fault and f"{fault} {remedy}")
 
 
-def worries(learn: Examples, holdout: Examples) -> list[str]:
+def _fault(
+    contest: Contest, examples: Examples, settings: GateSettings, threads: int | None
+) -> tuple[str, str] | None:
+    """A sentence on what looks wrong with today's rows, and one on what to do."""
+    from regrow.learn.vetting import Vetting, Witness  # it loads LightGBM
+
+    assert examples.ids is not None
+    vetting = Vetting(examples, contest.past, contest.new, contest.holdout, examples.ids >> ROW_BITS, threads)
+    outcome = f"{contest.incumbent} stays" if contest.incumbent else "the new model waits"
+    if leak := vetting.leak():
+        return (
+            f"A column looks like a leak, so {outcome}: {leak}.",
+            "Retract or correct the batch, or add the column to drop; if it is known when you predict, "
+            "promote the new version by hand.",
+        )
+    if not (contest.incumbent and settings.check_labels):
+        return None
+    champion = contest.champion and Witness(contest.champion.name, contest.champion.predict)
+    if fault := vetting.corrections() or vetting.new_labels(champion):
+        return (
+            f"The new labels look broken, so {outcome}: {fault}.",
+            "Retract or correct the batch; if the labels are right, promote the new version by hand.",
+        )
+    return None
+
+
+def worries(learn: Examples) -> list[str]:
     """What could make the scores look better than the model is."""
-    found = [
+    return [
         f"{leak.reason} If it is not known when you predict, add it to drop." for leak in find_leaks(learn)
     ]
-    if (share := duplicate_share(learn, holdout)) > _MANY_DUPLICATES:
-        found.append(
-            f"{percent(share)} of the holdout's rows repeat a learning row, which flatters the score. "
-            "If they are the same things, set key or group."
-        )
-    return found

@@ -4,10 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
+from regrow.learn.examples import Examples
+from regrow.learn.past import Past
+from regrow.learn.scales import Scale
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
 from regrow.storage.current import positions_among
 from regrow.storage.features import opened_typed
+from regrow.storage.past import is_revised, name_at, past_of
 from regrow.storage.project import Project
 from regrow.storage.retyping import retyped_for
 from regrow.storage.snapshot import Snapshot
@@ -19,10 +23,11 @@ _CELLS_AT_ONCE = 10_000_000
 
 class Veteran:
     def __init__(self, project: Project, bundle: Bundle, snapshot: Snapshot) -> None:
-        self.name, self.bundle, self._snapshot = bundle.version, bundle, snapshot
+        self.name, self.bundle, self._project, self._snapshot = bundle.version, bundle, project, snapshot
         with opened_typed(project) as database:
             learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
             self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
+        self._learned = len(learned)
         self.seen = np.zeros(len(snapshot.row_ids), bool)
         """The snapshot's rows that it learned from, also where they have been corrected since."""
         self.seen[learned[learned >= 0]] = True
@@ -58,23 +63,54 @@ class Veteran:
             return f"Most rows that {self.name} learned from are gone"
         return None
 
-    def predictions(self, rows: np.ndarray) -> np.ndarray | None:
-        """For rows it never saw, its own; for those of its holdout, the saved ones; else there are none."""
-        seen = self.seen[rows]
-        place_in_saved = np.full(len(self.seen), -1)
-        place_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
-        saved = place_in_saved[rows[seen]]
-        if (saved < 0).any():
-            return None
-        model = Model.from_bundle(self.bundle)
-        columns = self._snapshot.examples.columns.select(model.features)
+    @cached_property
+    def past(self) -> Past:
+        """The rows that it learned from, as they were then."""
+        project, today, then = self._project, self._snapshot, self.bundle.lineage.snapshot
+        if then and self.seen.sum() > self._learned / 2 and not is_revised(project, today, then, self.seen):
+            return Past.unchanged(today.examples, self.seen)
+        return past_of(
+            project, today, then or name_at(project, today, self.bundle.manifest.created), self.seen
+        )
+
+    def predict(self, rows: np.ndarray, examples: Examples | None = None) -> np.ndarray:
+        """What it says of these rows, by default of today's."""
+        model = self._model
+        columns = (self._snapshot.examples if examples is None else examples).columns.select(model.features)
         parts = np.array_split(rows, len(rows) * columns.num_columns // _CELLS_AT_ONCE + 1)
-        predictions = np.concatenate(
+        return np.concatenate(
             [model.scorer.predict(retyped_for(model.card, columns.take(part)).table) for part in parts]
         )
-        if seen.any():
-            predictions[seen] = self.bundle.holdout.predictions[saved]
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray | None:
+        """Fair ones: for rows it never saw, its own; for those of its holdout, the saved ones; else none.
+
+        Where a row's features have been corrected, the saved prediction moves as far as its own does.
+        """
+        seen = np.flatnonzero(self.seen[rows])
+        place_in_saved = np.full(len(self.seen), -1)
+        place_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
+        if (place_in_saved[rows[seen]] < 0).any():
+            return None
+        predictions, today = self.predict(rows), self._snapshot.examples
+        if not len(seen):
+            return predictions
+        seen = seen[self.past.places[rows[seen]] >= 0]
+        saved = self.bundle.holdout.predictions[place_in_saved[rows[seen]]]
+        if (moved := self.past.differs(today, rows[seen], self._model.features)).any():
+            raw, then = (
+                Scale(today.task).raw,
+                self.predict(self.past.places[rows[seen[moved]]], self.past.rows),
+            )
+            saved[moved] = Scale(today.task).predictions(
+                raw(saved[moved]) + raw(predictions[seen[moved]]) - raw(then)
+            )
+        predictions[seen] = saved
         return predictions
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model.from_bundle(self.bundle)
 
 
 def obstacle(bundle: Bundle, now: Schema) -> str | None:

@@ -67,7 +67,7 @@ def split(work: Workspace) -> None:
     work.rival, work.contest = ledger.champion, plan_contest(work.project, work.snapshot, ledger)
     contest = work.contest
     work.learning, work.holdout = examples.take(contest.learn), examples.take(contest.holdout)
-    work.worries += worries(work.learning, work.holdout)
+    work.worries += worries(work.learning)
     sentence = f"Learning from {len(contest.learn):,} rows; holding out {len(contest.holdout):,}, {contest.description}"
     log.info("%s", sentence)
     publish(work.project, "split", *map(text, (f"{sentence}.", *work.worries)))

@@ -15,6 +15,7 @@ from regrow.learn.earlier import Earlier
 from regrow.learn.metrics import CustomMetric
 from regrow.learn.refit_check import refit_holds
 from regrow.learn.trials import Trial, best_first
+from regrow.learn.verified import verified
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import digest_of
 from regrow.storage.ledger import read_ledger
@@ -93,7 +94,8 @@ def select(work: Workspace) -> None:
 @step("train")
 def train(work: Workspace) -> None:
     log.info("Training")
-    work.scorer, work.learned = work.learner.train(), work.contest.learn
+    work.scorer, work.kernel_fault = verified(work.learner.train(), work.snapshot.examples.columns)
+    work.learned = work.contest.learn
     work.predictions = work.scorer.predict(work.holdout.columns, work.settings.threads)
 
 
@@ -108,9 +110,10 @@ def refit(work: Workspace) -> None:
             "The refit could not grow as large as the judged model in its time, so the judged one is kept."
         )
         return
+    refitted, fault = verified(refitted, examples.columns)
     predictions = refitted.predict(holdout.columns, work.settings.threads)
     if refit_holds(holdout.task, work.predictions, predictions, holdout.target):
-        work.scorer, work.learned = refitted, final
+        work.scorer, work.kernel_fault, work.learned = refitted, fault, final
     else:
         work.notes.append("The refit strayed from the judged model, so the judged one is kept.")
 

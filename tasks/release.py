@@ -7,14 +7,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.profile import profile, sampled
+from regrow.checks.profile import profile
+from regrow.learn.gate import Entrant
 from regrow.learn.intervals import score_with_interval
+from regrow.learn.verified import trial_rows
 from regrow.report.facts import gather_facts
 from regrow.report.main_charts import main_charts
 from regrow.report.worries import score_worries
 from regrow.score.bundle import holdout_table
 from regrow.score.documents import Card, Evaluation
-from regrow.score.parity import disagreement
 from regrow.storage import registering
 from regrow.storage.judging import hold_contest
 from regrow.storage.libraries import PendingLibrary
@@ -29,22 +30,23 @@ from regrow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_PARITY_ROWS = 2000
 _TOP_FEATURES = 5
 
 
 @step("gate")
 def gate(work: Workspace) -> bool:
     """Whether the challenger passes."""
-    predictions = work.metric.as_judged(work.predictions, work.scorer.recipe.threshold)
+    challenger = Entrant("the new model", work.predictions, work.scorer.recipe.threshold)
     work.verdict = hold_contest(
         work.contest,
         work.snapshot.examples,
         work.metric,
-        predictions,
-        work.baselines["constant"],
+        challenger,
+        work.baselines,
         work.project.spec.gate,
+        work.settings.threads,
     )
+    predictions = work.metric.as_judged(challenger.predictions, challenger.threshold)
     work.score = score_with_interval(work.metric, work.holdout, predictions)
     work.baseline_scores = {
         name: score_with_interval(work.metric, work.holdout, theirs)
@@ -55,19 +57,12 @@ def gate(work: Workspace) -> bool:
 
 @step("compile")
 def compile_model(work: Workspace) -> None:
-    """Start building the C library, and check the vector kernel against LightGBM."""
+    """Start building the C library."""
     log.info("Compiling")
-    scorer = work.scorer
-    rows = scorer.recipe.encoder.encode(sampled(work.snapshot.examples.columns, _PARITY_ROWS))
     if work.project.spec.compile.seconds:
-        work.library = PendingLibrary(work.project, scorer.model_text, rows, work.settings.threads)
+        rows = trial_rows(work.scorer, work.snapshot.examples.columns)
+        work.library = PendingLibrary(work.project, work.scorer.model_text, rows, work.settings.threads)
         work.cleanup.callback(work.library.close)
-    fault = disagreement(scorer.forest, scorer.model_text, rows)
-    work.kernel_agrees = fault is None
-    if fault:
-        work.worries.append(
-            f"{fault} LightGBM itself will score this version, more slowly. Please report this."
-        )
 
 
 @step("register")
@@ -137,7 +132,7 @@ def _files(work: Workspace) -> dict[str, object]:
     out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
     return {
         "model.txt": scorer.model_text,
-        "model.json": Card(work.project.schema, scorer.recipe, work.kernel_agrees),
+        "model.json": Card(work.project.schema, scorer.recipe, work.kernel_fault is None),
         "trials.json": work.learner.trials,
         "profile.json": profile(snapshot.examples.columns.select(scorer.recipe.encoder.inputs)),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),
@@ -155,6 +150,10 @@ def _report_facts(work: Workspace) -> str:
 def _evaluation(work: Workspace) -> Evaluation:
     contest, summary = work.contest, work.learner.summary(work.holdout)
     work.notes += summary.notes
+    if work.kernel_fault:
+        work.worries.append(
+            f"{work.kernel_fault} LightGBM itself will score this version, more slowly. Please report this."
+        )
     return Evaluation(
         metric=work.metric.name,
         higher_is_better=work.metric.higher_is_better,

@@ -39,12 +39,12 @@ class Workspace:
     baselines: dict[str, np.ndarray]  # baselines: their predictions for the holdout
     progress: UUID  # tune: its artifact
     scorer: Scorer  # train, refit
+    kernel_fault: str | None  # train, refit: how the vector kernel differs from LightGBM on `scorer`
     learned: np.ndarray  # train, refit: the rows that `scorer` learned from
     predictions: np.ndarray  # train: the judged model's, for the holdout
     score: Score  # gate
     baseline_scores: dict[str, Score]  # gate
     verdict: Verdict  # gate
-    kernel_agrees: bool  # compile
     evaluation: Evaluation  # register
     version: str  # register
 

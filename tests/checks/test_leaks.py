@@ -3,7 +3,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from regrow.checks.leaks import duplicate_share, find_leaks
+from regrow.checks.leaks import find_leaks
 from regrow.learn.examples import Examples
 from tests.checks.tables import parsed
 
@@ -91,13 +91,3 @@ def test_real_tables(shared_data, name, target, expected):
     table = parsed(pq.read_table(shared_data / "bench" / f"{name}.parquet")).drop_null()
     leaks = find_leaks(Examples("regression", table.drop_columns(target), table[target].to_numpy()))
     assert {leak.column for leak in leaks} == expected
-
-
-def test_duplicates_across_a_split():
-    rows = examples(LABEL, plan=pa.array(np.where(NOISE > 0, "a", "b"), mask=CHANCE > 1))
-    assert duplicate_share(rows.take(np.arange(1100)), rows.take(np.arange(1000, 1400))) == 0.25
-
-
-def test_a_few_small_categories_repeat_innocently():
-    rows = Examples("binary", parsed({"a": HONEST > 0, "b": NOISE > 0}), LABEL, 2)
-    assert duplicate_share(rows.take(np.arange(1500)), rows.take(np.arange(1500, ROWS))) == 0

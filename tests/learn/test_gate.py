@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from regrow.learn.gate import GateSettings, Rival, judge, judge_first
+from regrow.learn.gate import Entrant, Field, judge
 from regrow.learn.metrics import get_metric
 from regrow.learn.refit_check import refit_holds
+from regrow.learn.verdicts import GateSettings
 from tests.learn.worlds import CHURN, DRIFTED, FRAUD, PRICES, World, fit, joined, retrain
 
 
@@ -23,7 +24,13 @@ def rng(request):
 def duel(holdout, challenger, champion, anchor=None, metric=None):
     constant = np.full(challenger.shape, holdout.target.sum() / max(len(holdout), 1))
     metric = get_metric(metric, holdout.task)
-    return judge(metric, holdout, challenger, constant, Rival("v2", champion), anchor, None, GateSettings())
+    field = Field(Entrant("constant", constant), [Entrant("v2", champion), *filter(None, [anchor])])
+    return judge(metric, holdout, Entrant("v3", challenger), field, GateSettings())
+
+
+def judge_first(holdout, challenger, constant, why=None):
+    field = Field(Entrant("constant", constant), why_first=why)
+    return judge(get_metric(None, holdout.task), holdout, Entrant("v1", challenger), field, GateSettings())
 
 
 @pytest.mark.parametrize("effects", [DRIFTED, (0.3, 0.1, 1.2)])
@@ -48,9 +55,7 @@ def test_dropping_a_leak_is_not_punished(setting, rng):
     world, known, honest = setting
     holdout = world.draw(rng)
     constant, why = np.full(len(holdout), known.target.mean()), "v1 reads 'refund', which is now dropped"
-    verdict = judge_first(
-        get_metric(None, world.task), holdout, honest(holdout), constant, why, GateSettings()
-    )
+    verdict = judge_first(holdout, honest(holdout), constant, why)
     assert (verdict.decision, verdict.outright) == ("promoted", True)
     assert verdict.reason.startswith(why)
 
@@ -65,7 +70,7 @@ def test_slightly_worse_models_cannot_ratchet_down(world):
         champion = first = (best + trained) / 2
         for step in np.sqrt(np.linspace(0.02, 0.2, 20)) * (0.8 if world is PRICES else 1.6):
             challenger = first + step * (holdout.target.mean() - first)
-            verdict = duel(holdout, challenger, champion, Rival("v1", first) if anchored else None)
+            verdict = duel(holdout, challenger, champion, Entrant("v1", first) if anchored else None)
             assert not verdict.outright
             champion = challenger if verdict.decision == "promoted" else champion
         return metric(holdout.target, champion) / metric(holdout.target, first)
@@ -77,7 +82,7 @@ def test_slightly_worse_models_cannot_ratchet_down(world):
 def test_beating_a_weakened_champion_does_not_move_the_anchor():
     holdout = PRICES.draw(np.random.default_rng(0), rows=100_000)
     anchor, challenger, champion = (PRICES.ideal(holdout, strength) for strength in (1, 0.92, 0.85))
-    verdict = duel(holdout, challenger, champion, Rival("v1", anchor))
+    verdict = duel(holdout, challenger, champion, Entrant("v1", anchor))
     assert (verdict.decision, verdict.outright) == ("promoted", False)
 
 
@@ -110,7 +115,7 @@ def test_a_holdout_of_next_to_nothing_is_undecided(rows):
     holdout = PRICES.draw(np.random.default_rng(0)).take(np.arange(rows))
     ideal, constant = PRICES.ideal(holdout), np.full(rows, 10.0)
     assert duel(holdout, ideal, constant).decision == "undecided"
-    first = judge_first(get_metric(None, "regression"), holdout, ideal, constant, None, GateSettings())
+    first = judge_first(holdout, ideal, constant)
     assert first.decision == "undecided"
 
 
@@ -127,7 +132,7 @@ def test_a_first_model_needs_real_signal(task, rows, effects, least, most):
             world.draw(rng, effects, rows=rows // 5),
         )
         predictions, constant = fit(learn, 8)(holdout), np.full(len(holdout), learn.target.mean())
-        verdict = judge_first(get_metric(None, task), holdout, predictions, constant, None, GateSettings())
+        verdict = judge_first(holdout, predictions, constant)
         promoted += verdict.decision == "promoted"
     assert least <= promoted <= most
 

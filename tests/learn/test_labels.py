@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from regrow.learn.examples import Examples
-from regrow.learn.labels import LabelHistory, label_fault
+from regrow.learn.labels import label_fault
 from tests.learn.worlds import CHURN, FRAUD, PRICES, fit, joined, retrain
 
 DAMAGE = {
@@ -24,7 +24,7 @@ def setting(request):
 
 def fault(known, fresh, predictions):
     later = np.arange(len(fresh) // 2, len(fresh))
-    return label_fault(LabelHistory(known, fresh, predictions), "v1", fresh.take(later), predictions[later])
+    return label_fault(known.target, fresh, later, ("v1", predictions))
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -32,12 +32,13 @@ def test_broken_labels_are_never_promoted(setting, damage):
     world, known, champion = setting
     verdict = retrain(known, DAMAGE[damage](world, world.draw(np.random.default_rng(1))), champion=champion)
     assert verdict.decision == "undecided"
-    assert verdict.alert.startswith(verdict.reason)
+    assert " rows" in verdict.reason and "Too little" not in verdict.reason
 
 
 def test_without_the_check_flipped_labels_would_win():
     rng = np.random.default_rng(0)
-    assert retrain(CHURN.draw(rng), CHURN.flipped(CHURN.draw(rng)), check_labels=False).decision == "promoted"
+    known, fresh = CHURN.draw(rng, rows=1000), CHURN.flipped(CHURN.draw(rng))
+    assert retrain(known, fresh, check_labels=False).decision == "promoted"
 
 
 @pytest.mark.parametrize("damage", ["flipped", "zero"])
@@ -66,9 +67,9 @@ def test_a_change_of_units_is_found(factor, base):
 def test_a_season_is_no_fault_even_in_a_file_sorted_by_label(setting, shift, by_label):
     world, known, champion = setting
     fresh = world.draw(np.random.default_rng(1), shift=shift)
-    holdout = fresh.take(np.arange(len(fresh) // 2))
+    held = np.random.default_rng(2).permutation(len(fresh))[: len(fresh) // 2]
     fresh = fresh.take(np.argsort(fresh.target)) if by_label else fresh
-    assert label_fault(LabelHistory(known, fresh, champion(fresh)), "v1", holdout, champion(holdout)) is None
+    assert label_fault(known.target, fresh, held, ("v1", champion(fresh))) is None
 
 
 def test_a_jump_in_the_rate_is_a_fault_unless_the_champion_foresaw_it():

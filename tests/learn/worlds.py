@@ -8,8 +8,10 @@ import pyarrow as pa
 from scipy.special import expit
 
 from regrow.learn.examples import Examples
-from regrow.learn.gate import GateSettings, LabelHistory, Rival, judge
+from regrow.learn.gate import Entrant, Field, judge
+from regrow.learn.labels import label_fault
 from regrow.learn.metrics import get_metric
+from regrow.learn.verdicts import GateSettings
 
 USUAL = (1.0, 0.7, 0.0)
 DRIFTED = (0.6, 0.3, 1.1)
@@ -59,7 +61,7 @@ def fit(examples, rounds=25):
     return lambda rows: booster.predict(matrix(rows), num_threads=1)
 
 
-def retrain(known, fresh, *, champion=None, rounds=25, timed=True, metric=None, **settings):
+def retrain(known, fresh, *, champion=None, rounds=25, timed=True, metric=None, check_labels=True):
     """The verdict on a challenger that learned from the known rows and half of the fresh ones."""
     champion = champion or fit(known)
     order = np.arange(len(fresh)) if timed else np.random.default_rng(0).permutation(len(fresh))
@@ -67,13 +69,15 @@ def retrain(known, fresh, *, champion=None, rounds=25, timed=True, metric=None, 
         fresh = replace(fresh, times=1.7e9 + order * 60 * 86400 / len(fresh))
     earlier, holdout = map(fresh.take, np.array_split(order, 2))
     learn = joined(known, earlier)
+    held = np.array_split(order, 2)[1]
     return judge(
         get_metric(metric, known.task),
         holdout,
-        fit(learn, rounds)(holdout),
-        np.full(len(holdout), learn.target.mean()),
-        Rival("v1", champion(holdout)),
-        None,
-        LabelHistory(known, fresh, champion(fresh)),
-        GateSettings(**settings),
+        Entrant("v2", fit(learn, rounds)(holdout)),
+        Field(
+            Entrant("constant", np.full(len(holdout), learn.target.mean())),
+            [Entrant("v1", champion(holdout))],
+        ),
+        GateSettings(),
+        label_fault(known.target, fresh, held, ("v1", champion(fresh))) if check_labels else None,
     )

@@ -1,4 +1,4 @@
-"""Finds columns that give the target away, and rows on both sides of a split.
+"""Finds columns that give the target away.
 
 A leak is sure only when the column is the target in another form. A column that merely decides the target
 may be an honest cause, which only the user can tell, so it is doubtful.
@@ -16,12 +16,10 @@ from regrow.checks.values import finite, numbers, ranks
 from regrow.figures import percent
 from regrow.learn.examples import Examples
 from regrow.sampling import sample_rows
-from regrow.tables.compact import widen
 
 _LEAST_ROWS = 30
 _LEAST_CASES = 10
 _SAMPLE_CELLS = 2_000_000
-_COMPARED_ROWS = 50_000
 
 
 class Leak(Struct, frozen=True):
@@ -56,41 +54,11 @@ def find_leaks(examples: Examples) -> list[Leak]:
     return leaks
 
 
-def duplicate_share(learn: Examples, holdout: Examples) -> float:
-    """The share of holdout rows that repeat a learning row, label included, beyond what chance gives.
-
-    A table of a few small categories repeats itself innocently. Chance is measured by shuffling each
-    column of the holdout on its own.
-    """
-    if len(learn) == 0 or len(holdout) == 0:
-        return 0.0
-    holdout = holdout.take(sample_rows(len(holdout), _COMPARED_ROWS))
-    asked = np.array([_row_hashes(holdout), _row_hashes(holdout, np.random.default_rng(0))])
-    known = pa.array(_row_hashes(learn))
-    repeated, by_chance = np.isin(asked, known.filter(pc.is_in(known, pa.array(asked.ravel())))).mean(axis=1)
-    return float(repeated - by_chance) if repeated > 2 * by_chance else 0.0
-
-
-def _row_hashes(examples: Examples, shuffler: np.random.Generator | None = None) -> np.ndarray:
-    from pandas.util import hash_array
-
-    hashes = hash_array(examples.target)
-    for column in examples.columns.columns:
-        if pa.types.is_dictionary(column.type):
-            coded = column.combine_chunks()
-            levels = hash_array(np.array([*coded.dictionary.to_pylist(), None], object))
-            cells = levels[coded.indices.fill_null(-1).to_numpy()]
-        else:
-            cells = hash_array(widen(column).to_numpy())
-        hashes = hash_array(hashes) + (shuffler.permutation(cells) if shuffler else cells)
-    return hashes
-
-
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return abs(float(np.corrcoef(first, second)[0, 1])) if np.ptp(first) and np.ptp(second) else 0.0
 
 
-def _explained(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> float:
+def explained_by(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> float:
     """The share of the target's variation that a column explains, in any shape.
 
     Sorted by a telling column, neighbouring rows have like targets. Nothing is fitted, so nothing overfits.
@@ -129,7 +97,7 @@ def _by_gaps(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
 
 def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
     column = sample.columns[name]
-    explained = _explained(column, target, sample.classes)
+    explained = explained_by(column, target, sample.classes)
     values = numbers(column) if pa.types.is_floating(column.type) else None
     share = f"{percent(min(explained, 0.99))} or more" if explained > 0.99 else percent(explained)
     if explained > 0.5 and _restates_target(column, values, sample):
@@ -152,7 +120,7 @@ def _is_id(column: pa.ChunkedArray, values: np.ndarray | None) -> bool:
 def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample: Examples) -> bool:
     target = sample.target
     if sample.classes and pc.count_distinct(column, mode="all").as_py() <= sample.classes:
-        return _explained(column, target, sample.classes) > 0.94
+        return explained_by(column, target, sample.classes) > 0.94
     if values is None or len(finite(values)) < 0.5 * len(values):
         return False
     present = np.isfinite(values)
@@ -162,7 +130,7 @@ def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample:
         means = np.bincount(labels, values) / np.bincount(labels).clip(1)
         return (
             _correlation(values, means[labels]) > 0.99
-            and _explained(column, sample.target, sample.classes) > 0.9
+            and explained_by(column, sample.target, sample.classes) > 0.9
         )
     return _correlation(values, target) > 0.99999 or _correlation(ranks(values), ranks(target)) > 0.999999
 

@@ -12,17 +12,8 @@ from regrow.learn.examples import Examples
 from regrow.learn.slope import follows_order, measure_slope
 from regrow.sampling import sample_rows
 
-_LEAST_ROWS = 20
+LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
-
-
-@dataclass(frozen=True)
-class LabelHistory:
-    known: Examples
-    """What the champion learned from. Only the labels are read; it may be empty."""
-    fresh: Examples
-    """All fair rows; without times, in the order of their arrival."""
-    champion_on_fresh: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,26 +35,40 @@ _IN_A_PART = _Alarm(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
 class _Part:
     name: str
     rows: Examples
-    predictions: np.ndarray
+    predictions: np.ndarray | None
     alarm: _Alarm = _IN_ALL
+
+    def take(self, rows: np.ndarray, name: str, alarm: _Alarm) -> "_Part":
+        return _Part(
+            name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], alarm
+        )
 
 
 def label_fault(
-    history: LabelHistory, champion: str, holdout: Examples, champion_on_holdout: np.ndarray
+    known: np.ndarray, fresh: Examples, held: np.ndarray, witness: tuple[str, np.ndarray] | None
 ) -> str | None:
-    """A clause that says what looks wrong with the new labels, or None."""
-    known, fresh = history.known.target, history.fresh.without_columns()
-    if len(fresh) < _LEAST_ROWS:
+    """A clause that says what looks wrong with the labels of new rows, or None.
+
+    `known` holds the earlier labels, and `held` the positions of the holdout's rows among the new ones.
+    `witness` is the name of a model of the earlier rows, and its predictions for the new ones.
+    """
+    if len(fresh) < LEAST_ROWS:
         return None
     noise = _noise(known if len(known) else fresh.target, fresh.classes)
     known = known[sample_rows(len(known), 200_000)]
-    whole = _Part(f"the {len(fresh):,} new rows", fresh, history.champion_on_fresh)
-    latest = _Part(f"the {len(holdout):,} held-out rows", holdout, champion_on_holdout)
-    # Fair rows pile up, so one bad batch may hide among good ones.
+    name, predictions = witness or ("", None)
+    whole = _Part(f"the {len(fresh):,} new rows", fresh, predictions)
+    # New rows pile up, so one bad batch may hide among good ones.
     for part in chain([whole], _parts(whole)):
-        if fault := _reversal(part, champion, noise) or _jump(part, known):
+        if fault := _reversal(part, name, noise) or _jump(part, known):
             return fault
-    return _no_signal(whole, champion, noise) or _no_signal(latest, champion, noise)
+    latest = whole.take(held, f"the {len(held):,} held-out rows", _IN_ALL)
+    return _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
+
+
+def label_jump(known: np.ndarray, rows: Examples, name: str) -> str | None:
+    """A clause if these rows' labels differ from the known ones by far, in their rates or their size."""
+    return _jump(_Part(name, rows, None), known)
 
 
 def _noise(target: np.ndarray, classes: int) -> float:
@@ -81,10 +86,10 @@ def _parts(whole: _Part) -> Iterator[_Part]:
         return
     for pieces in (2, 4, 8, 16):
         size = total // pieces
-        for start in range(0, total - size + 1, size // 2) if size >= _LEAST_ROWS else ():
+        for start in range(0, total - size + 1, size // 2) if size >= LEAST_ROWS else ():
             rows = order[start : start + size]
             name = f"new rows {start + 1:,} to {start + size:,} of {total:,}"
-            yield _Part(name, whole.rows.take(rows), whole.predictions[rows], _IN_A_PART)
+            yield whole.take(rows, name, _IN_A_PART)
 
 
 def _sorted_by_label(target: np.ndarray) -> bool:
@@ -95,25 +100,29 @@ def _sorted_by_label(target: np.ndarray) -> bool:
     return bool(min(np.sum(steps > 0), np.sum(steps < 0)) < 0.1 * if_shuffled)
 
 
-def _reversal(part: _Part, champion: str, noise: float) -> str | None:
+def _reversal(part: _Part, witness: str, noise: float) -> str | None:
+    if part.predictions is None:
+        return None
     slope = measure_slope(part.rows, part.predictions, noise)
     if slope.value < min(part.alarm.slope, ndtri(part.alarm.chance) * slope.error):
-        return f"in {part.name} the labels run against {champion}'s predictions, as if flipped"
+        return f"in {part.name} the labels run against the predictions of {witness}, as if flipped"
     return None
 
 
-def _no_signal(part: _Part, champion: str, noise: float) -> str | None:
+def _no_signal(part: _Part, witness: str, noise: float) -> str | None:
     """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
+    if part.predictions is None:
+        return None
     slope = measure_slope(part.rows, part.predictions, noise)
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
     alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
     if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
-        return f"on {part.name} {champion} does no better than a constant"
+        return f"on {part.name} {witness} does no better than a constant"
     return None
 
 
 def _jump(part: _Part, known: np.ndarray) -> str | None:
-    if len(known) < _LEAST_ROWS:
+    if len(known) < LEAST_ROWS:
         return None
     return _rate_jump(part, known) if part.rows.classes else _size_jump(part, known)
 
@@ -126,9 +135,9 @@ def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
         if classes > 2 and abs(now - before) < _CLASS_SHARE_JUMP:
             continue
         # A jump that the champion foresaw comes from the features, not from the labels.
-        foreseen = float(
-            np.mean(part.predictions[:, label] if part.predictions.ndim == 2 else part.predictions)
-        )
+        foreseen = before
+        if (predictions := part.predictions) is not None:
+            foreseen = float(np.mean(predictions[:, label] if predictions.ndim == 2 else predictions))
         jumped = _beyond(_odds(now), _odds(before), _odds(foreseen), part.alarm.odds_factor)
         nearer = min(before, foreseen) if now < before else max(before, foreseen)
         if jumped and _chance(hits, len(target), nearer, len(known)) < part.alarm.chance:
@@ -142,7 +151,9 @@ def _size_jump(part: _Part, known: np.ndarray) -> str | None:
     if not sizes.any():
         return None
     before, now = _typical_size(sizes), _typical_size(target)
-    foreseen = _typical_size(np.abs(part.predictions)) if part.rows.task == "regression" else before
+    foreseen = before
+    if part.predictions is not None and part.rows.task == "regression":
+        foreseen = _typical_size(np.abs(part.predictions))
     usual = np.quantile(sizes[sizes > 0], 0.5, method="lower")
     large = int(np.sum(target >= usual))
     chance = _chance(large, len(target), float(np.mean(sizes >= usual)), len(known))

@@ -1,6 +1,7 @@
 """The linear baseline."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ from regrow.learn.examples import Examples
 from regrow.learn.features import LearningMatrix, Plan
 from regrow.learn.problem import Problem
 
+Design = np.ndarray | sparse.csr_array
+
+_REWEIGHTINGS, _NEAR = 20, 0.05
 _ONE_HOT_LEVELS = 50
 _FAR_OUT = 5
 _CHUNK_CELLS = 2_000_000
@@ -20,10 +24,11 @@ _STEPS, _ITERATIONS_A_STEP = 8, 15
 
 
 class Linear:
-    """Ridge or logistic regression, on standardised numbers and one-hot categories."""
+    """Ridge, quantile or logistic regression, on standardised numbers and one-hot categories."""
 
     def __init__(self, problem: Problem, plan: Plan, examples: Examples, deadline: float) -> None:
-        self._task, self._classes = problem.task, examples.classes
+        self._task, self._classes, self._metric = problem.task, examples.classes, problem.metric
+        self.threshold = 0.5
         self._encoder = encoder = LearningMatrix(plan, examples, 0).encoder
         matrix = encoder.encode(examples.columns)
         self._numbers = np.setdiff1d(np.arange(len(plan)), encoder.categorical)
@@ -41,6 +46,10 @@ class Linear:
         weights = None if examples.weights is None else examples.weights / examples.weights.mean()
         if not examples.classes:
             self._model = Ridge(solver="lsqr", max_iter=100).fit(design, examples.target, weights)
+            if as_quantile := problem.metric.as_quantile(examples.target, weights):
+                self._fit_quantile(
+                    design, examples.target, *as_quantile, lambda: problem.budget.spent > deadline
+                )
             return
         self._model = LogisticRegression(max_iter=_ITERATIONS_A_STEP, warm_start=True, tol=1e-3)
         with warnings.catch_warnings():
@@ -53,7 +62,8 @@ class Linear:
 
     def __call__(self, columns: pa.Table) -> np.ndarray:
         step = max(_CHUNK_CELLS // len(self._encoder.features), 1)
-        return np.concatenate([self._predict(columns.slice(at, step)) for at in range(0, len(columns), step)])
+        parts = [self._predict(columns.slice(at, step)) for at in range(0, len(columns), step)]
+        return self._metric.as_judged(np.concatenate(parts), self.threshold)
 
     def coefficients(self) -> dict[str, float]:
         """The largest; for several classes, each input's largest."""
@@ -64,6 +74,26 @@ class Linear:
         values = found[np.abs(found).argmax(axis=0), np.arange(len(names))]
         return {names[at]: float(values[at]) for at in np.argsort(-np.abs(values))[:_SHOWN_COEFFICIENTS]}
 
+    def _fit_quantile(
+        self,
+        design: Design,
+        target: np.ndarray,
+        level: float,
+        weights: np.ndarray,
+        is_late: Callable[[], bool],
+    ) -> None:
+        """By reweighted least squares. scikit-learn's exact solver takes minutes on a large table."""
+        for step in range(_REWEIGHTINGS + 1):
+            misses = target - self._model.predict(design)
+            shift = np.quantile(misses, level, weights=weights, method="inverted_cdf")
+            self._model.intercept_ += shift
+            misses -= shift
+            near = _NEAR * np.average(np.abs(misses), weights=weights)
+            if step == _REWEIGHTINGS or not near or is_late():
+                break
+            pulls = weights * np.where(misses > 0, level, 1 - level) / np.maximum(np.abs(misses), near)
+            self._model.fit(design, target, pulls / pulls.mean())
+
     def _predict(self, columns: pa.Table) -> np.ndarray:
         design = self._design(self._encoder.encode(columns))
         if not self._classes:
@@ -73,7 +103,7 @@ class Linear:
         shares /= shares.sum(axis=1, keepdims=True)
         return shares[:, 1] if self._task == "binary" else shares
 
-    def _design(self, matrix: np.ndarray) -> np.ndarray | sparse.csr_array:
+    def _design(self, matrix: np.ndarray) -> Design:
         with np.errstate(all="ignore"):
             numbers = np.clip((matrix[:, self._numbers] - self._mean) / self._spread, -_FAR_OUT, _FAR_OUT)
         numbers[np.isnan(numbers)] = 0

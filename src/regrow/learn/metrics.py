@@ -91,9 +91,16 @@ class Metric:
                 return np.abs(target - predictions)
             case "quantile":
                 return (target - predictions) * (self.at - (target < predictions))
-            case "mape":  # A row whose target is 0 has no percentage; its error counts as it is.
-                return np.abs(target - predictions) / np.where(target == 0, 1, np.abs(target))
+            case "mape":
+                return np.abs(target - predictions) / _sizes(target)
         return None
+
+    def as_quantile(self, target: np.ndarray, weights: np.ndarray | None) -> tuple[float, np.ndarray] | None:
+        """The level and the row weights of the quantile that is the best prediction, if one is."""
+        if self.family not in ("mae", "mape", "quantile"):
+            return None
+        weights = np.ones(len(target)) if weights is None else weights
+        return self.at or 0.5, weights / _sizes(target) if self.family == "mape" else weights
 
     def from_mean(self, mean: float) -> float:
         """Also takes an array of means."""
@@ -164,6 +171,11 @@ class CustomMetric(Metric):
             return value
 
         return score
+
+
+def _sizes(target: np.ndarray) -> np.ndarray:
+    """A row whose target is 0 has no percentage; its error counts as it is."""
+    return np.where(target == 0, 1, np.abs(target))
 
 
 def get_metric(name: str | None, task: Task, folder: Path = Path()) -> Metric:

@@ -1,10 +1,11 @@
-"""Every cut of the rows: the holdout, the folds and the samples."""
+"""Every cut of the rows: the holdout, the folds and the samples. Copies of a row stay on one side."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from regrow.errors import DataError
+from regrow.learn.copies import last_copies
 from regrow.learn.examples import Examples
 from regrow.tables.kinds import Task
 
@@ -153,13 +154,11 @@ def _places(examples: Examples, seed: int) -> np.ndarray:
     """
     strata = _strata(examples)
     units, sizes = np.arange(len(examples)), np.ones(len(examples), np.intp)
-    if examples.groups is not None:
-        _, codes, counts = np.unique(examples.groups, return_inverse=True, return_counts=True)
-        if len(counts) > 1 or examples.task == "ranking":
-            of_rows, units, sizes = strata, codes, counts
-            strata = np.zeros(len(counts), of_rows.dtype)
-            if examples.classes:
-                np.maximum.at(strata, units, of_rows)
+    if (together := _together(examples)) is not None:
+        of_rows, (_, units, sizes) = strata, np.unique(together, return_inverse=True, return_counts=True)
+        strata = np.zeros(len(sizes), of_rows.dtype)
+        if examples.classes or examples.groups is None:
+            np.maximum.at(strata, units, of_rows)
     if len(sizes) < 2 or np.bincount(strata).max() < 2:
         strata = np.zeros_like(strata)
     order = np.random.default_rng(seed).permutation(len(sizes))
@@ -169,6 +168,17 @@ def _places(examples: Examples, seed: int) -> np.ndarray:
         before = sizes[members].cumsum() - sizes[members]
         places[members] = before / before.max(initial=1)
     return places[units]
+
+
+def _together(examples: Examples) -> np.ndarray | None:
+    """A code for each set of rows that no cut may part: a group, or the copies of a row."""
+    groups = examples.groups
+    if examples.task == "ranking" and groups is not None:
+        return groups
+    last = last_copies(examples)
+    if groups is not None and np.ptp(groups):
+        return groups[last]
+    return last if (last != np.arange(len(last))).any() else None
 
 
 def _strata(examples: Examples) -> np.ndarray:

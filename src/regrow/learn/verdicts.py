@@ -11,7 +11,7 @@ class GateSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     """[gate] in regrow.toml."""
 
     tolerance: Annotated[float, Meta(ge=0, le=1)] = 0.02
-    """How much worse a challenger may be, as a share of the champion's score."""
+    """How much worse a challenger may be, as a share of the champion's shortfall from a perfect score."""
     promotion: Literal["automatic", "manual"] = "automatic"
     min_rows: Annotated[int, Meta(ge=1)] = 20
     """The fewest holdout rows (of the rarer class; for ranking, queries) that can unseat a champion."""
