@@ -73,9 +73,9 @@ class SideTables:
         return counts
 
     def _read_part(self, path: Path, schema: Schema, name: str) -> pa.Table:
-        # Parsed values read the same whatever [read] says, so a part takes no options.
+        options = ReadOptions(as_written=schema.read.as_written)  # the others are for cells not yet parsed
         kept = read_part(self._project, path)
-        rows = parse_table(RawTable(kept, path.name), _types(schema, name), ReadOptions()).table
+        rows = parse_table(RawTable(kept, path.name), _types(schema, name), options).table
         return rows.append_column(REMAINDER, pa.array(remainder_in(kept)))
 
     def parts(self, schema: Schema, name: str) -> list[Path]:
