@@ -26,9 +26,11 @@ MARCH_24 = datetime(2024, 3, 24)
         *{" 12 ": 12, "+1e3": 1000, ".5": 0.5, "1,234.5": 1234.5, "1.234,5": 1234.5, "12,5": 12.5}.items(),
         *{"1 045,125": 1045.125, "1'234.5": 1234.5, "12,34,567": 1234567, "1.234e2": 123.4}.items(),
         *{"$-3": -3, "-$3": -3, "3,5 €": 3.5, "(17.5)": -17.5, "17-": -17, "−4": -4, "１２": 12}.items(),
-        *{"12.3%": 0.123, "-Infinity": -math.inf, "inf": math.inf, "TRUE": 1}.items(),
+        *{"25:00:01": 90_001, "12.3%": 0.123, "-Infinity": -math.inf, "inf": math.inf, "TRUE": 1}.items(),
         *dict.fromkeys(["NA", "n/a", "null", "?", "-", "NaN", "#DIV/0!", " "]).items(),
-        *dict.fromkeys(["about 5", "1,2,3", "1_000", "--3", "(3", "10²", "1 2", "T", "0x10"], "bad").items(),
+        *dict.fromkeys(
+            ["about 5", "1,2,3", "1_000", "--3", "(3", "10²", "1 2", "T", "0x10", "1:30"], "bad"
+        ).items(),
     ],
 )
 def test_numbers(text, number):
@@ -155,6 +157,7 @@ TEXTS = st.one_of(
     st.floats().map(repr),
     st.datetimes().map(str),
     st.dates().map(str),
+    st.times().map(str),
     st.sampled_from(["NA", "true", "No", "-200", "1.234", "1,234", "01/02/2024", "nan", "INF"]),
     st.text(max_size=4),
 )
@@ -176,6 +179,7 @@ COLUMNS = st.one_of(
         st.integers(10**9, 2 * 10**9),
         st.booleans(),
         st.dates(),
+        st.times(),
         st.datetimes(datetime(1900, 1, 1), datetime(2030, 1, 1), timezones=st.just(UTC)),
         st.decimals(-1000, 1000, places=2),
     )

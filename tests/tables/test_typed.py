@@ -107,6 +107,10 @@ def test_a_category_of_numbers_stays_one_from_every_typed_source(tmp_path):
             assert list(infer_types(read_raw(source)).values()) == ["category", "category", "number"]
 
 
+def test_an_unnamed_index_is_no_column_in_arrow_either():
+    assert read_raw(pa.table(pd.DataFrame({"x": [1, 2, 3]}, index=[7, 2, 5]))).cells.column_names == ["x"]
+
+
 def test_polars_types_that_arrow_lacks():
     wide = pl.Series([5, None, 2**127 - 1], dtype=pl.Int128)
     frame = pl.DataFrame({"wide": wide, "id": pl.Series([UUID(int=1)] * 3, dtype=pl.Object)})

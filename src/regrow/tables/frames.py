@@ -24,6 +24,8 @@ def read_frame(frame: Any) -> RawTable:
         names, columns = frame.columns, [_from_polars(series) for series in frame]
     elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
         table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+        # pandas passes on an unnamed index under such a name. It only numbers the rows.
+        table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
         names, columns, fields = table.column_names, table.columns, stored_fields(table.schema)
     else:
         raise DataError(

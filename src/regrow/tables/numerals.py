@@ -47,6 +47,7 @@ _DECORATION = dict.fromkeys(map(ord, _CURRENCIES + _SPACES))
 _CLOCK = re.compile(
     r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d):([0-5]\d)(?:\.(\d+))?", re.ASCII
 ).fullmatch
+_PLAIN_CLOCK = r"^(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?$"
 _PLAIN = rf"^[+-]?(?:\d+\.?\d*|\.\d+){_EXPONENT}$"
 
 
@@ -135,6 +136,12 @@ def read_plain_numbers(texts: pa.Array, marks: Marks) -> pa.Array:
         if (values := try_cast(plain, pa.float64())) is not None:
             return values
     texts = pc.ascii_trim_whitespace(texts)
+    if (
+        may_contain(texts, ":")
+        and (clocks := pc.match_substring_regex(texts, _PLAIN_CLOCK)).true_count > len(texts) / 2
+    ):
+        on_first_day = pc.binary_join_element_wise("1970-01-01", null_where(pc.invert(clocks), texts), " ")
+        return pc.divide(on_first_day.cast(pa.timestamp("us")).cast(pa.int64()).cast(pa.float64()), 1e6)
     if marks.shown in (".", ","):
         group = "," if marks.shown == "." else "."
         fits = pc.match_substring_regex(texts, f"^[+-]?{_digits(marks.shown, group)}$")

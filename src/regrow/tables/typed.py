@@ -36,6 +36,8 @@ _DECLARED, _PERIOD = b"regrow.declared", b"regrow.period"
 
 def plain_value(value: Any) -> Any:
     """A value of numpy or pandas as Python's own, a span of time as seconds, and any kind of NaN as None."""
+    if type(value) is Decimal:
+        return None if value.is_nan() else value
     if isinstance(value, np.float32 | np.float16):
         value = float(str(np.float32(value)))
     elif isinstance(value, np.datetime64 | np.timedelta64):
@@ -46,8 +48,8 @@ def plain_value(value: Any) -> Any:
         value = value.tolist()
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, float | Decimal):
-        return None if (value.is_nan() if isinstance(value, Decimal) else value != value) else value
+    if isinstance(value, float):
+        return None if value != value else value
     if isinstance(value, datetime) and type(value) is not datetime and not getattr(value, "nanosecond", 0):
         return datetime.combine(value.date(), value.timetz())
     if isinstance(value, pa.MonthDayNano):  # A month is 30 days, as in SQL.
@@ -104,7 +106,7 @@ def _numbers(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
     if Decimal not in kinds:
         with suppress(OverflowError, pa.ArrowInvalid):  # Arrow refuses to round a whole number.
             return pa.array(values, pa.float64() if float in kinds else pa.int64())
-    exact = [None if value is None else Decimal(str(value)) for value in values]
+    exact = [Decimal(str(value)) if isinstance(value, (int, float)) else value for value in values]
     if float not in kinds and all(value is None or value.is_finite() for value in exact):
         decimals = pa.array(exact)
         if pa.types.is_decimal128(decimals.type):
