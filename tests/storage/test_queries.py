@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import threading
 from contextlib import closing
@@ -16,19 +15,11 @@ from regrow.spec.settings import Query
 from regrow.storage import queries
 from regrow.storage.queries import run_query
 from tests.projects import churners
-from tests.storage.postgres import PASSWORD, programs, running_postgres
+from tests.storage.postgres import PASSWORD
 
 CREATE = (
     "CREATE TABLE customers (id TEXT, day TIMESTAMP, age INTEGER, plan TEXT, spend NUMERIC(8, 2), churn TEXT)"
 )
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    if not programs() and not os.environ.get("CI"):
-        pytest.skip("PostgreSQL is not installed")
-    with running_postgres() as server:
-        yield server
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "postgresql"])
