@@ -5,10 +5,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from regrow.errors import RegrowError
-from regrow.storage.counting import count_again
 from regrow.storage.current import QUARANTINED, define_current
 from regrow.storage.database import ROW_BITS, opened
-from regrow.storage.features import opened_typed
+from regrow.storage.features import count_again, opened_typed
 from regrow.storage.project import Project
 from regrow.storage.records import StoreSummary
 

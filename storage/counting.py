@@ -9,7 +9,6 @@ import pyarrow as pa
 from regrow.spec.settings import digest_of
 from regrow.storage.current import QUARANTINED, define_current
 from regrow.storage.database import ROW_BITS, Database
-from regrow.storage.features import opened_typed
 from regrow.storage.project import Project
 from regrow.storage.records import StoreSummary, read_store_summary, write_record
 
@@ -20,11 +19,6 @@ def refresh_summary(project: Project, database: Database) -> StoreSummary:
     """Count the committed rows, unless they have been counted as they are."""
     known = read_store_summary(project)
     return known if known.state == _state(database) else _save(project, database, _count(project, database))
-
-
-def count_again(project: Project) -> StoreSummary:
-    with opened_typed(project) as database:
-        return refresh_summary(project, database)
 
 
 @contextmanager

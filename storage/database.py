@@ -115,7 +115,7 @@ def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
             _create(project)
         with _connect_when_free(path, read_only) as connection:
             database = Database(connection)
-            require_format(database.value("SELECT format FROM store"), STORE_FORMAT, path)
+            require_format(_format(database), STORE_FORMAT, path)
             _require_last_batch(project, database)
             yield database
 
@@ -176,6 +176,13 @@ def _replacing_store(path: Path, database: Database) -> Iterator[None]:
 def _row_counts(database: Database) -> dict[str, int]:
     tables = database.run("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()")
     return {table: database.value(f"SELECT count(*) FROM {table}") for (table,) in tables}
+
+
+def _format(database: Database) -> int:
+    try:
+        return database.value("SELECT format FROM store")
+    except duckdb.CatalogException:
+        raise duckdb.IOException("it has none of regrow's tables") from None
 
 
 def _require_last_batch(project: Project, database: Database) -> None:

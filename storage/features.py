@@ -11,8 +11,10 @@ from regrow.errors import SpecError
 from regrow.formats import STORE_FORMAT
 from regrow.spec.settings import digest_of
 from regrow.storage.cells import batch_cells
+from regrow.storage.counting import refresh_summary
 from regrow.storage.database import Database, opened
 from regrow.storage.project import Project
+from regrow.storage.records import StoreSummary
 from regrow.storage.redaction import redacted
 from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows, type_rows
@@ -44,7 +46,13 @@ def opened_typed(project: Project) -> Iterator[Database]:
             with project.spilling(), database.transaction():
                 _rebuild(database, project)
                 database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
+            refresh_summary(project, database)
         yield database
+
+
+def count_again(project: Project) -> StoreSummary:
+    with opened_typed(project) as database:
+        return refresh_summary(project, database)
 
 
 def feature_column(schema: Schema) -> dict[str, str]:

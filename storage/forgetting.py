@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from regrow.errors import SpecError
 from regrow.files import remove, remove_partial
-from regrow.storage.counting import count_again
 from regrow.storage.database import ROW_BITS, rewriting
-from regrow.storage.features import opened_typed
+from regrow.storage.features import count_again, opened_typed
 from regrow.storage.forgotten import forgotten_ids, is_forgotten
 from regrow.storage.parquet_files import write_checked
 from regrow.storage.prediction_log import logged_files, read_log
@@ -49,6 +48,10 @@ def forget(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
     # A running retrain would still learn from these rows.
     with project.lock("retrain", "Waiting for a retrain to end"), project.lock("ingest"):
         clear_scratch(project)
+        with project.lock("store"):
+            remove(
+                project.store_path.with_suffix(".duckdb.tmp")
+            )  # what DuckDB had spilled when it was killed
         rows = _erase_from_store(project, doomed)
         count_again(project)
         ids = forgotten_ids(project)

@@ -32,6 +32,7 @@ from regrow.storage.sources import matching_files, wait_until_written
 from regrow.storage.suite import check_rows
 from regrow.tables.folders import Location, files_of
 from regrow.tables.reading import read_filled
+from regrow.tables.typed import with_ordinals
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ class Intake:
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
                 raise DataError(f"{name} has no rows. Export it again.")
-        raw = replace(raw, source=name)
+        raw = replace(raw, source=name, cells=with_ordinals(raw.cells, project.schema.types))
         examined = examine(raw, project.schema)
         with opened_typed(project) as database:
             database.limit_memory(0)

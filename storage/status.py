@@ -55,7 +55,7 @@ def read_status(project: Project) -> Status:
         spec = project.spec
         require_store_unless_new(project)
         if not store.state and project.store_path.exists():
-            from regrow.storage.counting import count_again
+            from regrow.storage.features import count_again
 
             store = count_again(project)
     except (RegrowError, OSError) as error:

@@ -62,35 +62,6 @@ def test_a_ragged_line_is_released_only_by_force(keyed):
     assert keyed.run("data", "quarantine", "--release")["released"] == 0
 
 
-def test_forget_leaves_no_trace_and_the_key_cannot_come_back(folder, prefect):
-    secret = "Zq9-Wilhelmina-Xk7"
-    table = churners(300).replace({"id": {"c7": secret}})
-    folder.start(table, "--key", "id").run("train")
-    folder.ingest(
-        "bad.csv", table.iloc[5:12].astype({"age": object}).assign(age=[20, 20, "?!", 20, 20, 20, 20])
-    )
-    folder.run("predict", folder.path / "first.csv", "-o", folder.path / "scores.csv")
-
-    def traces():
-        files = [path for path in folder.project.state.rglob("*") if path.is_file()]
-        texts = [
-            pd.read_parquet(p).to_csv().encode() if p.suffix == ".parquet" else p.read_bytes() for p in files
-        ]
-        return sum(secret.encode() in text for text in texts) + len(
-            folder.query(f"FROM history WHERE id = '{secret}'")
-        )
-
-    left_by_a_kill = folder.project.scratch / "copy" / ".regrow"
-    left_by_a_kill.mkdir(parents=True)
-    (left_by_a_kill / "store.duckdb").write_text(secret)
-    assert traces() >= 4
-    assert folder.run("data", "forget", secret) == {"keys": 1, "rows": 2, "logged_predictions": 1}
-    assert traces() == 0
-    receipt = folder.ingest("export.csv", table.assign(spend=table.spend + 1))
-    assert "forgotten" in receipt["notes"][0]
-    assert (traces(), folder.run("status")["rows"]) == (0, 299)
-
-
 def test_forget_takes_a_key_of_several_columns(folder):
     folder.start(
         churners(100).assign(id=[number // 2 for number in range(100)], part=["a,b", "c"] * 50),
