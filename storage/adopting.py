@@ -31,11 +31,11 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     """Rows up to `trained_until` count as seen by it; with no time column, all that are stored by now."""
     schema, text = project.schema, text_of(file)
     last_time = _last_time(trained_until, schema)
-    card = card_for(text, schema)
     snapshot = take_snapshot(project)
     if not len(snapshot.examples):
         raise DataError("The store has no labelled rows to try the model on. Run `regrow ingest FILE` first.")
     some = snapshot.examples.take(sample_rows(len(snapshot.examples), _TRIED_ROWS))
+    card = card_for(text, schema, some.widened().columns)
     scorer = Scorer(text, card.recipe)
     inputs = _inputs(card, some)
     _require_right_way_round(schema, some, scorer.predict(inputs))

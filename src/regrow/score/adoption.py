@@ -1,12 +1,14 @@
 """Describing a LightGBM model from elsewhere in regrow's terms, so that it scores a project's rows."""
 
-import json
 import re
+from collections import Counter
 
+import pyarrow as pa
 from msgspec import structs
 
 from regrow.errors import DataError, did_you_mean
 from regrow.score.documents import Card
+from regrow.score.pandas_categories import Column, Levels, level_lists, owners
 from regrow.score.scorer import Recipe
 from regrow.score.text import ModelText, parse_model
 from regrow.tables.encoding import Encoder, Vocabulary
@@ -24,29 +26,39 @@ _OBJECTIVES = {
 }
 
 
-def card_for(model_text: str, schema: Schema) -> Card:
-    """Columns match by the names in the model; pandas categories keep the codes that it learned."""
+def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Card:
+    """Columns match by the names in the model; pandas categories keep the codes that it learned.
+
+    `stored` holds the features of some stored rows.
+    """
     model = parse_model(model_text)
     _require_same_task(model, schema)
     columns = _columns(model.header["feature_names"].split(" "), schema)
     types = schema.all_types()
-    levels = _pandas_categories(model_text)
-    coded = _coded_columns(model, columns, types, len(levels))
-    vocabularies = {
-        name: Vocabulary(tuple(str(parse_value(level, "category", ReadOptions())) for level in known))
-        for name, known in zip(coded, levels, strict=True)
-    }
+    read, vocabularies = schema.read, {}
+    for name, levels in _categories(model, level_lists(model_text), stored.select(columns), schema).items():
+        if not _vocabulary(name, levels, read):
+            read = structs.replace(read, as_written=(*read.as_written, name))
+        if not (vocabulary := _vocabulary(name, levels, read)):
+            raise DataError(
+                f"The model has a category of {name!r} that is blank, listed under missing in [read], or another "
+                "with spaces around it. regrow cannot score it as LightGBM does, so train a first model instead."
+            )
+        vocabularies[name] = vocabulary
     features = tuple(
-        Plain(name, "category", len(vocabularies[name].levels)) if name in coded else Plain(name, "number")
+        Plain(name, "category", len(vocabularies[name].levels))
+        if name in vocabularies
+        else Plain(name, "number")
         for name in columns
     )
     retyped: dict[str, ColumnType] = {
-        name: "category" if name in coded else "boolean" if types[name] == "boolean" else "number"
+        name: "category" if name in vocabularies else "boolean" if types[name] == "boolean" else "number"
         for name in columns
         if name in schema.types
     }
     return Card(
-        structs.replace(schema, types=schema.types | retyped), Recipe(Encoder(features, vocabularies))
+        structs.replace(schema, types=schema.types | retyped, read=read),
+        Recipe(Encoder(features, vocabularies)),
     )
 
 
@@ -67,10 +79,11 @@ def _require_same_task(model: ModelText, schema: Schema) -> None:
 
 def _columns(names: list[str], schema: Schema) -> list[str]:
     types = schema.all_types()
-    found = match_columns(names, types)  # LightGBM writes a space as _, which matches it
+    found = match_columns(names, types)
     columns = []
     for name in names:
-        column = found.get(name)
+        alike = [one for one in schema.features if one.replace(" ", "_") == name]
+        column = alike[0] if alike else found.get(name)
         if column is None and re.fullmatch(r"Column_\d+", name):
             raise DataError(
                 "The model has no column names, as it was trained on an array. Write the columns' names, in "
@@ -86,27 +99,36 @@ def _columns(names: list[str], schema: Schema) -> list[str]:
                 f"The model reads {column!r}, which here is dropped, text, a date, or the key, group or target. "
                 "Make it a number or category feature in regrow.toml; if it leaks, just train a first model."
             )
+        if len(alike) > 1:
+            raise DataError(
+                f"The model reads {name!r}, which LightGBM writes for both {alike[0]!r} and {alike[1]!r}. "
+                "Drop the one that it did not learn from in regrow.toml."
+            )
         columns.append(column)
     return columns
 
 
-def _pandas_categories(model_text: str) -> list[list[object]]:
-    """The levels of each category column of the frame it was trained on, in the columns' order."""
-    _, found, line = model_text.rpartition("\npandas_categorical:")
-    return (json.loads(line.partition("\n")[0]) if found else None) or []
+def _categories(model: ModelText, lists: list[Levels], stored: pa.Table, schema: Schema) -> dict[str, Levels]:
+    """The levels of each column that the model reads as codes. `stored` has its columns, in its order."""
+    if not lists:
+        return {}
+    types = schema.all_types()
+    columns = [
+        Column(name, info, types[name], Counter(stored[name].drop_null().to_pylist()))
+        for name, info in zip(stored.column_names, model.header["feature_infos"].split(" "), strict=True)
+    ]
+    categories = {}
+    for column, levels in zip(owners(lists, columns), lists, strict=True):
+        if column.kind != "boolean":
+            categories[column.name] = levels
+        elif column.recodes(levels):  # The store keeps 0 and 1, which would match no level.
+            raise DataError(
+                f"The model reads {column.name!r} as a category of {levels!r:.60}. List it under category in [columns]."
+            )
+    return categories
 
 
-def _coded_columns(
-    model: ModelText, columns: list[str], types: dict[str, ColumnType], count: int
-) -> list[str]:
-    """Which columns those were. The file does not say, but its splits and the spec's types mostly do."""
-    infos = model.header["feature_infos"].split(" ")
-    split = [name for name, info in zip(columns, infos, strict=True) if info[0] != "[" and info != "none"]
-    typed = [name for name in columns if types[name] == "category"]
-    for candidate in ([], split, [name for name in columns if name in {*split, *typed}], typed):
-        if len(candidate) == count:
-            return candidate
-    raise DataError(
-        f"The model was trained with {count} pandas category columns, and it is not clear which. "
-        "List exactly those under category in [columns]."
-    )
+def _vocabulary(column: str, levels: Levels, options: ReadOptions) -> Vocabulary | None:
+    """None if a level would be read as missing, or as another."""
+    labels = [parse_value(level, "category", options, column) for level in levels]
+    return None if None in labels or len(set(labels)) < len(labels) else Vocabulary(tuple(map(str, labels)))
