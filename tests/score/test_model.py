@@ -83,7 +83,7 @@ def test_one_row_scores_as_it_does_among_others(model, rows):
     np.testing.assert_array_equal([model.predict_proba(row) for row in records], model.predict_proba(rows))
     assert [model.predict(row) for row in records] == model.predict(rows).tolist()
     assert model.predict({AGE.upper(): "79", PLAN: "basic", "spend": None}) == "yes"
-    with pytest.raises(regrow.DataError, match="'spend'"):
+    with pytest.warns(regrow.BrokenInputWarning, match="'spend'"):
         model.predict({AGE: 30, PLAN: "basic", "spend": "lots"})
 
 
@@ -170,6 +170,6 @@ def test_any_damaged_file_of_a_version_is_caught(trained, tmp_path):
 @pytest.mark.parametrize("document", ["versions/v1/manifest.json", "registry.json"])
 def test_a_newer_format_is_refused(trained, tmp_path, document):
     copy = Folder(shutil.copytree(trained.path, tmp_path / "copy"))
-    (copy.project.state / document).write_text(json.dumps({"format": 2, "champion": {"unheard": "of"}}))
-    with pytest.raises(regrow.RegrowError, match=r"newer regrow \(format 2.*Upgrade"):
+    (copy.project.state / document).write_text(json.dumps({"format": 99, "champion": {"unheard": "of"}}))
+    with pytest.raises(regrow.RegrowError, match=r"newer regrow \(format 99.*Upgrade"):
         regrow.load(copy.path)

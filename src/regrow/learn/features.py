@@ -15,11 +15,12 @@ from regrow.spill import rows_of
 from regrow.tables.compact import is_numeric, widen
 from regrow.tables.encoding import Encoder, Vocabulary
 from regrow.tables.encoding_features import Feature, Lookup, Plain
+from regrow.tables.spellings import Spellings
 
 Plan = tuple[Feature, ...]
 """The features of a model, before anything about them is learned."""
 
-_MAX_LEVELS = 100_000
+_MAX_LEVELS, _MAX_TWINS = 100_000, 10_000
 _BANDS = 32
 _LEAST_PULL, _MOST_PULL = 1, 50
 
@@ -134,4 +135,8 @@ def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:
     counted = counted.set_column(0, "values", widen(counted["values"]))
     repeated = counted.filter(pc.greater(counted["counts"], 1))
     ordered = repeated.sort_by([("counts", "descending"), ("values", "ascending")])
-    return Vocabulary(tuple(ordered["values"][:_MAX_LEVELS].to_pylist()))
+    common = ordered["values"][:_MAX_LEVELS].to_pylist()
+    # Left out, "1.10" would be matched loosely with "1.1", though these rows tell them apart.
+    once = counted.filter(pc.equal(counted["counts"], 1))["values"][:_MAX_TWINS].to_pylist()
+    known = Spellings(common, first_in_doubt=True)
+    return Vocabulary((*common, *sorted(level for level in once if known.place(level) is not None)))
