@@ -67,6 +67,13 @@ def test_a_target_that_is_mostly_at_its_cap_is_learned(metric):
     assert loss(learn(capped(0), metric)[1], capped(1), metric) < 0.8
 
 
+def test_mape_follows_row_weights():
+    rows = amounts()
+    heavy = np.arange(600) % 2 == 0
+    rows = replace(rows, target=rows.target * np.where(heavy, 1, 0.5), weights=np.where(heavy, 1, 1e-4))
+    assert np.median(predictions(rows, "mape") / amounts(9).target) == pytest.approx(1, abs=0.1)
+
+
 def test_the_unit_of_the_weights_does_not_matter():
     weights = np.random.default_rng(0).uniform(1, 5, 600)
     plain, tiny, huge = (

@@ -18,7 +18,7 @@ from regrow.cluster.background import in_background, watched
 from regrow.cluster.lockstep import ClusterGrowth, Follower, free_stuck
 from regrow.cluster.roster import Roster
 from regrow.learn.binning import lay_out
-from regrow.learn.boosting import Model, gradients, row_weights, running_params
+from regrow.learn.boosting import Model, gradients, running_params
 from regrow.learn.examples import Examples
 from regrow.learn.features import Plan
 from regrow.learn.fitting import Course, Fitted, fit, fit_on
@@ -119,7 +119,7 @@ class _ClusterGround:
             for name, values in (
                 ("X", laid.matrix),
                 ("y", laid.labels),
-                ("sample_weight", None if problem.weighs_classes else laid.weights),
+                ("sample_weight", None if laid.trial_weights else laid.weights),
                 ("init_score", laid.starts),
                 ("group", laid.sizes),
             )
@@ -128,8 +128,8 @@ class _ClusterGround:
 
     def plant(self, params: Params) -> ClusterGrowth:
         problem, laid, arrays = self._problem, self._laid, self._arrays
-        if problem.weighs_classes:
-            weights = row_weights(problem, params, laid.labels, 1 if laid.weights is None else laid.weights)
+        if laid.trial_weights:
+            weights = laid.trial_weights(params)
             arrays = arrays | {"sample_weight": self._spread(weights, self._edges)}
         running = laid.params | running_params(problem, params, *arrays["X"].shape) | laid.constraints
         running = {name: running[name] for name in running if name not in ("num_threads", "num_iterations")}

@@ -1,7 +1,9 @@
 """Rows as LightGBM holds them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
@@ -19,6 +21,9 @@ from regrow.tables.encoding_features import Plain
 _WHOLE_CELLS = 20_000_000
 _EDGE_ROWS = 50_000
 
+TrialWeights = Callable[[Params], np.ndarray]
+"""The rows' weights, where they depend on the parameters."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -27,6 +32,7 @@ class Layout:
     matrix: LearningMatrix
     labels: np.ndarray
     weights: np.ndarray | None
+    trial_weights: TrialWeights | None
     starts: np.ndarray | None
     sizes: np.ndarray | None
     """Of the queries, whose rows lie together."""
@@ -39,7 +45,7 @@ class Layout:
 class Binned:
     encoder: Encoder
     rows: lgb.Dataset
-    weights: np.ndarray | float
+    trial_weights: TrialWeights | None
     constraints: Params
 
     def beside(self, problem: Problem, matrix: np.ndarray) -> lgb.Dataset:
@@ -78,8 +84,9 @@ def lay_out(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = F
         problem.settings.monotone.get(one.column, 0) if isinstance(one, Plain) else 0 for one in plan
     ]
     constraints = {"monotone_constraints": directions} if any(directions) else {}
-    labels, weights = problem.labels(examples.target), problem.weights(examples)
-    return Layout(matrix, labels, weights, starts, sizes, params, options, constraints)
+    labels, weights = problem.labels(examples.target), examples.weights
+    by_trial = partial(problem.row_weights, examples.target, weights) if problem.weighs_by_trial else None
+    return Layout(matrix, labels, weights, by_trial, starts, sizes, params, options, constraints)
 
 
 def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = False) -> Binned:
@@ -95,9 +102,7 @@ def bin_rows(problem: Problem, plan: Plan, examples: Examples, *, stock: bool = 
         some = sample_rows(len(matrix), min(_EDGE_ROWS, _WHOLE_CELLS // len(plan)))
         rows = dataset(matrix, dataset(matrix[some]))
     rows.set_init_score(laid.starts).set_label(laid.labels).set_weight(laid.weights).set_group(laid.sizes)
-    return Binned(
-        matrix.encoder, rows.construct(), 1 if laid.weights is None else laid.weights, laid.constraints
-    )
+    return Binned(matrix.encoder, rows.construct(), laid.trial_weights, laid.constraints)
 
 
 def _bins(rows: int, features: int) -> int:

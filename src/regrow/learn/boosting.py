@@ -66,10 +66,8 @@ class Booster(Model):
 
     def __init__(self, problem: Problem, binned: Binned, params: Params) -> None:
         self._rounds, rows = 0, binned.rows
-        if problem.weighs_classes:  # The rows are shared, so even a trial without class weights sets them.
-            rows.set_field(
-                "weight", row_weights(problem, params, np.asarray(rows.get_label()), binned.weights)
-            )
+        if binned.trial_weights:  # The rows are shared, so even a trial that weighs them all alike sets this.
+            rows.set_field("weight", binned.trial_weights(params))
         running = running_params(problem, params, rows.num_data(), rows.num_feature())
         super().__init__(problem, params, params=running | binned.constraints, train_set=rows)
 
@@ -97,6 +95,9 @@ class Booster(Model):
 def running_params(problem: Problem, params: Params, rows: int, features: int) -> Params:
     """What LightGBM is given for these parameters, on a matrix of this size."""
     params = {name: value for name, value in params.items() if name not in CLASS_WEIGHTS}
+    if params.get("objective") == "mape":
+        # LightGBM's own takes every target below 1 for 1, and can crash on row weights. See `Problem.row_weights`.
+        params["objective"] = "regression_l1"
     if "feature_fraction" in params and not problem.is_given("feature_fraction"):
         least = min(_LEAST_FEATURES / features, 1)  # A tree that sees one column finds no interaction.
         params["feature_fraction"] = max(params["feature_fraction"], least)
@@ -105,12 +106,6 @@ def running_params(problem: Problem, params: Params, rows: int, features: int) -
     return (
         problem.plumbing(rows * features) | problem.error_limits.get(params.get("objective", ""), {}) | params
     )
-
-
-def row_weights(problem: Problem, params: Params, labels: np.ndarray, own: np.ndarray | float) -> np.ndarray:
-    """The rows' own weights times those of their classes, at a mean of 1."""
-    weights = problem.class_weights(params)[labels.astype(np.intp)] * own
-    return (weights / weights.mean()).astype(np.float32)
 
 
 def gradients(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from regrow.learn.scales import Scale
 from regrow.learn.settings import LearnSettings
 from regrow.learn.space import STARTS, Choice, read_space
 from regrow.learn.splits import require_rankable
-from regrow.learn.units import Unit, size_for, spread, tempered, untied
+from regrow.learn.units import Unit, spread, tempered, untied
 from regrow.threads import default_threads
 
 # Below this much work for each, threads spend more time meeting than they save.
@@ -98,13 +98,18 @@ class Problem:
             return np.maximum(labels, 0)
         return untied(labels, self.settings.seed) if self.objectives & {*BY_SIGN} else labels
 
-    def weights(self, examples: Examples) -> np.ndarray | None:
-        """What the trees learn with."""
-        if "mape" not in self.objectives or examples.target.all() or self.unit.size == 1:
-            return examples.weights
-        # The error on a target of 0 counts in the target's own unit.
-        own = 1 if examples.weights is None else examples.weights
-        return tempered(np.where(examples.target == 0, self.unit.size, 1) * own)
+    @property
+    def weighs_by_trial(self) -> bool:
+        return self.weighs_classes or "mape" in self.objectives
+
+    def row_weights(self, target: np.ndarray, own: np.ndarray | None, params: Params) -> np.ndarray:
+        """The rows' own weights times those that these parameters give them, at a mean of 1."""
+        weights = np.ones(len(target)) if own is None else own
+        if params.get("objective") == "mape":  # As in the metric, a target of 0 counts its error as it is.
+            weights = cast(np.ndarray, tempered(weights / np.where(target == 0, 1, np.abs(target))))
+        elif self.weighs_classes:
+            weights = weights * self.class_weights(params)[target.astype(np.intp)]
+        return (weights / weights.mean()).astype(np.float32)
 
     def may_be_multiplicative(self, target: np.ndarray) -> bool:
         """Whether a log link is worth a try: for amounts and counts with a long upper tail."""
@@ -205,9 +210,8 @@ class Problem:
         if self.task != "regression" or self.objective or self.is_given("reg_sqrt"):
             return Unit()
         values, objectives = self._transformed(target), self.objectives
-        keeps_unit = any(map(self.is_given, IN_TARGET_UNITS)) and "mape" not in objectives
-        size = 1 if keeps_unit else size_for(values, objectives)
-        if objectives & {"mape", *LOG_LINK}:
+        size = 1 if any(map(self.is_given, IN_TARGET_UNITS)) else spread(values)
+        if objectives & {*LOG_LINK}:
             return Unit(0, size)
         if "dart" in map(main_boosting, self.values_of("boosting")) and not self.base:
             return Unit(float(values.mean()), size)  # It would drop the mean along with the first tree.

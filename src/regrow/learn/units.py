@@ -4,12 +4,11 @@ LightGBM holds both in single precision, and its objectives and penalties take t
 """
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-_SPREAD_AT, _SMALL_AT = 0.75, 0.002
+_SPREAD_AT = 0.75
 _JITTER = 1e-5
 _WIDEST = 1e20
 """The most that a label may be, so that sums of its squares stay finite."""
@@ -29,20 +28,10 @@ class Unit:
 
 def spread(values: np.ndarray) -> float:
     """A usual distance from the median, however many values are equal to it and whatever a few outliers do."""
-    return _size_at(values - np.median(values), _SPREAD_AT)
-
-
-def size_for(values: np.ndarray, objectives: Collection[str]) -> float:
-    if "mape" not in objectives:
-        return spread(values)
-    # LightGBM's mape takes every target below 1 for 1. The metric does so only for 0.
-    small = _size_at(values, _SMALL_AT)
-    return small if values.all() else min(small, 1)
-
-
-def _size_at(values: np.ndarray, share: float) -> float:
-    sizes = np.abs(values[values != 0])
-    return max(np.quantile(sizes, share, method="lower"), sizes.max() / _WIDEST).item() if len(sizes) else 1
+    distances = np.abs(values - np.median(values))
+    if not len(distances := distances[distances > 0]):
+        return 1
+    return float(max(np.quantile(distances, _SPREAD_AT, method="lower"), distances.max() / _WIDEST))
 
 
 def untied(labels: np.ndarray, seed: int) -> np.ndarray:
