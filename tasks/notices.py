@@ -72,11 +72,15 @@ def report_fault(
     """An `unattended` run's fault also stands in `regrow status`, until that flow next succeeds."""
     message = f"A {flow} run {happening}. {reason}"
     notify(project, happening, message, run=str(run))
-    if unattended and project.spec_path.is_file():
-        with suppress(RegrowError, OSError):  # such as a full disk, which must not hide the fault itself
-            others = [alert.message for topic, alert in read_alerts(project).items() if topic != _topic(flow)]
+    if unattended:
+        with suppress(RegrowError, OSError):
+            others = [
+                alert.message
+                for topic, alert in read_alerts(project).items()
+                if topic not in (_topic(flow), webhooks.MISSED)
+            ]
             if not any(reason in other for other in others):
-                set_alert(project, _topic(flow), message)
+                webhooks.keep_alert(project, _topic(flow), message)
 
 
 def _reason(error: Exception) -> str:

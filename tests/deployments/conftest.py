@@ -10,8 +10,8 @@ def api(prefect):
 
 
 @pytest.fixture
-def hook(monkeypatch, tmp_path):
-    with Listener(tmp_path) as listener:
+def hook(monkeypatch):
+    with Listener() as listener:
         monkeypatch.setenv("REGROW_WEBHOOK_URL", f"{listener.url}/s3cret")
         monkeypatch.setenv("REGROW_PING_URL", f"{listener.url}/ping")
         yield listener

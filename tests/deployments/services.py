@@ -67,6 +67,11 @@ class Api:
             f"/deployments/{self.deployment(deployment)['id']}/create_flow_run", parameters=parameters
         )
 
+    def pause(self, run):
+        """As the UI's button does."""
+        state = {"type": "PAUSED", "name": "Suspended", "state_details": {"pause_reschedule": True}}
+        return self.post(f"/flow_runs/{run['id']}/set_state", state=state, force=True)
+
     def read(self, run):
         return self.http.get(f"/flow_runs/{run['id']}").raise_for_status().json()
 
@@ -131,20 +136,29 @@ class Serve:
 
 
 class Listener(ThreadingHTTPServer):
-    """`calls` are (path, JSON body or None). A path that ends in /broken answers 500.
+    """`calls` are (path, JSON body or None). A path that ends in /status/N gets that answer.
 
-    A run also tells of the crashes that it finds, which may be another test's. Only projects in `folder` count.
+    It stands in for a proxy too, whose paths are whole URLs.
     """
 
-    def __init__(self, folder=Path("/")):
+    def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder = folder.resolve()
         self.calls, self.url = [], f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *problem):
         self.shutdown()
         self.server_close()
+
+    def variables(self):
+        """An environment that names it as every kind of proxy."""
+        socks = f"socks5://127.0.0.1:{self.server_port}"
+        return {
+            "all_proxy": socks,
+            "HTTPS_PROXY": socks,
+            "http_proxy": self.url,
+            "no_proxy": "::1/128,10.0.0.0/8",
+        }
 
     def told(self, event):
         return [body for _, body in self.calls if body and body.get("event") == event]
@@ -153,13 +167,12 @@ class Listener(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        told = json.loads(body) if body else None
-        if not told or "project" not in told or Path(told["project"]).is_relative_to(self.server.folder):
-            self.server.calls.append((self.path, told))
-        self.send_response(500 if self.path.endswith("/broken") else 200)
+        self.server.calls.append((self.path, json.loads(body) if body else None))
+        self.send_response(int(self.path.partition("/status/")[2] or 200))
+        self.send_header("Location", "/moved")
         self.end_headers()
 
-    do_GET = do_POST
+    do_GET = do_CONNECT = do_POST
 
     def log_message(self, *arguments):
         pass
