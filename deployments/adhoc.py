@@ -7,11 +7,15 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from regrow.deployments.home import Home
 from regrow.deployments.server import HOST, Server, using_server
 from regrow.errors import RegrowError
+from regrow.loopback import is_loopback
+from regrow.storage.project import Project
 
 
 @contextmanager
@@ -50,10 +54,11 @@ def _has_own_server() -> bool:
 
 
 @contextmanager
-def connected(server: Server | None, *preload: str) -> Iterator[None]:
+def connected(server: Server | None, project: Project, *preload: str) -> Iterator[None]:
     """Around one ad-hoc run. Modules are loaded while the server starts."""
     for module in ("regrow.flows", *preload):
         importlib.import_module(module)
+    import httpx
     from prefect import tags
 
     from regrow.deployments.claims import claim, shell_tag
@@ -63,8 +68,9 @@ def connected(server: Server | None, *preload: str) -> Iterator[None]:
             _require_answer()
         else:
             tag = shell_tag()
-            stack.callback(_settle, server)
-            stack.enter_context(claim(server.home, tag))
+            stack.enter_context(server.explaining(httpx.HTTPError))
+            stack.callback(_settle, server, project)
+            stack.enter_context(claim(server.home, project, tag))
             stack.enter_context(tags(tag))
         yield
 
@@ -73,37 +79,61 @@ def connected(server: Server | None, *preload: str) -> Iterator[None]:
 def pointed_at(server: Server | None) -> Iterator[None]:
     """Point Prefect at the server and keep it off the terminal. Its logs and events are sent by the end."""
     importlib.import_module("regrow.flows")
-    from prefect import settings
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+    from prefect.logging.handlers import PrefectConsoleHandler
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-    updates: dict[str, str | None] = {}
+    from regrow.deployments.proxies import bypass_proxies_for_loopback
+
+    bypass_proxies_for_loopback()
+    updates: dict[Any, Any] = {}
     if server:
         server.wait_until_up()
-        updates = {**server.client_settings(), "PREFECT_API_KEY": None}
+        updates = dict(_defaults(get_current_settings())) | {
+            "home": server.home.folder,
+            "api.url": server.api_url,
+            "api.auth_string": server.password,
+        }
+    if server or is_loopback(PREFECT_API_URL.value() or ""):
+        updates["client.server_version_check_enabled"] = False  # it has a client of its own, with proxies
     consoles = [
         handler for handler in logging.getLogger().handlers if isinstance(handler, PrefectConsoleHandler)
     ]
-    with (
-        settings.temporary_settings({getattr(settings, name): value for name, value in updates.items()}),
-        ExitStack() as stack,
-    ):
+    with temporary_settings(updates), ExitStack() as stack:
         for console in consoles:
             stack.callback(console.setLevel, console.level)
             console.setLevel(logging.CRITICAL)
-        stack.callback(EventsWorker.drain_all, timeout=10)
-        stack.callback(APILogWorker.drain_all, timeout=10)
+        stack.callback(_drain)
         yield
 
 
-def _settle(server: Server) -> None:
+def _defaults(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Undoes the user's profile, prefect.toml, .env and variables, which are meant for their own server."""
+    for name, field in type(settings).model_fields.items():
+        value = getattr(settings, name)
+        if hasattr(value, "model_fields_set"):
+            yield from _defaults(value, f"{prefix}{name}.")
+        elif name in settings.model_fields_set:
+            yield prefix + name, field.get_default(call_default_factory=True, validated_data=vars(settings))
+
+
+def _drain() -> None:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    # Beside an event loop, as in a notebook, drain_all would only return a coroutine.
+    with ThreadPoolExecutor(1) as thread:
+        for worker in (APILogWorker, EventsWorker):
+            thread.submit(worker.drain_all, timeout=10).result()
+
+
+def _settle(server: Server, project: Project) -> None:
     from prefect import get_client
 
     from regrow.deployments.claims import settle_claims
 
     if server.is_running():
         with get_client(sync_client=True) as client:
-            settle_claims(server.home, client)
+            settle_claims(server.home, client, project)
 
 
 def _require_answer() -> None:

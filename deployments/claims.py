@@ -13,6 +13,8 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Crashed
 
 from regrow.deployments.home import Home
+from regrow.deployments.listing import read_all
+from regrow.spec.settings import digest_of
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
 from regrow.tasks.base import SHELL_TAG
@@ -24,49 +26,62 @@ def shell_tag() -> str:
     return f"{SHELL_TAG}{uuid.uuid4().hex[:8]}"
 
 
+def claim_path(home: Home, project: Project, name: str) -> Path:
+    """`name` is a run's id or tag."""
+    return home.claims / f"{digest_of(bytes(project.folder))}.{name}"
+
+
 @contextmanager
-def claim(home: Home, name: str) -> Iterator[BinaryIO]:
-    """`name` is a run's id or tag. The claim lasts while any process has the file open."""
+def claim(home: Home, project: Project, name: str) -> Iterator[BinaryIO]:
+    """The claim lasts while any process has the file open."""
     home.claims.mkdir(exist_ok=True)
     aside = home.claims / f".{name}"
     with aside.open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        aside.rename(home.claims / name)  # so that it is never seen unlocked
+        aside.rename(claim_path(home, project, name))  # so that it is never seen unlocked
         yield file
 
 
-def settle_claims(home: Home, client: SyncPrefectClient) -> None:
-    """Mark as crashed each run whose process ended before the run did."""
+def settle_claims(home: Home, client: SyncPrefectClient, project: Project) -> None:
+    """Mark as crashed each of the project's runs whose process ended before the run did.
+
+    Only this project's, since the notice goes to the webhook in this process's environment.
+    """
     with locked(home.claims / ".settling"):
-        for path in home.claims.glob("[!.]*"):
+        for path in home.claims.glob(claim_path(home, project, "*").name):
             if not is_locked(path):
-                for run in client.read_flow_runs(flow_run_filter=_claimed_by(path)):
-                    if run.state and not (run.state.is_final() or run.state.is_scheduled()):
-                        _mark_crashed(client, run, path.read_text(errors="replace"))
+                for run in client.read_flow_runs(flow_run_filter=_claimed_by(path.suffix[1:])):
+                    if needs_process(run):
+                        _mark_crashed(client, project, run, path.read_text(errors="replace"))
                 path.unlink()
+
+
+def needs_process(run: FlowRun) -> bool:
+    """A deployment's run that is paused ends its process, and gets a new one when it is resumed."""
+    state = run.state
+    return state is not None and not (
+        state.is_final() or state.is_scheduled() or (state.is_paused() and run.deployment_id)
+    )
 
 
 def end_run(client: SyncPrefectClient, run: FlowRun, state: State) -> None:
     """Give a run that has no process, and its unfinished tasks, their last state."""
-    for task in client.read_task_runs(
-        flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
-    ):
+    this_run = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
+    for task in read_all(client.read_task_runs, flow_run_filter=this_run):
         if not (task.state and task.state.is_final()):
             client.set_task_run_state(task.id, state.fresh_copy(), force=True)
     client.set_flow_run_state(run.id, state, force=True)
 
 
-def _claimed_by(path: Path) -> FlowRunFilter:
-    return FlowRunFilter.model_validate(
-        {"tags" if path.name.startswith(SHELL_TAG) else "id": {"any_": [path.name]}}
-    )
+def _claimed_by(name: str) -> FlowRunFilter:
+    return FlowRunFilter.model_validate({"tags" if name.startswith(SHELL_TAG) else "id": {"any_": [name]}})
 
 
-def _mark_crashed(client: SyncPrefectClient, run: FlowRun, output: str) -> None:
+def _mark_crashed(client: SyncPrefectClient, project: Project, run: FlowRun, output: str) -> None:
     reason = "Its process died: it was killed, ran out of memory, or the machine went down."
     if output.strip():
         reason += f" Its last output: {output.strip().splitlines()[-1][:300]}"
     end_run(client, run, Crashed(message=reason))
-    if folder := run.parameters.get("project"):
-        flow = client.read_flow(run.flow_id).name
-        report_fault(Project(folder), "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))
+    flow = client.read_flow(run.flow_id).name
+    as_it_is_now = Project(project.folder)
+    report_fault(as_it_is_now, "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))

@@ -13,4 +13,9 @@ def _die_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    from regrow.deployments.cron import check_with_cronsim
+    from regrow.deployments.proxies import bypass_proxies_for_loopback
+
+    check_with_cronsim()
+    bypass_proxies_for_loopback()
     runpy.run_module("prefect.engine", run_name="__main__")

@@ -11,7 +11,9 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import CronSchedule
+from prefect.client.schemas.sorting import DeploymentSort
 
+from regrow.deployments.listing import read_all
 from regrow.errors import RegrowError
 from regrow.flows.monitor import monitor
 from regrow.flows.retrain import retrain
@@ -20,11 +22,13 @@ from regrow.spec.serving import ScheduleSettings
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 from regrow.tasks.artifacts import text
+from regrow.tasks.webhooks import keep_alert
 
 log = logging.getLogger(__name__)
 
 _FLOWS: tuple[Flow, ...] = (retrain, score, monitor)
 _TAG = "regrow"
+_TOPIC = "schedule"
 
 
 class Served:
@@ -32,12 +36,34 @@ class Served:
 
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.name = project, name
-        self.schedule = project.spec.schedule
+        self.schedule: ScheduleSettings | None = None
+        """The one that this process last deployed."""
         self.flows: dict[UUID, str] = {}
         """Their names, by deployment."""
-        self._complaint: str | None = None
+        self.fault: str | None = None
+        """Why regrow.toml as it stands is not in effect."""
 
-    def deploy(self, client: SyncPrefectClient, schedule: ScheduleSettings) -> None:
+    def follow_edits(self, client: SyncPrefectClient) -> None:
+        """A spec that cannot be used keeps its last schedule, so that its runs fail where they are seen."""
+        earlier, fault = self.schedule, None
+        try:
+            if (schedule := Project(self.project.folder).spec.schedule) != earlier:
+                self._deploy(client, schedule)
+                if earlier or self.fault:
+                    log.info("%s: the edited schedule is in effect", self.name)
+            keep_alert(self.project, _TOPIC, None)
+        except RegrowError as error:  # which `regrow status` finds for itself
+            fault = str(error)
+        except Exception as error:  # noqa: BLE001 - whatever it is, it is this project's alone
+            fault = (
+                f"regrow serve could not schedule {self.project.folder} ({type(error).__name__}: {error})."
+            )
+            keep_alert(self.project, _TOPIC, fault)
+        if fault and fault != self.fault:
+            log.warning("%s Its last schedule stands.", fault)
+        self.fault = fault
+
+    def _deploy(self, client: SyncPrefectClient, schedule: ScheduleSettings) -> None:
         """Runs that are overdue stay, and so does a pause set in the UI; future runs are scheduled anew."""
         for flow in _FLOWS:
             line = schedule.cron_lines().get(flow.name)
@@ -56,19 +82,6 @@ class Served:
             self.flows[deployment] = flow.name
         self.schedule = schedule
 
-    def follow_edits(self, client: SyncPrefectClient) -> None:
-        """A spec that cannot be read keeps its last schedule, so that its runs fail where they are seen."""
-        try:
-            schedule, self._complaint = Project(self.project.folder).spec.schedule, None
-        except (RegrowError, OSError) as error:
-            if self._complaint != str(error):
-                log.warning("%s Its last schedule stands.", error)
-            self._complaint = str(error)
-            return
-        if schedule != self.schedule:
-            self.deploy(client, schedule)
-            log.info("%s: the edited schedule is in effect", self.name)
-
 
 def deployment_names(projects: Sequence[Project]) -> list[str]:
     """Each folder's name; where two are equal, with its parent's before it, and then with a hash after it."""
@@ -84,11 +97,16 @@ def deployment_names(projects: Sequence[Project]) -> list[str]:
     return names
 
 
-def remove_others(client: SyncPrefectClient, served: Sequence[Served]) -> None:
-    """The runs of a project that is no longer served would turn late for ever. Its past runs stay."""
+def take_over(client: SyncPrefectClient, served: Sequence[Served]) -> None:
+    """The deployments that the last `serve` left. Those of other projects go, or their runs would turn late."""
+    owners = {(each.name, str(each.project.folder)): each for each in served}
     ours = DeploymentFilter.model_validate({"tags": {"all_": [_TAG]}})
-    for deployment in client.read_deployments(deployment_filter=ours):
-        if not any(deployment.id in project.flows for project in served):
+    for deployment in read_all(
+        client.read_deployments, deployment_filter=ours, sort=DeploymentSort.CREATED_DESC
+    ):
+        if owner := owners.get((deployment.name, deployment.parameters.get("project", ""))):
+            owner.flows[deployment.id] = client.read_flow(deployment.flow_id).name
+        else:
             client.delete_deployment(deployment.id)
 
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from regrow.deployments.home import Home, Slot
 from regrow.errors import RegrowError
@@ -37,8 +37,16 @@ class Server:
     def url(self) -> str:
         return f"http://{HOST}:{self.port}"
 
+    @property
+    def api_url(self) -> str:
+        return f"{self.url}/api"
+
     def client_settings(self) -> dict[str, str]:
-        return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.password}
+        return {
+            "PREFECT_API_URL": self.api_url,
+            "PREFECT_API_AUTH_STRING": self.password,
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+        }
 
     def is_running(self) -> bool:
         return is_locked(self.slot.server_lock)
@@ -54,17 +62,21 @@ class Server:
     def wait_until_up(self) -> None:
         """The port listens from the start, so one request waits just as long as it must."""
         connection = http.client.HTTPConnection(HOST, self.port, timeout=_START_SECONDS)
-        try:
+        with self.explaining(OSError), closing(connection):
             connection.request("GET", "/api/health")
             connection.getresponse().read()
             self._was_up = True
-        except OSError:
+
+    @contextmanager
+    def explaining(self, fault: type[Exception]) -> Iterator[None]:
+        """Around requests to it."""
+        try:
+            yield
+        except fault:
             raise RegrowError(
-                f"Prefect's server did not start; {self.slot.log_path} says why. Check that the disk has room. "
+                f"Prefect's server failed; {self.slot.log_path} says why. Check that the disk has room. "
                 f"If its database is damaged, delete {self.home.folder}, which holds only the history of runs."
             ) from None
-        finally:
-            connection.close()
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:
@@ -106,10 +118,6 @@ def using_server(port: int | None = None) -> Iterator[Server]:
     """
     home = Home()
     server = Server(Slot(home, port or home.served_port()))
-    # The password must not travel through a proxy.
-    bypassed = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
-    if bypassed != ["*"]:
-        os.environ["no_proxy"] = ",".join(dict.fromkeys([*filter(None, bypassed), HOST]))
     with ExitStack() as stack:
         stack.callback(server.see_out)
         stack.enter_context(locked(server.slot.clients_lock, shared=True))

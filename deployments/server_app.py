@@ -17,6 +17,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from regrow.deployments.cron import schedule_with_cronsim
 from regrow.deployments.retrying import retrying_when_busy
 
 _PAGE_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -27,6 +28,7 @@ class WebServer(uvicorn.Server):
 
     def __init__(self, *, full: bool, on_started: Callable[[], None]) -> None:
         _use_bundled_views()
+        schedule_with_cronsim()
         config = uvicorn.Config(
             _same_origin_only(retrying_when_busy(create_app(ephemeral=not full, final=True))),
             log_level="warning",

@@ -36,6 +36,8 @@ class ServedProject(Struct, frozen=True):
     folder: str
     schedule: ScheduleSettings
     sources: list[str]
+    fault: str | None
+    """Why its regrow.toml cannot be used, if it cannot."""
 
 
 class Serving(Struct, frozen=True):
@@ -46,8 +48,10 @@ class Serving(Struct, frozen=True):
 
 def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], None]) -> None:
     """Runs until KeyboardInterrupt."""
+    faults = [_fault(project) for project in projects]
+    if all(faults):
+        raise RegrowError("\n".join(map(str, faults)))
     for project in projects:
-        _ = project.schema  # a bad spec is refused before anything starts
         warn_of_unset(project)
     if os.environ.get("PREFECT_API_URL"):
         log.warning(
@@ -56,24 +60,35 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
     with _only_serve(Home()) as announcement, using_server(port) as server:
         print(port, file=announcement, flush=True)
         log.info("Starting Prefect's server")
-        from regrow.deployments.schedules import Served, deployment_names, remove_others
+        from regrow.deployments.cron import check_with_cronsim
+        from regrow.deployments.schedules import Served, deployment_names, take_over
 
+        check_with_cronsim()
         served = list(map(Served, projects, deployment_names(projects)))
         with pointed_at(server):
             from prefect import get_client
 
             with get_client(sync_client=True) as client:
+                take_over(client, served)
                 for each in served:
-                    each.deploy(client, each.schedule)
-                remove_others(client, served)
-                described = [
-                    ServedProject(
-                        each.name, str(each.project.folder), each.schedule, source_names(each.project.spec)
-                    )
-                    for each in served
-                ]
+                    each.follow_edits(client)
+                described = list(map(_described, served, faults))
                 on_ready(Serving(server.url, str(server.home.password_path), described))
                 _poll(server, client, served)
+
+
+def _fault(project: Project) -> str | None:
+    try:
+        _ = project.schema
+    except Exception as error:  # noqa: BLE001 - whatever it is, it is this project's alone
+        return str(error) if isinstance(error, RegrowError) else f"{project.folder}: {error!r}"
+    return None
+
+
+def _described(served: "Served", fault: str | None) -> ServedProject:
+    project, schedule = served.project, served.schedule or ScheduleSettings()
+    sources = [] if fault else source_names(project.spec)
+    return ServedProject(served.name, str(project.folder), schedule, sources, fault or served.fault)
 
 
 def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"]) -> None:
@@ -82,28 +97,14 @@ def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"
     dispatcher = Dispatcher(server, client, served)
     try:
         while True:
-            with _outliving_faults():
-                dispatcher.tick()
-                for project in served:
-                    project.follow_edits(client)
+            dispatcher.tick()
+            for project in served:
+                project.follow_edits(client)
             time.sleep(_POLL_SECONDS)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         log.info("Stopping")
-        with _outliving_faults():
-            dispatcher.stop()
-
-
-@contextmanager
-def _outliving_faults() -> Iterator[None]:
-    """A busy database, a full disk or a run deleted in the UI must not end the schedules."""
-    import httpx
-    from prefect.exceptions import PrefectException
-
-    try:
-        yield
-    except (httpx.HTTPError, PrefectException, OSError) as error:
-        log.warning("A poll of Prefect's server failed (%s: %s).", type(error).__name__, error)
+        dispatcher.stop()
 
 
 @contextmanager

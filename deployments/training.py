@@ -16,6 +16,7 @@ from regrow.learn.settings import LearnSettings
 from regrow.spec.choices import Choices
 from regrow.storage.project import Project
 from regrow.storage.read_once import reading_once
+from regrow.storage.redaction import showing_cells
 from regrow.storage.sources import existing_file
 
 if TYPE_CHECKING:
@@ -68,10 +69,13 @@ def train(
                 return skipped
             server = stack.enter_context(prefect_server(linger))
         log.info("Starting Prefect, for the retrain flow")
-        with connected(server, *_HEAVY, *(["regrow.checks.validation"] if file and not beside else [])):
+        with connected(
+            server, project, *_HEAVY, *(["regrow.checks.validation"] if file and not beside else [])
+        ):
             from regrow.flows.retrain import retrain
 
-            run = retrain(str(project.folder), str(file) if file else None, budget, threads, force)
+            with showing_cells():
+                run = retrain(str(project.folder), str(file) if file else None, budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))
 
 

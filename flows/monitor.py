@@ -9,7 +9,7 @@ from regrow.tasks.base import name_flow_run, project_name
 from regrow.tasks.notices import attended
 
 
-@flow(name="monitor", flow_run_name=project_name, persist_result=False)
+@flow(name="monitor", flow_run_name=project_name, persist_result=False, retries=0)
 def monitor(project: str, retrain_on_drift: bool | None = None) -> Findings:
     """Look for drift, falling live accuracy, and stale data or models.
 

@@ -11,7 +11,7 @@ from regrow.tasks.base import name_flow_run, project_name
 from regrow.tasks.notices import attended
 
 
-@flow(name="score", flow_run_name=project_name, persist_result=False)
+@flow(name="score", flow_run_name=project_name, persist_result=False, retries=0)
 def score(
     project: str,
     source: str | None = None,

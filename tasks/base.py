@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
@@ -12,13 +12,15 @@ from uuid import UUID
 
 from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TagsContext
+from prefect.context import FlowRunContext, TagsContext
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import deployment, flow_run, task_run
-from prefect.states import State
+from prefect.states import Running, State
 
 from regrow.errors import TransientError
+from regrow.storage.project import Project
+from regrow.storage.redaction import withholding_cells
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -39,7 +41,8 @@ def step(
         @wraps(function)
         def noted(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
             _task_runs.get([]).append(UUID(task_run.id))
-            return function(*arguments, **options)
+            with withholding_cells(Project(flow_run.parameters["project"])):
+                return function(*arguments, **options)
 
         return task(
             name=name,
@@ -77,6 +80,26 @@ def recorded() -> Iterator[None]:
         _task_runs.reset(token)
         if task_runs:
             _wait_for_record(task_runs[-1])
+        if not deployment.id:
+            _take_back()
+
+
+@contextmanager
+def without_pause() -> Iterator[None]:
+    """Around tasks that a resumed run would not come back to. A pause in the UI takes effect after them."""
+    context = FlowRunContext.get()
+    assert context
+    unheard = type(context.flow_run_suspension_request)()
+    with context.model_copy(update={"flow_run_suspension_request": unheard}):
+        yield
+
+
+def _take_back() -> None:
+    """Only a deployment's run can be paused or cancelled. The UI marks any, and Prefect then refuses its end."""
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        run = client.read_flow_run(UUID(flow_run.id))
+        if run.state and not run.state.is_running() and not run.parent_task_run_id:
+            client.set_flow_run_state(run.id, Running(), force=True)
 
 
 def _wait_for_record(last: UUID) -> None:

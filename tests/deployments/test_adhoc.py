@@ -1,5 +1,6 @@
 """Runs from a shell: whose server they use, and what it remembers of them."""
 
+import asyncio
 import os
 import sqlite3
 import subprocess
@@ -8,6 +9,8 @@ from contextlib import closing
 
 import pytest
 
+import regrow
+from regrow.deployments.adhoc import pointed_at
 from regrow.deployments.home import Home, Slot
 from regrow.deployments.server import HISTORY_DAYS, using_server
 from regrow.storage.locks import is_locked
@@ -33,6 +36,12 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
             "API_URL": f"{cloud.url}/api/accounts/a/workspaces/w",
             "CLOUD_API_URL": f"{cloud.url}/api",
         }
+        settings |= {
+            "FLOWS_DEFAULT_RETRIES": "2",
+            "LOGGING_TO_API_ENABLED": "false",
+            "CLIENT_CSRF_SUPPORT_ENABLED": "false",
+            "RESULTS_DEFAULT_STORAGE_BLOCK": "s3-bucket/results",
+        }
         lines = [f'PREFECT_{name} = "{value}"' for name, value in (settings | {"API_KEY": "pnu_key"}).items()]
         (tmp_path / "profiles.toml").write_text("\n".join(['active = "cloud"', "[profiles.cloud]", *lines]))
         runs = [train(folder, PREFECT_HOME=str(tmp_path)) for folder in folders]
@@ -50,6 +59,10 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         assert database.execute("SELECT count(*) FROM events WHERE event = 'regrow.promoted'").fetchone() == (
             2,
         )
+        assert database.execute(
+            "SELECT DISTINCT empirical_policy ->> 'retries' FROM flow_run"
+        ).fetchall() == [(0,)]
+        assert database.execute("SELECT count(DISTINCT flow_run_id) FROM log").fetchone() == (2,)
         database.execute(
             "UPDATE flow_run SET end_time = datetime('now', ?) WHERE name = 'old v1'",
             [f"-{HISTORY_DAYS + 1} days"],
@@ -60,30 +73,74 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         eventually(lambda: {found["key"][:3] for found in api.post("/artifacts/filter")} == {"new"})
 
 
-@pytest.fixture
-def own_api(tmp_path, monkeypatch):
-    """On the shared server, a run of any other test could be the one to find a crash and tell of it."""
-    monkeypatch.setenv("REGROW_HOME", str(tmp_path / "home"))
-    with using_server() as server:
-        server.wait_until_up()
-        yield Api(server.url, server.password)
+def test_a_killed_run_is_marked_crashed_by_its_own_project_alone(tmp_path, prefect, api, hook):
+    from prefect import get_client
 
+    from regrow.deployments.claims import settle_claims
 
-def test_a_killed_run_is_marked_crashed_and_a_live_one_is_not(tmp_path, own_api, hook):
-    api = own_api
     held, other = (Folder(tmp_path / name).start(churners(400)) for name in ("held", "other"))
     with held.project.lock("ingest"):
         process = train(held)
         try:
             [run] = eventually(lambda: [run for run in api.runs(held) if run["state_name"] == "Running"])
-            other.run("train")
+            with pointed_at(prefect), get_client(sync_client=True) as client:
+                settle_claims(prefect.home, client, held.project)
             assert api.state(run) == "Running"
         finally:
             process.kill()
             process.wait()
+    other.run("train")
+    assert not hook.told("crashed")
     held.run("train")
     assert [run["state_name"] for run in api.runs(held)] == ["Crashed", "Completed"]
     assert [told["run"] for told in hook.told("crashed")] == [run["id"]]
+
+
+def test_a_run_that_ends_takes_all_of_its_tasks_along(prefect, api):
+    from prefect import flow, get_client, states, task
+
+    from regrow.deployments.claims import end_run
+
+    trial = task(lambda: None)
+    with pointed_at(prefect), get_client(sync_client=True) as client:
+        run = client.create_flow_run(flow(name="long")(lambda: None))
+        for number in range(201):  # the first and the last are under way, so one is on the second page
+            state = states.Completed() if number % 200 else states.Running()
+            client.create_task_run(trial, run.id, str(number), state=state)
+        end_run(client, run, states.Crashed())
+    crashed = {"state": {"type": {"any_": ["CRASHED"]}}}
+    assert api.post("/task_runs/count", flow_runs={"id": {"any_": [str(run.id)]}}, task_runs=crashed) == 2
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning", "error:coroutine")
+def test_a_notebooks_run_is_whole_despite_proxies_and_a_pause(folder, api, hook, monkeypatch):
+    from regrow.tasks import data
+
+    def paused_in_the_ui(work, split=data.split):
+        assert api.pause(api.runs(folder)[0])["status"] == "ACCEPT"
+        split(work)
+
+    async def cell():
+        return regrow.train(project=folder.path)
+
+    folder.start(churners(400))
+    monkeypatch.setattr(data, "split", paused_in_the_ui)
+    with Listener() as proxy:
+        for name, value in proxy.variables().items():
+            monkeypatch.setenv(name, value)
+        before = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+        assert asyncio.run(cell()).decision == "promoted"
+        assert before == {
+            name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")
+        }
+        assert proxy.calls == []
+    [run] = api.runs(folder)
+    assert run["state_name"] == "Completed"
+    assert [task["name"] for task in api.tasks(run)] == TASKS
+    assert "Finished in state Completed" in str(
+        api.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}, sort="TIMESTAMP_DESC", limit=1)
+    )
+    assert hook.calls == [("/ping", None)]
 
 
 @pytest.fixture
@@ -93,7 +150,10 @@ def unused_home(tmp_path, monkeypatch, prefect):
 
 
 def test_the_users_own_server_is_used(folder, prefect, api, unused_home):
-    assert train(folder.start(churners(400)), **prefect.client_settings()).wait() == 0
+    own = {"PREFECT_API_URL": prefect.api_url, "PREFECT_API_AUTH_STRING": prefect.password}
+    with Listener() as proxy:
+        assert train(folder.start(churners(400)), **own, **proxy.variables()).wait() == 0
+        assert proxy.calls == []
     [run] = api.runs(folder)
     assert [task["name"] for task in api.tasks(run)] == TASKS
     assert not unused_home.password_path.exists()

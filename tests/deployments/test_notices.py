@@ -1,15 +1,10 @@
 """What is retried, and what the user is told."""
 
-import socket
 import sqlite3
 import threading
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
-from regrow.storage.project import Project
-from regrow.tasks import webhooks
 from tests.deployments.services import eventually
 from tests.projects import churners
 
@@ -57,7 +52,7 @@ def test_bad_data_is_not_retried_and_is_told(folder, api, hook):
     ]
     [(path, told)] = hook.calls
     assert (path, told["event"], told["run"]) == ("/s3cret", "failed", run["id"])
-    assert message.strip() in told["message"]
+    assert "'old'" in message and "'old'" not in str(told)
     assert "<!here>" in told["message"] and "<" not in told["text"]
     eventually(lambda: any(event["payload"]["run"] == run["id"] for event in api.events("regrow.failed")))
 
@@ -90,28 +85,10 @@ def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook,
 
 
 def test_a_failing_webhook_neither_fails_a_run_nor_shows_its_url(folder, api, hook, monkeypatch):
-    monkeypatch.setenv("REGROW_WEBHOOK_URL", f"{hook.url}/s3cret/broken")
+    monkeypatch.setenv("REGROW_WEBHOOK_URL", f"{hook.url}/s3cret/status/500")
     result = folder.start(churners(400), notify={"events": ["promoted"]}).invoke("train")
     assert result.exit_code == 0
     assert "REGROW_WEBHOOK_URL could not be called (status 500)" in result.stderr
-    assert "s3cret" not in result.output + str(api.post("/logs/filter", sort="TIMESTAMP_DESC"))
-
-
-@pytest.mark.parametrize(
-    "url", ["{closed}/s3cret", "{closed}/s3cret with spaces", "s3cret", "http://[s3cret"]
-)
-def test_an_unusable_url_is_a_warning_without_it(url, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(webhooks, "_PAUSES_SECONDS", (0,))
-    with socket.socket() as unlistening:
-        unlistening.bind(("127.0.0.1", 0))
-        monkeypatch.setenv(
-            "REGROW_PING_URL", url.format(closed=f"http://127.0.0.1:{unlistening.getsockname()[1]}")
-        )
-        webhooks.ping(Project(tmp_path))
-    assert "could not be called" in caplog.text and "s3cret" not in caplog.text
-
-
-def test_a_broken_spec_can_still_be_told_of(folder, hook):
-    folder.write("regrow.toml", "target =")
-    webhooks.post(folder.project, "failed", "It is broken.", {})
-    assert [told["text"] for told in hook.told("failed")] == ["project: It is broken."]
+    [alert] = folder.run("status")["alerts"]
+    assert "status 500" in alert and "v1 promoted" in alert
+    assert "s3cret" not in alert + result.output + str(api.post("/logs/filter", sort="TIMESTAMP_DESC"))

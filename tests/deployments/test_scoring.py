@@ -30,7 +30,7 @@ def folder(trained, tmp_path):
 @pytest.fixture
 def score(folder, prefect):
     def run(**parameters):
-        with connected(prefect):
+        with connected(prefect, folder.project):
             from regrow.flows.score import score
 
             return [Path(path).name for path in score(str(folder.path), **parameters)]

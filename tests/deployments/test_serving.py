@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import httpx
@@ -41,8 +41,23 @@ def us(eu):
 
 
 @pytest.fixture(scope="module")
-def serve(tmp_path_factory, eu, us, listener):
-    served = Serve(tmp_path_factory.mktemp("serve"), [eu, us], REGROW_WEBHOOK_URL=listener.url).start()
+def broken(us):
+    """Its regrow.toml has a mistake when `serve` starts."""
+    folder = Folder(us.path.parents[1] / "broken").start(churners(300))
+    folder.edit(schedule={"retrain": "nightly"})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with Listener() as listening:
+        yield listening
+
+
+@pytest.fixture(scope="module")
+def serve(tmp_path_factory, broken, eu, us, listener, proxy):
+    variables = {"REGROW_WEBHOOK_URL": listener.url, **proxy.variables()}
+    served = Serve(tmp_path_factory.mktemp("serve"), [broken, eu, us], **variables).start()
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("REGROW_HOME", str(served.home))
@@ -66,7 +81,7 @@ def deliver_after_promotion(folder):
 
 def test_it_says_where_it_is_but_never_the_password(serve):
     assert serve.ready["url"] == f"http://127.0.0.1:{serve.port}"
-    assert [project["name"] for project in serve.ready["projects"]] == ["eu-churn", "us-churn"]
+    assert [project["name"] for project in serve.ready["projects"]] == ["broken", "eu-churn", "us-churn"]
     assert (serve.home / "server" / "password").stat().st_mode & 0o077 == 0
     secret = serve.password.partition(":")[2]
     said = [log.read_text() for log in serve.home.rglob("*.log")]
@@ -146,6 +161,48 @@ def test_a_person_logs_in_starts_a_run_and_reads_its_artifacts(serve, us):
     assert not outside
 
 
+def test_a_project_with_a_mistake_is_served_once_it_is_mended(serve, broken):
+    assert ["nightly" in str(project["fault"]) for project in serve.ready["projects"]] == [True, False, False]
+    broken.edit(schedule={"retrain": "0 3 1 1 *"})
+    eventually(lambda: "broken: the edited schedule is in effect" in serve.log.read_text())
+
+
+@pytest.mark.parametrize(
+    ("line", "is_due"),
+    [
+        ("0 3-3 * * *", lambda day: True),
+        ("0 3 * * 1#1,5", lambda day: (day.weekday() == 0 and day.day <= 7) or day.weekday() == 4),
+        ("0 3 1 * 1#2", lambda day: day.day == 1 or (day.weekday() == 0 and 7 < day.day <= 14)),
+        ("0 3 */2 * 1", lambda day: day.day % 2 == 1 and day.weekday() == 0),
+    ],
+)
+def test_runs_are_scheduled_as_cron_would(serve, broken, line, is_due):
+    zone = "Etc/GMT" + format((datetime.now(UTC).hour - 3) % 24 - 12, "+d")  # where it is far from 03:00
+    broken.edit(schedule={"retrain": line, "time_zone": zone})
+    eventually(lambda: line in serve.api.http.get("/deployments/name/retrain/broken").text)
+    runs = eventually(lambda: serve.api.runs(broken))
+    days = (datetime.now(ZoneInfo(zone)) + timedelta(days) for days in range(1, 100))
+    expected = [day.replace(hour=3, minute=0, second=0, microsecond=0) for day in days if is_due(day)]
+    assert [datetime.fromisoformat(run["expected_start_time"]) for run in runs] == expected[:3]
+
+
+def test_a_paused_run_ends_its_process_and_can_be_resumed(serve, us, listener):
+    us.edit(
+        schedule={"retrain": "0 3 29 2 1#5,5L"}
+    )  # a run's process reads it too, and Prefect knows no such line
+    eventually(lambda: serve.api.deployment("retrain/us-churn")["schedules"])
+    with us.project.lock("ingest"):  # holds the retrain at its first step
+        run = serve.api.start("retrain/us-churn")
+        eventually(lambda: serve.api.state(run) == "Running")
+        serve.api.pause(run)
+    eventually(lambda: "retrain suspended" in serve.log.read_text())
+    assert serve.api.state(run) == "Suspended" and run["id"] not in str(processes())
+    serve.api.post(f"/flow_runs/{run['id']}/resume")
+    assert serve.api.ended(run)["state_name"] == "Completed"
+    assert not listener.told("crashed")
+    us.edit(schedule=None)
+
+
 def test_parameters_are_typed(serve):
     with pytest.raises(httpx.HTTPStatusError, match="409"):
         serve.api.start("retrain/us-churn", budget="plenty")
@@ -217,3 +274,7 @@ def test_after_a_kill_dead_runs_are_crashed_and_waiting_ones_run_once(serve, us,
     assert serve.api.ended(waiting[2])["state_name"] == "Completed"
     assert killed["id"] in [told["run"] for told in listener.told("crashed")]
     assert not set(family) & processes().keys()
+
+
+def test_nothing_went_through_the_proxy(serve, proxy):
+    assert proxy.calls == []

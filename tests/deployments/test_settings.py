@@ -1,9 +1,8 @@
 """[schedule] and [notify], and the names of deployments."""
 
+from datetime import UTC, datetime
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from prefect.client.schemas.schedules import CronSchedule
 
 from regrow.deployments.schedules import deployment_names
 from regrow.errors import SpecError
@@ -38,35 +37,10 @@ def test_a_bad_setting_is_refused_when_the_spec_is_read(lines, said):
     assert "s3cret" not in str(refusal.value)
 
 
-FIELDS = [
-    "*",
-    "*/5",
-    "1",
-    "7",
-    "1-5",
-    "5-1",
-    "1,3",
-    "2/3",
-    "1-5/2",
-    "L",
-    "LW",
-    "5L",
-    "1#2",
-    "mon",
-    "JAN",
-    "mon-fri",
-]
-
-
-@settings(derandomize=True, deadline=None, max_examples=400)
-@given(st.dictionaries(st.integers(0, 4), st.sampled_from(FIELDS), max_size=3))
-def test_prefect_takes_every_cron_line_that_the_spec_does(fields):
-    line = " ".join(fields.get(place, "*") for place in range(5))
-    try:
-        ScheduleSettings(retrain=line)
-    except SpecError:
-        return
-    assert CronSchedule(cron=line).cron == line
+def test_a_time_in_the_repeated_hour_of_autumn_is_due_once():
+    second_0210 = datetime(2025, 10, 26, 1, 10, tzinfo=UTC)
+    schedule = ScheduleSettings(retrain="30 2 * * *", time_zone="Europe/Paris")
+    assert schedule.next_due("retrain", second_0210) == datetime(2025, 10, 27, 1, 30, tzinfo=UTC)
 
 
 def test_projects_with_one_name_do_not_collide():

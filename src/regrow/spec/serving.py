@@ -1,7 +1,8 @@
 """The tables of regrow.toml that `regrow serve` acts on."""
 
 import re
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -27,7 +28,11 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
     def __post_init__(self) -> None:
         for name, line in self.cron_lines().items():
-            _require_cron(name, line)
+            if fault := cron_fault(line):
+                raise SpecError(
+                    f"{name} is {line!r}, which is not a cron line ({fault}). Give the minute, hour, day, "
+                    'month and weekday, such as "0 3 * * *" for 03:00 every day'
+                )
         if self.time_zone != "UTC":
             _require_time_zone(self.time_zone)
         if self.score and not self.score_source:
@@ -40,9 +45,7 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
         return {name: line for name, line in lines.items() if line is not None}
 
     def next_due(self, flow: str, after: datetime) -> datetime | None:
-        from cronsim import CronSim
-
-        return next(CronSim(self.cron_lines()[flow], after.astimezone(ZoneInfo(self.time_zone))), None)
+        return next(due_times(self.cron_lines()[flow], self.time_zone, after), None)
 
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -71,20 +74,24 @@ def require_output_pattern(pattern: str) -> None:
         raise SpecError(f"The output {pattern!r} must end in .csv, .tsv or .parquet")
 
 
-def _require_cron(name: str, line: str) -> None:
+def cron_fault(line: str) -> str | None:
     from cronsim import CronSim, CronSimError
 
+    if len(line.split()) != 5:
+        return "it needs five fields"
     try:
-        if len(line.split()) != 5:
-            raise CronSimError("it needs five fields")
-        if re.search(r"LW|\dL", line.upper()):
-            raise CronSimError("Prefect does not know this use of L")
         CronSim(line, datetime.min)
     except CronSimError as error:
-        raise SpecError(
-            f"{name} is {line!r}, which is not a cron line ({str(error).lower()}). Give the minute, hour, day, "
-            'month and weekday, such as "0 3 * * *" for 03:00 every day'
-        ) from None
+        return str(error).lower()
+    return None
+
+
+def due_times(line: str, time_zone: str, after: datetime) -> Iterator[datetime]:
+    """In UTC. They are what `regrow serve` shows, and what it runs."""
+    from cronsim import CronSim
+
+    times = (due.astimezone(UTC) for due in CronSim(line, after.astimezone(ZoneInfo(time_zone))))
+    return (due for due in times if due > after)  # in autumn's repeated hour, the first may be past
 
 
 def _require_time_zone(name: str) -> None:
