@@ -11,14 +11,17 @@ from regrow.figures import count, shown_score
 from regrow.learn.verdicts import Score
 from regrow.notebook import facts_table
 from regrow.report.wording import rival_name
+from regrow.spec.left_out import in_a_line, left_out
 from regrow.storage import results
+from regrow.storage.database import opened
 from regrow.storage.incoming import Receipt
 from regrow.storage.intake import Intake
 from regrow.storage.ledger import read_ledger
 from regrow.storage.project import Project
-from regrow.storage.registry import load_model
+from regrow.storage.registry import load_model, open_version
 from regrow.storage.snapshot import Snapshot, take_snapshot
 from regrow.storage.status import source_names
+from regrow.tables.names import match_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +47,8 @@ class Run(Struct, frozen=True, kw_only=True):
     baselines: dict[str, float | None] = {}
     top_features: dict[str, float] = {}
     """Each one's share of the model's gain."""
+    left_out: dict[str, str] = {}
+    """Why the model does not learn from each of these columns."""
     library: str | None = None
     ingested: tuple[Receipt, ...] = ()
     worries: tuple[str, ...] = ()
@@ -77,6 +82,7 @@ class Run(Struct, frozen=True, kw_only=True):
             self.metric or "score": shown_score(self.score, self.interval) + rows,
             "baselines": ", ".join(baselines),
             "top features": shares and f"{shares}, by gain",
+            "left out": in_a_line(self.left_out),
             "champion": self.champion or f"none yet; `regrow promote {self.version}` takes this one anyway",
         }
 
@@ -104,6 +110,7 @@ def describe(project: Project, version: str | None, **details: object) -> Run:
         "champion": ledger.champion,
         "project": str(project.folder),
         "target": target.name,
+        "left_out": _left_out(project, version) if version else {},
         "positive": target.classes[-1] if target.task == "binary" else None,
         **{
             name: str(path(version)) if version and path(version).exists() else None
@@ -111,6 +118,28 @@ def describe(project: Project, version: str | None, **details: object) -> Run:
         },
     }
     return Run(**known | details)  # type: ignore[arg-type]
+
+
+def _left_out(project: Project, version: str) -> dict[str, str]:
+    with suppress(RegrowError):  # whatever needs a damaged version says so
+        bundle = open_version(project, version)
+        if evaluation := bundle.evaluation:
+            return left_out(bundle.card.schema, evaluation.learning.selection.dropped, evaluation.unlisted)
+    return {}
+
+
+def unlisted_columns(project: Project) -> tuple[str, ...]:
+    """Those that stored batches have, and the spec does not."""
+    with opened(project) as database:
+        used = database.run("""
+            SELECT names FROM layouts WHERE layout IN (SELECT layout FROM batches WHERE NOT retracted)
+            ORDER BY layout
+        """)
+    found = []
+    for (names,) in used:
+        listed = set(match_columns(project.schema.types, names).values())
+        found += [name for name in names if name not in listed]
+    return tuple(dict.fromkeys(found))
 
 
 def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, ...] = ()) -> Run | None:

@@ -11,13 +11,13 @@ from regrow.learn.rows import require_examples
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import Draft, draft
 from regrow.spec.loading import convert, parse_spec
-from regrow.spec.outline import completed, outlined_choices, outlined_reading
+from regrow.spec.outline import completed, outlined_choices, outlined_reading, outlined_sources
 from regrow.spec.resolving import resolve
 from regrow.spec.writing import render
 from regrow.storage.project import Project
 from regrow.storage.read_once import read_and_keep
-from regrow.storage.sources import wait_until_written
-from regrow.storage.suite import suite_for
+from regrow.storage.sources import matching_files, wait_until_written
+from regrow.storage.suite import write_suite
 from regrow.tables.options import ReadOptions
 
 
@@ -45,7 +45,9 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
     if to_train:
         require_examples(spec.task, examples.target, examples.groups, name)
     else:
-        spec = msgspec.structs.replace(spec, sources=(name,))
+        sources = outlined_sources(outline)
+        listed = {project.name_of(path) for source in sources for path in matching_files(project, source)}
+        spec = msgspec.structs.replace(spec, sources=sources if name in listed else (*sources, name))
     text = render(spec, drafted.dropped)
     if outline:
         spec = parse_spec(text := completed(outline, text))
@@ -53,6 +55,6 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
     schema = resolve(spec)
     used = {*schema.training_columns(), *schema.target.reads}
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
-    write_whole(project.suite_path, suite_for(rows, schema).encode())
+    write_suite(project, rows, schema)
     write_whole(project.spec_path, text.encode())
     return drafted

@@ -10,7 +10,9 @@ from tests.projects import Folder
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=6, help="how many random kills the crash tests make")
-    parser.addoption("--dense", action="store_true", help="try each command with every full disk and harmed file")
+    parser.addoption(
+        "--dense", action="store_true", help="try each command with every full disk and harmed file"
+    )
 
 
 @pytest.fixture(scope="session")

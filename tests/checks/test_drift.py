@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from regrow.checks.drift import find_drift
-from regrow.checks.profile import profile
+from regrow.checks.profile import looks_broken, profile
 from tests.checks.tables import customers, parsed, replaced, with_cells
 
 
@@ -64,13 +64,37 @@ def test_one_shifted_column_is_found_among_two_thousand():
     assert list(drifted(parsed(before), parsed(now | {"x7": now["x7"] + 0.6}))) == ["x7"]
 
 
-@pytest.mark.parametrize(
-    ("name", "is_calendar"),
-    [
-        *((name, True) for name in ("month", "Mo.Sold_month", "orderWeek", "DAY_OF_WEEK", "month_num", "hr")),
-        *((name, False) for name in ("hours_per_week", "calls_last_month", "day_calls", "monthly_fee", "年")),
-    ],
-)
-def test_the_calendar_moving_on_is_not_drift(name, is_calendar):
-    months = np.random.default_rng(0).integers(1, 7, 1000)
-    assert bool(drifted(parsed({name: months}), parsed({name: [7] * 500}))) != is_calendar
+ROUNDINGS = [
+    lambda values: 1 - (1 - values),
+    lambda values: values.astype(np.float32),
+    lambda values: values * (1 - 1e-15),
+    lambda values: np.array([float(f"{value:g}") for value in values]),
+]
+
+
+@pytest.mark.parametrize("levels", [[0.1, 0.2, 0.3], [1 / 3], [0], [0, 0, 0, 1 / 7], [-2 / 3, 1234.56]])
+@pytest.mark.parametrize("rounded", ROUNDINGS)
+def test_rounding_is_not_drift_on_either_side(levels, rounded):
+    before, now = np.random.default_rng(0).choice(np.array(levels, float), (2, 1000))
+    mixed = np.r_[before[:500], rounded(before[500:])]
+    for first, second in ((before, rounded(now)), (rounded(before), now), (mixed, now)):
+        assert drifted(parsed({"x": first}), parsed({"x": second})) == {}
+        assert looks_broken(profile(parsed({"x": first})), parsed({"x": second})) == {}
+
+
+@pytest.mark.parametrize("levels", [[1e-15, 2e-15], [1_000_001, 1_000_002], [0.999, 1]])
+def test_close_values_stay_apart(levels):
+    before = np.random.default_rng(0).choice(levels, 1000)
+    assert drifted(parsed({"x": before}), parsed({"x": [levels[1]] * 1000}))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("usual", [np.random.default_rng(0).normal(size=1000), np.ones(1000), np.arange(1e3)])
+def test_a_column_gone_infinite_has_drifted_and_is_broken(usual, sign):
+    def table(infinite):
+        return parsed({"x": np.where(np.arange(1000) % 100 < infinite, sign * np.inf, usual)})
+
+    for before, now in ((0, 30), (0, 100), (2, 100)):
+        assert f"infinite in {now}%" in drifted(table(before), table(now))["x"]
+        assert f"infinite in {now}%" in looks_broken(profile(table(before)), table(now))["x"]
+    assert drifted(table(30), table(30)) == looks_broken(profile(table(30)), table(30)) == {}

@@ -89,9 +89,7 @@ def test_wild_values_are_quarantined(suite):
 def test_counters_and_calendar_numbers_may_keep_growing():
     def days(first):
         day = np.random.default_rng(0).integers(first, first + 40, 2000)
-        return parsed(
-            {"at": day * 86400, "day": day, "month": day // 31 + 1, "user_id": day * 7 % 50 + first}
-        )
+        return parsed({"at": day * 86400, "day": day, "month": day // 31 + 1})
 
     assert_clean(check(days(3000), draft(days(0), time="at")))
 

@@ -56,8 +56,8 @@ def test_an_empty_batch_fails():
 @pytest.mark.parametrize(
     ("rows", "recent", "expected"),
     [
-        (100, [1000, 1100, 950], "fails"),
-        (100, [500_000, 1000, 1100], "fails"),
+        (100, [1000, 1100, 950], "warns"),
+        (100, [500_000, 1000, 1100], "warns"),
         (450, [1000, 1100, 950], "warns"),
         (900, [1000, 1100, 950], "passes"),
         (100, [500_000], "passes"),
@@ -67,6 +67,31 @@ def test_an_empty_batch_fails():
 def test_truncation_is_judged_only_against_steady_batches(rows, recent, expected):
     result = check(customers(rows), recent_sizes=recent)
     assert ("fails" if result.failures else "warns" if result.warnings else "passes") == expected
+
+
+def test_a_small_batch_fails_if_it_ends_in_a_broken_row_or_the_spec_says_so():
+    def failures(**options):
+        return check(customers(100), recent_sizes=[1000] * 3, **options).failures
+
+    assert "truncated" in failures(already_bad={99: "ragged"})[0]
+    assert "truncated" in failures(settings=CheckSettings(min_batch_share=0.2))[0]
+    assert failures(already_bad={50: "ragged"}) == ()
+
+
+def test_columns_that_differ_only_in_case_stay_apart():
+    table = parsed({"x": [1, 2, 3, 4] * 25, "X": [10, 20, 30, 40] * 24 + [10, 20, 0, 99]})
+    on_twin = {"type": "comparison", "column": {"name": "X"}, "operator": "==", "parameter": 99}
+    result = check(
+        table,
+        expect("column_mean_to_be_between", column="X", min_value=20),
+        expect("table_columns_to_match_ordered_list", column_list=["x", "X"]),
+        expect("column_mean_to_be_between", column="x", max_value=3),
+        expect("column_pair_values_a_to_be_greater_than_b", column_A="X", column_B="x"),
+        expect("select_column_values_to_be_unique_within_record", column_list=["x", "X"]),
+        expect("column_values_to_be_between", column="x", max_value=3, row_condition=on_twin),
+    )
+    assert (result.failures, list(result.bad_rows)) == ((), [98, 99])
+    assert result.bad_rows[98].startswith("'X' is 0 and 'x' is 3")
 
 
 def test_a_partial_batch_is_only_checked_row_by_row():

@@ -1,12 +1,13 @@
 """Null simulations in which rows are not independent, and real shifts in the same worlds."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from regrow.checks.drift import find_drift
 from regrow.checks.profile import profile
-from regrow.monitor.comparing import History, Sample, stretches_like, unexplained_drift
+from regrow.monitor.comparing import History, Sample, stretches_like, unexplained_drift, without_the_clock
 
 DAY = 86_400
 
@@ -27,9 +28,8 @@ def history(*samples, groups=None):
 
 
 def drifted(past, recent):
-    found = unexplained_drift(
-        profile(past.inputs), recent.inputs, past.inputs, stretches_like(recent, past), 0.1
-    )
+    reference = without_the_clock(profile(past.inputs), recent.inputs, past, 0.1)
+    found = unexplained_drift(reference, recent.inputs, past.inputs, stretches_like(recent, past), 0.1)
     return {drift.column for drift in found if drift.drifted}
 
 
@@ -70,3 +70,31 @@ def test_a_column_shared_by_a_groups_rows_seldom_raises_an_alarm():
     past = history(queries(400), groups=np.repeat(np.arange(400), 25))
     assert sum(bool(drifted(past, queries(20))) for _ in range(30)) <= 1
     assert drifted(past, queries(20, shift=0.6)) == {"weather", "size"}
+
+
+def calendar(first, last, *, timed, shuffled, visits=0):
+    random = np.random.default_rng(0)
+    at = pd.date_range(first, last, freq="4h", inclusive="left").repeat(4)
+    at = at[random.permutation(len(at))] if shuffled else at
+    numbers = {"a": at.year, "b": at.month, "c": at.day, "d": at.quarter}
+    numbers["visits_day"] = random.integers(1, 6, len(at)) + visits
+    inputs = pa.table({name: np.asarray(values, float) for name, values in numbers.items()})
+    times = at.as_unit("s").asi8.astype(float) if timed else np.full(len(at), np.nan)
+    return Sample(inputs.append_column("e", pa.array(at.strftime("%b"), pa.string())), times)
+
+
+@pytest.mark.parametrize(
+    ("first", "next", "timed", "shuffled"),
+    [
+        ("2023-06-01", "2023-07-01", True, True),
+        ("2023-01-01", "2023-07-01", True, True),
+        ("2023-01-01", "2024-01-01", True, True),
+        ("2022-01-01", "2024-01-01", False, False),
+        ("2023-01-01", "2023-07-01", False, False),
+    ],
+)
+def test_the_calendar_is_told_by_its_values(first, next, timed, shuffled):
+    past = history(calendar(first, next, timed=timed, shuffled=shuffled))
+    end = pd.Timestamp(next) + pd.Timedelta(days=10)
+    for visits, expected in ((0, set()), (2, {"visits_day"})):
+        assert drifted(past, calendar(next, end, timed=timed, shuffled=False, visits=visits)) == expected

@@ -1,22 +1,83 @@
-"""Columns that say when a row happened. Later rows always differ in them, so that is not drift."""
+"""Columns that say when a row happened. Later rows always differ in them, so that is not drift.
 
-import re
+They are told by their values: `month` may be called anything, and `visits_per_day` is a measurement.
+"""
 
-from regrow.checks.profile import ColumnProfile
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_UNITS = {
-    *("year", "yr", "quarter", "qtr", "season", "month", "mnth", "mon", "mo", "week", "wk", "weekofyear"),
-    *("day", "weekday", "dayofweek", "dayofmonth", "dayofyear", "dow", "doy", "weekend", "workday"),
-    *("workingday", "holiday", "hour", "hr", "date", "period"),
-}
-_FILLERS = {"name", "number", "num", "no", "sin", "cos"}
-_RATES = {"per", "last", "this", "next", "prev", "previous", "past", "first"}
+from regrow.checks.values import finite, numbers
+
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_WEEKDAYS = "mon tue wed thu fri sat sun"
+_PARTS = (pc.year, pc.quarter, pc.month, pc.iso_week, pc.day, pc.day_of_week, pc.day_of_year, pc.hour)
 _DAYS_IN_A_YEAR = 366
+_YEARS = (1990, 2100)
+_NEARLY_ALL = 0.97
+"""Times may be in another zone than the calendar."""
 
 
-def follows_the_calendar(name: str, column: ColumnProfile) -> bool:
-    """By its name, such as `order_month` but not `calls_per_month`, and by having few values."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    words = [word for word in words if word not in _FILLERS]
-    named = bool(words) and words[-1] in _UNITS and not _RATES.intersection(words)
-    return named and (column.distinct <= _DAYS_IN_A_YEAR or words[-1] == "date")
+def follows_the_calendar(before: pa.ChunkedArray, times: np.ndarray, now: pa.ChunkedArray) -> bool:
+    """Of a column's training rows, with their times in seconds (NaN for none), and its recent rows."""
+    if before.null_count > len(before) / 2 or pc.count_distinct(before).as_py() > _DAYS_IN_A_YEAR:
+        return False
+    if not pa.types.is_floating(before.type):
+        return _names_months_or_days(before, now) or (
+            _is_set_by_the_date(before, times) and pc.is_in(now, before.unique()).to_numpy().all()
+        )
+    old, new = numbers(before), finite(numbers(now))
+    if not len(new) or not len(finite(old)):
+        return False
+    dated = _is_set_by_the_date(before, times)
+    old = finite(old[np.argsort(times, kind="stable")])
+    if not _could_count(np.r_[old, new]):
+        return dated and bool(np.abs(new).max() <= 2 * np.abs(old).max())  # such as the sine of the month
+    return dated or _goes_round(old) or _counts_on(old, new)
+
+
+def _names_months_or_days(*columns: pa.ChunkedArray) -> bool:
+    starts = {str(cell)[:3].lower() for column in columns for cell in column.drop_null().unique().to_pylist()}
+    return any(starts <= set(names.split()) for names in (_MONTHS, _WEEKDAYS))
+
+
+def _could_count(values: np.ndarray) -> bool:
+    ranges = ((0, _DAYS_IN_A_YEAR), _YEARS, (100 * _YEARS[0], 100 * _YEARS[1]))  # the last is yyyymm
+    within = any(low <= values.min() and values.max() <= high for low, high in ranges)
+    return within and np.array_equal(values, np.round(values))
+
+
+def _is_set_by_the_date(column: pa.ChunkedArray, times: np.ndarray) -> bool:
+    """Whether it is one part of each row's time, or follows from one, as a weekend does from the weekday."""
+    if not np.isfinite(times).all():
+        return False
+    moments = pa.array((times * 1e6).clip(-2e17, 2e17).astype("datetime64[us]"))
+    _, codes = np.unique(column.cast(pa.string()).fill_null("").to_numpy(), return_inverse=True)
+    varies, distinct_times = np.bincount(codes).max() < 0.9 * len(codes), len(np.unique(times))
+    for part in (read(moments).to_numpy() for read in _PARTS):
+        if pa.types.is_floating(column.type) and np.mean(numbers(column) == part) > _NEARLY_ALL:
+            return True
+        levels, places = np.unique(part, return_inverse=True)
+        counts = np.zeros((len(levels), codes.max() + 1))
+        np.add.at(counts, (places, codes), 1)
+        # With one time for each level, anything that a day's rows share would seem to follow from it.
+        if (
+            varies
+            and distinct_times >= 2 * len(levels)
+            and counts.max(axis=1).sum() > _NEARLY_ALL * len(codes)
+        ):
+            return True
+    return False
+
+
+def _goes_round(values: np.ndarray) -> bool:
+    """Whether values, oldest first, mostly change by going up by one."""
+    steps = np.diff(values)
+    steps = steps[steps != 0]
+    return len(steps) >= 3 and np.ptp(values) >= 3 and bool(np.mean(steps == 1) > 0.7)
+
+
+def _counts_on(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether the recent values take up where an unbroken run of earlier ones ended."""
+    unbroken = (np.diff(np.unique(np.r_[old, new])) == 1).all()
+    return bool(unbroken and old.min() > 0 and new.min() >= old.max() and new.max() > old.max())

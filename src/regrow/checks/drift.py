@@ -11,9 +11,15 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from regrow.checks.calendars import follows_the_calendar
-from regrow.checks.profile import ColumnProfile, Profile, category_shares, sampled
-from regrow.checks.values import finite, numbers
+from regrow.checks.profile import (
+    ColumnProfile,
+    Profile,
+    category_shares,
+    infinite_share,
+    sampled,
+    shares_at_most,
+)
+from regrow.checks.values import finite, numbers, rounding
 from regrow.figures import figure, percent
 
 _FALSE_ALARM_RATE = 0.001  # for the whole table
@@ -33,12 +39,17 @@ def find_drift(
     """One entry for each column in both, the drifted and the furthest first."""
     sample = sampled(table)
     names = [name for name in table.column_names if name in reference.columns and len(table)]
-    drifts, test = [], _Test(least, 2 * len(names), then)
+    drifts, test = [], _Test(least, 3 * len(names), then)
     for name in names:
         known, column = reference.columns[name], sample[name]
-        found = [_missing_drift(name, known, column, reference.rows, test)]
-        always_moves = known.grows or follows_the_calendar(name, known)
-        if known.values and column.null_count < len(column) and not always_moves:
+        shares = {"empty": (known.missing, column.null_count / len(column))}
+        if known.kind == "number":
+            shares["infinite"] = reference.infinite(name), infinite_share(column)
+        found = [
+            _share_drift(name, state, *both, reference.rows, len(column), test)
+            for state, both in shares.items()
+        ]
+        if known.values and column.null_count < len(column) and not known.grows:
             compare = _category_drift if known.kind == "category" else _number_drift
             found.insert(0, compare(name, known, column, test))
         drifts.append(max(found, key=_gravity))
@@ -65,28 +76,30 @@ class _Test:
         return distance > max(self.least, math.sqrt(surprise / 2 * (1 / before + 1 / max(now, 1))))
 
 
-def _missing_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, rows: int, test: _Test) -> Drift:
-    missing = column.null_count / len(column)
-    distance = abs(missing - known.missing)
-    sentence = (
-        f"{name!r} is empty in {percent(missing)} of rows, against {percent(known.missing)} {test.then}."
-    )
-    return Drift(name, distance, test.is_real(distance, rows, len(column)), sentence)
+def _share_drift(
+    name: str, state: str, before: float, now: float, known: int, rows: int, test: _Test
+) -> Drift:
+    distance = abs(now - before)
+    sentence = f"{name!r} is {state} in {percent(now)} of rows, against {percent(before)} {test.then}."
+    return Drift(name, distance, test.is_real(distance, known, rows), sentence)
 
 
 def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
     values = np.sort(finite(numbers(column)))
-    now = values.searchsorted(known.quantiles, "right") / max(len(values), 1)
+    points = np.array(known.quantiles)
+    slack, now = rounding(points), shares_at_most(values, points)
+    # Quantiles that differ only by rounding are one value, whose share the last of them has.
+    before = np.array(known.at_most)[points.searchsorted(points + slack, "right") - 1]
     # The last point catches a fall below the smallest known value, which "at most" cannot see.
-    below = values.searchsorted(known.quantiles[0]) / max(len(values), 1)
-    gaps = np.abs(np.r_[now - known.at_most, below])
+    below = values.searchsorted(points[0] - slack[0]) / max(len(values), 1)
+    gaps = np.abs(np.r_[now - before, below])
     at = int(gaps.argmax())
     if at == len(now):
         change = f"below {figure(known.quantiles[0])} in {percent(below)} of rows, against 0%"
     else:
         change = (
             f"above {figure(known.quantiles[at])} in {percent(1 - now[at])} of rows, "
-            f"against {percent(1 - known.at_most[at])}"
+            f"against {percent(1 - before[at])}"
         )
     distance = float(gaps[at])
     drifted = test.is_real(distance, known.values, len(values))

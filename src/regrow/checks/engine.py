@@ -1,8 +1,10 @@
 """Runs rules through Great Expectations, quietly and a few columns at a time."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import great_expectations as gx
@@ -48,7 +50,11 @@ def run_rules(table: pa.Table, rules: Sequence[Rule], *, list_rows: bool = False
         outcomes = [Outcome(rule, True, {}) for rule in rules if _plainly_passes(rule, table)]
     passed = {outcome.rule for outcome in outcomes}
     for group, columns in _groups(table, [rule for rule in rules if rule not in passed]):
-        outcomes.extend(_run_group(table.select(columns), group, "COMPLETE" if list_rows else "BASIC"))
+        # Rules on the table itself must not see the aliases that the others may need.
+        for _, alike in groupby(group, lambda rule: bool(rule.columns)):
+            outcomes.extend(
+                _run_group(table.select(columns), list(alike), "COMPLETE" if list_rows else "BASIC")
+            )
     return sorted(outcomes, key=lambda outcome: outcome.rule.number)
 
 
@@ -83,7 +89,21 @@ def _groups(table: pa.Table, rules: Sequence[Rule]) -> Iterator[tuple[list[Rule]
         yield group, [name for name in names if name in columns]
 
 
+def _aliases(names: Sequence[str], rules: Sequence[Rule]) -> dict[str, str]:
+    """Great Expectations takes the first column that matches in any case, so such twins get another name."""
+    spellings, read = Counter(map(str.casefold, names)), {name for rule in rules for name in rule.columns}
+    unused = "_" * (max(map(len, names), default=0) + 1)
+    return {
+        name: f"{unused}{place}"
+        for place, name in enumerate(names)
+        if name in read and spellings[name.casefold()] > 1
+    }
+
+
 def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> Iterator[Outcome]:
+    aliases = _aliases(table.column_names, rules)
+    for name, alias in aliases.items():
+        table = table.append_column(alias, table[name])  # a row condition still reads the name
     config = DataContextConfig(
         store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         progress_bars=ProgressBarsConfig(globally=False),
@@ -94,7 +114,7 @@ def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> It
         asset = context.data_sources.add_pandas("regrow").add_dataframe_asset("rows")
         frame = table.to_pandas(split_blocks=True, ignore_metadata=True)
         batch = asset.add_batch_definition_whole_dataframe("batch").get_batch({"dataframe": frame})
-        suite = gx.ExpectationSuite("regrow", [rule.expectation for rule in rules])
+        suite = gx.ExpectationSuite("regrow", [rule.reading(aliases) for rule in rules])
         results = batch.validate(suite, result_format=result_format).results
     by_number = {rule.number: rule for rule in rules}
     for result in results:

@@ -1,31 +1,32 @@
 """What later batches of a column may plausibly look like. Loose on purpose: drift has to pass."""
 
 import math
-import re
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from regrow.checks.values import HUGE, finite, sample_rows
+from regrow.checks.values import HUGE, finite, is_constant
+from regrow.sampling import sample_rows
 
 ENOUGH_VALUES = 30
 """The median and spread of fewer values than this say nothing."""
 BULK = 0.85
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|index|idx|no|nr)$|[a-z](ID|Id)$|^Unnamed")
+_PARTS = 8
+_LEAP = 40
+"""A column that keeps growing may grow this many times over. From minutes to seconds is more."""
+
+Range = tuple[float | None, float | None]
 
 
 class Limits(Struct, frozen=True):
     """Bounds on a numeric column; None where there is none."""
 
-    values: tuple[float | None, float | None]
+    values: Range
     median: tuple[float, float]
     least_spread: float | None
     bulk: tuple[float, float] | None
     """Where most values lie, for a column whose median is so near 0 that it hides a change of units."""
-
-
-def named_like_id(name: str) -> bool:
-    return _ID_NAME.search(name) is not None
 
 
 def is_serial(values: np.ndarray) -> bool:
@@ -38,12 +39,23 @@ def is_serial(values: np.ndarray) -> bool:
     )
 
 
-def keeps_growing(name: str, values: np.ndarray) -> bool:
+def is_id(values: np.ndarray) -> bool:
+    """Serial numbers, or a selection of them: neighbours are taken but none twice, as no measurement does."""
+    if len(values) < ENOUGH_VALUES or not np.array_equal(values, np.round(values)):
+        return False
+    gaps = np.diff(np.sort(values))
+    neighbours, repeats = np.sum(gaps == 1), np.sum(gaps == 0)
+    if (np.diff(values) > 0).all():  # a running total never repeats either
+        return bool(neighbours > len(values) / 3)
+    return is_serial(values) or bool(neighbours >= ENOUGH_VALUES and repeats <= neighbours / 50)
+
+
+def keeps_growing(values: np.ndarray) -> bool:
     """Whether finite values, in row order, are those of an id, a counter or a date written as a number."""
-    if named_like_id(name) or is_serial(values):
+    if is_serial(values):
         return True
     sample = values[sample_rows(len(values), 5000)]
-    if len(sample) < ENOUGH_VALUES or np.ptp(sample) == 0:
+    if len(sample) < ENOUGH_VALUES or is_constant(sample):
         return False
     if (np.diff(sample) >= 0).all():
         return True
@@ -59,10 +71,10 @@ def rows_to_miss(missing: np.ndarray) -> int:
     return int(max(10, by_chance, 3 * longest_run))
 
 
-def find_limits(name: str, column: np.ndarray) -> Limits | None:
+def find_limits(column: np.ndarray) -> Limits | None:
     """Limits that a change of units breaks. None if the column's future cannot be told from its past."""
     values = finite(column)
-    if len(values) < ENOUGH_VALUES or np.ptp(values) == 0 or keeps_growing(name, values):
+    if not _is_measurable(column) or keeps_growing(values):
         return None
     sample = values[sample_rows(len(values), 100_000)]
     bottom, lower, median, upper, top = np.quantile(sample, [0.01, 0.25, 0.5, 0.75, 0.99])
@@ -82,13 +94,77 @@ def find_limits(name: str, column: np.ndarray) -> Limits | None:
     spread = min(middle / 20, stretches.std(axis=1).min() / 3)
     hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= HUGE).any()
     return Limits(
-        values=(
-            None if (column <= -HUGE).any() else _rounded(values.min() - margin, up=False),
-            None if (column >= HUGE).any() else _rounded(values.max() + margin, up=True),
+        values=_open_where_infinite(
+            (_rounded(values.min() - margin, up=False), _rounded(values.max() + margin, up=True)), column
         ),
         median=(_rounded(low, up=False), _rounded(high, up=True)),
         least_spread=_rounded(spread, up=False) if spread > span * 1e-9 else None,
         bulk=(_rounded(3 * low, up=False), _rounded(3 * high, up=True)) if hides_units else None,
+    )
+
+
+def usual_limits(history: np.ndarray) -> Limits | None:
+    """Limits that take in a column's whole history, oldest first, and leave room beyond its latest part."""
+    values = finite(history)
+    if not _is_measurable(history) or is_id(values):
+        return None
+    largest = np.abs(values).max()
+    roomy = Limits(_around_zero(100 * largest), _around_zero(_LEAP * largest), least_spread=None, bulk=None)
+    whole = find_limits(values)
+    # No change of units turns zeros into other numbers: a season has begun, or a product has caught on.
+    if whole is None or zero_share(values) > 0.5:
+        whole = _joined(roomy, whole)
+    latest = values[-max(len(values) // _PARTS, 2 * ENOUGH_VALUES) :]
+    limits = _joined(whole, roomy if keeps_growing(latest) else find_limits(latest))
+    return structs.replace(limits, values=_open_where_infinite(limits.values, history))
+
+
+def least_median(history: np.ndarray) -> float | None:
+    """For a column that has done nothing but grow, whose first values are no longer plausible."""
+    values = finite(history)
+    if len(values) < _PARTS * ENOUGH_VALUES:
+        return None
+    medians = [np.median(part) for part in np.array_split(values, _PARTS)]
+    grown = medians[0] > 0 and (np.diff(medians) > 0).all()
+    return _rounded(medians[-1] / _LEAP, up=False) if grown else None
+
+
+def zero_share(column: np.ndarray) -> float:
+    return float(np.mean(finite(column) == 0))
+
+
+def finite_range(history: np.ndarray) -> Range:
+    return _open_where_infinite((-HUGE, HUGE), history)
+
+
+def _is_measurable(column: np.ndarray) -> bool:
+    values = finite(column)
+    enough = max(ENOUGH_VALUES, 2 * np.sum(np.abs(column) >= HUGE))
+    return len(values) >= enough and not is_constant(values)
+
+
+def _open_where_infinite(ends: Range, column: np.ndarray) -> Range:
+    return None if (column <= -HUGE).any() else ends[0], None if (column >= HUGE).any() else ends[1]
+
+
+def _around_zero(size: float) -> tuple[float, float]:
+    return _rounded(-size, up=False), _rounded(size, up=True)
+
+
+def _joined(first: Limits, second: Limits | None) -> Limits:
+    """Of the limits of finite values."""
+    if second is None:
+        return first
+
+    def hull(*ranges: Any) -> tuple[float, float]:
+        return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+    both = (first, second)
+    return Limits(
+        hull(first.values, second.values),
+        hull(first.median, second.median),
+        first.least_spread and min(first.least_spread, second.least_spread or math.inf),
+        first.bulk and hull(*(one.bulk or one.median for one in both)),
     )
 
 

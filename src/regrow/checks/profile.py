@@ -11,15 +11,16 @@ from regrow.checks.limits import (
     BULK,
     ENOUGH_VALUES,
     Limits,
-    find_limits,
-    is_serial,
+    is_id,
     keeps_growing,
     rows_to_miss,
+    usual_limits,
 )
-from regrow.checks.values import finite, numbers, sample_rows
+from regrow.checks.values import HUGE, finite, is_constant, numbers, rounding
 from regrow.figures import figure, percent
+from regrow.sampling import sample_rows
 from regrow.tables.compact import widened
-from regrow.tables.names import fold
+from regrow.tables.spellings import Spellings
 
 _SAMPLE_ROWS = 100_000
 _TOP_CATEGORIES = 30
@@ -48,34 +49,46 @@ class Profile(Struct, frozen=True):
     rows: int
     columns: dict[str, ColumnProfile]
 
+    def infinite(self, name: str) -> float:
+        """The share of rows that were neither empty nor measured."""
+        column = self.columns[name]
+        return max(0, round(1 - column.missing - column.values / min(self.rows, _SAMPLE_ROWS), 9))
+
 
 def profile(table: pa.Table) -> Profile:
     """Summarise parsed columns; a large table from a sample."""
     sample = sampled(table)
     names = table.column_names if len(table) else []
-    return Profile(len(table), {name: _profile_column(name, sample[name], table[name]) for name in names})
+    return Profile(len(table), {name: _profile_column(sample[name], table[name]) for name in names})
 
 
 def looks_broken(reference: Profile, table: pa.Table) -> dict[str, str]:
-    """A sentence for each column that is empty, in other units, or full of unknown categories."""
+    """A sentence for each column that is empty, infinite, in other units, or full of unknown categories."""
     sample = sampled(table, 10_000)
     shared = [name for name in table.column_names if name in reference.columns]
-    return {name: fault for name in shared if (fault := _fault(name, reference.columns[name], sample[name]))}
+    return {name: fault for name in shared if (fault := _fault(name, reference, sample[name]))}
 
 
 def sampled(table: pa.Table, most: int = _SAMPLE_ROWS) -> pa.Table:
     return widened(table if len(table) <= most else table.take(sample_rows(len(table), most)))
 
 
+def shares_at_most(ordered: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The share of sorted values at or below each point, up to rounding."""
+    return ordered.searchsorted(points + rounding(points), "right") / max(len(ordered), 1)
+
+
+def infinite_share(column: pa.ChunkedArray) -> float:
+    return float(np.sum(np.abs(numbers(column)) >= HUGE) / max(len(column), 1))
+
+
 def category_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray:
     """The share of each of the profile's top categories among a column's values, matched as a model would."""
-    by_fold = {fold(category): category for category in known.top}
-    shares = dict.fromkeys(known.top, 0.0)
+    spellings, shares = Spellings(list(known.top), first_in_doubt=True), np.zeros(len(known.top))
     for category, times in _counts(column).items():
-        match = category if category in shares else by_fold.get(fold(category))
-        if match is not None:
-            shares[match] += times / (len(column) - column.null_count)
-    return np.array(list(shares.values()))
+        if (place := spellings.place(category)) is not None:
+            shares[place] += times / (len(column) - column.null_count)
+    return shares
 
 
 def _counts(column: pa.ChunkedArray) -> Counter[str]:
@@ -83,7 +96,7 @@ def _counts(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(dict(zip(values.to_pylist(), times.to_pylist(), strict=True)))
 
 
-def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnProfile:
+def _profile_column(column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnProfile:
     missing, rows = column.null_count / len(column), rows_to_miss(column.is_null().to_numpy())
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         counts = _counts(column)
@@ -98,7 +111,7 @@ def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) 
     quantiles = ordered[np.linspace(0, len(values) - 1, _BINS + 1).round().astype(int)]
     distinct = int(np.count_nonzero(np.diff(ordered))) + 1
     # A sample of serial numbers has gaps, so only the whole column shows what they are.
-    serial = len(whole) > len(column) and distinct == len(values) and is_serial(finite(numbers(whole)))
+    serial = distinct > 0.98 * len(values) and is_id(finite(numbers(whole)))
     return ColumnProfile(
         kind,
         missing,
@@ -106,17 +119,21 @@ def _profile_column(name: str, column: pa.ChunkedArray, whole: pa.ChunkedArray) 
         distinct,
         rows,
         quantiles=tuple(quantiles.tolist()),
-        at_most=tuple((ordered.searchsorted(quantiles, "right") / len(values)).round(5).tolist()),
-        grows=kind == "datetime" or serial or keeps_growing(name, values),
-        limits=find_limits(name, values) if kind == "number" and not serial else None,
+        at_most=tuple(shares_at_most(ordered, quantiles).round(5).tolist()),
+        grows=kind == "datetime" or serial or keeps_growing(values),
+        limits=usual_limits(numbers(column)) if kind == "number" and not serial else None,
     )
 
 
-def _fault(name: str, known: ColumnProfile, column: pa.ChunkedArray) -> str | None:
-    filled = len(column) - column.null_count
+def _fault(name: str, reference: Profile, column: pa.ChunkedArray) -> str | None:
+    known, filled = reference.columns[name], len(column) - column.null_count
     if len(column) >= known.rows_to_miss and filled / len(column) < (1 - known.missing) / 20:
         where = f"{percent(1 - filled / len(column))} of the rows" if filled else "every row"
         return f"{name!r} is empty in {where}, against {percent(known.missing)} in training."
+    if known.kind == "number" and (infinite := infinite_share(column)):
+        before = reference.infinite(name)
+        if infinite > 2 * before + (0.2 if before else 0.05) and (filled >= ENOUGH_VALUES or not before):
+            return f"{name!r} is infinite in {percent(infinite)} of the rows, against {percent(before)} in training."
     if filled < ENOUGH_VALUES:
         return None
     if known.kind == "category" and sum(known.top.values()) > 0.5 and known.values >= 5 * known.distinct:
@@ -130,7 +147,7 @@ def _fault(name: str, known: ColumnProfile, column: pa.ChunkedArray) -> str | No
             )
     if known.limits and len(values := finite(numbers(column))) >= ENOUGH_VALUES:
         (low, high), median = known.limits.median, float(np.median(values))
-        shrunk = np.ptp(values) > 0 and values.std() < (known.limits.least_spread or 0)
+        shrunk = not is_constant(values) and values.std() < (known.limits.least_spread or 0)
         lowest, highest = known.limits.bulk or known.limits.values
         beyond = np.mean((values < (lowest or -np.inf)) | (values > (highest or np.inf)))
         if shrunk or beyond > 1 - BULK or not low <= median <= high:

@@ -1,6 +1,6 @@
 """Reads a suite's text into expectations, refusing a mistake by name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
@@ -12,7 +12,7 @@ from great_expectations.expectations import expectation as gx_base
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
-from regrow.checks.suite import SUITE_FILE
+from regrow.checks.suite import SUITE_FILE, Revision, Suite
 from regrow.errors import SpecError, did_you_mean
 
 _ROW_LEVEL = (
@@ -20,10 +20,6 @@ _ROW_LEVEL = (
     gx_base.ColumnPairMapExpectation,
     gx_base.MulticolumnMapExpectation,
 )
-
-
-class _Suite(msgspec.Struct, frozen=True):
-    expectations: list[dict[str, Any]]
 
 
 class _Needs(msgspec.Struct, frozen=True):
@@ -44,8 +40,12 @@ class Rule:
     expectation: gx_base.Expectation
 
     @property
+    def _single(self) -> dict[str, str]:
+        return {key: self.kwargs[key] for key in ("column", "column_A", "column_B") if key in self.kwargs}
+
+    @property
     def columns(self) -> list[str]:
-        single = [self.kwargs[key] for key in ("column", "column_A", "column_B") if key in self.kwargs]
+        single = list(self._single.values())
         return (
             single if self.kind.startswith("expect_table") else [*single, *self.kwargs.get("column_list", ())]
         )
@@ -58,6 +58,11 @@ class Rule:
     def only_warns(self) -> bool:
         return self.expectation.severity != "critical"
 
+    @property
+    def suits_a_part(self) -> bool:
+        """Whether it can judge some of a batch's rows: it looks at each, or says how many it needs."""
+        return self.row_level or bool(self.needs.min_rows or self.needs.min_values)
+
     def applies_to(self, table: pa.Table, names: Collection[str]) -> bool:
         return len(table) >= self.needs.min_rows and all(
             name in names
@@ -66,17 +71,31 @@ class Rule:
             for name in self.columns
         )
 
+    def reading(self, aliases: Mapping[str, str]) -> gx_base.Expectation:
+        """The expectation, with other names for some of its columns."""
+        if aliases.keys().isdisjoint(self.columns):
+            return self.expectation
+        named: dict[str, Any] = {key: aliases.get(name, name) for key, name in self._single.items()}
+        if listed := self.kwargs.get("column_list"):
+            named["column_list"] = [aliases.get(name, name) for name in listed]
+        return self.expectation.copy(update=named)
+
     def mistake(self, problem: str) -> SpecError:
         return _mistake(self.number, self.kind, self.kwargs, problem)
 
 
-def read_rules(suite_text: str) -> list[Rule]:
+def read_rules(suite_text: str, revision: Revision) -> list[Rule]:
     try:
-        entries = msgspec.json.decode(suite_text, type=_Suite).expectations
+        entries = msgspec.json.decode(suite_text, type=Suite).expectations
     except msgspec.DecodeError as error:
         raise SpecError(f"{SUITE_FILE} is not a valid suite: {error}. Correct the file.") from None
     known = set(list_registered_expectation_implementations())
-    return [_read_rule(number, entry, known) for number, entry in enumerate(entries, 1)]
+    stale = set(map(repr, revision.stale))
+    return [
+        _read_rule(number, entry, known)
+        for number, entry in enumerate([*entries, *revision.fresh], 1)
+        if number > len(entries) or repr(entry) not in stale
+    ]
 
 
 def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Rule:

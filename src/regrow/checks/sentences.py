@@ -1,5 +1,6 @@
 """Says in plain words what an expectation asks and how a batch or a row broke it."""
 
+import math
 from typing import Any
 
 from regrow.checks.rules import Rule
@@ -26,6 +27,8 @@ def row_reason(rule: Rule, values: list[Any]) -> str:
     match rule.kind:
         case "expect_column_values_to_not_be_null":
             return found
+        case "expect_column_values_to_be_between" if rule.needs.only_numbers and abs(values[0]) == math.inf:
+            return f"{found}, but should be finite"
         case "expect_column_values_to_be_between":
             return f"{found}, but should be {_bounds(rule)}"
         case "expect_column_values_to_be_in_set":
@@ -56,7 +59,7 @@ def is_stuck(rule: Rule, observed: Any) -> bool:
     """Whether a check of the spread met a constant, up to rounding."""
     if rule.kind != "expect_column_stdev_to_be_between" or observed is None:
         return False
-    return bool(observed < 1e-9 * float(rule.kwargs.get("min_value") or 0))
+    return bool(observed < 1e-5 * float(rule.kwargs.get("min_value") or 0))
 
 
 def shown(value: Any) -> str:

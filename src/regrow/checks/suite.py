@@ -7,18 +7,34 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
-from regrow.checks.limits import BULK, ENOUGH_VALUES, find_limits, keeps_growing, rows_to_miss
+from regrow.checks.limits import BULK, ENOUGH_VALUES, Limits, Range, find_limits, keeps_growing, rows_to_miss
 from regrow.checks.values import finite, numbers
 from regrow.tables.kinds import ColumnType
 
 SUITE_FILE = "expectations.json"
+FILLED = "expect_column_proportion_of_non_null_values_to_be_between"
+MEDIAN = "expect_column_median_to_be_between"
+SPREAD = "expect_column_stdev_to_be_between"
 _NOTES = (
     "Edit freely, and add any expectation from greatexpectations.io/expectations. One on values sends the "
-    "rows that break it to quarantine; any other fails the batch. With a severity of 'warning' it only warns."
+    "rows that break it to quarantine; any other fails the batch. With a severity of 'warning' it only warns. "
+    "Drafted bounds move with the batches that are accepted; a line that you change stays as you wrote it."
 )
 
 Entry = dict[str, Any]
+
+
+class Suite(Struct, frozen=True):
+    expectations: list[Entry]
+
+
+class Revision(Struct, frozen=True):
+    """Changes to a suite that hold for one batch. The file stays as it is."""
+
+    stale: list[Entry] = []
+    fresh: list[Entry] = []
 
 
 def draft_suite(
@@ -33,7 +49,8 @@ def draft_suite(
     entries = [_entry("expect_table_row_count_to_be_between", min_value=1)]
     for name in table.column_names:
         if name != target:  # labels may come later
-            entries.extend(_filled(name, table[name], by_time))
+            missing = table[name].is_null().to_numpy()
+            entries.extend(filling(name, missing, *([] if by_time is None else [missing[by_time]])))
         if types.get(name) == "number" and name != time:
             entries.extend(_in_scale(name, numbers(table[name]), by_time))
     lines = ",\n".join(f"    {json.dumps(entry, ensure_ascii=False)}" for entry in entries)
@@ -44,40 +61,42 @@ def _entry(kind: str, **kwargs: Any) -> Entry:
     return {"type": kind, "kwargs": {key: value for key, value in kwargs.items() if value is not None}}
 
 
-def _filled(name: str, column: pa.ChunkedArray, by_time: np.ndarray | None) -> Iterator[Entry]:
-    if column.null_count == len(column):
+def filling(name: str, *orders: np.ndarray) -> Iterator[Entry]:
+    """The check for a column gone empty, given where it was empty, in each order that its rows may come in."""
+    filled = 1 - orders[0].mean() if len(orders[0]) else 0
+    if not filled:
         return
-    missing = column.is_null().to_numpy()
-    filled = 1 - missing.mean()
-    rows = max(rows_to_miss(missing), 0 if by_time is None else rows_to_miss(missing[by_time]))
-    entry = _entry(
-        "expect_column_proportion_of_non_null_values_to_be_between",
-        column=name,
-        min_value=float(f"{filled / 20:.1g}"),
-    )
+    entry = _entry(FILLED, column=name, min_value=float(f"{filled / 20:.1g}"))
+    meta = {"meta": {"min_rows": max(map(rows_to_miss, orders))}}
     # A column that is seldom filled may well be out of season.
-    yield entry | {"meta": {"min_rows": rows}} | ({"severity": "warning"} if filled < 0.1 else {})
+    yield entry | meta | ({"severity": "warning"} if filled < 0.1 else {})
 
 
 def _in_scale(name: str, values: np.ndarray, by_time: np.ndarray | None) -> Iterator[Entry]:
     if by_time is not None:
-        if keeps_growing(name, finite(values)):
+        if keeps_growing(finite(values)):
             return
         values = values[by_time]
-    limits = find_limits(name, values)
-    if limits is None:
-        return
-    if limits.values != (None, None):
-        low, high = limits.values
-        yield _entry("expect_column_values_to_be_between", column=name, min_value=low, max_value=high) | {
-            "meta": {"only_numbers": True}
-        }
+    if limits := find_limits(values):
+        yield from bounds(name, limits)
+
+
+def value_bounds(name: str, ends: Range) -> Iterator[Entry]:
+    if ends != (None, None):
+        entry = _entry(
+            "expect_column_values_to_be_between", column=name, min_value=ends[0], max_value=ends[1]
+        )
+        yield entry | {"meta": {"only_numbers": True}}
+
+
+def bounds(name: str, limits: Limits) -> Iterator[Entry]:
+    yield from value_bounds(name, limits.values)
     meta = {"meta": {"only_numbers": True, "min_values": ENOUGH_VALUES}}
     low, high = limits.median
-    yield _entry("expect_column_median_to_be_between", column=name, min_value=low, max_value=high) | meta
+    yield _entry(MEDIAN, column=name, min_value=low, max_value=high) | meta
     if limits.bulk:
         low, high = limits.bulk
         kind = "expect_column_values_to_be_between"
         yield _entry(kind, column=name, min_value=low, max_value=high, mostly=BULK) | meta
     if limits.least_spread:
-        yield _entry("expect_column_stdev_to_be_between", column=name, min_value=limits.least_spread) | meta
+        yield _entry(SPREAD, column=name, min_value=limits.least_spread) | meta

@@ -2,7 +2,9 @@
 
 import statistics
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from regrow.checks.engine import Outcome, run_rules
@@ -10,11 +12,13 @@ from regrow.checks.results import CheckResult, Validation
 from regrow.checks.rules import read_rules
 from regrow.checks.sentences import asked, batch_reason, is_stuck, row_reason
 from regrow.checks.settings import CheckSettings
-from regrow.checks.suite import SUITE_FILE
+from regrow.checks.suite import SUITE_FILE, Revision
 from regrow.errors import did_you_mean
 from regrow.figures import count, percent
+from regrow.spill import rows_of
 
 _RECENT_BATCHES = 14
+_SMALL = 0.6
 _MOST_SENTENCES = 10
 _ROWS_WORTH_LISTING = 10_000
 
@@ -29,22 +33,36 @@ def validate(
     partial: bool = False,
     recent_sizes: Sequence[int] = (),
     left_out: Collection[str] | None = None,
+    revision: Revision | None = None,
+    news: np.ndarray | None = None,
+    corrections: bool = False,
 ) -> Validation:
     """Check parsed rows against a suite.
 
     `already_bad` are rows that could not be parsed. A `partial` batch (late labels, corrections) is only
     checked row by row. `recent_sizes` are the row counts of earlier whole batches, oldest first.
     Given the columns `left_out` of the table on purpose, an expectation on any other absent one warns.
+
+    Where only the rows at `news` are new to the store, those are judged, since the others would hide their
+    faults. News that are `corrections` are no fair sample, so they are judged apart only row by row.
     """
-    rules = read_rules(suite_text)
+    rules = read_rules(suite_text, revision or Revision())
     if len(table) == 0:
         return Validation(1, failures=(f"{source} has no rows. Export it again.",))
     names = set(table.column_names)
     absent = {name for rule in rules for name in rule.columns} - names
     unknown = [] if partial or left_out is None else sorted(absent - set(left_out))
-    rules = [rule for rule in rules if rule.applies_to(table, names) and (rule.row_level or not partial)]
+    rules = [rule for rule in rules if rule.row_level or not partial]
+    whole, broken_end, parts = table, len(table) - 1 in already_bad, [(table, rules)]
+    if news is not None:
+        table = rows_of(whole, news)
+        places = np.flatnonzero(np.isin(news, list(already_bad))).tolist()
+        already_bad = {place: already_bad[news[place]] for place in places}
+        apart = {rule for rule in rules if (rule.row_level if corrections else rule.suits_a_part)}
+        parts = [(table, [r for r in rules if r in apart]), (whole, [r for r in rules if r not in apart])]
+    ran = [run_rules(rows, [rule for rule in some if rule.applies_to(rows, names)]) for rows, some in parts]
     outcomes = []
-    for outcome in run_rules(table, rules):
+    for outcome in chain(*ran):
         if outcome.error is None:
             outcomes.append(outcome)
         elif not (partial and outcome.rule.kwargs.get("row_condition")):  # may read a column that is not here
@@ -80,13 +98,17 @@ def validate(
         )
 
     if not partial and (usual := _steady_size(recent_sizes)):
-        short = f"{source} has {count(len(table), 'row')}, where recent batches had {usual:,} or more"
-        if len(table) < settings.min_batch_share * usual:
-            failures.append(
-                f"{short}: it looks truncated. Export it again, or set min_batch_share = 0 under [checks]."
-            )
-        elif settings.min_batch_share and len(table) < 0.6 * usual:
-            warnings.append(f"{short}: it may be truncated.")
+        short = f"{source} has {count(len(whole), 'row')}, where recent batches had {usual:,} or more"
+        # A small batch may be a holiday, or the first of daily files. Its rows are sound either way.
+        is_small = len(whole) < _SMALL * usual and settings.min_batch_share != 0
+        if len(whole) < (settings.min_batch_share or 0) * usual:
+            failures.append(f"{short}: it looks truncated. Export it again, or lower min_batch_share.")
+        elif is_small and broken_end:
+            failures.append(f"{short}, and its last row is broken: it looks truncated. Export it again.")
+        elif is_small:
+            warnings.append(f"{short}. If it was truncated, send it again: only the missing rows are added.")
+    if news is not None:
+        bad_rows = {int(news[place]): reason for place, reason in bad_rows.items()}
     return Validation(len(results), _brief(failures), _brief(warnings), bad_rows, tuple(results))
 
 

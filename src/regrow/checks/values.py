@@ -1,4 +1,4 @@
-"""A column's values as an array: the finite ones, their ranks, a sample."""
+"""A column's values as an array: the finite ones, their ranks, their rounding."""
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,19 @@ def finite(values: np.ndarray) -> np.ndarray:
     return values[np.abs(values) < HUGE]
 
 
+def rounding(values: np.ndarray) -> np.ndarray:
+    """How far each value may move by being kept as float32, or printed with six digits."""
+    sizes = np.abs(values)
+    # A sum that should be 0 keeps the last digits of its terms.
+    leftover = 1e-12 * (np.quantile(sizes, 0.9) or 1)
+    return np.maximum(np.minimum(1e-5 * sizes, 0.25), 1.2e-7 * sizes) + leftover
+
+
+def is_constant(values: np.ndarray) -> bool:
+    """Up to the last digits."""
+    return bool(np.ptp(values) <= 1.2e-7 * np.abs(values).max())
+
+
 def ranks(values: np.ndarray) -> np.ndarray:
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - counts / 2)[codes]
-
-
-def sample_rows(rows: int, most: int) -> np.ndarray:
-    """Positions in order, the same every time. Random, as a stride could fall in step with the data."""
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -53,15 +53,21 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
 
 @command("regrow init orders.csv --target late --time placed --key order_id")
 @click.argument("file", type=PATH)
-@column_option("--target", _TARGET, required=True)
+@column_option("--target", _TARGET)
 @_drafting_options
 def init(project: Project, file: Path, **choices: Any) -> Answer:
     """Draft regrow.toml and expectations.json from a table, to edit before training."""
     from regrow.spec.choices import Choices
+    from regrow.spec.left_out import in_a_line, left_out
     from regrow.storage.starting import start_project
 
     drafted = start_project(project, file, Choices(**choices), to_train=False)
-    spec, features = drafted.spec, project.schema.features
+    spec, schema = project.spec, project.schema
+    unvarying = {name: why for name, why in drafted.unvarying().items() if name in schema.features}
+    features, unused = (
+        [name for name in schema.features if name not in unvarying],
+        left_out(schema, unvarying),
+    )
     doubts = [leak.reason for leak in drafted.leaks if leak.column in features]
     positive = f", positive class {spec.positive!r}" if spec.task == "binary" else ""
     lines = [
@@ -71,7 +77,8 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
             {
                 "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
                 "features": len(features),
-                "sources": ", ".join(project.spec.sources),
+                "left out": in_a_line(unused),
+                "sources": ", ".join(spec.sources),
             }
         ),
         *(f"Note: {note}" for note in drafted.remarks()),
@@ -85,6 +92,7 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
             "spec": str(project.spec_path),
             **described,
             "features": features,
+            "left_out": unused,
             "worries": doubts,
             "notes": drafted.remarks(),
         },

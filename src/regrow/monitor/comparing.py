@@ -13,8 +13,11 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from regrow.checks.calendars import follows_the_calendar
 from regrow.checks.drift import Drift, find_drift
+from regrow.checks.limits import keeps_growing
 from regrow.checks.profile import Profile, profile
+from regrow.checks.values import finite, numbers
 from regrow.monitor.findings import RowsDrift, Source
 from regrow.score.model import Model
 
@@ -49,9 +52,9 @@ class Watch:
         stretches = stretches_like(recent, self.history)
         names = [name for name in recent.inputs.column_names if name not in self.ignored]
         reference = self.model.profile or profile(self.history.inputs)
-        columns = unexplained_drift(
-            reference, recent.inputs.select(names), self.history.inputs, stretches, self.least
-        )
+        inputs = recent.inputs.select(names)
+        reference = without_the_clock(reference, inputs, self.history, self.least)
+        columns = unexplained_drift(reference, inputs, self.history.inputs, stretches, self.least)
         whole = set(self.model.features) <= set(recent.inputs.column_names)
         scores = self._score_drift(recent, stretches) if whole else None
         return RowsDrift(source, len(recent.inputs), tuple(columns), scores)
@@ -79,6 +82,18 @@ class Watch:
             return pa.table({"probability" if self.model.task == "binary" else "prediction": predictions})
         names = [f"probability_{label}" for label in self.model.schema.target.classes]
         return pa.table(list(predictions.T), names)
+
+
+def without_the_clock(reference: Profile, recent: pa.Table, history: History, least: float) -> Profile:
+    """The profile, with the columns that have moved only because time has passed marked as growing."""
+    columns, by_time = dict(reference.columns), np.argsort(history.times, kind="stable")
+    for drift in find_drift(reference, recent, least) if len(history.inputs) else ():
+        if drift.drifted and (name := drift.column) in history.inputs.column_names:
+            before = history.inputs[name]
+            counts = columns[name].kind == "number" and keeps_growing(finite(numbers(before)[by_time]))
+            if counts or follows_the_calendar(before, history.times, recent[name]):
+                columns[name] = structs.replace(columns[name], grows=True)
+    return Profile(reference.rows, columns)
 
 
 def unexplained_drift(

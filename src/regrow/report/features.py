@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.learn.summary import LearnSummary, Selection
+from regrow.learn.summary import Selection
 from regrow.report.axes import Axis, shown
 from regrow.report.blocks import card, grid, names_of, responsive, table
 from regrow.report.charts import bars, curves
@@ -17,8 +17,11 @@ from regrow.report.fact_types import Explanation
 from regrow.report.markup import joined, tag
 from regrow.report.plot import Plot
 from regrow.score.bundle import Bundle
+from regrow.score.documents import Evaluation
 from regrow.score.links import Curve, link_of
 from regrow.score.text import numbers
+from regrow.spec.left_out import by_reason, left_out
+from regrow.tables.schema import Schema
 
 _TOP, _NULLS = 12, 30
 _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
@@ -50,7 +53,8 @@ def features_section(
 ) -> Markup:
     """`studied` is a selection by null importances that was run after training."""
     gains, splits = shares_by_column(bundle)
-    summary = bundle.evaluation.learning if bundle.evaluation else None
+    evaluation = bundle.evaluation
+    summary = evaluation.learning if evaluation else None
     rises = {
         one.column: one.permutation
         for one in (summary.importances if summary else ())
@@ -65,7 +69,10 @@ def features_section(
         return chart() if rises else responsive(lambda width: chart(width=width))
 
     return joined(
-        grid(explanation and shap_summary(explanation, unit), summary and _choice(summary)),
+        grid(
+            explanation and shap_summary(explanation, unit),
+            evaluation and _choice(bundle.card.schema, evaluation),
+        ),
         grid(
             card(
                 "Gain",
@@ -89,17 +96,16 @@ def features_section(
     )
 
 
-def _choice(summary: LearnSummary) -> Markup:
-    kept, dropped, learned = len(summary.selection.kept), summary.selection.dropped, summary.learned_features
-    reasons: dict[str, list[str]] = {}
-    for name, why in dropped.items():
-        reasons.setdefault(why, []).append(name)
+def _choice(schema: Schema, evaluation: Evaluation) -> Markup:
+    selection, learned = evaluation.learning.selection, evaluation.learning.learned_features
+    kept, dropped = len(selection.kept), left_out(schema, selection.dropped, evaluation.unlisted)
+    reasons = by_reason(dropped)
     return card(
         f"It reads {kept:,} of {count(kept + len(dropped), 'column')}",
         joined(
-            table(["dropped", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
+            table(["left out", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
             if dropped
-            else tag("p.note", "None was dropped."),
+            else tag("p.note", "None was left out."),
             table(["features it made"], ([name] for name in learned), most=4 if dropped else 7)
             if learned
             else tag("p.note", "It combined none into new features."),

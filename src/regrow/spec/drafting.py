@@ -1,6 +1,5 @@
 """Drafting a spec from a first table."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from msgspec import structs
 
 from regrow.checks.leaks import Leak, find_leaks
+from regrow.checks.limits import is_id
 from regrow.errors import DataError
 from regrow.learn.examples import Examples
 from regrow.learn.metrics import get_metric
@@ -19,16 +19,14 @@ from regrow.spec.resolving import resolve, target_source
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.target_drafting import draft_target
 from regrow.spill import rows_of
-from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.inference import infer_options, infer_types, keeping_apart
 from regrow.tables.kinds import ColumnType
-from regrow.tables.names import is_unnamed
 from regrow.tables.options import ReadOptions
 from regrow.tables.parsing import parse_column
 from regrow.tables.preparing import require_columns, split_names
 from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows, type_rows
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key|row|rowid))$|[a-z](ID|Id)$|^(?i:id)[\W_]")
 _DATES_AS_NUMBERS = ((1000_01_01, 2999_12_31), (32_874, 51_136))
 """yyyymmdd, and a spreadsheet's serial days from 1990 to 2039."""
 
@@ -43,6 +41,18 @@ class Draft:
     rows: TypedRows
     examples: Examples
     """The table's good, labelled rows."""
+
+    def unvarying(self) -> dict[str, str]:
+        """The columns that have nothing to teach so far."""
+        found = {}
+        for name, column in zip(
+            self.examples.columns.column_names, self.examples.columns.columns, strict=True
+        ):
+            if column.null_count == len(column):
+                found[name] = "empty"
+            elif not column.null_count and pc.all(pc.equal(column, column[0])).as_py():
+                found[name] = "constant"
+        return found
 
     def remarks(self) -> list[str]:
         """What the user should know about the guesses in it."""
@@ -76,6 +86,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
             "If you will predict later rows, set time in regrow.toml, or the score may flatter."
         )
 
+    options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
     name, expression = target_source(choices.target, types)
     target = draft_target(raw, name, expression, types, choices, options)
     if expression is None:
@@ -91,7 +102,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
         group=group,
         drop=drop,
         columns=_grouped(types),
-        read=options,
+        read=target.read,
     )
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
@@ -102,10 +113,13 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     examples = examples_of(parsed, rows.labels[usable], schema, None)
 
     described = [name for name in schema.features if name != time and name not in categorical]
-    dropped = {
-        name: f"{name!r} only numbers the rows." for name in described if _is_id(name, rows.columns[name])
-    }
     leaks = find_leaks(examples)
+    suspects = {leak.column for leak in leaks} if spec.classes else set()
+    dropped = {
+        name: f"{name!r} only numbers the rows."
+        for name in described
+        if _numbers_the_rows(rows.columns[name], tracks_the_class=name in suspects)
+    }
     for leak in leaks:
         if leak.sure:
             dropped.setdefault(leak.column, leak.reason)
@@ -142,18 +156,18 @@ def _grouped(types: Mapping[str, ColumnType]) -> Columns:
     )
 
 
-def _is_id(name: str, column: pa.ChunkedArray) -> bool:
-    """Whole numbers that never repeat, and that are either named like an id or simply count the rows."""
+def _numbers_the_rows(column: pa.ChunkedArray, *, tracks_the_class: bool) -> bool:
     if not pa.types.is_floating(column.type) or column.null_count or len(column) < 10:
         return False
     values = column.to_numpy()
-    if (values != np.floor(values)).any():
+    if not np.isfinite(values).all() or (values % 1).any():
         return False
-    counts = values[0] in (0, 1) and (np.diff(values) == 1).all() and len(name) > 1
-    named = bool(_ID_NAME.search(name)) or is_unnamed(name)
-    return (named and pc.count_distinct(column).as_py() >= 0.99 * len(values)) or (
-        counts and len(values) >= 100
-    )
+    steps = np.diff(values)
+    # In a file that is sorted by class, ids with any gaps give the class away.
+    if (steps > 0).all() and tracks_the_class:
+        return True
+    # A few dozen numbers in a row may well be years, or ages.
+    return is_id(values) if len(values) >= 100 else bool(values[0] in (0, 1) and (steps == 1).all())
 
 
 def _repeated_identities(rows: TypedRows, spec: Spec, source: str) -> list[str]:

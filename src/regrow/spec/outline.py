@@ -10,6 +10,7 @@ from regrow.spec.choices import Choices
 from regrow.spec.loading import convert
 
 _FILLED_IN = ("target", "task", "classes", "positive", "metric", "key", "time", "group", "drop")
+_ADDED_TO = ("drop", "sources", "read")
 
 
 def is_outline(text: str) -> bool:
@@ -29,11 +30,15 @@ def outlined_choices(text: str, given: Choices) -> Choices:
 def completed(text: str, drafted: str) -> str:
     """The outline as it was written, with what the draft found."""
     document, found = tomlkit.parse(text), tomlkit.parse(drafted)
-    for name in (*_FILLED_IN, "read", "columns"):
+    for name in (*_FILLED_IN, "sources", "read", "columns"):
         wanted: Any = found.get(name)
-        if wanted and (name not in document or (name in ("drop", "read") and wanted != document[name])):
+        if wanted and (name not in document or (name in _ADDED_TO and wanted != document[name])):
             document[name] = found.item(name)
     return tomlkit.dumps(document)
+
+
+def outlined_sources(text: str) -> tuple[str, ...]:
+    return tuple(convert(tomllib.loads(text).get("sources", []), list[str]))
 
 
 def outlined_reading(text: str) -> dict[str, Any]:
