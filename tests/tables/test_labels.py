@@ -12,10 +12,11 @@ from regrow.spec.drafting import draft
 from regrow.spec.resolving import resolve
 from regrow.tables.encoding import Vocabulary
 from regrow.tables.options import ReadOptions
+from regrow.tables.parsing import is_as_written
 from regrow.tables.reading import read_raw
 from regrow.tables.schema import Target
 from regrow.tables.spellings import respelt
-from regrow.tables.target import encode_target
+from regrow.tables.target import encode_target, typed_labels
 from tests.projects import Folder
 
 TWINS = [
@@ -61,6 +62,7 @@ def test_classes_and_categories_stay_apart(labels, as_csv):
         (["Yes", "yes", "no", "?"], {}, ("no", "Yes", "yes")),
         (["0", "1", "0.0", "1.0", "NA"], {}, (0, 1)),
         (["1", "2", "None"], {}, ("1", "2", "None")),
+        (["T", "Y", "?"], {}, ("?", "T", "Y")),
         (["07", "7", "8"], {}, ("07", "7", "8")),
         (["ham", "spam", "N/A"], {}, ("ham", "spam")),
         (["ham", "spam", "spam", "Spam", "NA"], {"positive": "spam"}, ("ham", "spam")),
@@ -87,6 +89,11 @@ def test_typed_labels_are_classes_of_their_own_type(labels):
     found = drafted(table(labels).astype({"x": labels.dtype}))
     back = [found.spec.classes[int(place)] for place in found.rows.labels[: len(labels)]]
     assert sorted(map(repr, back)) == sorted(map(repr, labels.tolist()))
+
+
+def test_true_and_false_typed_as_text_come_back_as_text():
+    spec = drafted(table(["True", "False"])).spec
+    assert typed_labels(spec.classes, is_as_written("x", spec.read)).tolist() == ["False", "True"]
 
 
 def test_a_category_of_numbers_can_still_be_a_quantity():

@@ -137,7 +137,7 @@ def _class_counts(labels: Counter[Label], kind: ColumnType, *, two: bool) -> Cou
     sure = [label for label, text in texts.items() if not is_missing_label(text)]
     if kind == "number":  # Beside numbers, "None" is an answer, and other words are slips.
         sure = [label for label in sure if looks_like_number(texts[label]) or _is_answer(texts[label])]
-    elif not (two and len(labels) > 2) and any(truth_of(label_key(label)) is None for label in sure):
+    elif not (two and len(labels) > 2) and {truth_of(label_key(label)) for label in sure} != {True, False}:
         return labels
     counts = Counter({label: labels[label] for label in sure})
     return _merged(counts, label_key) if two and len(counts) > 2 else counts

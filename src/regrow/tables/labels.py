@@ -58,7 +58,7 @@ def spell_number(text: str) -> str:
 
 
 def spell_moment(moment: date) -> str:
-    if isinstance(moment, datetime) and (moment.time() != time() or getattr(moment, "nanosecond", 0)):
+    if isinstance(moment, datetime) and (moment.time() != time() or getattr(moment, "nanosecond", False)):
         return moment.isoformat(" ")
     return moment.isoformat()[:10]
 

@@ -136,10 +136,8 @@ def read_plain_numbers(texts: pa.Array, marks: Marks) -> pa.Array:
         if (values := try_cast(plain, pa.float64())) is not None:
             return values
     texts = pc.ascii_trim_whitespace(texts)
-    if (
-        may_contain(texts, ":")
-        and (clocks := pc.match_substring_regex(texts, _PLAIN_CLOCK)).true_count > len(texts) / 2
-    ):
+    clocks = pc.match_substring_regex(texts, _PLAIN_CLOCK) if may_contain(texts, ":") else None
+    if clocks is not None and clocks.true_count > len(texts) / 2:
         on_first_day = pc.binary_join_element_wise("1970-01-01", null_where(pc.invert(clocks), texts), " ")
         return pc.divide(on_first_day.cast(pa.timestamp("us")).cast(pa.int64()).cast(pa.float64()), 1e6)
     if marks.shown in (".", ","):
