@@ -9,7 +9,7 @@ from regrow.storage.intake import Source
 from regrow.storage.ledger import read_ledger
 from regrow.storage.runs import Run, skipped_run
 from regrow.tasks import data, learning, release, upkeep
-from regrow.tasks.base import name_flow_run, project_name
+from regrow.tasks.base import name_flow_run, project_name, without_pause
 from regrow.tasks.notices import attended, despite_faults
 from regrow.tasks.workspace import Workspace, retraining
 
@@ -48,16 +48,17 @@ def retrain(
         if release.gate(work):
             learning.refit(work)
         release.compile_model(work)
-        release.register(work)
-        with despite_faults(work, f"The report of {work.version} was not written"):
-            release.report(work)
-        with despite_faults(work, f"The charts of {work.version} were not drawn"):
-            release.charts(work)
-        with despite_faults(work, f"The C library of {work.version} was not kept"):
-            release.check_library(work)
-        with despite_faults(work, "Old versions and logs were not removed"):
-            upkeep.tidy(work.project)
-        return release.announce(work)
+        with without_pause():
+            release.register(work)
+            with despite_faults(work, f"The report of {work.version} was not written"):
+                release.report(work)
+            with despite_faults(work, f"The charts of {work.version} were not drawn"):
+                release.charts(work)
+            with despite_faults(work, f"The C library of {work.version} was not kept"):
+                release.check_library(work)
+            with despite_faults(work, "Old versions and logs were not removed"):
+                upkeep.tidy(work.project)
+            return release.announce(work)
 
 
 def ingest_all(work: Workspace, file: Path | None) -> None:

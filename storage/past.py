@@ -27,9 +27,9 @@ def past_of(project: Project, today: Snapshot, then: SnapshotName, seen: np.ndar
 
 
 def name_at(project: Project, today: Snapshot, moment: datetime) -> SnapshotName:
-    """For a version that does not say which rows it came from: those that were stored when it was made."""
+    """For a version that does not say which rows it came from: those stored before it was made."""
     with opened_typed(project) as database:
-        batches = database.run("SELECT batch FROM batches WHERE NOT retracted AND stored_at <= ?", moment)
+        batches = database.run("SELECT batch FROM batches WHERE NOT retracted AND stored_at < ?", moment)
     return structs.replace(today.name, batches=tuple(batch for (batch,) in batches))
 
 

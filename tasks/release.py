@@ -22,7 +22,7 @@ from regrow.storage.libraries import PendingLibrary
 from regrow.storage.redaction import redacted
 from regrow.storage.registry import open_version
 from regrow.storage.reports import write_report
-from regrow.storage.runs import Run, describe
+from regrow.storage.runs import Run, describe, unlisted_columns
 from regrow.tasks.artifacts import image, publish, score_table, text
 from regrow.tasks.base import step
 from regrow.tasks.notices import despite_faults, notify
@@ -169,4 +169,5 @@ def _evaluation(work: Workspace) -> Evaluation:
         notes=tuple(redacted(work.project, note) for note in work.notes),
         ingested=tuple(receipt.sentence() for receipt in work.receipts),
         checks=tuple(dict.fromkeys(work.checks)),
+        unlisted=unlisted_columns(work.project),
     )

@@ -9,6 +9,7 @@ import pytest
 
 import regrow
 from regrow.score.bundle import Bundle
+from regrow.score.forest import Forest
 from regrow.storage.contest import plan_contest
 from regrow.storage.ledger import read_ledger
 from regrow.storage.snapshot import take_snapshot
@@ -137,6 +138,19 @@ def test_dropping_a_leak_is_not_punished(folder, kind):
     assert honest["reason"].startswith(
         "v1 reads 'refund', which is now gone or dropped, so it is judged as a first model"
     )
+
+
+def test_a_kernel_that_disagrees_with_lightgbm_has_no_say(champion, monkeypatch):
+    folder, predict = champion(), Forest.predict
+    honest = retrain(
+        Folder(shutil.copytree(folder.path, folder.path.with_name("twin"))), world("regression", 1)
+    )
+    monkeypatch.setattr(Forest, "predict", lambda self, *arguments: predict(self, *arguments) + 5)
+    run = retrain(folder, world("regression", 1))
+    assert (run["score"], run["baselines"]) == (honest["score"], honest["baselines"])
+    assert any("LightGBM itself will score" in worry for worry in run["worries"])
+    version = Bundle(folder.project.versions / "v2")
+    assert (version.card.kernel_agrees, version.evaluation.final_rows) == (False, 4000)
 
 
 def test_a_changed_target_is_judged_as_a_first_model(champion):

@@ -1,8 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from scipy.special import expit, logit
 
+from regrow.learn.examples import Examples
 from regrow.learn.gate import Entrant, Field, judge
 from regrow.learn.metrics import get_metric
 from regrow.learn.refit_check import refit_holds
@@ -84,6 +87,44 @@ def test_beating_a_weakened_champion_does_not_move_the_anchor():
     anchor, challenger, champion = (PRICES.ideal(holdout, strength) for strength in (1, 0.92, 0.85))
     verdict = duel(holdout, challenger, champion, Entrant("v1", anchor))
     assert (verdict.decision, verdict.outright) == ("promoted", False)
+
+
+def test_the_tolerance_is_a_share_of_the_shortfall():
+    world = replace(CHURN, base=-4)
+    holdout = world.draw(np.random.default_rng(0), (4, 2.8, 0), rows=20_000)
+    champion = world.ideal(holdout, 4)
+    blurred = expit(logit(champion) + np.random.default_rng(1).normal(0, 0.8, len(holdout)))
+    verdict = duel(holdout, blurred, champion, metric="auc")
+    versus = verdict.comparisons[0]
+    assert versus.challenger_score > 0.99 * versus.rival_score
+    assert verdict.decision == "rejected"
+
+
+def test_no_tolerance_lets_a_model_behind_the_constant_replace_one_ahead_of_it():
+    holdout = PRICES.draw(np.random.default_rng(0))
+    constant = Entrant("constant", np.full(len(holdout), 10.0))
+
+    def decision(champion, challenger):
+        field, lax = Field(constant, [Entrant("v1", champion)]), GateSettings(tolerance=1)
+        return judge(get_metric(None, "regression"), holdout, Entrant("v2", challenger), field, lax).decision
+
+    ideal = PRICES.ideal(holdout)
+    assert decision(ideal, ideal + 1.3) == "rejected"
+    assert decision(ideal + 1.4, ideal + 1.3) == "promoted"  # a season has left both behind
+    assert decision(ideal + 1.4, constant.predictions) == "rejected"
+
+
+def test_a_random_guess_does_not_pass_by_the_mean_f1_of_several_classes():
+    rng = np.random.default_rng(0)
+    target = rng.integers(4, size=2000) * 1.0
+    holdout = Examples("multiclass", pa.table({"y": target}), target, 4)
+    guess, field = (
+        Entrant("v1", rng.dirichlet([1] * 4, 2000)),
+        Field(Entrant("constant", np.full((2000, 4), 0.25))),
+    )
+    verdict = judge(get_metric("f1", "multiclass"), holdout, guess, field, GateSettings())
+    assert verdict.comparisons[0].gain.low > 0.1
+    assert verdict.decision == "undecided"
 
 
 def test_too_little_to_tell_counts_the_rarer_class(rng):

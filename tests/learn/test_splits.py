@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.errors import DataError
+from regrow.learn.copies import last_copies
 from regrow.learn.examples import Examples
-from regrow.learn.splits import cut_holdout, make_folds, require_learnable, sample
+from regrow.learn.splits import cut_holdout, fold_numbers, make_folds, require_learnable, sample
 from tests.learn.tables import table
 
 
@@ -50,6 +51,38 @@ def test_queries_stay_whole_when_their_rows_differ_in_time():
     for learn, unseen in [cut_holdout(examples, 0.2, 0), *make_folds(examples, 0, 0)]:
         assert not set(examples.groups[learn]) & set(examples.groups[unseen])
     assert set(np.unique(sample(examples, 100, 0).groups, return_counts=True)[1]) == {10}
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+@pytest.mark.parametrize("groups", [None, "missing"])
+def test_copies_stay_on_one_side_of_every_cut(task, groups):
+    originals = np.r_[0:500, 0:300, 0:100]
+    examples = replace(table(task).take(originals), groups=groups and np.arange(900))
+    parts = fold_numbers(examples, 0)
+    assert (parts == parts[originals]).all()
+    for learn, unseen in [cut_holdout(examples, 0.2, 0), *make_folds(examples, 0, 0)]:
+        assert not set(originals[learn]) & set(originals[unseen])
+        assert len(unseen) == pytest.approx(180, abs=20)
+
+
+def test_copies_are_found_beside_rows_that_came_again_with_other_amounts():
+    twice = table("regression").take(np.r_[0:500, 0:500])
+    twice.target[700:] += 1
+    assert last_copies(twice)[:500].tolist() == [*range(500, 700), *range(200, 500)]
+
+
+def test_rows_that_are_equal_innocently_are_no_copies():
+    random = np.random.default_rng(0)
+    plan, town = random.integers(8, size=4000), random.integers(300, size=4000)
+    spend = random.gamma(2, 30, (3, 4000)) * (random.random(4000) < 0.7)
+    tables = {
+        "small categories that decide the label": ([plan, town % 20], plan % 2),
+        "facts about a town": ([town, town * 0.3, town**2], random.random(4000) < town / 400),
+        "rows of zeros": (list(spend), spend[0] > 50),
+    }
+    for name, (columns, label) in tables.items():
+        examples = Examples("binary", pa.table(columns, list("abc"[: len(columns)])), label * 1.0, 2)
+        assert (last_copies(examples) == np.arange(4000)).all(), name
 
 
 def test_a_sample_keeps_a_rare_class_without_changing_its_rate():

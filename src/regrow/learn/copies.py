@@ -16,6 +16,8 @@ _SPARSE = 20
 """Where the columns allow this many times more rows than there are, rows are seldom equal by chance."""
 _CORRECTED = 1 / 3
 """Copies may differ in their labels this often, as a share of how often unrelated rows do."""
+_FINE_LABELS = 0.01
+"""Labels that agree by chance less often than this can tell copies from such cases."""
 
 
 def last_copies(examples: Examples) -> np.ndarray:
@@ -42,7 +44,11 @@ def last_copies(examples: Examples) -> np.ndarray:
         return own
     shares = np.unique(examples.target[is_copy], return_counts=True)[1] / is_copy.sum()
     differing = np.mean(examples.target[earlier] != examples.target[last[earlier]])
-    return np.where(is_copy, last, own) if differing <= _CORRECTED * (1 - shares @ shares) else own
+    if differing > _CORRECTED * (1 - shares @ shares):  # many are other cases with the same features
+        if shares @ shares > _FINE_LABELS:
+            return own
+        last[rows] = rows[last_equal(hashes ^ examples.target[rows].astype(float).view(np.uint64))]
+    return np.where(is_copy, last, own)
 
 
 def last_equal(hashes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""Contests on real stores and champions, with small challengers in place of a search."""
+
+import numpy as np
+import pandas as pd
+
+from regrow.learn.baselines import best_constant, untuned
+from regrow.learn.features import plain_features
+from regrow.learn.gate import Entrant
+from regrow.learn.metrics import get_metric
+from regrow.learn.settings import LearnSettings
+from regrow.storage.contest import plan_contest
+from regrow.storage.judging import hold_contest
+from regrow.storage.ledger import read_ledger
+from regrow.storage.snapshot import take_snapshot
+
+ROWS = 2000
+
+
+def world(task, rows=ROWS, start=0):
+    """`y` follows `a` and `b` strongly and `faint` hardly at all. `status` tells nothing."""
+    random = np.random.default_rng(start)
+    a, b, faint = random.normal(size=(3, rows)).round(4)
+    level = 2.5 * a + 2.5 * b + 0.5 * faint + random.logistic(size=rows)
+    y = {
+        "binary": (level > 2.5) * 1,
+        "multiclass": np.digitize(level, [0, 3]),
+        "regression": (30 + level).round(3),
+        "ranking": np.digitize(level, [0, 2, 4]),
+    }[task]
+    ids, status = np.arange(start, start + rows), random.choice(["open", "due", "shut"], rows)
+    table = pd.DataFrame({"id": ids, "a": a, "b": b, "faint": faint, "status": status, "y": y})
+    return table.assign(query=ids // 10) if task == "ranking" else table
+
+
+def flipped(task, table):
+    return table.assign(y={"binary": 1, "multiclass": 2, "regression": 60, "ranking": 3}[task] - table.y)
+
+
+def start(folder, task, table=None, key=("--key", "id")):
+    """A project that does not use `b` yet, so that there is a real gain to be had."""
+    table = world(task) if table is None else table
+    options = ("--task", task, *key, *(("--group", "query") if task == "ranking" else ()))
+    return folder.start(table, *options, target="y", name="0.parquet", drop=["b"])
+
+
+class Ring:
+    """The contest that a retrain of this project would hold now."""
+
+    def __init__(self, folder):
+        project = folder.project
+        self.settings, snapshot = project.spec.gate, take_snapshot(project)
+        self.examples, self.contest = snapshot.examples, plan_contest(project, snapshot, read_ledger(project))
+        self.learning, self.holdout = map(self.examples.take, (self.contest.learn, self.contest.holdout))
+        self.usual = get_metric(None, self.examples.task)
+
+    def learned(self, metric, examples=None, columns=None):
+        """A challenger, by default from all columns of the learning rows."""
+        rows = examples or self.learning
+        plan = plain_features(rows.columns.select(columns or rows.columns.column_names))
+        params = {"num_leaves": 8, "learning_rate": 0.2}
+        model, _ = untuned(rows, plan, LearnSettings(threads=1), metric, params, lambda rounds: rounds < 25)
+        threshold = metric.best_threshold(rows.target, model(rows.columns), None)
+        return Entrant("challenger", model(self.holdout.columns), threshold)
+
+    def constant(self, metric):
+        value = best_constant(metric, self.learning)
+        return np.full((len(self.holdout), *np.shape(value)), value)
+
+    def verdict(self, metric=None, challenger=None, default=None):
+        metric = metric or self.usual
+        default = default or self.learned(metric)
+        baselines = {
+            "constant": self.constant(metric),
+            "default_lightgbm": metric.as_judged(default.predictions, default.threshold),
+        }
+        return hold_contest(
+            self.contest, self.examples, metric, challenger or default, baselines, self.settings, 1
+        )
