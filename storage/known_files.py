@@ -1,10 +1,10 @@
 """The files that the store has taken or refused. Of a folder it knows each part, and so reads only new ones."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from regrow.storage.database import Database
-from regrow.storage.marks import FileMark, changed, stamp, unseen
+from regrow.storage.marks import FileMark, changed, replaces_seen_parts, stamp, unseen
 from regrow.storage.project import Project
 from regrow.tables.folders import Folder, Location, located
 
@@ -33,7 +33,10 @@ class KnownFiles:
     def to_read(self, location: Location) -> Location:
         """A file, or the new parts of a folder."""
         location = located(location)
-        return (self._unstored(location) or location) if isinstance(location, Folder) else location
+        if isinstance(location, Folder) and isinstance(new := self._unstored(location), Folder):
+            name = self._project.name_of(new.path)
+            return replace(new, rewritten=replaces_seen_parts(new, name, self._stored))
+        return location
 
     def waiting(self, location: Location) -> tuple[Location | None, str | None]:
         """The same, unless it was tried just as it is now; and why it was refused, if it was."""

@@ -20,8 +20,9 @@ class FileMark:
 
 
 @dataclass(frozen=True)
-class _FolderMark(FileMark):
+class FolderMark(FileMark):
     parts: tuple[FileMark, ...]
+    rewritten: bool
 
     def with_parts(self) -> list[FileMark]:
         return [FileMark(self.source, self.size, self.modified, self.sha256), *self.parts]
@@ -42,7 +43,7 @@ def mark_file(location: Location, source: str) -> FileMark:
     if isinstance(location, Folder):
         parts = tuple(mark_file(part, _name(location, source, part)) for part in location.parts)
         digest = hashlib.sha256(" ".join(part.sha256 for part in parts).encode())
-        return _FolderMark(source, size, modified, digest.hexdigest(), parts)
+        return FolderMark(source, size, modified, digest.hexdigest(), parts, location.rewritten)
     with location.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     if partition := partition_values(location):  # The same bytes in another partition are other rows.
@@ -62,6 +63,14 @@ def unseen(location: Location, seen: Collection[FileMark]) -> Location | None:
     return only(
         location, lambda file: stamp(file)[0] not in sizes or mark_file(file, "").sha256 not in contents
     )
+
+
+def replaces_seen_parts(folder: Folder, source: str, seen: Collection[FileMark]) -> bool:
+    """Whether one of these new parts lies where a seen one has changed or gone, as after a compaction."""
+    names = {Path(_name(folder, source, part)) for part in folder.parts}
+    partitions = {name.parent for name in names}
+    beside = (name for mark in seen if (name := Path(mark.source)).parent in partitions)
+    return any(name in names or not (folder.path / name.relative_to(source)).exists() for name in beside)
 
 
 def _name(location: Location, source: str, file: Path) -> str:

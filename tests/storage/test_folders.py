@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from datetime import datetime
 
@@ -146,6 +147,16 @@ def test_a_source_that_gains_a_partition_stores_only_that(folder):
     assert folder.run("ingest", path)["rows"] == 580
     assert folder.run("ingest", path, *path.glob("*/*.parquet"))["rows"] == 580
     assert stored_from_sources(folder) == []
+
+
+def test_a_partition_that_is_written_anew_is_not_stored_again(folder):
+    table = churners(600).drop(columns=["id", "day"])
+    folder.run("init", path := lake(folder, table[:300]), "--target", "churn")
+    folder.run("ingest", path)
+    assert folder.run("ingest", lake(folder, table[300:500]))["ingested"][0]["notes"] == []
+    shutil.rmtree(path / "plan=gold")
+    stored = folder.run("ingest", lake(folder, table[table.plan == "gold"]))["rows"]
+    assert stored == 500 + (table.plan[500:] == "gold").sum()
 
 
 def test_good_parts_that_were_refused_with_a_bad_one_are_stored_once_it_is_gone(folder):

@@ -22,6 +22,7 @@ class Folder:
 
     path: Path
     parts: tuple[Path, ...]
+    rewritten: bool = False  # they take the place of parts that were read before
 
     def __fspath__(self) -> str:
         return str(self.path)
