@@ -113,9 +113,11 @@ def _settle_spellings(connection: Any) -> None:
     import psycopg
     from psycopg.types.datetime import DateLoader, TimeLoader, TimestampLoader, TimestamptzLoader
 
-    connection.execute("SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3")
+    connection.execute(
+        "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
+    )
     if connection.info.encoding == "ascii":  # SQL_ASCII names no encoding, and text would come as bytes.
-        connection.execute("SET client_encoding = UTF8")
+        connection.execute("SET LOCAL client_encoding = UTF8")
 
     def lenient(loader: Any, midnight: str) -> type:
         class Lenient(loader):
