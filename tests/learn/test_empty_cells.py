@@ -1,3 +1,5 @@
+import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +7,13 @@ import pyarrow as pa
 import pytest
 
 from regrow.learn.continuing import Base
+from regrow.learn.fitting import Course, fit
+from regrow.learn.metrics import get_metric
+from regrow.learn.problem import Problem
+from regrow.learn.settings import LearnSettings
 from regrow.score.parity import disagreement
+from regrow.score.scorer import Recipe, Scorer
+from regrow.tables.encoding_features import Combination, Lookup, Plain
 from tests.learn.tables import labelled, learn, predict, with_columns
 
 SHOPS = np.array([f"shop {number}" for number in range(41)])
@@ -42,6 +50,19 @@ def test_rows_without_an_empty_cell_score_as_lightgbm_grew_them(monkeypatch):
     grown = learn(rows)[1]
     assert rewritten.model_text != grown.model_text
     assert (predict(rewritten, rows) == predict(grown, rows)).all()
+
+
+def test_learned_features_of_an_empty_cell_are_typical_too():
+    rows = people()
+    rows = with_columns(rows, start=np.random.default_rng(1).uniform(-30, -10, len(rows)))
+    age, start, shop = Plain("age", "number"), Plain("start", "number"), Plain("shop", "category")
+    plan = (Combination((age, start), "-"), Lookup((shop,), "frequency"), Lookup((shop,), "target"))
+    problem = Problem(rows, LearnSettings(threads=1), get_metric(None, "regression"), time.perf_counter)
+    fitted = fit(problem, plan, rows, [Course(problem.params({}), 1, 5, 40, 1, 1)], math.inf)
+    scorer = Scorer(fitted.text, Recipe(fitted.encoder))
+    assert fitted.encoder.encode(emptied(rows, "shop").columns)[0, 1] == 1 / len(SHOPS)
+    for name in ("age", "start", "shop"):
+        assert predict(scorer, emptied(rows, name)).mean() == pytest.approx(rows.target.mean(), abs=4)
 
 
 def test_one_stray_cell_does_not_decide_for_all_empty_ones():

@@ -65,7 +65,7 @@ def _rewrite(tree: Tree, typical: np.ndarray, unlearned: np.ndarray, levels: Map
     kinds[numeric] = (NAN_IS_MISSING | MISSING_GOES_LEFT * (values <= thresholds))[numeric]
     for node in np.flatnonzero(untaught & ~numeric):
         if features[node] in levels:
-            _send_right(tree, node, int(thresholds[node]), int(values[node]), levels[features[node]])
+            _send_right(tree, int(node), int(thresholds[node]), int(values[node]), levels[features[node]])
             kinds[node] |= NAN_IS_MISSING
     tree["decision_type"] = _joined(kinds.tolist())
 

@@ -97,7 +97,8 @@ class LearningMatrix(lgb.Sequence):
         located = pa.array(lookup.locate(*parts)).dictionary_encode()
         cells, of_rows = located.dictionary.to_numpy(), located.indices.to_numpy()
         if lookup.statistic == "frequency":
-            values, prior = np.bincount(of_rows) / len(examples), 0.0
+            values = np.bincount(of_rows) / len(examples)
+            prior = float(np.median(values[of_rows]))  # For an empty cell, if these rows have none.
         else:
             target = examples.target if lookup.label is None else examples.target == lookup.label
             weights = np.ones(len(examples)) if examples.weights is None else examples.weights

@@ -13,7 +13,8 @@ class KernelCache(caching.NullCache):
     """Reads the first folder that has a sound entry, and writes to the first that takes one."""
 
     def __init__(self, function: Callable[..., None]) -> None:
-        shared = caching.UserProvidedCacheLocator if config.CACHE_DIR else caching.InTreeCacheLocator
+        is_named = config.CACHE_DIR  # type: ignore[attr-defined]
+        shared = caching.UserProvidedCacheLocator if is_named else caching.InTreeCacheLocator
         self._folders = [_cache_in(locator, function) for locator in (shared, caching.UserWideCacheLocator)]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -54,6 +55,6 @@ def _cache_in(locator: Any, function: Callable[..., None]) -> Any:
             return super().rebuild(context, pickle.loads(zlib.decompress(entry)))
 
     class Folder(caching.Cache):
-        _impl_class = Entries
+        _impl_class: Any = Entries
 
     return Folder(function)
