@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from regrow.storage.snapshot import take_snapshot
 from regrow.tables.reading import read_table
 
 
@@ -42,6 +43,15 @@ def test_each_column_is_itself_in_features_and_results(folder, table, prefect):
     assert folds.prediction_x.equals(folds.prediction_y)
     assert folds["__fold"].nunique() > 1
     assert not folds["_prediction"].equals(folds.prediction_y)
+
+
+def test_each_column_of_a_side_table_is_itself(folder, table):
+    folder.write("side.csv", "Year,t,T\n0,1,5\n")
+    side = {"source": "side.csv", "on": [], "lag": 0, "columns": {"number": ["t", "T"]}}
+    folder.start(table, "--time", "Year", target="prediction")
+    folder.edit(side_tables={"s": side}, features={"gap": "s_T - s_t"})
+    columns = take_snapshot(folder.project).examples.widened().columns
+    assert columns.select(["s_t", "s_T", "gap"]).to_pylist()[0] == {"s_t": 1, "s_T": 5, "gap": 4}
 
 
 @pytest.mark.parametrize("feature", ["strptime(_fold, '%Q')", "strftime(t, '%Y')"])

@@ -43,8 +43,9 @@ def resolve(spec: Spec) -> Schema:
     sides = {name: _side(spec, name, side, types) for name, side in spec.side_tables.items()}
     known = dict(types)
     for name, side in sides.items():
-        for column, kind in side.types.items():
-            _add(known, f"{name}_{column}", kind, f"[side_tables.{name}]")
+        _add(
+            known, {f"{name}_{column}": kind for column, kind in side.types.items()}, f"[side_tables.{name}]"
+        )
     derived = _derived(spec, known, target)
 
     # One key column only names a row. The parts of a longer key, such as a store and an item, also describe it.
@@ -115,10 +116,12 @@ def _types(columns: Columns, where: str) -> dict[str, ColumnType]:
     return types
 
 
-def _add(known: dict[str, ColumnType], name: str, kind: ColumnType, where: str) -> None:
-    if fold(name) in map(fold, known):
-        raise SpecError(f"{where} makes a column {name!r}, but that name is taken. Choose another.")
-    known[name] = kind
+def _add(known: dict[str, ColumnType], new: Mapping[str, ColumnType], where: str) -> None:
+    taken = set(map(fold, known))
+    for name in new:
+        if fold(name) in taken:
+            raise SpecError(f"{where} makes a column {name!r}, but that name is taken. Choose another.")
+    known |= new
 
 
 def _column(name: str, among: Iterable[str], role: str) -> str:
@@ -192,5 +195,5 @@ def _derived(spec: Spec, known: dict[str, ColumnType], target: Target) -> dict[s
         derived[name] = feature = compile_expression(text, known, f"The feature {name!r}")
         if leaked := set(feature.reads) & set(target.reads):
             raise SpecError(f"The feature {name!r} reads the target's column {leaked.pop()!r}. Remove it.")
-        _add(known, name, feature.kind, "[features]")
+        _add(known, {name: feature.kind}, "[features]")
     return derived
