@@ -201,7 +201,7 @@ def test_a_folder_is_trained_on_charted_joined_and_scored(folder, prefect):
     pd.testing.assert_frame_equal(scores(path), scores(folder.write("all.csv", table)))
 
     def flow():
-        with connected(prefect):
+        with connected(prefect, folder.project):
             return [len(read_table(name)) for name in score(str(folder.path), "lake", "scores/{name}.csv")]
 
     assert flow() == [400]
