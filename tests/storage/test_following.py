@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.projects import churners
+
 ROWS = 200
 
 
@@ -94,3 +96,15 @@ def test_a_deleted_suite_is_drafted_from_the_next_batch(folder):
     started(folder).project.suite_path.unlink()
     for number in (1, 2):
         assert folder.ingest(f"{number}.csv", delivery(number, total=1e4))["new"] == ROWS
+
+
+@pytest.mark.parametrize("options", [(), ("--key", "id")])
+def test_stored_rows_do_not_hide_a_fault_in_the_new_rows_of_an_export(folder, options):
+    rows = churners(1000)
+    folder.start(rows[:900], *options)
+    for fault in ({"age": None}, {"age": rows["age"] / 1000}):
+        export = pd.concat([rows[900:].assign(**fault), rows[:900]])
+        assert "'age'" in refusal(folder, export)
+    rows.loc[950, "age"] = 10**6
+    assert folder.ingest("good.csv", rows[::-1])["quarantined"] == 1
+    assert folder.query("SELECT max(age) AS most FROM rows")["most"][0] < 100

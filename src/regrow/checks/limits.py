@@ -126,7 +126,8 @@ def least_median(history: np.ndarray) -> float | None:
         return None
     medians = [np.median(part) for part in np.array_split(values, _PARTS)]
     grown = medians[0] > 0 and (np.diff(medians) > 0).all()
-    return _rounded(medians[-1] / _LEAP, up=False) if grown else None
+    level = min(medians[-1], np.median(values[-ENOUGH_VALUES:]))  # it may just have been reset
+    return _rounded(level / _LEAP, up=False) if grown and level > 0 else None
 
 
 def zero_share(column: np.ndarray) -> float:

@@ -123,8 +123,8 @@ def train(
 ) -> Answer:
     """Ingest what is new, train a model, and promote it if it holds up.
 
-    FILE is CSV, Parquet, JSON Lines or xlsx. The first run drafts the spec, regrow.toml, from FILE, --target
-    and the options from --time to --sheet. After that, edit the spec to change them.
+    FILE is CSV, Parquet, JSON Lines or xlsx, or a folder of them. The first run drafts the spec, regrow.toml,
+    from FILE, --target and the options from --time to --sheet. After that, edit the spec to change them.
     """
     from regrow.deployments import training
     from regrow.spec.choices import Choices
