@@ -160,7 +160,7 @@ def _numbers_the_rows(column: pa.ChunkedArray, *, tracks_the_class: bool) -> boo
     if not pa.types.is_floating(column.type) or column.null_count or len(column) < 10:
         return False
     values = column.to_numpy()
-    if not np.isfinite(values).all() or (values % 1).any():
+    if (values != np.floor(values)).any() or np.isinf(values).any():
         return False
     steps = np.diff(values)
     # In a file that is sorted by class, ids with any gaps give the class away.
