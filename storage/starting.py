@@ -46,7 +46,7 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
         require_examples(spec.task, examples.target, examples.groups, name)
     else:
         sources = outlined_sources(outline)
-        listed = {project.name_of(path) for source in sources for path in matching_files(project, source)}
+        listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
         spec = msgspec.structs.replace(spec, sources=sources if name in listed else (*sources, name))
     text = render(spec, drafted.dropped)
     if outline:

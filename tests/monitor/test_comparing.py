@@ -98,3 +98,11 @@ def test_the_calendar_is_told_by_its_values(first, next, timed, shuffled):
     end = pd.Timestamp(next) + pd.Timedelta(days=10)
     for visits, expected in ((0, set()), (2, {"visits_day"})):
         assert drifted(past, calendar(next, end, timed=timed, shuffled=False, visits=visits)) == expected
+
+
+def test_a_column_by_which_the_training_file_was_sorted_is_watched():
+    random = np.random.default_rng(0)
+    rows = days(random, 0, 100)
+    order = np.argsort(rows.inputs["size"])
+    past = history(Sample(rows.inputs.take(order), rows.times[order]))
+    assert "size" in drifted(past, days(random, 100, 7, shift=1))

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from regrow.checks.calendars import follows_the_calendar
 from regrow.checks.drift import Drift, find_drift
-from regrow.checks.limits import keeps_growing
+from regrow.checks.limits import is_id, keeps_growing
 from regrow.checks.profile import Profile, profile
 from regrow.checks.values import finite, numbers
 from regrow.monitor.findings import RowsDrift, Source
@@ -85,14 +85,21 @@ class Watch:
 
 
 def without_the_clock(reference: Profile, recent: pa.Table, history: History, least: float) -> Profile:
-    """The profile, with the columns that have moved only because time has passed marked as growing."""
+    """The profile, in which just the columns that move because time passes are marked as growing.
+
+    The profile itself saw the rows in the order of their files, which may be sorted by anything.
+    """
+    if not len(history.inputs):
+        return reference
     columns, by_time = dict(reference.columns), np.argsort(history.times, kind="stable")
-    for drift in find_drift(reference, recent, least) if len(history.inputs) else ():
-        if drift.drifted and (name := drift.column) in history.inputs.column_names:
+    for drift in find_drift(_steady(reference), recent, least):
+        name = drift.column
+        if drift.drifted and name in history.inputs.column_names and columns[name].kind != "datetime":
             before = history.inputs[name]
-            counts = columns[name].kind == "number" and keeps_growing(finite(numbers(before)[by_time]))
-            if counts or follows_the_calendar(before, history.times, recent[name]):
-                columns[name] = structs.replace(columns[name], grows=True)
+            values = finite(numbers(before)[by_time]) if columns[name].kind == "number" else np.empty(0)
+            grows = is_id(values) or keeps_growing(values)
+            grows = grows or follows_the_calendar(before, history.times, recent[name])
+            columns[name] = structs.replace(columns[name], grows=grows)
     return Profile(reference.rows, columns)
 
 
