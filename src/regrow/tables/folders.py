@@ -77,7 +77,7 @@ def partition_folders(part: Path) -> list[Path]:
 
 def partition_values(part: Path) -> dict[str, str | None]:
     pairs = (folder.name.split("=", 1) for folder in partition_folders(part))
-    return {unquote(name): None if value in ("", _NULL) else unquote(value) for name, value in pairs}
+    return {_decoded(name): None if value in ("", _NULL) else _decoded(value) for name, value in pairs}
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -95,6 +95,10 @@ def is_byproduct(file: Path) -> bool:
 def natural_order(path: str | Path) -> list[str | int]:
     pieces = re.split(r"([0-9]+)", os.fspath(path))
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def _decoded(text: str) -> str:
+    return unquote(os.fsencode(text), errors="backslashreplace")
 
 
 def _is_bookkeeping(path: Path) -> bool:
