@@ -48,6 +48,8 @@ def batch_reason(rule: Rule, observed: Any) -> str:
             return (
                 f"{column} is empty in {f'{percent(1 - observed)} of the rows' if observed else 'every row'}."
             )
+        case "expect_column_median_to_be_between" if observed in (math.inf, -math.inf):
+            return f"{column} is infinite in most rows."
         case "expect_column_median_to_be_between" | "expect_column_stdev_to_be_between":
             measure = "median" if "median" in rule.kind else "standard deviation"
             cause = "it holds one value only" if is_stuck(rule, observed) else "its units may have changed"

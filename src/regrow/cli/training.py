@@ -63,7 +63,7 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
 
     drafted = start_project(project, file, Choices(**choices), to_train=False)
     spec, schema = project.spec, project.schema
-    unvarying = {name: why for name, why in drafted.unvarying().items() if name in schema.features}
+    unvarying = drafted.unvarying(schema)
     features, unused = (
         [name for name in schema.features if name not in unvarying],
         left_out(schema, unvarying),

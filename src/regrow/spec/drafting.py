@@ -26,6 +26,7 @@ from regrow.tables.parsing import parse_column
 from regrow.tables.preparing import require_columns, split_names
 from regrow.tables.raw import RawTable
 from regrow.tables.rows import TypedRows, type_rows
+from regrow.tables.schema import Schema
 
 _DATES_AS_NUMBERS = ((1000_01_01, 2999_12_31), (32_874, 51_136))
 """yyyymmdd, and a spreadsheet's serial days from 1990 to 2039."""
@@ -42,15 +43,14 @@ class Draft:
     examples: Examples
     """The table's good, labelled rows."""
 
-    def unvarying(self) -> dict[str, str]:
+    def unvarying(self, schema: Schema) -> dict[str, str]:
         """The columns that have nothing to teach so far."""
         found = {}
-        for name, column in zip(
-            self.examples.columns.column_names, self.examples.columns.columns, strict=True
-        ):
+        for name in self.rows.columns.column_names:
+            column = self.rows.columns[name]
             if column.null_count == len(column):
                 found[name] = "empty"
-            elif not column.null_count and pc.all(pc.equal(column, column[0])).as_py():
+            elif name in schema.features and pc.all(pc.equal(column, column[0]), skip_nulls=False).as_py():
                 found[name] = "constant"
         return found
 
