@@ -30,6 +30,14 @@ def retrying_when_busy(app: ASGIApp) -> ASGIApp:
     return patient
 
 
+def _is_lasting(error: Exception) -> bool:
+    """Prefect gives 503 for a damaged file too. Raised, it becomes a 500, which clients do not wait on."""
+    name = getattr(getattr(error, "orig", None), "sqlite_errorname", "")
+    return name.startswith(
+        ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+    )
+
+
 class _Attempt:
     """Replays what earlier attempts read of the request, and holds back a refusal."""
 
@@ -40,8 +48,8 @@ class _Attempt:
     async def is_answered_by(self, app: ASGIApp, scope: Scope) -> bool:
         try:
             await app(dict(scope), self.receive, self._answer)
-        except Exception:  # Starlette raises the fault again once it has sent the refusal.
-            if not self._refused:
+        except Exception as error:  # Starlette raises the fault again once it has sent the refusal.
+            if not self._refused or _is_lasting(error):
                 raise
         return not self._refused
 
