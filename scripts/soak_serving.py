@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from regrow.deployments.adhoc import pointed_at
 from regrow.deployments.server import using_server
 from tests.deployments.services import REGROW, Api, Serve, eventually, free_port, processes, tree
 from tests.projects import Folder, churners
@@ -80,6 +81,36 @@ def test_each_part_can_be_killed_alone(folder: Folder, serve: Serve) -> None:
         eventually(lambda: "Starting it again" in serve.log.read_text())
     assert serve.api.ended(run)["state_name"] == "Completed"
     assert folder.run("status")["champion"] == "v1"
+
+
+def test_a_hung_run_holds_up_other_projects_for_one_turn(
+    folder: Folder, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    from prefect import get_client
+
+    from regrow.deployments.dispatcher import Dispatcher
+    from regrow.deployments.schedules import Served
+
+    other = Folder(tmp_path / "other").start(churners(300))
+    served = [Served(folder.project, "churn"), Served(other.project, "other")]
+    with using_server() as server, pointed_at(server), get_client(sync_client=True) as client:
+        api, dispatcher = Api(server.url, server.password), Dispatcher(server, client, served)
+        for each in served:
+            each.follow_edits(client)
+
+        def state(run: dict[str, str]) -> str:
+            dispatcher.tick()
+            return api.state(run)
+
+        with folder.project.lock("ingest"):
+            hung = api.start(RETRAIN)
+            eventually(lambda: state(hung) == "Running")
+            waiting = api.start("retrain/other")
+            assert state(waiting) == "Scheduled"
+            monkeypatch.setattr("regrow.deployments.dispatcher._TURN_SECONDS", 0)
+            eventually(lambda: state(waiting) == "Completed")
+            assert state(hung) == "Running"
+            dispatcher.stop()
 
 
 def test_serve_starts_beside_a_notebook_and_spares_its_run(folder: Folder, serve: Serve) -> None:

@@ -5,6 +5,8 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.deployments.services import eventually
 from tests.projects import churners
 
@@ -66,6 +68,24 @@ def test_a_rejection_is_told(folder, api, hook):
     [told] = hook.told("rejected")
     assert told["version"] == "v2" and run["reason"] in told["message"]
     assert not hook.told("promoted")
+
+
+def test_a_pause_does_not_come_between_a_version_and_its_notice(folder, api, hook, monkeypatch):
+    from prefect.context import FlowRunContext
+    from prefect.exceptions import Pause
+    from prefect.states import Suspended
+
+    from regrow.tasks import release
+
+    def paused_from_here(work, compile_model=release.compile_model):
+        compile_model(work)
+        FlowRunContext.get().flow_run_suspension_request.mark_requested(Suspended())
+
+    folder.start(churners(400), notify={"events": ["promoted"]})
+    monkeypatch.setattr(release, "compile_model", paused_from_here)
+    with pytest.raises(Pause):
+        folder.run("train")
+    assert [told["version"] for told in hook.told("promoted")] == ["v1"]
 
 
 def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook, monkeypatch):
