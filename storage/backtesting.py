@@ -22,6 +22,7 @@ from regrow.spec.resolving import time_span
 from regrow.storage.moments import is_dated, read_moment
 from regrow.storage.project import Project
 from regrow.storage.rebuilding import working_copy
+from regrow.storage.records import require_store_unless_new
 from regrow.storage.snapshot import take_snapshot
 
 BUDGET = 60
@@ -74,6 +75,7 @@ def backtest(
 
 def _timeline(project: Project, *, dated: bool) -> Timeline:
     spec = project.spec
+    require_store_unless_new(project)
     if not project.store_path.exists():
         raise DataError(f"The store is empty. {_NEEDS_HISTORY}")
     with working_copy(project) as copy:

@@ -25,7 +25,7 @@ ROW_BITS = 32
 """A row's id is its batch shifted left by this much, plus its position in its file."""
 
 _OTHER_PROGRAM_SECONDS = 600
-_BYTES_A_COLUMN = 8_000_000
+_BYTES_A_COLUMN, _ROWS_A_THREAD = 8_000_000, 8192
 _SHORT_CELL_BYTES = 32
 _ROW_GROUP, _MOST_GROUP_BYTES = 122_880, 128 << 20
 _TABLES = f"""
@@ -62,16 +62,25 @@ class Database:
 
     def large_table(self, query: str) -> pa.Table:
         reader = self.connection.sql(query).to_arrow_reader(_ROW_GROUP)
-        return pa.concat_tables(spilled(map(pa.table, reader)) or [reader.schema.empty_table()])
+        return pa.concat_tables(spilled(_tables(reader)) or [reader.schema.empty_table()])
 
     def lend(self, name: str, table: pa.Table) -> None:
         """Let queries read an Arrow table under this name."""
         self.connection.register(name, table)
 
     def limit_memory(self, columns: int) -> None:
-        """For work on short cells. DuckDB keeps all that it reads and writes until it reaches its limit."""
-        needed = sql.THREAD_BYTES * max(sql.threads(), 2) + _BYTES_A_COLUMN * columns
-        self.run(f"SET memory_limit = '{needed}B'")
+        """For a pass over many rows. DuckDB keeps all that it reads and writes until it reaches its limit."""
+        features = self.connection.table("features")
+        texts = [
+            f"stats({name})"
+            for name, kind in zip(features.columns, features.types, strict=True)
+            if kind == "VARCHAR"
+        ]
+        found = self.run(f"SELECT {', '.join(texts)} FROM features LIMIT 1") if texts else []
+        longest_row = sum(stats.get("max_string_length", 0) for row in found for stats in row)
+        a_thread = sql.THREAD_BYTES + _ROWS_A_THREAD * longest_row
+        needed = a_thread * max(sql.threads(), 2) + _BYTES_A_COLUMN * columns
+        self.run(f"SET memory_limit = '{min(needed, sql.most_memory())}B'")
 
     def allow_memory(self) -> None:
         """For any work: DuckDB fails if a few thousand long cells do not fit within its limit."""
@@ -89,6 +98,13 @@ class Database:
         self.run("BEGIN")
         yield
         self.run("COMMIT")
+
+
+def _tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    try:
+        yield from map(pa.table, reader)
+    except OSError as error:  # what Arrow makes of DuckDB's errors
+        raise duckdb.IOException(str(error)) from None
 
 
 def _by_row_group(table: pa.Table) -> pa.Table | pa.RecordBatchReader:

@@ -46,16 +46,16 @@ class Intake:
     def __init__(self, project: Project) -> None:
         self.project = project
 
-    @cached_property
-    def _rules(self) -> str:
-        """A refusal stands only as long as the spec and the suite that led to it."""
+    def _rules(self, database: Database) -> str:
+        """A refusal stands only as long as the spec, the suite and the batches that its bounds follow."""
         suite = self.project.suite_path
-        return digest_of([self.project.spec, suite.read_bytes() if suite.exists() else None])
+        retracted = database.run("SELECT batch FROM batches WHERE retracted ORDER BY batch")
+        return digest_of([self.project.spec, suite.read_bytes() if suite.exists() else None, retracted])
 
     @cached_property
     def known(self) -> KnownFiles:
         with opened(self.project) as database:
-            return KnownFiles(self.project, database, self._rules)
+            return KnownFiles(self.project, database, self._rules(database))
 
     def is_stored(self, location: Location) -> bool:
         return self.known.is_stored(location)
@@ -107,7 +107,7 @@ class Intake:
             return compare(database, project.schema, raw, examined, mark)
 
     def validate(self, incoming: Incoming) -> Validation:
-        """Run the expectations on the rows past the seen start. `store` refuses the batch if they fail."""
+        """Run the expectations on the rows that are news. `store` refuses the batch if they fail."""
         if len(incoming.news) == 0:
             return Validation(0)
         sizes = []
@@ -125,6 +125,8 @@ class Intake:
             start=start,
             partial=incoming.labels_only,
             recent_sizes=sizes,
+            news=incoming.news,
+            corrections=bool(incoming.matches and incoming.matches.known[incoming.news].mean() > 0.5),
         )
         # The results are only ever kept, in a version and in Prefect.
         results = [
@@ -163,7 +165,7 @@ class Intake:
         if not isinstance(source, str) and all(file.is_file() for file in files_of(source)):
             reason += " `regrow ingest` on the file shows its cells." * (HIDDEN in reason)
             with opened(self.project) as database, database.transaction():
-                remember_refused(database, mark_file(source, name), reason, self._rules)
+                remember_refused(database, mark_file(source, name), reason, self._rules(database))
         self._alert_refused(name, reason)
 
     def _alert_refused(self, name: str, reason: str) -> None:

@@ -51,6 +51,7 @@ FILES = {
     "registry.json": "predict rollback promote",
     "alerts.json": "status forget",
     "forgotten.json": "predict",
+    "drafted.json": "ingest",
     "side_tables.json": "predict",
     "side_tables/*/000001.parquet": "predict forget",
     "predictions/*.sample.parquet": "monitor forget",

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import regrow
+from regrow.storage.database import opened
 from regrow.storage.ledger import read_ledger
 from regrow.storage.snapshot import take_snapshot
 from tests.projects import Folder, churners
@@ -122,6 +123,28 @@ def test_a_store_of_another_program_is_not_taken_for_ours(copy):
     copy.project.store_path.unlink()
     duckdb.connect(copy.project.store_path).close()
     assert "backup" in copy.refuse("data", "batches")
+
+
+def test_damage_that_turns_up_halfway_through_a_stream_is_explained(folder):
+    project = folder.start(churners(100)).project
+    with opened(project) as database:
+        database.run("CREATE TABLE many AS SELECT hash(range) FROM range(3_000_000)")
+    with project.store_path.open("r+b") as file:
+        for block in range(70, 80):
+            file.seek(20_000 + (block << 18))
+            file.write(b"\xff" * 16)
+    with pytest.raises(regrow.RegrowError, match="from a backup"), opened(project) as database:
+        database.large_table("FROM many")
+
+
+def test_the_memory_limit_leaves_room_for_long_cells(folder):
+    rows = churners(100).assign(note=["x" * 150_000, *map(str, range(99))])
+    folder.start(rows, "--key", "id", name="first.parquet")
+    with opened(folder.project) as database:
+        most = database.value("SELECT current_setting('memory_limit')")
+        database.limit_memory(0)
+        limit = database.value("SELECT parse_formatted_bytes(current_setting('memory_limit'))")
+        assert limit >= min(2_000_000_000, database.value("SELECT parse_formatted_bytes(?)", most))
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity masks here")
