@@ -13,6 +13,7 @@ from regrow.errors import RegrowError
 from regrow.spec.serving import Happening
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
+from regrow.storage.redaction import redacted
 from regrow.tasks import webhooks
 from regrow.tasks.base import recorded
 
@@ -35,7 +36,7 @@ def attended(folder: str) -> Iterator[None]:
                 project,
                 "failed",
                 flow_run.flow_name,
-                _reason(error),
+                _reason(project, error),
                 flow_run.id,
                 unattended=bool(deployment.id),
             )
@@ -50,7 +51,7 @@ def despite_faults(work: "Workspace", loss: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        sentence = f"{loss}. {_reason(error).rstrip('.')}."
+        sentence = f"{loss}. {_reason(work.project, error).rstrip('.')}."
         log.exception("%s", sentence)
         work.worries.append(sentence)
         notify(work.project, "alert", sentence)
@@ -83,8 +84,11 @@ def report_fault(
                 webhooks.keep_alert(project, _topic(flow), message)
 
 
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, RegrowError) else f"{type(error).__name__}: {error}"
+def _reason(project: Project, error: Exception) -> str:
+    """A library's error may quote a cell too."""
+    if isinstance(error, RegrowError):
+        return str(error)
+    return redacted(project, f"{type(error).__name__}: {error}")
 
 
 def _topic(flow: str) -> str:

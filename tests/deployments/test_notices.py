@@ -91,11 +91,12 @@ def test_a_pause_does_not_come_between_a_version_and_its_notice(folder, api, hoo
 def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook, monkeypatch):
     folder.start(churners(400), notify={"events": ["promoted", "alert", "failed"]})
     folder.project.reports.write_text("a file where the folder belongs")
-    monkeypatch.setattr("regrow.tasks.release.gather_facts", lambda *_: 1 / 0)
+    monkeypatch.setattr("regrow.tasks.release.gather_facts", lambda *_: float("a cell"))
     run = folder.run("train")
     assert (run["decision"], run["champion"], run["report"]) == ("promoted", "v1", None)
     no_facts, no_report = run["worries"][:2]
-    assert "ZeroDivisionError" in no_facts and "report of v1 was not written. NotADirectoryError" in no_report
+    assert "ValueError" in no_facts and "a cell" not in no_facts
+    assert "report of v1 was not written. NotADirectoryError" in no_report
     assert [told["message"] for told in hook.told("alert")] == [no_facts, no_report]
     assert [told["version"] for told in hook.told("promoted") + hook.told("failed")] == ["v1"]
     tasks = api.tasks(api.runs(folder)[0])
