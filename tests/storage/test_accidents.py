@@ -16,6 +16,7 @@ import pytest
 
 import regrow
 from regrow import sql
+from regrow.deployments.adhoc import connected
 from regrow.score.bundle import Bundle
 from regrow.storage.ledger import read_ledger
 from tests.projects import Folder, churners
@@ -251,3 +252,21 @@ def test_with_a_harmed_file(original, tmp_path, pattern, harm, names):
         if result.exit_code:
             assert invoke(folder, name).exit_code == 0, name
         assert_nothing_lost(folder, but=["c3"] * (name == "forget"))
+
+
+def test_scheduled_scoring_knows_what_it_scored_through_a_full_disk_and_names_a_damaged_record(
+    original, disk, prefect, tmp_path
+):
+    folder = copy_of(original, disk / "project", tmp_path)
+
+    def scored():
+        with connected(prefect, folder.project):
+            from regrow.flows.score import score
+
+            return len(score(str(folder.path), "next.csv", str(tmp_path / "{name}.csv")))
+
+    with filled(disk, 0):
+        assert [scored(), scored()] == [1, 0]
+    damaged(folder.project.state / "scored.json")
+    with pytest.raises(regrow.RegrowError, match="backup, or delete it"):
+        scored()

@@ -138,8 +138,8 @@ def test_damage_that_turns_up_halfway_through_a_stream_is_explained(folder):
 
 
 def test_the_memory_limit_leaves_room_for_long_cells(folder):
-    rows = churners(100).assign(note=["x" * 150_000, *map(str, range(99))])
-    folder.start(rows, "--key", "id", name="first.parquet")
+    rows = churners(100).assign(note=["x" * 150_000, *["short"] * 99])
+    folder.start(rows, "--key", "id", name="first.parquet", features={"size": "length(note)"})
     with opened(folder.project) as database:
         most = database.value("SELECT current_setting('memory_limit')")
         database.limit_memory(0)
