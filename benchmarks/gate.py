@@ -28,11 +28,13 @@ from regrow.tables.kinds import Task
 
 FEATURES = ["weekday", "sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest"]
 TOLERANCES = (0.01, 0.02, 0.05)
+CLASSES, QUERY_ROWS = {"binary": 2, "multiclass": 3}, 4
 Model = Callable[..., np.ndarray]
 
 
 def examples(task: Task, target: np.ndarray, times: np.ndarray | None = None) -> Examples:
-    return Examples(task, pa.table({"y": target}), target, 2 * (task == "binary"), times)
+    queries = np.arange(len(target)) // QUERY_ROWS if task == "ranking" else None
+    return Examples(task, pa.table({"y": target}), target, CLASSES.get(task, 0), times, queries)
 
 
 def entrant(name: str, metric: Metric, learned: Examples, fitted: np.ndarray, unseen: np.ndarray) -> Entrant:
@@ -40,14 +42,16 @@ def entrant(name: str, metric: Metric, learned: Examples, fitted: np.ndarray, un
 
 
 def constant(metric: Metric, learned: Examples, rows: int) -> Entrant:
-    return Entrant("constant", np.full(rows, best_constant(metric, learned)))
+    return Entrant("constant", np.repeat(np.array([best_constant(metric, learned)]), rows, axis=0))
 
 
 def fit(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> Model:
     params: Params = {"objective": default_objective(task, metric), "alpha": metric.at or 0.5}
     params |= {"num_leaves": 8, "learning_rate": 0.05, "feature_fraction": 0.7}
     params |= {"min_data_in_leaf": max(5, len(target) // 100), "num_threads": 1, "verbose": -1, "seed": 0}
-    return lgb.train(params, lgb.Dataset(features, target), 50).predict
+    params["num_class"] = CLASSES[task] if task == "multiclass" else 1
+    sizes = np.full(len(target) // QUERY_ROWS, QUERY_ROWS) if task == "ranking" else None
+    return lgb.train(params, lgb.Dataset(features, target, group=sizes), 50).predict
 
 
 def replay_flights(path: Path) -> None:
@@ -103,7 +107,8 @@ def replay_flights(path: Path) -> None:
 def draw(task: Task, rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
     if task == "binary":
         return (rng.random(len(truth)) < expit(truth)).astype(float)
-    return truth + rng.normal(size=len(truth))
+    values = truth + rng.normal(size=len(truth))
+    return values if task == "regression" else np.digitize(values, [-0.5, 0.5]).astype(float)
 
 
 def is_promoted(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> bool:
@@ -118,8 +123,7 @@ def is_promoted(task: Task, metric: Metric, features: np.ndarray, target: np.nda
 
 def first_models(draws: int) -> None:
     print("first models promoted, with a fifth of the rows held out")
-    tasks: list[Task] = ["binary", "regression"]
-    for task in tasks:
+    for task in NAMES:
         cases = [(NAMES[task][0], 1.5 if task == "binary" else 1), *((name, 0) for name in NAMES[task])]
         for name, strength in cases:
             rng, shares, metric = np.random.default_rng(0), {}, get_metric(name, task)

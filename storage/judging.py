@@ -54,7 +54,7 @@ def _fault(
         )
     if not (contest.incumbent and settings.check_labels):
         return None
-    champion = contest.champion and Witness(contest.champion.name, contest.champion.predict)
+    champion = Witness(contest.champion.name, contest.champion.predict) if contest.champion else None
     if fault := vetting.corrections() or vetting.new_labels(champion):
         return (
             f"The new labels look broken, so {outcome}: {fault}.",

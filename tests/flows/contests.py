@@ -1,5 +1,7 @@
 """Contests on real stores and champions, with small challengers in place of a search."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from regrow.learn.baselines import best_constant, untuned
 from regrow.learn.features import plain_features
 from regrow.learn.gate import Entrant
 from regrow.learn.metrics import get_metric
+from regrow.learn.parameters import default_objective
 from regrow.learn.settings import LearnSettings
 from regrow.storage.contest import plan_contest
 from regrow.storage.judging import hold_contest
@@ -51,24 +54,32 @@ class Ring:
         self.settings, snapshot = project.spec.gate, take_snapshot(project)
         self.examples, self.contest = snapshot.examples, plan_contest(project, snapshot, read_ledger(project))
         self.learning, self.holdout = map(self.examples.take, (self.contest.learn, self.contest.holdout))
-        self.usual = get_metric(None, self.examples.task)
+        self._models = {}
 
-    def learned(self, metric, examples=None, columns=None):
-        """A challenger, by default from all columns of the learning rows."""
-        rows = examples or self.learning
-        plan = plain_features(rows.columns.select(columns or rows.columns.column_names))
+    def learned(self, metric, kind="good"):
+        """A challenger: "good", "faint" (from that column alone), or "backwards" (from reversed labels)."""
+        key = kind, default_objective(self.examples.task, metric)
+        if key not in self._models:
+            self._models[key] = self._fit(metric, kind)
+        fitted, held = self._models[key]
+        return Entrant("challenger", held, metric.best_threshold(self.learning.target, fitted, None))
+
+    def _fit(self, metric, kind):
+        rows, order = self.learning, np.argsort(self.learning.target)
+        if kind == "backwards":
+            rows = replace(rows, target=rows.target[order[::-1][np.argsort(order)]])
+        plan = plain_features(rows.columns.select(["faint"]) if kind == "faint" else rows.columns)
         params = {"num_leaves": 8, "learning_rate": 0.2}
         model, _ = untuned(rows, plan, LearnSettings(threads=1), metric, params, lambda rounds: rounds < 25)
-        threshold = metric.best_threshold(rows.target, model(rows.columns), None)
-        return Entrant("challenger", model(self.holdout.columns), threshold)
+        return model(rows.columns), model(self.holdout.columns)
 
     def constant(self, metric):
         value = best_constant(metric, self.learning)
         return np.full((len(self.holdout), *np.shape(value)), value)
 
-    def verdict(self, metric=None, challenger=None, default=None):
-        metric = metric or self.usual
-        default = default or self.learned(metric)
+    def verdict(self, metric=None, challenger=None):
+        metric = metric or get_metric(None, self.examples.task)
+        default = self.learned(metric)
         baselines = {
             "constant": self.constant(metric),
             "default_lightgbm": metric.as_judged(default.predictions, default.threshold),

@@ -55,10 +55,10 @@ def projects(tmp_path_factory, prefect):
 def rings(projects, tmp_path_factory):
     @cache
     def ring(task, kind, broken):
-        folder, rows = projects(task), world(task)
+        rows = world(task)
+        folder = Folder(tmp_path_factory.mktemp("first")) if kind == "first model" else projects(task)
         if kind == "first model":  # with nothing to go by, only labels on the wrong rows can be told
-            shuffled = rows.assign(y=np.random.default_rng(0).permutation(rows.y))
-            folder = start(Folder(tmp_path_factory.mktemp("first")), task, shuffled if broken else rows)
+            start(folder, task, shuffled(rows, "y") if broken else rows)
         elif kind == "new rows":
             rows = world(task, 3 * ROWS if broken else ROWS // 2, ROWS)
             folder.ingest("1.parquet", flipped(task, rows) if broken else rows)
@@ -77,20 +77,16 @@ def rings(projects, tmp_path_factory):
 @pytest.mark.parametrize(("task", "name"), METRICS)
 def test_only_a_real_gain_goes_live(rings, task, name, kind):
     ring, metric = rings(task, kind, False), get_metric(name, task)
-    good, rows = ring.learned(metric), ring.learning
-    assert ring.verdict(metric, good, good).decision == "promoted"
+    good = ring.learned(metric)
+    assert ring.verdict(metric, good).decision == "promoted"
 
-    order = np.argsort(rows.target)
-    backwards = replace(rows, target=rows.target[order[::-1][np.argsort(order)]])
     bad = {
         "noise": replace(good, predictions=np.random.default_rng(1).permutation(good.predictions)),
         "constant": Entrant("constant", ring.constant(metric)),
         # A first model has only the constant to be worse than.
-        "worse": ring.learned(metric, backwards)
-        if kind == "first model"
-        else ring.learned(metric, columns=["faint"]),
+        "worse": ring.learned(metric, "backwards" if kind == "first model" else "faint"),
     }
-    assert [what for what, one in bad.items() if ring.verdict(metric, one, good).decision == "promoted"] == []
+    assert [what for what, one in bad.items() if ring.verdict(metric, one).decision == "promoted"] == []
 
     broken = rings(task, kind, True).verdict(metric)
     assert broken.decision != "promoted"
@@ -126,6 +122,7 @@ BROKEN = {
     "leak in new rows": ("binary", leaking(NEW), "'status'"),
     "leak in half of a class": ("binary", pd.concat([leaking(NEW[::2]), NEW[1::2]]), "'status'"),
     "leak sent again": ("binary", some(leaking(OLD[OLD.y == 1]), 0.2), "'status'"),
+    "leak in rows of one class": ("binary", leaking(NEW[NEW.y == 1]), "'status'"),
     "leak of a number": ("regression", AMOUNTS.assign(faint=(AMOUNTS.y - 30) / 4), "'faint'"),
 }
 

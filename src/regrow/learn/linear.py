@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from regrow.learn.examples import Examples
 from regrow.learn.features import LearningMatrix, Plan
 from regrow.learn.problem import Problem
+from regrow.learn.units import tempered
 
-Design = np.ndarray | sparse.csr_array
+Design: TypeAlias = np.ndarray | sparse.csr_array
 
 _REWEIGHTINGS, _NEAR = 20, 0.05
 _ONE_HOT_LEVELS = 50
@@ -43,7 +45,7 @@ class Linear:
         self._spread = np.sqrt(np.square(numbers - self._mean).sum(axis=0, where=known) / count)
         self._spread[self._spread == 0] = np.inf
         design = self._design(matrix)
-        weights = None if examples.weights is None else examples.weights / examples.weights.mean()
+        weights = tempered(examples.weights)
         if not examples.classes:
             self._model = Ridge(solver="lsqr", max_iter=100).fit(design, examples.target, weights)
             if as_quantile := problem.metric.as_quantile(examples.target, weights):

@@ -50,7 +50,7 @@ class Vetting:
             self.past.rows.target[self.past.known],
             fresh,
             np.flatnonzero(np.isin(self.new, self.holdout)),
-            witness and (witness.name, witness.predict(self.new)),
+            (witness.name, witness.predict(self.new)) if witness else None,
         )
 
     def corrections(self) -> str | None:
@@ -74,9 +74,7 @@ class Vetting:
     def leak(self) -> str | None:
         today, past = self.today, self.past
         if len(self._rewritten):
-            # Rows may be sent again just because of their label, so others join them for contrast.
-            some, others = self._some(self._rewritten), np.setdiff1d(self._some(self._old), self._rewritten)
-            rows = enough_of(today, np.r_[some, others[sample_rows(len(others), 3 * len(some))]])
+            rows = enough_of(today, self._with_others(self._rewritten))
             if column := late_leak([past.rows.take(past.places[rows])], today.take(rows)):
                 return (
                     f"{column!r} gives the target away in rows that were sent again, which it did not before"
@@ -94,7 +92,8 @@ class Vetting:
         """New rows pile up, so a bad batch may hide among good ones, or turn bad on the way."""
         if len(self.new) < LEAST_ROWS:
             return
-        yield "the new rows", self.new
+        is_one_class = self.today.classes and not np.ptp(self.today.target[self.new])
+        yield "the new rows", self._with_others(self.new) if is_one_class else self.new
         brought = self.deliveries[self.new]
         if len(batches := np.unique(brought)) > 1:
             for some in np.array_split(batches, min(len(batches), _MOST_DELIVERIES)):
@@ -104,6 +103,11 @@ class Vetting:
         in_order = self.new if times is None else self.new[np.argsort(times[self.new], kind="stable")]
         for share in (2, 4):
             yield "the latest of the new rows", in_order[-len(in_order) // share :]
+
+    def _with_others(self, rows: np.ndarray) -> np.ndarray:
+        """Rows may be sent again just because of their label, so earlier ones join them for contrast."""
+        some, others = self._some(rows), np.setdiff1d(self._some(self._old), rows)
+        return np.r_[some, others[sample_rows(len(others), 3 * len(some))]]
 
     def _labels_lost_link(self, relabelled: np.ndarray) -> bool:
         """Among the corrected rows; or, as changes in one direction do not show there, among all."""
