@@ -18,7 +18,7 @@ from quality_tables import Table
 
 import regrow
 from regrow.storage.project import Project
-from regrow.storage.registry import open_version
+from regrow.storage.registry.versions import open_version
 
 WORKERS = (1, 2)
 

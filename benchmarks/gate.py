@@ -15,15 +15,15 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.bootstrap import score_with_interval
+from regrow.evaluate.gate import Entrant, Field, judge
+from regrow.evaluate.label_checks.checker import Vetting, Witness
+from regrow.evaluate.label_checks.earlier_rows import Past
+from regrow.evaluate.metrics import NAMES, Metric, get_metric
+from regrow.evaluate.verdicts import GateSettings
 from regrow.learn.baselines import best_constant
-from regrow.learn.examples import Examples
-from regrow.learn.gate import Entrant, Field, judge
-from regrow.learn.intervals import score_with_interval
-from regrow.learn.metrics import NAMES, Metric, get_metric
-from regrow.learn.parameters import Params, default_objective
-from regrow.learn.past import Past
-from regrow.learn.verdicts import GateSettings
-from regrow.learn.vetting import Vetting, Witness
+from regrow.learn.lgbm.parameters import Params, default_objective
 from regrow.tables.kinds import Task
 
 FEATURES = ["weekday", "sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest"]
@@ -32,16 +32,16 @@ CLASSES, QUERY_ROWS = {"binary": 2, "multiclass": 3}, 4
 Model = Callable[..., np.ndarray]
 
 
-def examples(task: Task, target: np.ndarray, times: np.ndarray | None = None) -> Examples:
+def dataset(task: Task, target: np.ndarray, times: np.ndarray | None = None) -> Dataset:
     queries = np.arange(len(target)) // QUERY_ROWS if task == "ranking" else None
-    return Examples(task, pa.table({"y": target}), target, CLASSES.get(task, 0), times, queries)
+    return Dataset(task, pa.table({"y": target}), target, CLASSES.get(task, 0), times, queries)
 
 
-def entrant(name: str, metric: Metric, learned: Examples, fitted: np.ndarray, unseen: np.ndarray) -> Entrant:
+def entrant(name: str, metric: Metric, learned: Dataset, fitted: np.ndarray, unseen: np.ndarray) -> Entrant:
     return Entrant(name, unseen, metric.best_threshold(learned.target, fitted, None))
 
 
-def constant(metric: Metric, learned: Examples, rows: int) -> Entrant:
+def constant(metric: Metric, learned: Dataset, rows: int) -> Entrant:
     return Entrant("constant", np.repeat(np.array([best_constant(metric, learned)]), rows, axis=0))
 
 
@@ -72,7 +72,7 @@ def replay_flights(path: Path) -> None:
     ]
     print("flights: months promoted out of 11, by tolerance", TOLERANCES)
     for task, target, names in cases:
-        year = replace(examples(task, target, times), columns=pa.table(list(features.T), FEATURES))
+        year = replace(dataset(task, target, times), columns=pa.table(list(features.T), FEATURES))
         metrics, promoted, alerts = [get_metric(name, task) for name in names], Counter[tuple](), 0
         for now in range(2, 13):
             rows = np.flatnonzero((month <= now) & (month >= now - 2))
@@ -113,11 +113,11 @@ def draw(task: Task, rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
 
 def is_promoted(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> bool:
     cut = len(target) // 5
-    learned, said = examples(task, target[cut:]), fit(task, metric, features[cut:], target[cut:])(features)
+    learned, said = dataset(task, target[cut:]), fit(task, metric, features[cut:], target[cut:])(features)
     challenger = entrant("v1", metric, learned, said[cut:], said[:cut])
     field = Field(constant(metric, learned, cut))
     return (
-        judge(metric, examples(task, target[:cut]), challenger, field, GateSettings()).decision == "promoted"
+        judge(metric, dataset(task, target[:cut]), challenger, field, GateSettings()).decision == "promoted"
     )
 
 
@@ -150,13 +150,11 @@ def coverage(draws: int) -> None:
     ]
     for task, name, rows, base, days in cases:
 
-        def sample(
-            rows: int, days: int, task: Task = task, base: float = base
-        ) -> tuple[Examples, np.ndarray]:
+        def sample(rows: int, days: int, task: Task = task, base: float = base) -> tuple[Dataset, np.ndarray]:
             known = base + rng.normal(size=rows)
             day = rng.integers(days, size=rows) if days else None
             target = draw(task, rng, known + (0 if day is None else rng.normal(0, 0.5, days)[day]))
-            return examples(task, target, day), expit(known) if task == "binary" else known
+            return dataset(task, target, day), expit(known) if task == "binary" else known
 
         metric = get_metric(name, task)
         population, predictions = sample(3_000_000, 100_000 * bool(days))

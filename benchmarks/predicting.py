@@ -167,9 +167,12 @@ def main() -> None:
     for case in CASES:
         folder = options.cache.absolute() / case.name
         prepare(case, options.data, folder, options.rows)
-        bench = Bench(folder, options.threads, cpu_clock if options.clock == "cpu" else time.perf_counter)
+        incumbent = Bench(folder, options.threads, cpu_clock if options.clock == "cpu" else time.perf_counter)
         files = [(SMALL_ROWS, ".csv"), (options.rows, ".csv"), (options.rows, ".parquet")]
-        for call, ours, theirs in [*bench.in_process(), *(bench.whole_process(*file) for file in files)]:
+        for call, ours, theirs in [
+            *incumbent.in_process(),
+            *(incumbent.whole_process(*file) for file in files),
+        ]:
             times = " | ".join(f"{seconds * 1e3:,.3f} ms" for seconds in (ours, theirs))
             print(f"| {case.name} | {call} | {times} | {theirs / ours:.1f}x |", flush=True)
             results.append({"model": case.name, "call": call, "regrow": ours, "lightgbm": theirs})

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import regrow
-from regrow.learn.metrics import get_metric
+from regrow.evaluate.metrics import get_metric
 
 Scores = dict[str, float]
 _EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -28,7 +28,7 @@ import quality_peers
 from platformdirs import user_cache_path
 from quality_tables import Table, learn
 
-from regrow.learn.earlier import Earlier
+from regrow.learn.search.warm_start import WarmStart
 
 _ONE_SPLIT = ("optuna", "autogluon")
 
@@ -75,13 +75,15 @@ def peer_result(peer: str, table: Table, split: int, options: argparse.Namespace
     return result
 
 
-def earlier_run(table: Table, split: int, options: argparse.Namespace) -> Earlier:
+def earlier_run(table: Table, split: int, options: argparse.Namespace) -> WarmStart:
     cached = options.cache / f"{table.name}-{split}-earlier-{options.warm:g}.json"
     if not cached.exists():
         known = table.split(split)[0]
         learner, scorer, _ = learn(table, known[: round(len(known) / 1.1)], options.warm, split)
-        cached.write_bytes(msgspec.json.encode(Earlier(learner.trials, scorer.recipe.encoder.features)))
-    return msgspec.json.decode(cached.read_bytes(), type=Earlier)
+        cached.write_bytes(
+            msgspec.json.encode(WarmStart(learner.trials, scorer.preprocessing.encoder.features))
+        )
+    return msgspec.json.decode(cached.read_bytes(), type=WarmStart)
 
 
 def compare(table: Table, split: int, options: argparse.Namespace) -> list[dict[str, Any]]:
@@ -89,7 +91,7 @@ def compare(table: Table, split: int, options: argparse.Namespace) -> list[dict[
     peers = [peer for peer in options.peers if split == 0 or peer not in _ONE_SPLIT]
     theirs, rows = {peer: peer_result(peer, table, split, options) for peer in peers}, []
     for budget in options.budgets:
-        earlier = earlier_run(table, split, options) if options.warm else Earlier()
+        earlier = earlier_run(table, split, options) if options.warm else WarmStart()
         learner, _, predict = learn(table.with_noise(options.noise), known, budget, split, earlier)
         frame = table.with_noise(options.noise).frame.iloc[unseen].copy()
         loss, summary = table.loss(unseen, predict(frame)), learner.summary()

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from regrow.learn.earlier import NOTHING_EARLIER, Earlier
-from regrow.learn.examples import Examples
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import cut_holdout
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import get_metric
+from regrow.learn.search.warm_start import NOTHING_EARLIER, WarmStart
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import cut_holdout
 from regrow.score.scorer import Scorer
-from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import Task
-from regrow.tables.preparing import parse_table
-from regrow.tables.reading import read_raw
+from regrow.tables.parse.inference import infer_options, infer_types
+from regrow.tables.schema.preparing import parse_table
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class Table:
 
 
 def learn(
-    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: Earlier = NOTHING_EARLIER
+    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: WarmStart = NOTHING_EARLIER
 ) -> tuple[Learner, Scorer, Callable[[pd.DataFrame], np.ndarray]]:
     """The learner, its final model, and a function that scores a frame with that."""
     raw = read_raw(table.frame.iloc[rows])
     types = {name: kind for name, kind in infer_types(raw).items() if kind != "text"}
     options = infer_options(raw, types=types)
-    known = Examples(table.task, parse_table(raw, types, options).table, table.target[rows], table.classes)
+    known = Dataset(table.task, parse_table(raw, types, options).table, table.target[rows], table.classes)
     learner = Learner(
         known.take(cut_holdout(known, 0.2, seed)[0]),
         LearnSettings(budget=budget, threads=1, seed=seed),
@@ -89,7 +89,7 @@ def learn(
     learner.select()
     learner.train()
     scorer = learner.refit(known)
-    needed = {name: types[name] for name in scorer.recipe.encoder.inputs}
+    needed = {name: types[name] for name in scorer.preprocessing.encoder.inputs}
     return (
         learner,
         scorer,

@@ -19,9 +19,9 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from regrow.tables.inference import infer_types
-from regrow.tables.parsing import parse_column
-from regrow.tables.reading import read_raw, read_table, stream_raw
+from regrow.tables.io.reading import read_raw, read_table, stream_raw
+from regrow.tables.parse.columns import parse_column
+from regrow.tables.parse.inference import infer_types
 
 MOST_CELLS = 30_000_000
 

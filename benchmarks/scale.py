@@ -63,7 +63,7 @@ def large_table(folder: Path, table: str, rows: int, form: str, budget: float) -
 
 
 def long_history(folder: Path, batches: int, rows: int = 5000) -> None:
-    from regrow.storage.intake import ingest
+    from regrow.pipeline.ingest.intake import ingest
     from regrow.storage.project import Project
 
     project = folder / "history"

@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from regrow.deployments.home import Home
-from regrow.deployments.server import HOST, Server, using_server
+from regrow.deployments.server.connection import HOST, Server, using_server
+from regrow.deployments.server.home import Home
 from regrow.errors import RegrowError
-from regrow.loopback import is_loopback
 from regrow.storage.project import Project
+from regrow.system.loopback import is_loopback
 
 
 @contextmanager
@@ -82,7 +82,7 @@ def pointed_at(server: Server | None) -> Iterator[None]:
     from prefect.logging.handlers import PrefectConsoleHandler
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-    from regrow.deployments.proxies import bypass_proxies_for_loopback
+    from regrow.deployments.server.proxies import bypass_proxies_for_loopback
 
     bypass_proxies_for_loopback()
     updates: dict[Any, Any] = {}

@@ -24,10 +24,10 @@ from prefect.states import Cancelled, Pending, State
 from regrow.deployments.claims import claim, claim_path, end_run, settle_claims
 from regrow.deployments.listing import read_all
 from regrow.deployments.schedules import Served
-from regrow.deployments.server import Server, own_environment
+from regrow.deployments.server.connection import Server, own_environment
 from regrow.errors import RegrowError
-from regrow.storage.ledger import read_ledger
 from regrow.storage.locks import is_locked
+from regrow.storage.registry.state import read_registry
 
 log = logging.getLogger(__name__)
 
@@ -192,6 +192,6 @@ def _verdict(job: Job, run: FlowRun) -> str:
     """What the gate said of a retrain's version, with which the run's name ends if it made one."""
     with suppress(RegrowError, OSError):
         if job.flow == "retrain":
-            entry = read_ledger(job.project.project).entry(run.name.rpartition(" ")[2])
+            entry = read_registry(job.project.project).entry(run.name.rpartition(" ")[2])
             return f", {entry.decision}. {entry.reason}"
     return ""

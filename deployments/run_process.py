@@ -14,7 +14,7 @@ def _die_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_die_with_parent, daemon=True).start()
     from regrow.deployments.cron import check_with_cronsim
-    from regrow.deployments.proxies import bypass_proxies_for_loopback
+    from regrow.deployments.server.proxies import bypass_proxies_for_loopback
 
     check_with_cronsim()
     bypass_proxies_for_loopback()

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, TextIO
 from msgspec import Struct
 
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.home import Home
-from regrow.deployments.server import Server, using_server
+from regrow.deployments.server.connection import Server, using_server
+from regrow.deployments.server.home import Home
 from regrow.errors import RegrowError
+from regrow.pipeline.status import source_names
 from regrow.spec.serving import ScheduleSettings
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
-from regrow.storage.status import source_names
 from regrow.tasks.webhooks import warn_of_unset
 
 if TYPE_CHECKING:

@@ -13,14 +13,14 @@ from regrow.checks.validator import validator_beside
 from regrow.deployments.adhoc import connected, has_server, prefect_server
 from regrow.errors import SpecError
 from regrow.learn.settings import LearnSettings
+from regrow.pipeline.ingest.read_once import reading_once
 from regrow.spec.choices import Choices
 from regrow.storage.project import Project
-from regrow.storage.read_once import reading_once
 from regrow.storage.redaction import showing_cells
-from regrow.storage.sources import existing_file
+from regrow.storage.source_files import existing_file
 
 if TYPE_CHECKING:
-    from regrow.storage.runs import Run
+    from regrow.pipeline.retrain.outcome import Run
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def train(
             stack.enter_context(reading_once())
             notes = _draft(project, file, choices)
         else:
-            from regrow.storage.runs import skip_early
+            from regrow.pipeline.retrain.outcome import skip_early
             from regrow.tasks.webhooks import ping
 
             if not force and (skipped := skip_early(project, file)):
@@ -80,7 +80,7 @@ def train(
 
 
 def _draft(project: Project, file: Path | None, choices: Choices) -> list[str]:
-    from regrow.storage.starting import start_project
+    from regrow.pipeline.init import start_project
 
     assert file
     drafted = start_project(project, file, choices, to_train=True)

@@ -6,7 +6,7 @@ from regrow.monitor.findings import Findings
 from regrow.storage.project import Project
 from regrow.tasks import monitoring, upkeep
 from regrow.tasks.base import name_flow_run, project_name
-from regrow.tasks.notices import attended
+from regrow.tasks.notices import notify_on_failure
 
 
 @flow(name="monitor", flow_run_name=project_name, persist_result=False, retries=0)
@@ -17,7 +17,7 @@ def monitor(project: str, retrain_on_drift: bool | None = None) -> Findings:
         project: The folder that holds regrow.toml.
         retrain_on_drift: Whether drift starts a retrain, in place of the spec's choice.
     """
-    with attended(project):
+    with notify_on_failure(project):
         here = Project(project)
         findings = monitoring.look(here)
         name_flow_run(findings.version)

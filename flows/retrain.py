@@ -5,12 +5,12 @@ from pathlib import Path
 from prefect import flow
 
 from regrow.errors import DataError
-from regrow.storage.intake import Source
-from regrow.storage.ledger import read_ledger
-from regrow.storage.runs import Run, skipped_run
+from regrow.pipeline.ingest.intake import Source
+from regrow.pipeline.retrain.outcome import Run, skipped_run
+from regrow.storage.registry.state import read_registry
 from regrow.tasks import data, learning, release, upkeep
 from regrow.tasks.base import name_flow_run, project_name, without_pause
-from regrow.tasks.notices import attended, despite_faults
+from regrow.tasks.notices import best_effort, notify_on_failure
 from regrow.tasks.workspace import Workspace, retraining
 
 
@@ -31,14 +31,14 @@ def retrain(
         threads: How many threads to use, in place of the spec's.
         force: Retrain though nothing is new. It never gets a model past the gate.
     """
-    with attended(project), retraining(project, budget, threads) as work:
+    with notify_on_failure(project), retraining(project, budget, threads) as work:
         ingest_all(work, work.project.folder / file if file else None)
         data.snapshot(work)
         if not force and (skipped := skipped_run(work.project, work.snapshot, tuple(work.receipts))):
             name_flow_run("(nothing new)")
             upkeep.tidy(work.project)
             return skipped
-        name_flow_run(read_ledger(work.project).next_version())
+        name_flow_run(read_registry(work.project).next_version())
 
         data.split(work)
         learning.baselines(work)
@@ -50,13 +50,13 @@ def retrain(
         release.compile_model(work)
         with without_pause():
             release.register(work)
-            with despite_faults(work, f"The report of {work.version} was not written"):
+            with best_effort(work, f"The report of {work.version} was not written"):
                 release.report(work)
-            with despite_faults(work, f"The charts of {work.version} were not drawn"):
+            with best_effort(work, f"The charts of {work.version} were not drawn"):
                 release.charts(work)
-            with despite_faults(work, f"The C library of {work.version} was not kept"):
+            with best_effort(work, f"The C library of {work.version} was not kept"):
                 release.check_library(work)
-            with despite_faults(work, "Old versions and logs were not removed"):
+            with best_effort(work, "Old versions and logs were not removed"):
                 upkeep.tidy(work.project)
             return release.announce(work)
 

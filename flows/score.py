@@ -5,10 +5,10 @@ from prefect import flow
 from regrow.errors import DataError, SpecError
 from regrow.spec.serving import require_output_pattern
 from regrow.storage.project import Project
-from regrow.storage.registry import load_model
+from regrow.storage.registry.versions import load_model
 from regrow.tasks import scoring, upkeep
 from regrow.tasks.base import name_flow_run, project_name
-from regrow.tasks.notices import attended
+from regrow.tasks.notices import notify_on_failure
 
 
 @flow(name="score", flow_run_name=project_name, persist_result=False, retries=0)
@@ -28,7 +28,7 @@ def score(
         version: A version such as v3, in place of the champion.
         again: If nothing is new, score the newest file again.
     """
-    with attended(project):
+    with notify_on_failure(project):
         here = Project(project)
         source, output = source or here.spec.schedule.score_source, output or here.spec.schedule.score_output
         if not source:

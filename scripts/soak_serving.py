@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.server import using_server
+from regrow.deployments.server.connection import using_server
 from tests.deployments.services import REGROW, Api, Serve, eventually, free_port, processes, tree
 from tests.projects import Folder, churners
 

@@ -12,7 +12,7 @@ from regrow.storage.records import read_derived, write_record
 def forgotten_ids(project: Project) -> np.ndarray:
     ids = read_derived(project.forgotten_path, list[int])
     if ids is None:
-        from regrow.storage.database import opened
+        from regrow.storage.store.database import opened
 
         with opened(project, read_only=True) as database:
             ids = database.table("FROM forgotten")[0].to_pylist()
@@ -24,6 +24,6 @@ def forgotten_ids(project: Project) -> np.ndarray:
 def is_forgotten(keys: pa.ChunkedArray, ids: np.ndarray) -> np.ndarray:
     if not len(ids):
         return np.zeros(len(keys), bool)
-    from regrow.tables.hashing import text_hashes
+    from regrow.tables.schema.hashing import text_hashes
 
     return np.isin(text_hashes(keys), ids)

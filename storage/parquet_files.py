@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from regrow.errors import RegrowError
-from regrow.files import replacing
+from regrow.system.files import replacing
 
 
 def read_checked(path: Path, way_back: str, columns: list[str] | None = None) -> pa.Table:

@@ -20,15 +20,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from regrow.errors import RegrowError
-from regrow.files import replacing
 from regrow.score.model import Model
 from regrow.storage.forgotten import forgotten_ids, is_forgotten
 from regrow.storage.parquet_files import read_checked
 from regrow.storage.project import Project
-from regrow.tables.preparing import row_keys, row_times
+from regrow.system.files import replacing
 from regrow.tables.raw import RawTable
-from regrow.tables.schema import Schema
-from regrow.tables.target import label_key
+from regrow.tables.schema.preparing import row_keys, row_times
+from regrow.tables.schema.schema import Schema
+from regrow.tables.schema.target import label_key
 
 log = logging.getLogger(__name__)
 
@@ -185,7 +185,7 @@ def _log_rows(raw: RawTable, model: Model, predictions: np.ndarray) -> pa.Table:
         times, remainders = row_times(raw, schema)
     width = 1 if predictions.ndim == 1 else predictions.shape[1]
     scores = pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, predictions.ravel())
-    threshold = np.full(count, model.card.recipe.threshold)
+    threshold = np.full(count, model.metadata.preprocessing.threshold)
     return pa.table(
         [keys, times, remainders, pa.repeat(model.version, count), scores, threshold], schema=_LOG
     )

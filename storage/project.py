@@ -11,10 +11,10 @@ from regrow.errors import SpecError
 from regrow.storage.locks import locked
 
 if TYPE_CHECKING:
-    from regrow.learn.metrics import Metric
+    from regrow.evaluate.metrics import Metric
     from regrow.learn.settings import LearnSettings
     from regrow.spec.settings import Spec
-    from regrow.tables.schema import Schema
+    from regrow.tables.schema.schema import Schema
 
 FRAME = "the frame"
 
@@ -76,7 +76,7 @@ class Project:
 
     @cached_property
     def metric(self) -> "Metric":
-        from regrow.learn.metrics import get_metric
+        from regrow.evaluate.metrics import get_metric
 
         metric = get_metric(self.spec.metric, self.schema.target.task, self.folder)
         with self._naming_the_spec():
@@ -86,7 +86,7 @@ class Project:
     @cached_property
     def learning(self) -> "LearnSettings":
         """The spec's [learn], with the function of a custom objective in place of its name."""
-        from regrow.learn.functions import with_functions
+        from regrow.evaluate.user_functions import with_functions
 
         learn = self.spec.learn
         with self._naming_the_spec():
@@ -142,7 +142,7 @@ class Project:
 
     def spilling(self) -> AbstractContextManager[None]:
         """Around work on tables that may be too large for memory."""
-        from regrow.spill import spilling_to
+        from regrow.system.spill import spilling_to
 
         return spilling_to(self.scratch)
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from regrow.clock import now
 from regrow.errors import DISK_FULL, RegrowError
-from regrow.files import write_whole
 from regrow.storage.project import Project
+from regrow.system.files import write_whole
 
 Record = TypeVar("Record")
 

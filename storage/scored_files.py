@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from regrow.clock import now
-from regrow.storage.marks import FileMark, changed, mark_file, stamp, unseen
+from regrow.storage.file_marks import FileMark, changed, mark_file, stamp, unseen
 from regrow.storage.project import Project
 from regrow.storage.records import read_record, write_record
-from regrow.storage.sources import matching_files, wait_until_written
-from regrow.tables.folders import Location, only
+from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.tables.io.folders import Location, only
 
 
 class Scoring(Struct, frozen=True):

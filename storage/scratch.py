@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from regrow.files import remove
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
-from regrow.storage.sources import QUIET_SECONDS
-from regrow.tables.reading import read_raw
+from regrow.storage.source_files import QUIET_SECONDS
+from regrow.system.files import remove
+from regrow.tables.io.reading import read_raw
 
 
 @contextmanager

@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.errors import RegrowError
-from regrow.files import remove_partial
 from regrow.spec.settings import digest_of
 from regrow.storage.forgotten import forgotten_ids, is_forgotten
 from regrow.storage.parquet_files import read_checked, write_checked
 from regrow.storage.project import Project
 from regrow.storage.records import read_derived, write_record
-from regrow.tables.preparing import row_keys
+from regrow.system.files import remove_partial
 from regrow.tables.raw import RawTable
-from regrow.tables.schema import Schema
+from regrow.tables.schema.preparing import row_keys
+from regrow.tables.schema.schema import Schema
 
 _NAMES = "[0-9]*.parquet"
 

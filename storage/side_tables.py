@@ -12,21 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import DataError
-from regrow.storage.marks import stamp
+from regrow.storage.file_marks import stamp
 from regrow.storage.project import Project
 from regrow.storage.side_parts import add_part, list_parts, read_part
-from regrow.storage.sources import matching_files, wait_until_written
+from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.tables.arrays import is_among
 from regrow.tables.compact import widen
-from regrow.tables.folders import Location
-from regrow.tables.instants import REMAINDER, remainder_in, with_remainder
-from regrow.tables.kernels import is_among
+from regrow.tables.io.folders import Location
+from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import parse_table, plainly_spelt, require_columns
+from regrow.tables.parse.labels import respelt
 from regrow.tables.raw import RawTable
-from regrow.tables.reading import read_raw
-from regrow.tables.schema import Schema, SideJoin
-from regrow.tables.spellings import respelt
+from regrow.tables.schema.instants import REMAINDER, remainder_in, with_remainder
+from regrow.tables.schema.preparing import parse_table, plainly_spelt, require_columns
+from regrow.tables.schema.schema import Schema, SideJoin
 
 _MOST_UNREADABLE = 0.05
 
@@ -56,7 +56,7 @@ class SideTables:
 
     def remember(self, schema: Schema, main: pa.Table) -> dict[str, int]:
         """Keep the rows that are new or changed in the sources, and read only kept rows from now on."""
-        from regrow.tables.hashing import row_hashes
+        from regrow.tables.schema.hashing import row_hashes
 
         counts = {}
         with self._project.lock("side_tables"):

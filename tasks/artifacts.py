@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
+from regrow.evaluate.verdicts import Score
 from regrow.figures import figure
-from regrow.learn.verdicts import Score
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 

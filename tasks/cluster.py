@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from prefect_dask import PrefectDaskClient
 
 from regrow.cluster.fitting import ClusterFit
-from regrow.cluster.roster import Roster
 from regrow.cluster.settings import ClusterSettings
-from regrow.cluster.station import Answer
 from regrow.cluster.trials import ClusterRunner, Fetch
+from regrow.cluster.worker_folds import Answer
+from regrow.cluster.worker_pool import WorkerPool
 from regrow.errors import RegrowError
+from regrow.evaluate.user_functions import Function
 from regrow.figures import count
-from regrow.learn.fitting import Fit, fit
-from regrow.learn.functions import Function
+from regrow.learn.final.fitting import Fit, fit
 from regrow.tasks.base import step
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def connected(settings: ClusterSettings, functions: Sequence[Function]) -> Itera
             f"The Dask scheduler at {settings.address} cannot be reached ({error}). Start it, check its address "
             "and Dask's TLS settings, or remove [cluster] from regrow.toml to learn on this machine."
         ) from error
-    with closing(client), closing(Roster(client, functions)) as roster:
+    with closing(client), closing(WorkerPool(client, functions)) as roster:
         roster.open(settings.wait)
         log.info("Learning with %s at %s", count(len(roster.workers), "Dask worker"), settings.address)
         final_fit = ClusterFit(client, roster) if settings.final_fit else fit

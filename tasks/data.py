@@ -5,13 +5,13 @@ import logging
 import pyarrow as pa
 from msgspec.structs import astuple
 
-from regrow.learn.rows import require_examples
-from regrow.storage.contest import plan_contest
-from regrow.storage.intake import Source, require_passed
-from regrow.storage.judging import worries
-from regrow.storage.ledger import read_ledger
+from regrow.datasets.from_rows import require_enough_rows
+from regrow.pipeline.ingest.intake import Source, require_passed
+from regrow.pipeline.retrain.evaluate import worries
+from regrow.pipeline.retrain.holdout import plan_contest
 from regrow.storage.redaction import redacted
-from regrow.storage.snapshot import take_snapshot
+from regrow.storage.registry.state import read_registry
+from regrow.storage.store.snapshot import take_snapshot
 from regrow.tasks.artifacts import publish, table, text
 from regrow.tasks.base import step
 from regrow.tasks.workspace import Workspace
@@ -57,16 +57,16 @@ def store(work: Workspace, *, to_train: bool) -> None:
 @step("snapshot")
 def snapshot(work: Workspace) -> None:
     work.snapshot = taken = take_snapshot(work.project)
-    examples = taken.examples
-    require_examples(examples.task, examples.target, examples.groups, "The store", taken.unsettled)
+    dataset = taken.dataset
+    require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", taken.unsettled)
 
 
 @step("split")
 def split(work: Workspace) -> None:
-    ledger, examples = read_ledger(work.project), work.snapshot.examples
-    work.rival, work.contest = ledger.champion, plan_contest(work.project, work.snapshot, ledger)
+    registry, dataset = read_registry(work.project), work.snapshot.dataset
+    work.rival, work.contest = registry.champion, plan_contest(work.project, work.snapshot, registry)
     contest = work.contest
-    work.learning, work.holdout = examples.take(contest.learn), examples.take(contest.holdout)
+    work.learning, work.holdout = dataset.take(contest.learn), dataset.take(contest.holdout)
     work.worries += worries(work.learning)
     sentence = f"Learning from {len(contest.learn):,} rows; holding out {len(contest.holdout):,}, {contest.description}"
     log.info("%s", sentence)

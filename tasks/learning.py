@@ -10,23 +10,22 @@ from uuid import UUID
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from regrow.errors import RegrowError
+from regrow.evaluate.metrics import CustomMetric
 from regrow.figures import count, figure
-from regrow.learn.earlier import Earlier
-from regrow.learn.metrics import CustomMetric
-from regrow.learn.refit_check import refit_holds
-from regrow.learn.trials import Trial, best_first
-from regrow.learn.verified import verified
+from regrow.learn.final.checks import refit_holds, verified
+from regrow.learn.search.warm_start import WarmStart
+from regrow.score.training_summary import Trial, best_first
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import digest_of
-from regrow.storage.ledger import read_ledger
-from regrow.storage.registry import open_version
-from regrow.storage.searches import SearchLog
+from regrow.storage.registry.state import read_registry
+from regrow.storage.registry.trial_log import SearchLog
+from regrow.storage.registry.versions import open_version
 from regrow.tasks.artifacts import artifact_key, publish, table
 from regrow.tasks.base import step
 from regrow.tasks.workspace import Workspace
 
 if TYPE_CHECKING:
-    from regrow.learn.continuing import Base
+    from regrow.learn.final.initial_model import InitialModel
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +93,7 @@ def select(work: Workspace) -> None:
 @step("train")
 def train(work: Workspace) -> None:
     log.info("Training")
-    work.scorer, work.kernel_fault = verified(work.learner.train(), work.snapshot.examples.columns)
+    work.scorer, work.kernel_fault = verified(work.learner.train(), work.snapshot.dataset.columns)
     work.learned = work.contest.learn
     work.predictions = work.scorer.predict(work.holdout.columns, work.settings.threads)
 
@@ -103,14 +102,14 @@ def train(work: Workspace) -> None:
 def refit(work: Workspace) -> None:
     """The winner learns from the holdout too, unless that takes it far from the model that was judged."""
     log.info("Refitting on all %s", count(len(work.contest.final), "row"))
-    examples, final, holdout = work.snapshot.examples, work.contest.final, work.holdout
-    refitted = work.learner.refit(examples if len(final) == len(examples) else examples.take(final))
+    dataset, final, holdout = work.snapshot.dataset, work.contest.final, work.holdout
+    refitted = work.learner.refit(dataset if len(final) == len(dataset) else dataset.take(final))
     if refitted is None:
         work.notes.append(
             "The refit could not grow as large as the judged model in its time, so the judged one is kept."
         )
         return
-    refitted, fault = verified(refitted, examples.columns)
+    refitted, fault = verified(refitted, dataset.columns)
     predictions = refitted.predict(holdout.columns, work.settings.threads)
     if refit_holds(holdout.task, work.predictions, predictions, holdout.target):
         work.scorer, work.kernel_fault, work.learned = refitted, fault, final
@@ -159,22 +158,22 @@ def _on_cluster(work: Workspace) -> dict[str, Any]:
     return {"runner": cluster.runner, "final_fit": cluster.final_fit}
 
 
-def _base(work: Workspace) -> "Base | None":
+def _base(work: Workspace) -> "InitialModel | None":
     if not work.settings.continue_training or work.rival is None:
         return None
-    from regrow.storage.continuing import champion_as_base
+    from regrow.pipeline.retrain.initial_model import champion_as_base
 
     base, sentence = champion_as_base(work.project, work.contest, work.learning, work.settings)
     work.notes.append(sentence)
     return base
 
 
-def _earlier(work: Workspace) -> Earlier:
-    if last := read_ledger(work.project).last_trained:
+def _earlier(work: Workspace) -> WarmStart:
+    if last := read_registry(work.project).last_trained:
         with suppress(RegrowError):  # pruned or damaged: the search just starts cold
             bundle = open_version(work.project, last.version)
-            return Earlier(bundle.trials, bundle.card.recipe.encoder.features)
-    return Earlier()
+            return WarmStart(bundle.trials, bundle.metadata.preprocessing.encoder.features)
+    return WarmStart()
 
 
 def _listed(params: dict[str, object]) -> str:

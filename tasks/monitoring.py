@@ -10,7 +10,7 @@ from regrow.clock import show_span
 from regrow.errors import SpecError
 from regrow.figures import count
 from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
-from regrow.storage.monitoring import monitor
+from regrow.pipeline.monitor.champion import monitor
 from regrow.storage.project import Project
 from regrow.tasks.artifacts import publish, score_table, table, text
 from regrow.tasks.base import step

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def attended(folder: str) -> Iterator[None]:
+def notify_on_failure(folder: str) -> Iterator[None]:
     """Around a flow's body: it is recorded, a failure is told, and a success is pinged."""
     project = Project(folder)
     with recorded():
@@ -46,7 +46,7 @@ def attended(folder: str) -> Iterator[None]:
 
 
 @contextmanager
-def despite_faults(work: "Workspace", loss: str) -> Iterator[None]:
+def best_effort(work: "Workspace", loss: str) -> Iterator[None]:
     """Around work that must not cost a retrain its model or its decision. A fault becomes a worry and an alert."""
     try:
         yield

@@ -8,24 +8,24 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.checks.profile import profile
-from regrow.learn.gate import Entrant
-from regrow.learn.intervals import score_with_interval
-from regrow.learn.verified import trial_rows
-from regrow.report.facts import gather_facts
+from regrow.evaluate.bootstrap import score_with_interval
+from regrow.evaluate.gate import Entrant
+from regrow.learn.final.checks import trial_rows
+from regrow.pipeline.reports import write_report
+from regrow.pipeline.retrain import register as registering
+from regrow.pipeline.retrain.evaluate import hold_contest
+from regrow.pipeline.retrain.outcome import Run, describe, unlisted_columns
 from regrow.report.main_charts import main_charts
+from regrow.report.stats.facts import gather_facts
 from regrow.report.worries import score_worries
 from regrow.score.bundle import holdout_table
-from regrow.score.documents import Card, Evaluation
-from regrow.storage import registering
-from regrow.storage.judging import hold_contest
-from regrow.storage.libraries import PendingLibrary
+from regrow.score.documents import Evaluation, Metadata
 from regrow.storage.redaction import redacted
-from regrow.storage.registry import open_version
-from regrow.storage.reports import write_report
-from regrow.storage.runs import Run, describe, unlisted_columns
+from regrow.storage.registry.libraries import PendingLibrary
+from regrow.storage.registry.versions import open_version
 from regrow.tasks.artifacts import image, publish, score_table, text
 from regrow.tasks.base import step
-from regrow.tasks.notices import despite_faults, notify
+from regrow.tasks.notices import best_effort, notify
 from regrow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,10 +36,10 @@ _TOP_FEATURES = 5
 @step("gate")
 def gate(work: Workspace) -> bool:
     """Whether the challenger passes."""
-    challenger = Entrant("the new model", work.predictions, work.scorer.recipe.threshold)
+    challenger = Entrant("the new model", work.predictions, work.scorer.preprocessing.threshold)
     work.verdict = hold_contest(
         work.contest,
-        work.snapshot.examples,
+        work.snapshot.dataset,
         work.metric,
         challenger,
         work.baselines,
@@ -60,7 +60,7 @@ def compile_model(work: Workspace) -> None:
     """Start building the C library."""
     log.info("Compiling")
     if work.project.spec.compile.seconds:
-        rows = trial_rows(work.scorer, work.snapshot.examples.columns)
+        rows = trial_rows(work.scorer, work.snapshot.dataset.columns)
         work.library = PendingLibrary(work.project, work.scorer.model_text, rows, work.settings.threads)
         work.cleanup.callback(work.library.close)
 
@@ -68,7 +68,7 @@ def compile_model(work: Workspace) -> None:
 @step("register")
 def register(work: Workspace) -> None:
     files = _files(work)
-    with despite_faults(work, "The report has no charts of the data or of SHAP values"):
+    with best_effort(work, "The report has no charts of the data or of SHAP values"):
         files["report.json"] = _report_facts(work)
     work.evaluation = _evaluation(work)
     lineage = registering.lineage_of(work.snapshot, work.learned, work.rival)
@@ -76,7 +76,7 @@ def register(work: Workspace) -> None:
     work.version = entry.version
     work.search.clear()
     scores = score_table(work.metric.name, {entry.version: work.score, **work.baseline_scores})
-    with despite_faults(work, f"The verdict on {work.version} did not reach Prefect"):
+    with best_effort(work, f"The verdict on {work.version} did not reach Prefect"):
         publish(work.project, "verdict", f"### {entry.version}: {entry.decision}", text(entry.reason), scores)
 
 
@@ -132,9 +132,9 @@ def _files(work: Workspace) -> dict[str, object]:
     out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
     return {
         "model.txt": scorer.model_text,
-        "model.json": Card(work.project.schema, scorer.recipe, work.kernel_fault is None),
+        "model.json": Metadata(work.project.schema, scorer.preprocessing, work.kernel_fault is None),
         "trials.json": work.learner.trials,
-        "profile.json": profile(snapshot.examples.columns.select(scorer.recipe.encoder.inputs)),
+        "profile.json": profile(snapshot.dataset.columns.select(scorer.preprocessing.encoder.inputs)),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[work.learned])}),
         "holdout.parquet": holdout_table(holdout_ids, work.holdout.target, work.predictions),
         "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),
@@ -142,8 +142,8 @@ def _files(work: Workspace) -> dict[str, object]:
 
 
 def _report_facts(work: Workspace) -> str:
-    examples, schema = work.snapshot.examples, work.project.schema
-    facts = gather_facts(examples, work.holdout, work.predictions, work.scorer, schema, work.settings.threads)
+    dataset, schema = work.snapshot.dataset, work.project.schema
+    facts = gather_facts(dataset, work.holdout, work.predictions, work.scorer, schema, work.settings.threads)
     return msgspec.json.encode(facts).decode()  # as text, or each of its many numbers would get a line
 
 

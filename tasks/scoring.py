@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 from prefect.runtime import flow_run
 
 from regrow.clock import now
+from regrow.pipeline.predict import predict_file
 from regrow.score.model import Model
 from regrow.score.outputs import Outputs
-from regrow.storage.marks import mark_file
-from regrow.storage.predictions import predict_file
+from regrow.storage.file_marks import mark_file
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
 from regrow.storage.scored_files import files_to_score, last_scored, record_scoring
-from regrow.tables.folders import Location
+from regrow.tables.io.folders import Location
 from regrow.tasks.artifacts import publish, text
 from regrow.tasks.base import step
 from regrow.tasks.notices import notify

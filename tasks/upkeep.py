@@ -3,8 +3,8 @@
 import logging
 
 from regrow.figures import count
+from regrow.pipeline.retention import apply_retention
 from regrow.storage.project import Project
-from regrow.storage.retention import apply_retention
 from regrow.tasks.base import step
 
 log = logging.getLogger(__name__)

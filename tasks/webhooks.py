@@ -14,11 +14,11 @@ from contextlib import suppress
 from urllib.request import getproxies, proxy_bypass
 
 from regrow.errors import RegrowError
-from regrow.loopback import is_loopback
 from regrow.spec.loading import convert
 from regrow.spec.serving import Happening, NotifySettings
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
+from regrow.system.loopback import is_loopback
 from regrow.tasks.chats import body_for
 
 log = logging.getLogger(__name__)

@@ -9,17 +9,17 @@ import numpy as np
 from msgspec import structs
 
 from regrow.checks.results import CheckResult, Validation
-from regrow.learn.examples import Examples
-from regrow.learn.verdicts import Score, Verdict
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.verdicts import Score, Verdict
+from regrow.pipeline.ingest.intake import Intake
+from regrow.pipeline.retrain.holdout import HoldoutPlan
 from regrow.score.documents import Evaluation
 from regrow.score.scorer import Scorer
-from regrow.storage.contest import Contest
-from regrow.storage.incoming import Incoming, Receipt
-from regrow.storage.intake import Intake
-from regrow.storage.libraries import PendingLibrary
 from regrow.storage.project import Project
-from regrow.storage.searches import SearchLog
-from regrow.storage.snapshot import Snapshot
+from regrow.storage.registry.libraries import PendingLibrary
+from regrow.storage.registry.trial_log import SearchLog
+from regrow.storage.store.new_rows import Incoming, Receipt
+from regrow.storage.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from regrow.learn.learner import Learner
@@ -31,9 +31,9 @@ class Workspace:
     validation: Validation  # validate
     snapshot: Snapshot  # snapshot
     rival: str | None  # split
-    contest: Contest  # split
-    learning: Examples  # split
-    holdout: Examples  # split
+    contest: HoldoutPlan  # split
+    learning: Dataset  # split
+    holdout: Dataset  # split
     search: SearchLog  # baselines
     learner: "Learner"  # baselines
     baselines: dict[str, np.ndarray]  # baselines: their predictions for the holdout

@@ -39,7 +39,7 @@ def _own_home(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def prefect(_own_home):
     """The one Prefect server that every ad-hoc run in the tests joins."""
-    from regrow.deployments.server import using_server
+    from regrow.deployments.server.connection import using_server
 
     importlib.import_module("regrow.checks.validation")  # or each run would import it in a new process
     with using_server() as server:

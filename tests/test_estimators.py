@@ -59,7 +59,7 @@ def test_text_alone_is_refused_with_the_reason(form):
 def test_integer_codes_can_be_declared_as_categories():
     codes = np.arange(300) % 6
     model = Regressor(**QUICK).fit(pd.DataFrame({"code": pd.Categorical(codes)}), codes % 2)
-    assert model.scorer_.recipe.encoder.categorical == [0]
+    assert model.scorer_.preprocessing.encoder.categorical == [0]
     assert model.predict(pd.DataFrame({"code": [4.0, 5.0]})) == pytest.approx([0, 1], abs=0.05)
 
 

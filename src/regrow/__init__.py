@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from regrow.forks import end_openmp_threads
+from regrow.system.threads import end_openmp_threads
 
 if TYPE_CHECKING:
     from regrow.api import load, train
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from regrow.estimators import Classifier, Ranker, Regressor
     from regrow.score.forest import Forest
     from regrow.score.model import BrokenInputWarning, Model
-    from regrow.tables.reading import read_table
+    from regrow.tables.io.reading import read_table
 
 __all__ = [
     "BrokenInputWarning",
@@ -35,7 +35,7 @@ _HOMES = {
     "estimators": ("Classifier", "Ranker", "Regressor"),
     "score.forest": ("Forest",),
     "score.model": ("BrokenInputWarning", "Model"),
-    "tables.reading": ("read_table",),
+    "tables.io.reading": ("read_table",),
 }
 
 os.register_at_fork(before=end_openmp_threads)

@@ -10,8 +10,8 @@ from regrow.errors import RegrowError, SpecError, did_you_mean, explaining_os_er
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
+    from regrow.pipeline.retrain.outcome import Run
     from regrow.score.model import Model
-    from regrow.storage.runs import Run
 
 _LINGER_SECONDS = 120
 
@@ -66,7 +66,7 @@ def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -
     """A project's champion or another of its versions, or an exported bundle."""
     from regrow.score.bundle import MANIFEST, Bundle
     from regrow.score.model import Model
-    from regrow.storage.registry import load_model
+    from regrow.storage.registry.versions import load_model
 
     folder = Path(path).expanduser()
     if folder.is_file():

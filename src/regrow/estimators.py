@@ -14,21 +14,21 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError, SpecError
-from regrow.learn.examples import Examples
-from regrow.learn.functions import with_functions
+from regrow.evaluate.metrics import get_metric
+from regrow.evaluate.user_functions import with_functions
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
-from regrow.learn.workable import require_workable
+from regrow.learn.validate_settings import validate_settings
 from regrow.score.model import BrokenInputWarning
 from regrow.tables.compact import is_numeric
-from regrow.tables.inference import infer_options, infer_types
+from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
-from regrow.tables.preparing import parse_table, require_columns
+from regrow.tables.parse.inference import infer_options, infer_types
 from regrow.tables.raw import RawTable
-from regrow.tables.reading import read_raw
+from regrow.tables.schema.preparing import parse_table, require_columns
 
 
 class _Estimator(BaseEstimator):
@@ -87,7 +87,7 @@ class _Estimator(BaseEstimator):
         if len(y) < 2:
             raise DataError(f"Cannot learn from {len(y)} sample. Pass more rows.")
         task, target, classes = self._target(y)
-        examples = Examples(
+        dataset = Dataset(
             task,
             columns,
             target,
@@ -101,8 +101,8 @@ class _Estimator(BaseEstimator):
         metric = get_metric(self.metric, task)
         if not settings.is_plain:
             numbers = [field.name for field in columns.schema if is_numeric(field.type)]
-            require_workable(settings, task, classes, metric, numbers)
-        learner = Learner(examples, settings, metric)
+            validate_settings(settings, task, classes, metric, numbers)
+        learner = Learner(dataset, settings, metric)
         learner.tune()
         learner.select()
         self.scorer_, self.summary_, self.trials_ = learner.train(), learner.summary(), learner.trials
@@ -121,7 +121,7 @@ class _Estimator(BaseEstimator):
     def _predictions(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         raw = _read(X) if self._by_name and _is_frame(X) else self._read_array(X, reset=False)
-        columns = self._parsed(raw, self.scorer_.recipe.encoder.inputs)
+        columns = self._parsed(raw, self.scorer_.preprocessing.encoder.inputs)
         return self.scorer_.predict(columns, self.threads)
 
     def _settings(self) -> LearnSettings:
@@ -194,7 +194,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         found = self._predictions(X)
-        places = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.recipe.threshold
+        places = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.preprocessing.threshold
         return self.classes_[places.astype(np.intp)]
 
     def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:

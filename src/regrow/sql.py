@@ -5,8 +5,8 @@ from typing import Any
 
 import duckdb
 
-from regrow.memory import GIB, total_memory
-from regrow.threads import default_threads
+from regrow.system.memory import GIB, total_memory
+from regrow.system.threads import default_threads
 
 Connection = duckdb.DuckDBPyConnection
 

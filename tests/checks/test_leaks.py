@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from regrow.checks.leaks import find_leaks
-from regrow.learn.examples import Examples
+from regrow.datasets.dataset import Dataset
 from tests.checks.tables import parsed
 
 ROWS = 2000
@@ -13,16 +13,16 @@ AMOUNT = HONEST + CHANCE
 LABEL = (AMOUNT > 1).astype(float)
 
 
-def examples(target, **columns):
+def dataset(target, **columns):
     classes = len(np.unique(target)) if len(np.unique(target)) <= 3 else 0
     task = {0: "regression", 2: "binary", 3: "multiclass"}[classes]
-    return Examples(
+    return Dataset(
         task, parsed({"honest": HONEST, "noise": NOISE} | columns), np.asarray(target, float), classes
     )
 
 
 def found(target, **columns):
-    return {leak.column: leak.sure for leak in find_leaks(examples(target, **columns))}
+    return {leak.column: leak.sure for leak in find_leaks(dataset(target, **columns))}
 
 
 @pytest.mark.parametrize(
@@ -69,14 +69,14 @@ def test_parts_that_add_up_to_the_target_are_doubtful():
 
 
 def test_the_only_column_is_never_dropped():
-    (leak,) = find_leaks(Examples("regression", parsed({"x": HONEST}), 2 * HONEST))
+    (leak,) = find_leaks(Dataset("regression", parsed({"x": HONEST}), 2 * HONEST))
     assert not leak.sure
 
 
 def test_many_columns_of_noise_on_few_rows_are_kept():
     rng = np.random.default_rng(0)
     columns = {f"x{n}": pa.array(rng.normal(size=60), mask=rng.random(60) < 0.3) for n in range(500)}
-    assert find_leaks(Examples("binary", parsed(columns), np.arange(60.0) % 2, 2)) == []
+    assert find_leaks(Dataset("binary", parsed(columns), np.arange(60.0) % 2, 2)) == []
 
 
 @pytest.mark.parametrize(
@@ -89,5 +89,5 @@ def test_many_columns_of_noise_on_few_rows_are_kept():
 )
 def test_real_tables(shared_data, name, target, expected):
     table = parsed(pq.read_table(shared_data / "bench" / f"{name}.parquet")).drop_null()
-    leaks = find_leaks(Examples("regression", table.drop_columns(target), table[target].to_numpy()))
+    leaks = find_leaks(Dataset("regression", table.drop_columns(target), table[target].to_numpy()))
     assert {leak.column for leak in leaks} == expected

@@ -16,8 +16,8 @@ from regrow.checks.validation import validate
 from regrow.monitor.comparing import History, without_the_clock
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import draft
+from regrow.tables.io.reading import read_raw
 from regrow.tables.options import ReadOptions
-from regrow.tables.reading import read_raw
 from tests.checks.tables import parsed, types_of
 
 TELLING = [

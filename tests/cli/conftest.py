@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from regrow.clock import now
-from regrow.storage.ledger import Entry, editing_ledger
+from regrow.storage.registry.state import Entry, editing_registry
 from tests.projects import churners
 
 
@@ -19,9 +19,9 @@ def drafted(folder):
 @pytest.fixture
 def listed(drafted):
     """Its ledger lists versions, which is all that status and completion read of them."""
-    with editing_ledger(drafted.project) as ledger:
-        ledger.versions = [Entry(f"v{number}", now(), "promoted", "") for number in (1, 2, 3)]
-        ledger.versions[0].pruned, ledger.champion = True, "v2"
+    with editing_registry(drafted.project) as registry:
+        registry.versions = [Entry(f"v{number}", now(), "promoted", "") for number in (1, 2, 3)]
+        registry.versions[0].pruned, registry.champion = True, "v2"
     return drafted
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from distributed import Client
 
-from regrow.cluster.roster import Roster
+from regrow.cluster.worker_pool import WorkerPool
 
 
 def eventually(condition):
@@ -75,7 +75,7 @@ class Cluster:
     def session(self):
         with (
             closing(Client(self.address, set_as_default=False)) as client,
-            closing(Roster(client, [])) as roster,
+            closing(WorkerPool(client, [])) as roster,
         ):
             roster.open(5)
             yield client, roster

@@ -15,21 +15,21 @@ from prefect import get_client
 
 from regrow.cluster.fitting import ClusterFit
 from regrow.cluster.lockstep import ClusterGrowth
-from regrow.cluster.roster import Roster
-from regrow.cluster.station import pack
 from regrow.cluster.trials import ClusterRunner
+from regrow.cluster.worker_folds import pack
+from regrow.cluster.worker_pool import WorkerPool
+from regrow.datasets.splits import make_folds
 from regrow.deployments.adhoc import pointed_at
 from regrow.errors import RegrowError, SpecError
-from regrow.learn.features import plain_features
-from regrow.learn.fitting import Course, fit
-from regrow.learn.folds import CrossValidation
-from regrow.learn.functions import load_function
-from regrow.learn.metrics import get_metric
+from regrow.evaluate.metrics import get_metric
+from regrow.evaluate.user_functions import load_function
+from regrow.learn.features.encoding import plain_features
+from regrow.learn.final.fitting import MemberPlan, fit
 from regrow.learn.problem import Problem
-from regrow.learn.runners import Order
+from regrow.learn.search.cross_validation import CrossValidation
+from regrow.learn.search.runners import Order
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import make_folds
-from regrow.score.scorer import Recipe, Scorer
+from regrow.score.scorer import Preprocessing, Scorer
 from tests.cluster.processes import Cluster, eventually
 from tests.learn.tables import TASKS, learn, loss, predict, table
 from tests.projects import churners
@@ -52,7 +52,7 @@ brier.higher_is_better = False
 def cluster(tmp_path_factory):
     with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
         with pytest.raises(RegrowError, match="has no workers"):
-            Roster(cluster.client, []).open(0.1)
+            WorkerPool(cluster.client, []).open(0.1)
         cluster.add_worker(), cluster.add_worker(nanny=True)
         eventually(lambda: len(cluster.workers()) == 2)
         yield cluster
@@ -62,32 +62,32 @@ def unrecorded(worker, fetch):
     return fetch()
 
 
-def problem_of(examples, **settings):
+def problem_of(dataset, **settings):
     return Problem(
-        examples, LearnSettings(threads=1, **settings), get_metric(None, examples.task), time.perf_counter
+        dataset, LearnSettings(threads=1, **settings), get_metric(None, dataset.task), time.perf_counter
     )
 
 
-def folds_of(examples, **settings):
-    splits = make_folds(examples, 0, 0, 2)
+def folds_of(dataset, **settings):
+    splits = make_folds(dataset, 0, 0, 2)
     return CrossValidation(
-        problem_of(examples, **settings), plain_features(examples.columns), examples, splits, math.inf
+        problem_of(dataset, **settings), plain_features(dataset.columns), dataset, splits, math.inf
     )
 
 
-def fitted_by(final_fit, examples, seconds=math.inf, rounds=30, **settings):
-    problem = problem_of(examples, **settings)
+def fitted_by(final_fit, dataset, seconds=math.inf, rounds=30, **settings):
+    problem = problem_of(dataset, **settings)
     params = problem.params({})
-    course = Course(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
+    course = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
     with problem.budget.stage("train"):
-        fitted = final_fit(problem, plain_features(examples.columns), examples, [course], seconds, 0)
-    return Scorer(fitted.text, Recipe(fitted.encoder)), fitted.courses[0], problem.notes
+        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [course], seconds, 0)
+    return Scorer(fitted.text, Preprocessing(fitted.encoder)), fitted.courses[0], problem.notes
 
 
 def test_only_the_samples_own_rows_are_packed():
-    examples = table("regression", 2000)
-    numbers = next(column for column in examples.columns.columns if column.type == "double").to_numpy()
-    packed = pack(folds_of(examples.take(np.arange(1000))))
+    dataset = table("regression", 2000)
+    numbers = next(column for column in dataset.columns.columns if column.type == "double").to_numpy()
+    packed = pack(folds_of(dataset.take(np.arange(1000))))
     assert (numbers[:50].tobytes() in packed, numbers[-50:].tobytes() in packed) == (True, False)
 
 
@@ -160,19 +160,19 @@ def test_the_search_outlives_its_workers_and_takes_on_late_ones(cluster, caplog)
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_distributed_fit_is_as_good_as_the_local_one(cluster, task):
-    examples = table(task, 2000)
-    examples = examples.take(np.argsort(examples.target))  # In halves as they lie, each would lack a class.
+    dataset = table(task, 2000)
+    dataset = dataset.take(np.argsort(dataset.target))  # In halves as they lie, each would lack a class.
     with cluster.session() as (client, roster):
-        scorer, course, notes = fitted_by(ClusterFit(client, roster), examples)
-    local, unseen = fitted_by(fit, examples)[0], table(task, 2000, seed=1)
+        scorer, course, notes = fitted_by(ClusterFit(client, roster), dataset)
+    local, unseen = fitted_by(fit, dataset)[0], table(task, 2000, seed=1)
     assert not notes and course.rounds == scorer.booster.current_iteration() == 30
     assert scorer.booster.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == 2000
     assert loss(scorer, unseen) < 1.05 * loss(local, unseen) + 0.005
 
 
 def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes(cluster):
-    examples = table(rows=2000)
-    examples = replace(examples, weights=1 + 3 * examples.target)
+    dataset = table(rows=2000)
+    dataset = replace(dataset, weights=1 + 3 * dataset.target)
     settings = {
         "params": {"scale_pos_weight": 5},
         "by_round": {"num_leaves": {"stages": [2, 3, 8]}},
@@ -180,11 +180,11 @@ def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes
         "max_nodes": 200,
     }
     with cluster.session() as (client, roster):
-        scorer, course, notes = fitted_by(ClusterFit(client, roster), examples, **settings)
+        scorer, course, notes = fitted_by(ClusterFit(client, roster), dataset, **settings)
     leaves = [tree["num_leaves"] for tree in scorer.booster.dump_model()["tree_info"]]
     assert not notes and leaves[:4] == [2, 2, 2, 8] and 150 < course.nodes <= 200
-    local = fitted_by(fit, examples, **settings)[0]
-    assert np.abs(predict(scorer, examples) - predict(local, examples)).mean() < 0.02
+    local = fitted_by(fit, dataset, **settings)[0]
+    assert np.abs(predict(scorer, dataset) - predict(local, dataset)).mean() < 0.02
     rising = scorer.booster.predict([[0, b, 0] for b in np.linspace(-3, 3)])
     assert (np.diff(rising) >= 0).all()
 
@@ -229,9 +229,9 @@ def test_functions_that_workers_cannot_have_are_refused(cluster, tmp_path, monke
     )
     with closing(Client(cluster.address, set_as_default=False)) as client:
         with pytest.raises(SpecError, match=r"cannot load your objective.*only_here"):
-            Roster(client, [load_function("losses:importing", tmp_path)]).open(1)
+            WorkerPool(client, [load_function("losses:importing", tmp_path)]).open(1)
         with pytest.raises(SpecError, match="open file, lock"):
-            Roster(client, [load_function("losses:locking", tmp_path)])
+            WorkerPool(client, [load_function("losses:locking", tmp_path)])
 
 
 def test_a_retrain_on_the_cluster(cluster, folder, prefect):

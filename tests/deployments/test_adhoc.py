@@ -11,8 +11,8 @@ import pytest
 
 import regrow
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.home import Home, Slot
-from regrow.deployments.server import HISTORY_DAYS, using_server
+from regrow.deployments.server.connection import HISTORY_DAYS, using_server
+from regrow.deployments.server.home import Home, Slot
 from regrow.storage.locks import is_locked
 from tests.deployments.services import REGROW, Api, Listener, eventually
 from tests.projects import Folder, churners

@@ -9,8 +9,8 @@ import pytest
 
 from regrow.deployments.adhoc import connected
 from regrow.errors import DataError
+from regrow.pipeline.retention import apply_retention
 from regrow.storage.prediction_log import logged_files
-from regrow.storage.retention import apply_retention
 from tests.projects import Folder, churners
 
 

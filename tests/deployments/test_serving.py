@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from regrow.storage.ledger import read_ledger
+from regrow.storage.registry.state import read_registry
 from tests.deployments.services import REGROW, Listener, Serve, eventually, processes, tree
 from tests.projects import Folder, churners
 
@@ -73,7 +73,7 @@ def serve(tmp_path_factory, broken, eu, us, listener, proxy):
 
 
 def deliver_after_promotion(folder):
-    eventually(lambda: read_ledger(folder.project).champion == "v2", 600)
+    eventually(lambda: read_registry(folder.project).champion == "v2", 600)
     folder.write("new.csv", churners(200, start=8300).drop(columns="churn")).rename(
         folder.path / "to_score/new.csv"
     )

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from regrow.clock import now
-from regrow.score.documents import Card
-from regrow.score.scorer import Recipe
-from regrow.storage.ledger import Entry, editing_ledger
-from regrow.storage.registry import add_version
-from regrow.tables.encoding import Encoder, Vocabulary
-from regrow.tables.encoding_features import OPERATORS, Combination, Lookup, Plain
+from regrow.score.documents import Metadata
+from regrow.score.scorer import Preprocessing
+from regrow.storage.registry.state import Entry, editing_registry
+from regrow.storage.registry.versions import add_version
+from regrow.tables.io.reading import read_raw
 from regrow.tables.options import DEFAULT_OPTIONS
-from regrow.tables.preparing import parse_table
-from regrow.tables.reading import read_raw
-from regrow.tables.schema import Schema, Target
+from regrow.tables.schema.encoding import Encoder, Vocabulary
+from regrow.tables.schema.encoding_features import OPERATORS, Combination, Plain, TargetEncoding
+from regrow.tables.schema.preparing import parse_table
+from regrow.tables.schema.schema import Schema, Target
 from tests.projects import Folder
 
 HERE = Path(__file__).parent
@@ -65,8 +65,10 @@ def encoder():
         *(age, spend, Plain("member", "number"), Plain(PLAN, "category", len(LEVELS) - 1)),
         *(Plain("joined", part) for part in ("time", "month", "day", "weekday", "hour")),
         *(Combination((age, spend), operator) for operator in OPERATORS),
-        Lookup((plan,), "frequency", None, ((),), tuple(range(19)), tuple(np.arange(19.0).tolist()), -1.0),
-        Lookup(
+        TargetEncoding(
+            (plan,), "frequency", None, ((),), tuple(range(19)), tuple(np.arange(19.0).tolist()), -1.0
+        ),
+        TargetEncoding(
             (plan, age), "target", None, ((), (30.0, 50.0)), crossed, tuple(np.sin(crossed).tolist()), 0.1
         ),
     )
@@ -74,8 +76,10 @@ def encoder():
 
 
 def project_with_champion(path, task="binary", read=DEFAULT_OPTIONS, **params):
-    recipe = Recipe(encoder(), threshold=0.3)
-    matrix = recipe.encoder.encode(parse_table(read_raw(raw_rows(1500, 0)), TYPES, DEFAULT_OPTIONS).table)
+    preprocessing = Preprocessing(encoder(), threshold=0.3)
+    matrix = preprocessing.encoder.encode(
+        parse_table(read_raw(raw_rows(1500, 0)), TYPES, DEFAULT_OPTIONS).table
+    )
     signal = np.nan_to_num((matrix - np.nanmean(matrix, 0)) / np.nanstd(matrix, 0)).sum(1) + matrix[:, 3] % 2
     target = pd.qcut(np.nan_to_num(signal), 2 if task == "binary" else 3, labels=False)
     groups = [15] * 100 if task == "ranking" else None
@@ -88,17 +92,17 @@ def project_with_champion(path, task="binary", read=DEFAULT_OPTIONS, **params):
         {"verbose": -1, "num_threads": 1, "min_data_per_group": 5, "feature_fraction": 0.4}
         | settings
         | params,
-        lightgbm.Dataset(matrix, target, group=groups, categorical_feature=recipe.encoder.categorical),
+        lightgbm.Dataset(matrix, target, group=groups, categorical_feature=preprocessing.encoder.categorical),
         num_boost_round=12,
     )
     schema = Schema(types=TYPES, target=Target("y", task, CLASSES[task]), features=tuple(TYPES), read=read)
     folder = Folder(path)
     folder.write("regrow.toml", f'target = "y"\ntask = "{task}"\n')
-    with editing_ledger(folder.project) as ledger:
-        files = {"model.txt": booster.model_to_string(), "model.json": Card(schema, recipe)}
-        version = add_version(folder.project, ledger, files)
-        ledger.crown(version, outright=True)
-        ledger.versions.append(Entry(version, now(), "adopted", "For a test."))
+    with editing_registry(folder.project) as registry:
+        files = {"model.txt": booster.model_to_string(), "model.json": Metadata(schema, preprocessing)}
+        version = add_version(folder.project, registry, files)
+        registry.crown(version, outright=True)
+        registry.versions.append(Entry(version, now(), "adopted", "For a test."))
     return folder
 
 

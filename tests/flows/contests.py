@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from regrow.evaluate.gate import Entrant
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.baselines import best_constant, untuned
-from regrow.learn.features import plain_features
-from regrow.learn.gate import Entrant
-from regrow.learn.metrics import get_metric
-from regrow.learn.parameters import default_objective
+from regrow.learn.features.encoding import plain_features
+from regrow.learn.lgbm.parameters import default_objective
 from regrow.learn.settings import LearnSettings
-from regrow.storage.contest import plan_contest
-from regrow.storage.judging import hold_contest
-from regrow.storage.ledger import read_ledger
-from regrow.storage.snapshot import take_snapshot
+from regrow.pipeline.retrain.evaluate import hold_contest
+from regrow.pipeline.retrain.holdout import plan_contest
+from regrow.storage.registry.state import read_registry
+from regrow.storage.store.snapshot import take_snapshot
 
 ROWS = 2000
 
@@ -52,13 +52,13 @@ class Ring:
     def __init__(self, folder):
         project = folder.project
         self.settings, snapshot = project.spec.gate, take_snapshot(project)
-        self.examples, self.contest = snapshot.examples, plan_contest(project, snapshot, read_ledger(project))
-        self.learning, self.holdout = map(self.examples.take, (self.contest.learn, self.contest.holdout))
+        self.dataset, self.contest = snapshot.dataset, plan_contest(project, snapshot, read_registry(project))
+        self.learning, self.holdout = map(self.dataset.take, (self.contest.learn, self.contest.holdout))
         self._models = {}
 
     def learned(self, metric, kind="good"):
         """A challenger: "good", "faint" (from that column alone), or "backwards" (from reversed labels)."""
-        key = kind, default_objective(self.examples.task, metric)
+        key = kind, default_objective(self.dataset.task, metric)
         if key not in self._models:
             self._models[key] = self._fit(metric, kind)
         fitted, held = self._models[key]
@@ -78,12 +78,12 @@ class Ring:
         return np.full((len(self.holdout), *np.shape(value)), value)
 
     def verdict(self, metric=None, challenger=None):
-        metric = metric or get_metric(None, self.examples.task)
+        metric = metric or get_metric(None, self.dataset.task)
         default = self.learned(metric)
         baselines = {
             "constant": self.constant(metric),
             "default_lightgbm": metric.as_judged(default.predictions, default.threshold),
         }
         return hold_contest(
-            self.contest, self.examples, metric, challenger or default, baselines, self.settings, 1
+            self.contest, self.dataset, metric, challenger or default, baselines, self.settings, 1
         )

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 import regrow
-from regrow.learn.trials import Trial
 from regrow.score.bundle import Bundle
+from regrow.score.training_summary import Trial
 from regrow.storage.locks import is_locked
 from tests.projects import Folder, churners
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from msgspec import structs
 
-from regrow.learn.gate import Entrant
-from regrow.learn.metrics import NAMES, get_metric
+from regrow.evaluate.gate import Entrant
+from regrow.evaluate.metrics import NAMES, get_metric
 from tests.flows.contests import ROWS, Ring, flipped, start, world
 from tests.projects import Folder
 

@@ -1,6 +1,6 @@
 import pytest
 
-from regrow.storage.runs import describe
+from regrow.pipeline.retrain.outcome import describe
 from tests.projects import churners
 
 pytestmark = pytest.mark.usefixtures("prefect")

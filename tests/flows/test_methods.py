@@ -9,9 +9,9 @@ import pytest
 from sklearn.metrics import precision_score
 
 import regrow
-from regrow.learn.trials import Trial
-from regrow.storage.registry import open_version
-from regrow.storage.searches import SearchLog
+from regrow.score.training_summary import Trial
+from regrow.storage.registry.trial_log import SearchLog
+from regrow.storage.registry.versions import open_version
 from tests.export.models import assert_c_agrees, assert_python_agrees, build_caller, export
 from tests.projects import Folder, churners, customers
 
@@ -73,7 +73,7 @@ def trained(folder, table, *options, metric=None, **learn):
     folder.start(table, *options, target=target, learn=learn, **({"metric": metric} if metric else {}))
     assert folder.run("train")["decision"] == "promoted"
     model = regrow.load(folder.path)
-    assert model.card.kernel_agrees
+    assert model.metadata.kernel_agrees
     return model
 
 
@@ -187,7 +187,7 @@ def test_a_threshold_is_given_or_chosen_out_of_fold(folder, threshold):
         0.2: np.array_equal(flagged, probability >= 0.2),
         "precision@85%": precision_score(unseen.churn == "yes", flagged) == pytest.approx(0.85, abs=0.05),
         "flagged@10%": flagged.mean() == pytest.approx(0.1, abs=0.03),
-        "f1": 0.2 < model.card.recipe.threshold < 0.49,
+        "f1": 0.2 < model.metadata.preprocessing.threshold < 0.49,
     }[threshold]
 
 

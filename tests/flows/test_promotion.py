@@ -1,4 +1,4 @@
-"""The gate's table and the decisions by hand, through whole retrains. tests/learn tests the statistics."""
+"""The gate's table and the decisions by hand, through whole retrains. tests/evaluate tests the statistics."""
 
 import shutil
 
@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import regrow
+from regrow.pipeline.retrain.holdout import plan_contest
 from regrow.score.bundle import Bundle
 from regrow.score.forest import Forest
-from regrow.storage.contest import plan_contest
-from regrow.storage.ledger import read_ledger
-from regrow.storage.snapshot import take_snapshot
+from regrow.storage.registry.state import read_registry
+from regrow.storage.store.snapshot import take_snapshot
 from tests.projects import Folder, churners, customers
 
 pytestmark = pytest.mark.usefixtures("prefect")
@@ -64,7 +64,7 @@ def retrain(folder, table, *options):
 
 def contest(folder):
     snapshot = take_snapshot(folder.project)
-    return snapshot, plan_contest(folder.project, snapshot, read_ledger(folder.project))
+    return snapshot, plan_contest(folder.project, snapshot, read_registry(folder.project))
 
 
 both = pytest.mark.parametrize("kind", list(ROWS))
@@ -147,7 +147,7 @@ def test_a_kernel_that_disagrees_with_lightgbm_has_no_say(champion, monkeypatch)
     assert max(run["score"], run["baselines"]["default_lightgbm"]) < 1.3
     assert any("LightGBM itself will score" in worry for worry in run["worries"])
     version = Bundle(folder.project.versions / "v2")
-    assert (version.card.kernel_agrees, version.evaluation.final_rows) == (False, 4000)
+    assert (version.metadata.kernel_agrees, version.evaluation.final_rows) == (False, 4000)
 
 
 def test_a_changed_target_is_judged_as_a_first_model(champion):
@@ -185,7 +185,7 @@ def test_corrected_rows_and_older_history_are_not_fair_rows(champion):
         "older.parquet", world("regression", 1).assign(at=lambda rows: rows["at"] - pd.Timedelta(days=90))
     )
     snapshot, planned = contest(folder)
-    times = snapshot.examples.times
+    times = snapshot.dataset.times
     assert (planned.fair, len(planned.holdout), len(planned.learn)) == (None, 400, 3600)
     assert times[planned.learn].max() < times[planned.holdout].min()
 

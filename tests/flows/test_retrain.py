@@ -246,8 +246,10 @@ def test_a_metric_that_needs_a_threshold_is_judged_at_the_models_own(folder):
     folder.start(table.assign(churn=rare).drop(columns="value"), "--metric", "f1")
     run, bundle = folder.run("train"), Bundle(folder.project.versions / "v1")
     _, target, predictions = bundle.holdout
-    assert bundle.card.recipe.threshold < 0.45
-    assert run["score"] == pytest.approx(f1_score(target, predictions >= bundle.card.recipe.threshold))
+    assert bundle.metadata.preprocessing.threshold < 0.45
+    assert run["score"] == pytest.approx(
+        f1_score(target, predictions >= bundle.metadata.preprocessing.threshold)
+    )
     for name in ("out.pq", "OUT.PARQUET"):
         folder.run("predict", folder.path / "first.csv", "-o", folder.path / name)
         assert pd.read_parquet(folder.path / name).prediction.dtype == bool

@@ -6,9 +6,9 @@ import lightgbm as lgb
 import numpy as np
 import pyarrow as pa
 
-from regrow.learn.examples import Examples
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 
 TASKS = ["binary", "multiclass", "regression", "ranking"]
@@ -17,13 +17,13 @@ TASKS = ["binary", "multiclass", "regression", "ranking"]
 def labelled(task, columns, signal):
     table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
     if task == "regression":
-        return Examples(task, table, signal)
+        return Dataset(task, table, signal)
     classes = 2 if task == "binary" else 3
     target = np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal).astype(float)
     if task == "ranking":
         queries = np.random.default_rng(0).permutation(len(signal)) // 10
-        return Examples(task, table, target, groups=queries)
-    return Examples(task, table, target, classes)
+        return Dataset(task, table, target, groups=queries)
+    return Dataset(task, table, target, classes)
 
 
 def table(task="binary", rows=500, seed=0, noise=0):
@@ -33,30 +33,32 @@ def table(task="binary", rows=500, seed=0, noise=0):
     return labelled(task, columns, 2 * a + np.abs(b) + 1.5 * (plan == "gold") + random.normal(0, 0.5, rows))
 
 
-def with_columns(examples, **columns):
+def with_columns(dataset, **columns):
     added = {name: pa.array(values) for name, values in columns.items()}
-    present = dict(zip(examples.columns.column_names, examples.columns.columns, strict=True))
-    return replace(examples, columns=pa.table(present | added))
+    present = dict(zip(dataset.columns.column_names, dataset.columns.columns, strict=True))
+    return replace(dataset, columns=pa.table(present | added))
 
 
-def learn(examples, metric=None, *, options=None, **settings):
+def learn(dataset, metric=None, *, options=None, **settings):
     """The learner after training, and its model."""
     settings = LearnSettings(**{"trials": 2, "threads": 1} | settings)
-    learner = Learner(examples, settings, get_metric(metric, examples.task), **options or {})
+    learner = Learner(dataset, settings, get_metric(metric, dataset.task), **options or {})
     learner.tune()
     learner.select()
     return learner, learner.train()
 
 
-def predict(scorer, examples, **options):
+def predict(scorer, dataset, **options):
     """With stock LightGBM, so that every test also shows that it loads the model."""
-    return scorer.booster.predict(scorer.recipe.encoder.encode(examples.columns), num_threads=1, **options)
+    return scorer.booster.predict(
+        scorer.preprocessing.encoder.encode(dataset.columns), num_threads=1, **options
+    )
 
 
-def loss(scorer, examples, metric=None):
-    metric = get_metric(metric, examples.task)
-    predictions = metric.as_judged(predict(scorer, examples), scorer.recipe.threshold)
-    return metric.loss(metric(examples.target, predictions, examples.weights, examples.groups))
+def loss(scorer, dataset, metric=None):
+    metric = get_metric(metric, dataset.task)
+    predictions = metric.as_judged(predict(scorer, dataset), scorer.preprocessing.threshold)
+    return metric.loss(metric(dataset.target, predictions, dataset.weights, dataset.groups))
 
 
 def work_clock(monkeypatch, seconds_a_cell):

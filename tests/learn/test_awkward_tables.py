@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError
-from regrow.learn import binning
-from regrow.learn.examples import Examples
-from regrow.learn.fitting import fit
+from regrow.evaluate.metrics import NAMES, get_metric
+from regrow.learn.final.fitting import fit
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import NAMES, get_metric
+from regrow.learn.lgbm import binning
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 
@@ -33,7 +33,7 @@ def awkward(task, rows, random):
     picked = pa.table({str(name): pa.array(columns[name], from_pandas=name == "wild") for name in names})
     classes = {"binary": 2, "multiclass": 5}.get(task, 0)
     target = np.r_[0, 1, random.random(rows - 2) < random.choice([0, 0.05, 0.5])] * 1.0
-    return Examples(
+    return Dataset(
         task,
         picked,
         target,
@@ -50,13 +50,13 @@ def awkward(task, rows, random):
 @settings(derandomize=True, deadline=None, max_examples=30)
 def test_any_table_gives_finite_predictions(task, rows, seed):
     random = np.random.default_rng(seed)
-    examples, metric = awkward(task, rows, random), get_metric(random.choice(NAMES[task]), task)
+    dataset, metric = awkward(task, rows, random), get_metric(random.choice(NAMES[task]), task)
     selection = str(random.choice(["auto", "auto", "none", "null", "permutation"]))
-    learner = Learner(examples, LearnSettings(trials=2, threads=1, selection=selection), metric)
-    found = [baseline(examples.columns) for baseline in learner.baselines().values()]
+    learner = Learner(dataset, LearnSettings(trials=2, threads=1, selection=selection), metric)
+    found = [baseline(dataset.columns) for baseline in learner.baselines().values()]
     learner.tune()
     learner.select()
-    found += [learner.train().predict(examples.columns), learner.refit(examples).predict(examples.columns)]
+    found += [learner.train().predict(dataset.columns), learner.refit(dataset).predict(dataset.columns)]
     for predictions in found:
         assert predictions.shape == ((rows, 5) if task == "multiclass" else (rows,))
         assert np.isfinite(predictions).all()
@@ -68,7 +68,7 @@ def test_odd_column_names_never_reach_lightgbm():
     rows = table()
     rows = replace(rows, columns=rows.columns.rename_columns(names))
     scorer = learn(rows, learn_features=False)[1]
-    assert scorer.recipe.encoder.inputs == tuple(names)
+    assert scorer.preprocessing.encoder.inputs == tuple(names)
     assert scorer.booster.feature_name() == ["a_0_x_y_2", "column_1", "a_0_x_y"]
     assert loss(scorer, rows) < 0.3
 
@@ -123,8 +123,8 @@ def test_a_periodic_column_of_a_large_table_keeps_its_bins(monkeypatch):
 
 
 def test_a_final_fit_far_worse_than_its_cross_validation_is_not_returned():
-    def blind(problem, plan, examples, *others):
-        return fit(problem, plan, with_columns(examples, a=np.zeros(len(examples))), *others)
+    def blind(problem, plan, dataset, *others):
+        return fit(problem, plan, with_columns(dataset, a=np.zeros(len(dataset))), *others)
 
     learner, scorer = learn(table("regression"), options={"final_fit": blind})
     assert loss(scorer, table("regression", seed=1)) < 0.8

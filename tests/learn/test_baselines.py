@@ -3,9 +3,9 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
-from regrow.learn.examples import Examples
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 
 SKEWED = np.random.default_rng(0).lognormal(0, 1, 100_000)
@@ -23,8 +23,8 @@ def drawn(task, seed):
     random = np.random.default_rng(seed)
     x = random.uniform(0, 2, 4000)
     if task == "binary":
-        return Examples(task, pa.table({"x": x}), 1.0 * (random.random(4000) < expit(1.5 * x - 3.5)), 2), x
-    return Examples(task, pa.table({"x": x}), (2 * x + random.lognormal(0, 1, 4000)) / 100), x
+        return Dataset(task, pa.table({"x": x}), 1.0 * (random.random(4000) < expit(1.5 * x - 3.5)), 2), x
+    return Dataset(task, pa.table({"x": x}), (2 * x + random.lognormal(0, 1, 4000)) / 100), x
 
 
 def losses(task, name):

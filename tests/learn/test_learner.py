@@ -4,14 +4,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from regrow.learn.earlier import Earlier
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
-from regrow.learn.metrics import get_metric
+from regrow.learn.lgbm.trees import count_nodes
+from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
-from regrow.learn.summary import LearnSummary
-from regrow.learn.trees import count_nodes
-from regrow.learn.trials import Trial, best_first
-from regrow.tables.encoding_features import Combination, Lookup, Plain
+from regrow.score.training_summary import LearnSummary, Trial, best_first
+from regrow.tables.schema.encoding_features import Combination, Plain, TargetEncoding
 from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 
 
@@ -96,8 +95,8 @@ def test_the_threshold_is_chosen_for_the_metric_unless_given():
     a = random.random(2000)
     rows = replace(labelled("binary", {"a": a}, a), target=(random.random(2000) < 0.4 * a**3) * 1.0)
     scorer = learn(rows, "f1")[1]
-    assert scorer.recipe.threshold < 0.35 and loss(scorer, rows, "f1") < 0.7
-    assert learn(rows, "f1", threshold=0.8)[1].recipe.threshold == 0.8
+    assert scorer.preprocessing.threshold < 0.35 and loss(scorer, rows, "f1") < 0.7
+    assert learn(rows, "f1", threshold=0.8)[1].preprocessing.threshold == 0.8
 
 
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
@@ -109,7 +108,7 @@ def test_max_nodes_caps_the_model(task):
 
 def test_earlier_trials_go_first_but_must_be_scored_again():
     params = learn(table())[0].trials[0].params | {"num_leaves": 7, "gone": 1}
-    learner, _ = learn(table(), options={"earlier": Earlier([Trial(params, 0.0, 10, 1.0)])})
+    learner, _ = learn(table(), options={"earlier": WarmStart([Trial(params, 0.0, 10, 1.0)])})
     first = learner.trials[0]
     assert (first.origin, first.params["num_leaves"]) == ("earlier", 7)
     assert first.loss > 0.1 and "gone" not in first.params
@@ -146,15 +145,15 @@ def test_learned_features_carry_over_where_their_columns_remain():
         Plain("shop", "category"),
         Plain("gone", "number"),
     )
-    ratio, mean = Combination((a, b), "/"), Lookup((shop,), "target")
-    earlier = Earlier(
+    ratio, mean = Combination((a, b), "/"), TargetEncoding((shop,), "target")
+    earlier = WarmStart(
         features=(
             a,
             b,
             gone,
             ratio,
             Combination((a, gone), "-"),
-            Lookup((shop,), "target", cells=(1,), values=(0.5,)),
+            TargetEncoding((shop,), "target", cells=(1,), values=(0.5,)),
         )
     )
     assert earlier.plan_from((a, b, shop), 1) == (a, b, ratio, mean)

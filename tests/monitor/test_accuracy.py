@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from regrow.learn.examples import Examples
-from regrow.learn.intervals import score_with_interval
-from regrow.learn.metrics import get_metric
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.bootstrap import score_with_interval
+from regrow.evaluate.metrics import get_metric
 from regrow.monitor.accuracy import clearly_worse
 
 
@@ -14,8 +14,8 @@ def alarms(name, holdout_rows, live_rows, *, signal=1.0, runs=20):
     def scored(rows, signal):
         logits = random.normal(-1, 2, rows)
         target = signal * logits + random.logistic(size=rows) > 0
-        examples = Examples("binary", pa.table({}), target.astype(float), 2)
-        return examples, score_with_interval(metric, examples, 1 / (1 + np.exp(-logits)))
+        dataset = Dataset("binary", pa.table({}), target.astype(float), 2)
+        return dataset, score_with_interval(metric, dataset, 1 / (1 + np.exp(-logits)))
 
     return sum(
         clearly_worse(metric, *scored(live_rows, signal), scored(holdout_rows, 1)[1], 0.1)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regrow.learn.examples import Examples
-from regrow.learn.metrics import get_metric
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.monitor.backtest import conclude
 from regrow.monitor.replay import replay
@@ -24,20 +24,20 @@ def world(turn=0.0, rows=3000):
     times, (a, b) = random.integers(100, size=rows).astype(float), random.normal(size=(2, rows))
     angle = turn * times / 100
     target = np.cos(angle) * a + np.sin(angle) * b + random.normal(size=rows)
-    return Examples("regression", pa.table({"a": a, "b": b}), target, times=times)
+    return Dataset("regression", pa.table({"a": a, "b": b}), target, times=times)
 
 
-def replayed(examples, intervals, *, start=40, delay=0, window=None):
-    timeline, metric = Timeline.of(examples, delay, window, dated=False), get_metric(None, examples.task)
+def replayed(dataset, intervals, *, start=40, delay=0, window=None):
+    timeline, metric = Timeline.of(dataset, delay, window, dated=False), get_metric(None, dataset.task)
     intervals = {f"{length}": length for length in intervals} | {"never": math.inf}
     played = replay(timeline, start, intervals, LEARN, metric)
     return played, conclude(played, intervals, metric, start, dated=False)
 
 
 def test_no_prediction_depends_on_a_label_that_had_not_settled():
-    examples = world()
-    spoiled = replace(examples, target=np.where(examples.times >= 35, 100 - examples.target, examples.target))
-    honest, other = (replayed(rows, [20], delay=5)[0] for rows in (examples, spoiled))
+    dataset = world()
+    spoiled = replace(dataset, target=np.where(dataset.times >= 35, 100 - dataset.target, dataset.target))
+    honest, other = (replayed(rows, [20], delay=5)[0] for rows in (dataset, spoiled))
     same = honest.predictions["20"] == other.predictions["20"]
     assert np.array_equal(same, honest.scored.times < 60)
     assert np.array_equal(honest.predictions["never"], other.predictions["never"])
@@ -59,25 +59,25 @@ def test_a_steady_world_does_not():
 
 
 def test_a_window_with_one_class_keeps_the_model_before_it():
-    examples = world()
-    target = (examples.target > 0) & ((examples.times < 60) | (examples.times >= 80))
-    examples = replace(examples, task="binary", classes=2, target=target.astype(float))
-    assert replayed(examples, [20], window=20)[0].retrains["20"] == 1
+    dataset = world()
+    target = (dataset.target > 0) & ((dataset.times < 60) | (dataset.times >= 80))
+    dataset = replace(dataset, task="binary", classes=2, target=target.astype(float))
+    assert replayed(dataset, [20], window=20)[0].retrains["20"] == 1
 
 
 def test_a_query_is_learned_whole_and_never_before_it_is_scored():
     groups, times = np.array([0, 0, 1, 1, 2]), np.array([1.0, 2, 3, 9, 4])
-    examples = Examples("ranking", pa.table({"a": times}), np.zeros(5), times=times, groups=groups)
-    timeline = Timeline.of(examples, 0, None, dated=False)
-    assert set(timeline.examples.groups[timeline.known_at(5)]) == {0, 2}
-    assert list(timeline.asked[timeline.examples.groups == 1]) == [3, 3]
+    dataset = Dataset("ranking", pa.table({"a": times}), np.zeros(5), times=times, groups=groups)
+    timeline = Timeline.of(dataset, 0, None, dated=False)
+    assert set(timeline.dataset.groups[timeline.known_at(5)]) == {0, 2}
+    assert list(timeline.asked[timeline.dataset.groups == 1]) == [3, 3]
 
 
 def timeline_of(times, delay=0, window=None, *, dated=True):
-    examples = Examples(
+    dataset = Dataset(
         "regression", pa.table({"a": times}), np.zeros(len(times)), times=np.array(times, float)
     )
-    return Timeline.of(examples, delay, window, dated=dated)
+    return Timeline.of(dataset, delay, window, dated=dated)
 
 
 @settings(derandomize=True, deadline=None)

@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from regrow.report.fact_types import Studies
-from regrow.storage.reports import studies_path
+from regrow.pipeline.reports import studies_path
+from regrow.report.stats.fact_types import Studies
 from tests.projects import churners, customers
 from tests.report.pages import GONE, hostile_churners, report_of
 

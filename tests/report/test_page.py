@@ -10,13 +10,13 @@ from msgspec import structs
 from sklearn import metrics
 
 from regrow.checks.results import CheckResult
-from regrow.learn.verdicts import Comparison, Score, Verdict
+from regrow.evaluate.verdicts import Comparison, Score, Verdict
 from regrow.report.main_charts import main_charts
 from regrow.report.page import render_page
 from regrow.report.standing import Standing
 from regrow.score.bundle import Bundle, holdout_table, write_bundle
 from regrow.storage.records import set_alert
-from regrow.storage.registry import open_version
+from regrow.storage.registry.versions import open_version
 from tests.projects import churners
 from tests.report.pages import GONE, SCRIPT, Page, hostile_churners, report_of
 
@@ -69,7 +69,7 @@ def test_figures_are_those_of_the_holdout(binary, regression):
     assert f"finds {metrics.recall_score(target, predictions >= 0.5):.0%} of the “{GONE}” rows" in text
     assert f"{metrics.precision_score(target, predictions >= 0.5):.0%} of its flags" in text
     for (actual, called), rows in np.ndenumerate(metrics.confusion_matrix(target, predictions >= 0.5)):
-        labels = open_version(binary.project).card.schema.target.classes
+        labels = open_version(binary.project).metadata.schema.target.classes
         assert f"{labels[actual]}, {labels[called]}: {rows} " in text
 
     _, target, predictions = open_version(regression.project).holdout

@@ -5,15 +5,15 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from regrow.report.drawing import tree_file
+from regrow.report.svg.tree_graph import tree_file
 from regrow.report.tree import Node, Tree, read_tree
 from regrow.score.bundle import Bundle, write_bundle
-from regrow.score.documents import Card
-from regrow.score.scorer import Recipe, Scorer
-from regrow.storage.registry import open_version
-from regrow.tables.encoding import Encoder
-from regrow.tables.encoding_features import Plain
-from regrow.tables.schema import Schema, Target
+from regrow.score.documents import Metadata
+from regrow.score.scorer import Preprocessing, Scorer
+from regrow.storage.registry.versions import open_version
+from regrow.tables.schema.encoding import Encoder
+from regrow.tables.schema.encoding_features import Plain
+from regrow.tables.schema.schema import Schema, Target
 from tests.report.pages import SCRIPT
 
 
@@ -23,7 +23,9 @@ def test_a_weekday_split_names_its_days(tmp_path):
     rows = lgb.Dataset(encoder.encode(pa.table({"day": days})), days.day_of_week > 3)
     text = lgb.train({"verbosity": -1, "num_threads": 1}, rows, 1).model_to_string()
     schema = Schema(types={"day": "datetime"}, target=Target("y", "regression"), features=("day",))
-    write_bundle(tmp_path / "v1", "v1", {"model.txt": text, "model.json": Card(schema, Recipe(encoder))})
+    write_bundle(
+        tmp_path / "v1", "v1", {"model.txt": text, "model.json": Metadata(schema, Preprocessing(encoder))}
+    )
     assert read_tree(Bundle(tmp_path / "v1")).nodes[0].lines[1] == "is Monday to Thursday"
 
 
@@ -31,8 +33,8 @@ def test_a_weekday_split_names_its_days(tmp_path):
 def test_trees_say_what_lightgbm_says(task, request):
     bundle = open_version(request.getfixturevalue(task).project)
     encoder, dump = (
-        bundle.card.recipe.encoder,
-        Scorer(bundle.model_text, bundle.card.recipe).booster.dump_model(12),
+        bundle.metadata.preprocessing.encoder,
+        Scorer(bundle.model_text, bundle.metadata.preprocessing).booster.dump_model(12),
     )
     seen = set()
     for number, info in enumerate(dump["tree_info"], 1):

@@ -138,8 +138,8 @@ def test_extra_outputs_agree_with_lightgbm(trained, model, rows, tmp_path):
 def test_a_kernel_that_disagreed_is_never_used(trained, model, rows, tmp_path, monkeypatch):
     options = "--raw", "--leaves", "--trees", 3
     expected, _ = predict(trained, tmp_path, rows, *options)
-    card = structs.replace(model.card, kernel_agrees=False)
-    write_bundle(tmp_path / "bundle", "v1", {"model.txt": model.scorer.model_text, "model.json": card})
+    metadata = structs.replace(model.metadata, kernel_agrees=False)
+    write_bundle(tmp_path / "bundle", "v1", {"model.txt": model.scorer.model_text, "model.json": metadata})
     for method in ("predict", "leaves"):
         monkeypatch.delattr(Forest, method)
     pd.testing.assert_frame_equal(predict(Folder(tmp_path / "bundle"), tmp_path, rows, *options)[0], expected)

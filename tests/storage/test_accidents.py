@@ -18,7 +18,7 @@ import regrow
 from regrow import sql
 from regrow.deployments.adhoc import connected
 from regrow.score.bundle import Bundle
-from regrow.storage.ledger import read_ledger
+from regrow.storage.registry.state import read_registry
 from tests.projects import Folder, churners
 
 ROWS = 500
@@ -164,7 +164,7 @@ def stored_ids(folder):
 
 def assert_nothing_lost(folder, *, but=()):
     assert stored_ids(folder) >= set(churners(ROWS).id) - set(but)
-    versions = [entry.version for entry in read_ledger(folder.project).versions if not entry.pruned]
+    versions = [entry.version for entry in read_registry(folder.project).versions if not entry.pruned]
     assert [Bundle(folder.project.versions / version).version for version in versions][:2] == ["v1", "v2"]
 
 
@@ -222,7 +222,7 @@ def test_decisions_are_saved_on_a_disk_that_keeps_filling(original, disk, tmp_pa
     for name in ("rollback", "pin", "prune", "pin"):
         with filled(disk, 0):
             assert invoke(folder, name).exit_code == 0
-    assert (read_ledger(folder.project).champion, read_ledger(folder.project).pinned) == ("v1", True)
+    assert (read_registry(folder.project).champion, read_registry(folder.project).pinned) == ("v1", True)
 
 
 def test_the_python_api_explains_a_full_disk(original, disk, tmp_path):

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import regrow
-from regrow.storage.database import opened
-from regrow.storage.ledger import read_ledger
-from regrow.storage.snapshot import take_snapshot
+from regrow.storage.registry.state import read_registry
+from regrow.storage.store.database import opened
+from regrow.storage.store.snapshot import take_snapshot
 from tests.projects import Folder, churners
 
 
@@ -67,7 +67,7 @@ def test_a_lost_registry_crowns_nobody_until_a_person_does(copy, content):
     assert [entry | {"created": None} for entry in after["versions"]] == [
         entry | {"created": None} for entry in before["versions"]
     ]
-    assert read_ledger(copy.project).rolled_back == ["v2"]
+    assert read_registry(copy.project).rolled_back == ["v2"]
     assert copy.run("train")["decision"] == "skipped"
 
 
@@ -75,7 +75,7 @@ def test_a_rebuilt_registry_gives_no_number_twice(copy):
     shutil.rmtree(copy.project.versions / "v1")
     copy.project.ledger_path.unlink()
     copy.run("promote", "v2")
-    assert read_ledger(copy.project).next_version() == "v3"
+    assert read_registry(copy.project).next_version() == "v3"
     assert "no earlier champion" in copy.refuse("rollback")
 
 
@@ -100,7 +100,7 @@ def test_a_lost_part_of_a_side_table_is_noticed_and_no_other_is_overwritten(fold
 
     def known_visits(part):
         folder.write("visits.csv", part)
-        return take_snapshot(folder.project).examples.widened().columns["visits_count"].drop_null()
+        return take_snapshot(folder.project).dataset.widened().columns["visits_count"].drop_null()
 
     known_visits(visits[:100])
     assert len(known_visits(visits[100:200])) == 200

@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
+from regrow.tables.io.reading import read_raw
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_column
+from regrow.tables.parse.columns import parse_column
 from regrow.tables.raw import RawTable
-from regrow.tables.reading import read_raw
 
 
 def write(folder, content, name="t.csv"):

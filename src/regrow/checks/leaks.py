@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from regrow.checks.limits import is_serial
 from regrow.checks.values import finite, numbers, ranks
+from regrow.datasets.dataset import Dataset
 from regrow.figures import percent
-from regrow.learn.examples import Examples
 from regrow.sampling import sample_rows
 
 _LEAST_ROWS = 30
@@ -29,12 +29,12 @@ class Leak(Struct, frozen=True):
     """A sentence that names the column."""
 
 
-def find_leaks(examples: Examples) -> list[Leak]:
+def find_leaks(dataset: Dataset) -> list[Leak]:
     """Suspect columns, the sure ones first."""
-    names = examples.columns.column_names
-    rows = sample_rows(len(examples), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
+    names = dataset.columns.column_names
+    rows = sample_rows(len(dataset), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
     # Shuffled, so that the order of the file cannot make tied values look alike.
-    sample = examples.take(np.random.default_rng(0).permutation(rows)).widened()
+    sample = dataset.take(np.random.default_rng(0).permutation(rows)).widened()
     if len(sample) < _LEAST_ROWS:
         return []
     if len(sample) - np.unique(sample.target, return_counts=True)[1].max() < _LEAST_CASES:
@@ -70,7 +70,7 @@ def explained_by(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> f
     return float(1 - np.mean(np.diff(ordered) ** 2) / (2 * target.var()))
 
 
-def _by_gaps(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
+def _by_gaps(name: str, sample: Dataset, target: np.ndarray) -> Iterator[Leak]:
     column = sample.columns[name]
     if not _LEAST_CASES <= column.null_count <= len(column) - _LEAST_CASES:
         return
@@ -95,7 +95,7 @@ def _by_gaps(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
             yield Leak(name, sure, f"{name!r} {gives} the target away: it is {state} only for {which}.")
 
 
-def _by_values(name: str, sample: Examples, target: np.ndarray) -> Iterator[Leak]:
+def _by_values(name: str, sample: Dataset, target: np.ndarray) -> Iterator[Leak]:
     column = sample.columns[name]
     explained = explained_by(column, target, sample.classes)
     values = numbers(column) if pa.types.is_floating(column.type) else None
@@ -117,7 +117,7 @@ def _is_id(column: pa.ChunkedArray, values: np.ndarray | None) -> bool:
     return not pa.types.is_timestamp(column.type) and pc.count_distinct(column).as_py() > 0.9 * len(column)
 
 
-def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample: Examples) -> bool:
+def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample: Dataset) -> bool:
     target = sample.target
     if sample.classes and pc.count_distinct(column, mode="all").as_py() <= sample.classes:
         return explained_by(column, target, sample.classes) > 0.94
@@ -135,7 +135,7 @@ def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample:
     return _correlation(values, target) > 0.99999 or _correlation(ranks(values), ranks(target)) > 0.999999
 
 
-def _by_sum(sample: Examples, names: list[str]) -> Iterator[Leak]:
+def _by_sum(sample: Dataset, names: list[str]) -> Iterator[Leak]:
     """A few columns that add up to the target, as parts do to a total."""
     columns = {name: sample.columns[name][:2000] for name in names}
     names = [n for n, c in columns.items() if pa.types.is_floating(c.type) and c.null_count < 0.1 * len(c)]

@@ -15,7 +15,7 @@ from regrow.checks.settings import CheckSettings
 from regrow.checks.suite import SUITE_FILE, Revision
 from regrow.errors import did_you_mean
 from regrow.figures import count, percent
-from regrow.spill import rows_of
+from regrow.system.spill import rows_of
 
 _RECENT_BATCHES = 14
 _SMALL = 0.6
@@ -123,10 +123,10 @@ def _unexpected(outcome: Outcome) -> int:
 
 
 def _example(outcome: Outcome) -> str:
-    rule, examples = outcome.rule, outcome.result.get("partial_unexpected_list")
-    if not examples or len(rule.columns) != 1:
+    rule, dataset = outcome.rule, outcome.result.get("partial_unexpected_list")
+    if not dataset or len(rule.columns) != 1:
         return asked(rule)
-    return row_reason(rule, [examples[0] if examples[0] == examples[0] else None])
+    return row_reason(rule, [dataset[0] if dataset[0] == dataset[0] else None])
 
 
 def _result(outcome: Outcome) -> CheckResult:

@@ -7,8 +7,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from regrow.errors import RegrowError
-from regrow.storage.ledger import read_ledger
 from regrow.storage.project import Project
+from regrow.storage.registry.state import read_registry
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
@@ -37,10 +37,10 @@ def _project(context: click.Context) -> Project:
 
 @_completer
 def versions(context: click.Context) -> dict[str, str]:
-    ledger = read_ledger(_project(context))
+    registry = read_registry(_project(context))
     return {
-        entry.version: "the champion" if entry.version == ledger.champion else entry.decision
-        for entry in reversed(ledger.versions)
+        entry.version: "the champion" if entry.version == registry.champion else entry.decision
+        for entry in reversed(registry.versions)
         if not entry.pruned
     }
 
@@ -55,14 +55,14 @@ def columns(context: click.Context) -> dict[str, str]:
     from regrow.cli.startup import keep_pandas_from_arrow
 
     keep_pandas_from_arrow()
-    from regrow.tables.reading import stream_raw
+    from regrow.tables.io.reading import stream_raw
 
     return dict.fromkeys(next(stream_raw(Path(file), columns=())).unread, "")
 
 
 @_completer
 def metrics(context: click.Context) -> dict[str, str]:
-    from regrow.learn.metrics import NAMES
+    from regrow.evaluate.metrics import NAMES
 
     tasks = [task for task in NAMES if context.params.get("task") in (task, None)]
     return {name: "" for task in tasks for name in NAMES[task]}

@@ -24,7 +24,7 @@ _optional_output = output_option("Write all rows to a .csv, .tsv or .parquet fil
 @command()
 def batches(project: Project) -> Answer:
     """List the stored batches."""
-    from regrow.storage.batches import list_batches
+    from regrow.storage.store.batches import list_batches
 
     found = list_batches(project)
     rows = [
@@ -46,7 +46,7 @@ def batches(project: Project) -> Answer:
 @click.option("--undo", is_flag=True, help="Put a retracted batch back.")
 def retract(project: Project, batch: int, undo: bool) -> Answer:
     """Take a bad batch back. Its rows stay stored, but count for nothing."""
-    from regrow.storage.batches import set_retracted
+    from regrow.storage.store.batches import set_retracted
 
     store = set_retracted(project, batch, not undo)
     sentence = (
@@ -65,7 +65,7 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
 )
 def quarantine(project: Project, batch: int | None, release: bool, force: bool, limit: int) -> Answer:
     """List the rows that failed a check, or release them."""
-    from regrow.storage import quarantine
+    from regrow.storage.store import quarantine
 
     if force and not release:
         raise SpecError("--force goes with --release.")
@@ -93,10 +93,10 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
 
     A key of several columns is its values joined by commas. Put -- before a key that starts with a dash.
     """
-    from regrow.storage import forgetting
+    from regrow.storage.store import erasing
 
     parts = list(csv.reader(keys)) if len(project.schema.key) > 1 else [[key] for key in keys]
-    gone = forgetting.forget(project, parts)
+    gone = erasing.forget(project, parts)
     lines = [
         f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. "
         "Later batches, side tables and scores cannot bring these keys back.",
@@ -110,7 +110,7 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
 @_optional_output
 def query(project: Project, sql: str, output: Path | None) -> Answer:
     """Read the store with SQL. Its tables are rows, history, batches and quarantined."""
-    from regrow.storage.reading import query_store
+    from regrow.storage.store.views import query_store
 
     return _listed(query_store(project, sql), output)
 
@@ -120,9 +120,9 @@ def _result_command(name: str, summary: str) -> click.Command:
     @version_argument
     @_optional_output
     def show(project: Project, version: str | None, output: Path | None) -> Answer:
-        from regrow.storage import results
+        from regrow.pipeline import result_tables
 
-        return _listed(getattr(results, name)(project, version), output, rounded=True)
+        return _listed(getattr(result_tables, name)(project, version), output, rounded=True)
 
     show.help = summary
     return show
@@ -147,13 +147,13 @@ def _listed(table: "pa.Table", output: Path | None, *, rounded: bool = False) ->
 @output_option("A .csv, .tsv or .parquet file.", required=True)
 def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     """Rebuild the features and target that a version was trained on."""
-    from regrow.storage.rebuilding import rebuild_snapshot
+    from regrow.pipeline.rebuild import rebuild_snapshot
 
     return _written(rebuild_snapshot(project, version), output)
 
 
 def _written(table: "pa.Table", output: Path) -> Answer:
-    from regrow.tables.writing import TableWriter
+    from regrow.tables.io.writing import TableWriter
 
     with TableWriter(output) as writer:
         writer.write(table)

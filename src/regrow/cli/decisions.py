@@ -7,15 +7,15 @@ import click
 from regrow.cli import candidates
 from regrow.cli.command import Answer, command
 from regrow.cli.parameters import PATH
-from regrow.storage import decisions
-from regrow.storage.ledger import Decision, read_ledger
 from regrow.storage.project import Project
+from regrow.storage.registry import decisions
+from regrow.storage.registry.state import Decision, read_registry
 
 _reason = click.option("--reason", default="", metavar="TEXT", help="Saved in the log of decisions.")
 
 
 def _answer(project: Project, decision: Decision, sentence: str) -> Answer:
-    champion = read_ledger(project).champion
+    champion = read_registry(project).champion
     data = {
         "action": decision.action,
         "version": decision.version,
@@ -86,7 +86,7 @@ def prune(project: Project, keep: int, reason: str) -> Answer:
 @_reason
 def adopt(project: Project, model: Path, trained_until: str, reason: str) -> Answer:
     """Make the LightGBM model that is in production the champion to beat."""
-    from regrow.storage.adopting import adopt_model
+    from regrow.pipeline.adopt import adopt_model
 
     return _answer(
         project, adopt_model(project, model, trained_until, reason), "Adopted as {version}, the champion."

@@ -25,10 +25,10 @@ def demo(project: Project, budget: float) -> Answer:
     """Train on a month of real flights, retrain on the next, and score a week."""
     from regrow.deployments.adhoc import prefect_server
     from regrow.deployments.training import train
+    from regrow.pipeline.predict import predict_file
     from regrow.score.outputs import Outputs
     from regrow.spec.choices import Choices
-    from regrow.storage.predictions import predict_file
-    from regrow.storage.registry import load_model
+    from regrow.storage.registry.versions import load_model
 
     project = Project(_unused(project.folder))
     folder = project.folder

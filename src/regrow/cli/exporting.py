@@ -56,7 +56,7 @@ def export(project: Project, version: str | None, form: str | None, output: Path
     treelite  a treelite checkpoint; the same
     """
     from regrow.export import formats
-    from regrow.storage.registry import open_version
+    from regrow.storage.registry.versions import open_version
 
     bundle, path = open_version(project, version), output.expanduser().resolve()
     if path.is_relative_to(project.state.resolve()) or path in (project.spec_path, project.suite_path):

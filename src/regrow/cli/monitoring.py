@@ -12,7 +12,7 @@ from regrow.figures import count, shown_score
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
-    from regrow.learn.verdicts import Score
+    from regrow.evaluate.verdicts import Score
     from regrow.monitor.backtest import Backtest
     from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift
 
@@ -22,9 +22,9 @@ _MOST_LISTED = 20
 @command()
 def monitor(project: Project) -> Answer:
     """Look for drift, falling live accuracy, and stale data or models."""
-    from regrow.storage import monitoring
+    from regrow.pipeline.monitor.champion import monitor as monitor_champion
 
-    findings = monitoring.monitor(project)
+    findings = monitor_champion(project)
     return Answer(findings, _finding_lines(findings))
 
 
@@ -79,10 +79,10 @@ def _accuracy_summary(live: "LiveAccuracy") -> str:
 @output_option("Where the chart goes [default: .regrow/reports/backtest.html].", "PAGE")
 def backtest(project: Project, every: tuple[str, ...], **options: Any) -> Answer:
     """Replay history: what would retraining weekly, monthly or never have scored?"""
-    from regrow.storage import backtesting
+    from regrow.pipeline.backtest import backtest as run_backtest
 
     lengths = [length.strip() for given in every for length in given.split(",")]
-    result = backtesting.backtest(project, lengths, **options)
+    result = run_backtest(project, lengths, **options)
     return Answer(result, _backtest_lines(result))
 
 

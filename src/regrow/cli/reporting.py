@@ -45,7 +45,7 @@ def report(
         raise SpecError(f"A report cannot be written as {output.name!r}. End the name in .html.")
     output = output and output.absolute()
     if data:
-        from regrow.storage.report_data import write_data_report
+        from regrow.pipeline.reports import write_data_report
 
         path = write_data_report(project, data, target, output)
     else:
@@ -59,11 +59,11 @@ def report(
 def _of_version(
     project: Project, version: str | None, full: bool, tree: int | None, output: Path | None
 ) -> tuple[str, Path]:
-    from regrow.storage.reports import reported_version, write_report, write_tree
+    from regrow.pipeline.reports import reported_version, write_report, write_tree
 
     version = reported_version(project, version).version
     if full:
-        from regrow.storage.report_studies import study_version
+        from regrow.pipeline.reports import study_version
 
         study_version(project, version)
     if tree is not None:

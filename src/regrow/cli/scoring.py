@@ -43,8 +43,8 @@ def predict(
     --project may also be an exported bundle.
     """
     from regrow.api import load
+    from regrow.pipeline.predict import predict_file
     from regrow.score.outputs import Outputs
-    from regrow.storage.predictions import predict_file
 
     model = load(project.folder, version)
     scored = predict_file(project, model, file, output, Outputs(keep, **extras), threads=threads)

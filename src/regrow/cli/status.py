@@ -10,7 +10,7 @@ from regrow.figures import shown_score
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
-    from regrow.storage.status import Status
+    from regrow.pipeline.status import Status
 
 _RECENT = 8
 _VERSIONS = "Versions (* is the champion; each was scored on rows of its own)"
@@ -19,7 +19,7 @@ _VERSIONS = "Versions (* is the champion; each was scored on rows of its own)"
 @command("regrow status", "regrow status --project churn --json")
 def status(project: Project) -> Answer:
     """Show the champion, rows, versions, decisions and alerts."""
-    from regrow.storage.status import read_status
+    from regrow.pipeline.status import read_status
 
     found = read_status(project)
     return Answer(found, _status_lines(project, found))

@@ -8,7 +8,7 @@ from regrow.cli.terminal import facts, shown_path
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
-    from regrow.storage.runs import Run
+    from regrow.pipeline.retrain.outcome import Run
 
 
 def run_summary(run: "Run") -> list[str]:

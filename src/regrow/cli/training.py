@@ -57,9 +57,9 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
 @_drafting_options
 def init(project: Project, file: Path, **choices: Any) -> Answer:
     """Draft regrow.toml and expectations.json from a table, to edit before training."""
+    from regrow.pipeline.init import start_project
     from regrow.spec.choices import Choices
     from regrow.spec.left_out import in_a_line, left_out
-    from regrow.storage.starting import start_project
 
     drafted = start_project(project, file, Choices(**choices), to_train=False)
     spec, schema = project.spec, project.schema
@@ -137,7 +137,7 @@ def train(
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
     """Check and store rows: new ones, corrections or late labels. Trains nothing."""
-    from regrow.storage import intake
+    from regrow.pipeline.ingest import intake
     from regrow.storage.records import read_store_summary
 
     project.require_spec()

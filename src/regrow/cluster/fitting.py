@@ -16,13 +16,13 @@ from distributed import Client, KilledWorker
 
 from regrow.cluster.background import in_background, watched
 from regrow.cluster.lockstep import ClusterGrowth, Follower, free_stuck
-from regrow.cluster.roster import Roster
-from regrow.learn.binning import lay_out
-from regrow.learn.boosting import Model, gradients, running_params
-from regrow.learn.examples import Examples
-from regrow.learn.features import Plan
-from regrow.learn.fitting import Course, Fitted, fit, fit_on
-from regrow.learn.parameters import Params
+from regrow.cluster.worker_pool import WorkerPool
+from regrow.datasets.dataset import Dataset
+from regrow.learn.features.encoding import Plan
+from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_on
+from regrow.learn.lgbm.binning import lay_out
+from regrow.learn.lgbm.boosting import Model, gradients, running_params
+from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
 
 log = logging.getLogger(__name__)
@@ -40,19 +40,19 @@ _FREEING_SECONDS = 3
 class ClusterFit:
     """A `Fit`. Workers that learn together fail together, so after a fault this process takes over."""
 
-    def __init__(self, client: Client, roster: Roster) -> None:
+    def __init__(self, client: Client, roster: WorkerPool) -> None:
         self._client, self._roster, self._given_up = client, roster, False
 
     def __call__(
         self,
         problem: Problem,
         plan: Plan,
-        examples: Examples,
-        courses: Sequence[Course],
+        dataset: Dataset,
+        courses: Sequence[MemberPlan],
         deadline: float,
         shift: np.ndarray | float,
     ) -> Fitted:
-        budget, units = problem.budget, _units(examples, problem.settings.seed)
+        budget, units = problem.budget, _units(dataset, problem.settings.seed)
         workers, seconds = self._roster.workers[: (units.max() + 1) // _LEAST_UNITS], deadline - budget.spent
 
         def require_health() -> None:
@@ -67,15 +67,15 @@ class ClusterFit:
             self._give_up(problem, f"it takes two workers, and {_LEAST_UNITS} rows or queries for each")
         if not self._given_up:
             try:
-                ground = _ClusterGround(self._client, workers, require_health, problem, plan, examples, units)
-                return fit_on(ground, problem, examples, courses, deadline, shift)
+                ground = _ClusterGround(self._client, workers, require_health, problem, plan, dataset, units)
+                return fit_on(ground, problem, dataset, courses, deadline, shift)
             except (futures.CancelledError, KilledWorker):
                 self._give_up(problem, "a worker was lost")
             except (OSError, lgb.basic.LightGBMError) as fault:
                 self._give_up(problem, str(fault).strip())
             futures.wait([in_background(partial(free_stuck, self._client, workers))], _FREEING_SECONDS)
             deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
-        return fit(problem, plan, examples, courses, deadline, shift)
+        return fit(problem, plan, dataset, courses, deadline, shift)
 
     def _give_up(self, problem: Problem, reason: str) -> None:
         self._given_up = True
@@ -83,11 +83,11 @@ class ClusterFit:
         log.warning("%s", problem.notes[-1])
 
 
-def _units(examples: Examples, seed: int) -> np.ndarray:
+def _units(dataset: Dataset, seed: int) -> np.ndarray:
     """A random number for each row, counted from 0, and shared within a query."""
-    units = np.arange(len(examples))
-    if examples.task == "ranking":
-        units = np.unique(np.asarray(examples.groups), return_inverse=True)[1]
+    units = np.arange(len(dataset))
+    if dataset.task == "ranking":
+        units = np.unique(np.asarray(dataset.groups), return_inverse=True)[1]
     return np.random.default_rng(seed).permutation(units.max() + 1)[units]
 
 
@@ -101,17 +101,17 @@ class _ClusterGround:
         require_health: Callable[[], None],
         problem: Problem,
         plan: Plan,
-        examples: Examples,
+        dataset: Dataset,
         units: np.ndarray,
     ) -> None:
         self._client, self._workers, self._require_health = client, workers, require_health
-        if examples.task == "ranking":  # Queries are laid out in the order of their numbers.
-            self._laid = laid = lay_out(problem, plan, replace(examples, groups=units))
+        if dataset.task == "ranking":  # Queries are laid out in the order of their numbers.
+            self._laid = laid = lay_out(problem, plan, replace(dataset, groups=units))
         else:
-            self._laid = laid = lay_out(problem, plan, examples.take(units))
+            self._laid = laid = lay_out(problem, plan, dataset.take(units))
         self._problem, self.encoder = problem, laid.matrix.encoder
-        sizes = np.ones(len(examples), np.intp) if laid.sizes is None else laid.sizes
-        chunks = len(workers) * math.ceil(len(examples) * len(plan) / len(workers) / _CHUNK_CELLS)
+        sizes = np.ones(len(dataset), np.intp) if laid.sizes is None else laid.sizes
+        chunks = len(workers) * math.ceil(len(dataset) * len(plan) / len(workers) / _CHUNK_CELLS)
         unit_edges = np.linspace(0, len(sizes), min(chunks, len(sizes)) + 1).astype(np.intp)
         self._edges = np.r_[0, sizes.cumsum()][unit_edges]
         self._arrays: dict[str, Any] = {

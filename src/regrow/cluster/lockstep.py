@@ -18,10 +18,10 @@ import lightgbm as lgb
 from distributed import Client, Queue, Worker, get_worker
 
 from regrow.cluster.background import POLL_SECONDS, in_background, watched
-from regrow.cluster.station import is_cancelled
-from regrow.learn.boosting import Model
-from regrow.learn.by_round import Schedule, follow
-from regrow.learn.trees import count_nodes
+from regrow.cluster.worker_folds import is_cancelled
+from regrow.learn.lgbm.boosting import Model
+from regrow.learn.lgbm.schedules import Schedule, follow
+from regrow.learn.lgbm.trees import count_nodes
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker
 
 from regrow.cluster.background import POLL_SECONDS, in_background
-from regrow.cluster.roster import Roster
-from regrow.cluster.station import Answer, Station, pack
-from regrow.learn.boosting import Model
-from regrow.learn.folds import CrossValidation, Outcome
-from regrow.learn.runners import Order, Result
+from regrow.cluster.worker_folds import Answer, WorkerFolds, pack
+from regrow.cluster.worker_pool import WorkerPool
+from regrow.learn.lgbm.boosting import Model
+from regrow.learn.search.cross_validation import CrossValidation, Outcome
+from regrow.learn.search.runners import Order, Result
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Sent:
 class ClusterRunner:
     """Each trial is pinned to a worker that the roster has checked, so moving it after a loss is done here too."""
 
-    def __init__(self, client: Client, roster: Roster, attend: Attend) -> None:
+    def __init__(self, client: Client, roster: WorkerPool, attend: Attend) -> None:
         self._client, self._roster, self._attend = client, roster, attend
         self._cv: CrossValidation | None = None
         self._rows: Future | None = None
@@ -95,7 +95,7 @@ class ClusterRunner:
         for worker in self._roster.workers:
             if self._waiting and worker not in self._sent:
                 order = self._waiting.pop(0)
-                task = self._submit("trial", worker, Station.run, self._station(cv, worker), order)
+                task = self._submit("trial", worker, WorkerFolds.run, self._station(cv, worker), order)
                 answer = in_background(partial(self._attend, worker, partial(_fetch, task)))
                 self._sent[worker] = _Sent(order, task, answer)
 
@@ -106,7 +106,7 @@ class ClusterRunner:
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._rows = self._submit("rows", None, bytes, pack(cv))
         if worker not in self._stations:
-            self._stations[worker] = self._submit("folds", worker, Station, self._rows)
+            self._stations[worker] = self._submit("folds", worker, WorkerFolds, self._rows)
         return self._stations[worker]
 
     def _submit(self, name: str, worker: str | None, *call: Any) -> Future:

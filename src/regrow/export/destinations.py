@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from regrow.errors import SpecError
-from regrow.files import remove, replacing
+from regrow.system.files import remove, replacing
 
 CONTENTS = ".regrow-export"
 """Lists an exported folder's files, so that the next export can tell them from the user's."""

@@ -15,8 +15,8 @@ from regrow.export.samples import sample_matrix
 from regrow.score.bundle import Bundle
 from regrow.score.parity import edge_rows
 from regrow.score.text import ZERO, numbers, takes_zeros_for_missing
-from regrow.tables.encoding import Encoder
-from regrow.tables.encoding_features import Plain
+from regrow.tables.schema.encoding import Encoder
+from regrow.tables.schema.encoding_features import Plain
 
 _TRAILER = re.compile(r"(?m)^(?:regrow|pandas_categorical):.*\n?")
 _NOT_TEXT = re.compile(r"-?[\d.]+|true|false|\d{4}-\d\d-\d\d.*").fullmatch
@@ -29,7 +29,7 @@ def write_lightgbm(bundle: Bundle, path: Path) -> None:
 
 def write_json(bundle: Bundle, path: Path) -> None:
     dump = lightgbm.Booster(model_str=_annotated_text(bundle)).dump_model()
-    dump["regrow"] = json.loads(guide_for(bundle.version, bundle.card).as_json())
+    dump["regrow"] = json.loads(guide_for(bundle.version, bundle.metadata).as_json())
     for tree, fields in zip(dump["tree_info"], bundle.parsed_model.trees, strict=True):
         _restore_thresholds(tree["tree_structure"], numbers(fields.get("threshold", ""), float).tolist())
     # JSON has no word for infinity, but parsers read a number beyond their range as that.
@@ -61,13 +61,13 @@ def write_treelite(bundle: Bundle, path: Path) -> None:
         raise DataError(
             f"treelite cannot read {bundle.version}: {str(error).splitlines()[0]!r}. Use --format lightgbm or c."
         ) from error
-    guide = guide_for(bundle.version, bundle.card)
+    guide = guide_for(bundle.version, bundle.metadata)
     converted.get_header_accessor().set_field("attributes", f'{{"regrow": {guide.as_json()}}}')
     checkpoint = converted.serialize_bytes()
 
     rows = edge_rows(model, sample_matrix(bundle), _CHECKED_ROWS)
     # The encoding gives neither fractional codes nor, in practice, values that only LightGBM takes for zero.
-    codes = bundle.card.recipe.encoder.categorical
+    codes = bundle.metadata.preprocessing.encoder.categorical
     rows[:, codes] = np.trunc(rows[:, codes])
     rows[np.abs(rows) <= ZERO] = 0
     theirs = treelite.gtil.predict(treelite.Model.deserialize_bytes(checkpoint), rows, nthread=1)
@@ -80,9 +80,9 @@ def write_treelite(bundle: Bundle, path: Path) -> None:
 
 def _annotated_text(bundle: Bundle) -> str:
     """LightGBM skips what follows the trees, but its Python package wants the categories on the last line."""
-    text, guide = bundle.model_text, guide_for(bundle.version, bundle.card)
+    text, guide = bundle.model_text, guide_for(bundle.version, bundle.metadata)
     own = re.search(r"(?m)^pandas_categorical:(\[.*)$", text)
-    categories = own[1] if own else json.dumps(_pandas_categories(bundle.card.recipe.encoder))
+    categories = own[1] if own else json.dumps(_pandas_categories(bundle.metadata.preprocessing.encoder))
     return (
         f"{_TRAILER.sub('', text).rstrip()}\n\nregrow:{guide.as_json()}\n\npandas_categorical:{categories}\n"
     )

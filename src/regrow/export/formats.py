@@ -51,15 +51,15 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
         with new_folder(path) as aside:
             unchecked = package.write_package(bundle, aside)
     columns, warnings = _asked_of_the_caller(bundle, runs_sql=form in ("bundle", "pickle"))
-    if bundle.card.recipe.transform and form in ("lightgbm", "json", "treelite"):
+    if bundle.metadata.preprocessing.transform and form in ("lightgbm", "json", "treelite"):
         warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
     return Exported(bundle.version, form, str(path), columns, (*warnings, *filter(None, [unchecked])))
 
 
 def _asked_of_the_caller(bundle: Bundle, *, runs_sql: bool) -> tuple[tuple[str, ...], list[str]]:
-    card = bundle.card
-    columns = tuple(Model.from_bundle(bundle).columns) if runs_sql else card.recipe.encoder.inputs
-    ways = computed_columns(card.schema)
+    metadata = bundle.metadata
+    columns = tuple(Model.from_bundle(bundle).columns) if runs_sql else metadata.preprocessing.encoder.inputs
+    ways = computed_columns(metadata.schema)
     return columns, [
         f"The caller has to supply {name!r}, which is {ways[name]}." for name in columns if name in ways
     ]

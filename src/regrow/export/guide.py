@@ -5,12 +5,12 @@ import json
 import msgspec
 from msgspec import Struct
 
-from regrow.score.documents import Card
-from regrow.tables.encoding_features import Feature
+from regrow.score.documents import Metadata
 from regrow.tables.kinds import ColumnType, Task
-from regrow.tables.labels import missing_labels
-from regrow.tables.missing import MACHINE_WORDS
-from regrow.tables.schema import Label, Schema
+from regrow.tables.parse.labels import missing_labels
+from regrow.tables.parse.missing import MACHINE_WORDS
+from regrow.tables.schema.encoding_features import Feature
+from regrow.tables.schema.schema import Label, Schema
 
 GUIDE_FORMAT = 1
 
@@ -41,8 +41,8 @@ class Guide(Struct, frozen=True, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), indent=indent)
 
 
-def guide_for(version: str, card: Card) -> Guide:
-    schema, encoder = card.schema, card.recipe.encoder
+def guide_for(version: str, metadata: Metadata) -> Guide:
+    schema, encoder = metadata.schema, metadata.preprocessing.encoder
     types, computed = schema.all_types(), computed_columns(schema)
     levels = {name: vocabulary.levels for name, vocabulary in encoder.vocabularies.items()}
     return Guide(
@@ -50,8 +50,8 @@ def guide_for(version: str, card: Card) -> Guide:
         task=schema.target.task,
         target=schema.target.name,
         labels=schema.target.classes,
-        threshold=card.recipe.threshold if schema.target.task == "binary" else None,
-        transform=card.recipe.transform,
+        threshold=metadata.preprocessing.threshold if schema.target.task == "binary" else None,
+        transform=metadata.preprocessing.transform,
         missing=tuple(sorted(MACHINE_WORDS | missing_labels(schema.read.missing))),
         time_zone=schema.read.time_zone or "UTC",
         columns=tuple(

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from regrow.score.bundle import Bundle, write_bundle
-from regrow.score.documents import Card
+from regrow.score.documents import Metadata
 from regrow.score.model import Model
 
 
@@ -15,7 +15,7 @@ def write_portable_bundle(bundle: Bundle, path: Path) -> None:
     evaluation = bundle.evaluation
     contents = {
         "model.txt": bundle.model_text,
-        "model.json": _without_sources(bundle.card),
+        "model.json": _without_sources(bundle.metadata),
         "profile.json": bundle.profile,
         "lineage.json": bundle.lineage,
         "metrics.json": evaluation
@@ -25,10 +25,10 @@ def write_portable_bundle(bundle: Bundle, path: Path) -> None:
 
 
 def write_pickle(bundle: Bundle, path: Path) -> None:
-    model = Model(bundle.version, bundle.model_text, _without_sources(bundle.card), bundle.profile)
+    model = Model(bundle.version, bundle.model_text, _without_sources(bundle.metadata), bundle.profile)
     path.write_bytes(pickle.dumps(model))
 
 
-def _without_sources(card: Card) -> Card:
-    sides = {name: structs.replace(join, source="") for name, join in card.schema.sides.items()}
-    return structs.replace(card, schema=structs.replace(card.schema, sides=sides))
+def _without_sources(metadata: Metadata) -> Metadata:
+    sides = {name: structs.replace(join, source="") for name, join in metadata.schema.sides.items()}
+    return structs.replace(metadata, schema=structs.replace(metadata.schema, sides=sides))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.score.bundle import Bundle
-from regrow.tables.parsing import ARROW_TYPES
+from regrow.tables.parse.columns import ARROW_TYPES
 
 _ROWS = 200
 _EPOCH = datetime(1970, 1, 1)
@@ -16,7 +16,7 @@ _CENTURY = (-1e15, 2e15)  # in microseconds, as a profile has times
 def sample_inputs(bundle: Bundle) -> pa.Table:
     """Parsed columns: known and unknown categories, numbers in the learned range, and missing cells."""
     random, profile = np.random.default_rng(0), bundle.profile
-    encoder, types = bundle.card.recipe.encoder, bundle.card.schema.all_types()
+    encoder, types = bundle.metadata.preprocessing.encoder, bundle.metadata.schema.all_types()
     columns = {}
     for name in encoder.inputs:
         known = profile.columns[name].quantiles if profile and name in profile.columns else ()
@@ -39,4 +39,4 @@ def sample_inputs(bundle: Bundle) -> pa.Table:
 
 
 def sample_matrix(bundle: Bundle) -> np.ndarray:
-    return bundle.card.recipe.encoder.encode(sample_inputs(bundle))
+    return bundle.metadata.preprocessing.encoder.encode(sample_inputs(bundle))

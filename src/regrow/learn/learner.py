@@ -10,29 +10,28 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import sample
+from regrow.evaluate.metrics import Metric
+from regrow.evaluate.thresholds import choose_threshold, read_aim
 from regrow.learn import baselines
-from regrow.learn.blending import choose_blend
-from regrow.learn.continuing import Base, leaving_room
-from regrow.learn.earlier import NOTHING_EARLIER, Earlier
-from regrow.learn.examples import Examples
-from regrow.learn.features import plain_features
-from regrow.learn.final_check import falls_short
-from regrow.learn.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, fit_of_first_fold, plan_courses
-from regrow.learn.importance import holdout_permutations
-from regrow.learn.metrics import Metric
+from regrow.learn.budget.sample_sizes import SampleSizes
+from regrow.learn.features.encoding import plain_features
+from regrow.learn.features.importance import holdout_permutations
+from regrow.learn.features.selection import Selector
+from regrow.learn.final.blending import choose_blend
+from regrow.learn.final.checks import falls_short
+from regrow.learn.final.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, fit_of_first_fold, plan_courses
+from regrow.learn.final.initial_model import InitialModel, leaving_room
 from regrow.learn.problem import Problem
-from regrow.learn.runners import InProcess, Runner
-from regrow.learn.search import Search
-from regrow.learn.selection import Selector
+from regrow.learn.search.loop import Search
+from regrow.learn.search.runners import InProcess, Runner
+from regrow.learn.search.stages import Tuning
+from regrow.learn.search.warm_start import NOTHING_EARLIER, WarmStart
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import sample
-from regrow.learn.summary import Importance, LearnSummary, Member, Selection
-from regrow.learn.thresholds import choose_threshold, read_aim
-from regrow.learn.trials import Trial
-from regrow.learn.tuning import Tuning
-from regrow.learn.workload import Workload
-from regrow.score.scorer import Recipe, Scorer
-from regrow.tables.encoding_features import Plain
+from regrow.score.scorer import Preprocessing, Scorer
+from regrow.score.training_summary import Importance, LearnSummary, Member, Selection, Trial
+from regrow.tables.schema.encoding_features import Plain
 
 _FEW_TRIALS = 3
 _REFIT_ALLOWANCE, _COMPLETE, _NEARLY_FULL = 2, 0.95, 0.8
@@ -59,14 +58,14 @@ class Learner:
 
     def __init__(
         self,
-        examples: Examples,
+        dataset: Dataset,
         settings: LearnSettings,
         metric: Metric,
         *,
         gap: float = 0,
-        base: Base | None = None,
+        base: InitialModel | None = None,
         final_rows: int | None = None,
-        earlier: Earlier = NOTHING_EARLIER,
+        earlier: WarmStart = NOTHING_EARLIER,
         resumed: Sequence[Trial] = (),
         on_trial: Callable[[Trial], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
@@ -80,16 +79,16 @@ class Learner:
         `runner` runs the search's trials, and `final_fit` the final fits; by default, this process does both.
         """
         self.trials = list(resumed)
-        self._all, self._examples = examples, base.fresh(examples) if base else examples
+        self._all, self._examples = dataset, base.fresh(dataset) if base else dataset
         self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
         self._gap, self._earlier, self._on_trial = gap, earlier, on_trial
         self._runner, self._fit = runner or InProcess(), final_fit
-        self._refit_ratio = 1 + (final_rows - len(examples)) / len(self._examples) if final_rows else 0
+        self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._examples) if final_rows else 0
         self._shift: np.ndarray | float = 0
         self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
         if not settings.trials:
             problem.budget.seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
-        self._selector = Selector(examples.columns.column_names, settings.seed)
+        self._selector = Selector(dataset.columns.column_names, settings.seed)
         self._coefficients: dict[str, float] = {}
         self._pools = ThreadpoolController()
 
@@ -116,13 +115,13 @@ class Learner:
     def select(self) -> Selection:
         with self._stage("select"):
             self._tuning.select()
-            return self._selector.selection(self._tuning.bench.cv.plan)
+            return self._selector.selection(self._tuning.incumbent.cv.plan)
 
     def train(self) -> Scorer:
         """The model to be judged."""
         with self._stage("train"):
             problem, budget, tuning = self._problem, self._problem.budget, self._tuning
-            cv, seconds = tuning.bench.cv, self._workload.share_of_train * budget.left
+            cv, seconds = tuning.incumbent.cv, self._workload.share_of_train * budget.left
             deadline, some = budget.spent + seconds, self._workload.final_sample(seconds)
             growth = len(some) / len(cv.splits[0][0])
             room = problem.settings.node_limit / max(growth, 1) ** ROUNDS_GROWTH
@@ -133,9 +132,9 @@ class Learner:
             self._fitted = self._fit(problem, cv.plan, some, courses, deadline, self._shift)
             self._rows = len(some)
             self._judged = self._scorer(self._fitted)
-            if falls_short(self._judged, cv, tuning.bench.best):
-                self._settle(tuning.bench.best.predictions)
-                self._fitted = fit_of_first_fold(cv, tuning.bench.best, self._shift)
+            if falls_short(self._judged, cv, tuning.incumbent.best):
+                self._settle(tuning.incumbent.best.predictions)
+                self._fitted = fit_of_first_fold(cv, tuning.incumbent.best, self._shift)
                 self._judged, self._rows = self._scorer(self._fitted), len(cv.splits[0][0])
                 problem.notes.append(
                     "The final fit scored far worse than its cross-validation, so the model is that of one fold, "
@@ -152,25 +151,25 @@ class Learner:
                 )
         return self._judged
 
-    def refit(self, all_examples: Examples) -> Scorer | None:
+    def refit(self, all_examples: Dataset) -> Scorer | None:
         """The judged model's features, parameters and rounds, learned from these rows. None if it fell short."""
         with self._stage("refit"):
             problem, budget = self._problem, self._problem.budget
-            examples = problem.base.fresh(all_examples) if problem.base else all_examples
-            problem.require_usable(examples)
-            ratio = len(examples) / len(self._examples)
+            dataset = problem.base.fresh(all_examples) if problem.base else all_examples
+            problem.require_usable(dataset)
+            ratio = len(dataset) / len(self._examples)
             # A shorter model than the judged one is no use, so it may overrun the budget rather than hurry.
             deadline = max(budget.seconds, budget.spent + _REFIT_ALLOWANCE * ratio * budget.by_stage["train"])
-            some = sample(examples, math.ceil(self._rows * ratio), problem.settings.seed)
-            plan, judged = self._tuning.bench.cv.plan, self._fitted
+            some = sample(dataset, math.ceil(self._rows * ratio), problem.settings.seed)
+            plan, judged = self._tuning.incumbent.cv.plan, self._fitted
             fitted = self._fit(problem, plan, some, judged.courses, deadline, self._shift)
         # More rows make larger trees, of which max_nodes may hold fewer.
         is_full = fitted.nodes >= max(_COMPLETE * judged.nodes, _NEARLY_FULL * problem.settings.node_limit)
         return self._scorer(fitted) if is_full or fitted.rounds >= _COMPLETE * judged.rounds else None
 
-    def summary(self, holdout: Examples | None = None) -> LearnSummary:
+    def summary(self, holdout: Dataset | None = None) -> LearnSummary:
         """Of the judged model. A holdout serves only to measure permutation importances."""
-        problem, fitted, bench = self._problem, self._fitted, self._tuning.bench
+        problem, fitted, incumbent = self._problem, self._fitted, self._tuning.incumbent
         gains, splits = (
             fitted.encoder.by_input(one / (one.sum() or 1)) for one in (fitted.gains, fitted.splits)
         )
@@ -197,12 +196,12 @@ class Learner:
             rows=self._rows,
             threshold=self._threshold,
             loss_by_stage=dict(self._tuning.losses),
-            loss_by_round=bench.best.curve,
+            loss_by_round=incumbent.best.curve,
             importances=tuple(sorted(importances, key=lambda one: -one.gain)),
-            selection=self._selector.selection(bench.cv.plan),
+            selection=self._selector.selection(incumbent.cv.plan),
             learned_features=tuple(
                 name
-                for name, one in zip(fitted.encoder.names, bench.cv.plan, strict=True)
+                for name, one in zip(fitted.encoder.names, incumbent.cv.plan, strict=True)
                 if not isinstance(one, Plain)
             ),
             linear_coefficients=self._coefficients,
@@ -212,26 +211,26 @@ class Learner:
 
     def _settle(self, predictions: np.ndarray) -> None:
         """From the blend's out-of-fold predictions: the level of its probabilities, and its threshold."""
-        problem, cv = self._problem, self._tuning.bench.cv
-        judging, scale, wanted = cv.judging, problem.scale({}), problem.settings.threshold
+        problem, cv = self._problem, self._tuning.incumbent.cv
+        validation, scale, wanted = cv.validation, problem.scale({}), problem.settings.threshold
         if problem.weighs_classes:  # Undoing the weights is exact only for trees that do not overfit.
-            self._shift = scale.recentring(predictions, judging.target, judging.weights)
+            self._shift = scale.recentring(predictions, validation.target, validation.weights)
             predictions = scale.predictions(scale.raw(predictions) + self._shift)
         if isinstance(wanted, str):
-            wanted = choose_threshold(*read_aim(wanted), judging.target, predictions, judging.weights)
-        self._threshold = wanted or judging.threshold(predictions)
+            wanted = choose_threshold(*read_aim(wanted), validation.target, predictions, validation.weights)
+        self._threshold = wanted or validation.threshold(predictions)
         self.out_of_fold = OutOfFold(
-            judging.rows if cv.examples.ids is None else cv.examples.ids[judging.rows],
-            np.searchsorted(judging.ends, np.arange(len(predictions)), "right") + 1,
-            judging.target,
+            validation.rows if cv.dataset.ids is None else cv.dataset.ids[validation.rows],
+            np.searchsorted(validation.ends, np.arange(len(predictions)), "right") + 1,
+            validation.target,
             predictions,
         )
 
     @cached_property
-    def _workload(self) -> Workload:
+    def _workload(self) -> SampleSizes:
         base = self._problem.base
-        plan = base.scorer.recipe.encoder.features if base else plain_features(self._examples.columns)
-        return Workload(self._problem, plan, self._examples, self._selector, self._refit_ratio)
+        plan = base.scorer.preprocessing.encoder.features if base else plain_features(self._examples.columns)
+        return SampleSizes(self._problem, plan, self._examples, self._selector, self._refit_ratio)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -243,4 +242,6 @@ class Learner:
             yield
 
     def _scorer(self, fitted: Fitted) -> Scorer:
-        return Scorer(fitted.text, Recipe(fitted.encoder, self._threshold, self._problem.settings.transform))
+        return Scorer(
+            fitted.text, Preprocessing(fitted.encoder, self._threshold, self._problem.settings.transform)
+        )

@@ -6,14 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import require_rankable
 from regrow.errors import DataError
-from regrow.learn.budget import Budget
-from regrow.learn.by_round import read_schedules
-from regrow.learn.continuing import Base
-from regrow.learn.examples import Examples
-from regrow.learn.functions import Function
-from regrow.learn.metrics import Metric
-from regrow.learn.parameters import (
+from regrow.evaluate.metrics import Metric
+from regrow.evaluate.user_functions import Function
+from regrow.learn.budget.timer import Budget
+from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.lgbm.parameters import (
     BY_SIGN,
     CLASS_WEIGHTS,
     CUSTOM,
@@ -28,12 +28,12 @@ from regrow.learn.parameters import (
     require_fitting,
     under_main_names,
 )
-from regrow.learn.scales import Scale
+from regrow.learn.lgbm.raw_scores import Scale
+from regrow.learn.lgbm.schedules import read_schedules
+from regrow.learn.lgbm.units import Unit, spread, tempered, untied
+from regrow.learn.search.space import STARTS, Choice, read_space
 from regrow.learn.settings import LearnSettings
-from regrow.learn.space import STARTS, Choice, read_space
-from regrow.learn.splits import require_rankable
-from regrow.learn.units import Unit, spread, tempered, untied
-from regrow.threads import default_threads
+from regrow.system.threads import default_threads
 
 # Below this much work for each, threads spend more time meeting than they save.
 _CELLS_A_THREAD = 100_000
@@ -47,14 +47,14 @@ _LEAST_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 class Problem:
     def __init__(
         self,
-        examples: Examples,
+        dataset: Dataset,
         settings: LearnSettings,
         metric: Metric,
         clock: Callable[[], float],
-        base: Base | None = None,
+        base: InitialModel | None = None,
     ) -> None:
-        self.task, self.settings, self.metric, self.base = examples.task, settings, metric, base
-        self.outputs = examples.classes if self.task == "multiclass" else 1
+        self.task, self.settings, self.metric, self.base = dataset.task, settings, metric, base
+        self.outputs = dataset.classes if self.task == "multiclass" else 1
         self.threads = settings.threads or default_threads()
         self.budget = Budget(math.inf if settings.trials else settings.budget, clock)
         self.user_space, self.schedules = read_space(settings.space), read_schedules(settings.by_round)
@@ -68,19 +68,19 @@ class Problem:
         self.chosen: Params = {}
         """What cross-validation has settled for all trials."""
         self.notes: list[str] = []
-        self.require_usable(examples)
+        self.require_usable(dataset)
         self.start = np.zeros(self.outputs)
         """The raw score before any tree, which LightGBM finds by itself for its own objectives."""
         if self.objective and not base:
-            self.start = self.scale({}).start(examples.target, examples.weights, examples.classes)
+            self.start = self.scale({}).start(dataset.target, dataset.weights, dataset.classes)
         self._counts = (
-            np.bincount(examples.target.astype(np.intp), None, examples.classes) if examples.classes else None
+            np.bincount(dataset.target.astype(np.intp), None, dataset.classes) if dataset.classes else None
         )
-        self.unit = self._unit(examples.target)
+        self.unit = self._unit(dataset.target)
         self.error_limits: dict[str, Params] = {}
         """By objective, the error from which it is robust: LightGBM's default, in spreads of the target."""
         if self.objectives & {"huber", "fair"}:
-            usual = spread(self._transformed(examples.target)) / self.unit.size
+            usual = spread(self._transformed(dataset.target)) / self.unit.size
             self.error_limits = {"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}}
 
     @property
@@ -191,12 +191,12 @@ class Problem:
             "feature_pre_filter": False,
         }
 
-    def require_usable(self, examples: Examples) -> None:
-        if not examples.columns.num_columns:
+    def require_usable(self, dataset: Dataset) -> None:
+        if not dataset.columns.num_columns:
             raise DataError("There is no column to learn from. Add one, or drop fewer.")
         if self.task == "ranking":
-            require_rankable(examples.target, examples.groups)
-        weights, least = examples.weights, examples.target.min()
+            require_rankable(dataset.target, dataset.groups)
+        weights, least = dataset.weights, dataset.target.min()
         if weights is not None and not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
             raise DataError("Row weights must be finite, not negative and not all zero. Correct them.")
         if self.settings.transform and least <= -1:

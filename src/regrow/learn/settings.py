@@ -53,7 +53,7 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         if self.folds is not None and not 1 <= self.folds <= _MOST_FOLDS:
             raise SpecError(f"folds is {self.folds!r}; give a whole number from 1 to {_MOST_FOLDS}.")
         if isinstance(self.threshold, str):
-            from regrow.learn.thresholds import read_aim
+            from regrow.evaluate.thresholds import read_aim
 
             read_aim(self.threshold)
         elif self.threshold is not None and not 0 < self.threshold < 1:

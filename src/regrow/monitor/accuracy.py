@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from regrow.learn.examples import Examples
-from regrow.learn.metrics import Metric
-from regrow.learn.verdicts import Score
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.metrics import Metric
+from regrow.evaluate.verdicts import Score
 
 _FEWEST_ROWS, _FEWEST_QUERIES, _FEWEST_OF_A_CLASS = 50, 20, 5
 
 
 def clearly_worse(
-    metric: Metric, rows: Examples, live: Score, holdout: Score | None, tolerance: float
+    metric: Metric, rows: Dataset, live: Score, holdout: Score | None, tolerance: float
 ) -> bool:
     """The two intervals are apart, and the loss has grown by more than `tolerance`."""
     if holdout is None or not _enough(rows, metric):
@@ -27,7 +27,7 @@ def _losses(metric: Metric, score: Score) -> list[float] | None:
     return sorted(known) if len(known) == 3 else None
 
 
-def _enough(rows: Examples, metric: Metric) -> bool:
+def _enough(rows: Dataset, metric: Metric) -> bool:
     """A bootstrap of a handful of rows can give a narrow interval by luck."""
     if rows.task == "ranking":
         return rows.groups is not None and len(np.unique(rows.groups)) >= _FEWEST_QUERIES

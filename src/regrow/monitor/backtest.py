@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
+from regrow.evaluate.bootstrap import compare, score_with_interval
+from regrow.evaluate.metrics import Metric
+from regrow.evaluate.verdicts import Score
 from regrow.figures import percent
-from regrow.learn.intervals import compare, score_with_interval
-from regrow.learn.metrics import Metric
-from regrow.learn.verdicts import Score
 from regrow.monitor.replay import Replay
 from regrow.monitor.timeline import NEVER, periods_of
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from regrow.checks.drift import Drift
-from regrow.learn.verdicts import Score
+from regrow.evaluate.verdicts import Score
 
 Source = Literal["ingested", "scored"]
 

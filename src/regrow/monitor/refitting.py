@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrow.learn.examples import Examples
-from regrow.learn.fitting import fit
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import sample
+from regrow.learn.final.fitting import fit
 from regrow.learn.learner import Learner
-from regrow.learn.splits import sample
 from regrow.score.scorer import Scorer
 
 _FEWEST_ROUNDS, _FASTEST_RATE = 60, 0.25
@@ -24,7 +24,7 @@ class Refitter(Learner):
     most_rows: int
     """Larger sets are sampled down to this."""
 
-    def prepare(self, sizes: Sequence[int], largest: Examples, deadline: float) -> None:
+    def prepare(self, sizes: Sequence[int], largest: Dataset, deadline: float) -> None:
         """Search, then settle a model small enough to fit on sets of these sizes by the deadline.
 
         `largest` is one of the sets. It is only timed.
@@ -54,10 +54,10 @@ class Refitter(Learner):
     def rounds(self) -> int:
         return self._course.rounds
 
-    def fit_on(self, examples: Examples) -> Scorer:
+    def fit_on(self, dataset: Dataset) -> Scorer:
         problem = self._problem
         with self._stage("refit"):
-            some = sample(examples, self.most_rows, problem.settings.seed)
+            some = sample(dataset, self.most_rows, problem.settings.seed)
             return self._scorer(
-                fit(problem, self._tuning.bench.cv.plan, some, [self._course], math.inf, self._shift)
+                fit(problem, self._tuning.incumbent.cv.plan, some, [self._course], math.inf, self._shift)
             )

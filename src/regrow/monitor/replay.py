@@ -11,13 +11,13 @@ import numpy as np
 from msgspec import structs
 
 from regrow.clock import show_time
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.from_rows import require_enough_rows
+from regrow.datasets.splits import sample
 from regrow.errors import DataError, SpecError
+from regrow.evaluate.metrics import Metric
 from regrow.figures import count
-from regrow.learn.examples import Examples
-from regrow.learn.metrics import Metric
-from regrow.learn.rows import require_examples
 from regrow.learn.settings import LearnSettings
-from regrow.learn.splits import sample
 from regrow.monitor.refitting import Refitter
 from regrow.monitor.timeline import Timeline, serving_moments
 
@@ -29,7 +29,7 @@ _MOST_SCORED, _MOST_MOMENTS = 500_000, 1000
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    scored: Examples
+    scored: Dataset
     """The rows from the start on."""
     predictions: dict[str, np.ndarray]
     retrains: dict[str, int]
@@ -41,11 +41,11 @@ class Replay:
 def replay(
     timeline: Timeline, start: float, intervals: Mapping[str, float], settings: LearnSettings, metric: Metric
 ) -> Replay:
-    began, examples = time.perf_counter(), timeline.examples
-    first = _rows(examples, timeline.known_at(start))
+    began, dataset = time.perf_counter(), timeline.dataset
+    first = _rows(dataset, timeline.known_at(start))
     source = f"The rows known on {show_time(start, dated=timeline.dated)} (try a later --start)"
-    require_examples(first.task, first.target, first.groups, source)
-    later = replace(examples, times=timeline.asked).take(np.flatnonzero(timeline.asked >= start))
+    require_enough_rows(first.task, first.target, first.groups, source)
+    later = replace(dataset, times=timeline.asked).take(np.flatnonzero(timeline.asked >= start))
     scored = sample(later, _MOST_SCORED, settings.seed)
     duties = _duties(timeline, scored, start, intervals)
 
@@ -55,16 +55,16 @@ def replay(
     refitter = Refitter(first, search, metric, gap=timeline.delay)
     sizes = [len(known) for known in duties]
     deadline = math.inf if settings.trials else began + _FITS_UNTIL * settings.budget
-    refitter.prepare(sizes, _rows(examples, max(duties, key=len)), deadline)
+    refitter.prepare(sizes, _rows(dataset, max(duties, key=len)), deadline)
 
     log.info("Fitting %s of %s", count(len(duties), "model"), count(refitter.rounds, "round"))
     shape = (len(scored), scored.classes) if scored.task == "multiclass" else (len(scored),)
     predictions = {name: np.empty(shape) for name in intervals}
     for done, (known, served) in enumerate(duties.items(), 1):
-        scorer = refitter.fit_on(_rows(examples, known))
+        scorer = refitter.fit_on(_rows(dataset, known))
         rows = np.unique(np.concatenate(list(served.values())))
         answers = scorer.predict(scored.columns.take(rows), settings.threads)
-        answers = metric.as_judged(answers, scorer.recipe.threshold)
+        answers = metric.as_judged(answers, scorer.preprocessing.threshold)
         for name, its_rows in served.items():
             predictions[name][its_rows] = answers[rows.searchsorted(its_rows)]
         if done % 10 == 0:
@@ -81,11 +81,11 @@ def replay(
 
 
 def _duties(
-    timeline: Timeline, scored: Examples, start: float, intervals: Mapping[str, float]
+    timeline: Timeline, scored: Dataset, start: float, intervals: Mapping[str, float]
 ) -> dict[range, dict[str, np.ndarray]]:
     """For each set of rows to learn from, the rows that its model scores under each schedule."""
     assert scored.times is not None
-    labels = timeline.examples.without_columns()
+    labels = timeline.dataset.without_columns()
     duties: dict[range, dict[str, np.ndarray]] = defaultdict(dict)
     for name, interval in intervals.items():
         serving, known = serving_moments(scored.times, start, interval), timeline.known_at(start)
@@ -104,13 +104,13 @@ def _duties(
     return duties
 
 
-def _is_learnable(examples: Examples) -> bool:
+def _is_learnable(dataset: Dataset) -> bool:
     try:
-        require_examples(examples.task, examples.target, examples.groups, "")
+        require_enough_rows(dataset.task, dataset.target, dataset.groups, "")
     except DataError:
         return False
     return True
 
 
-def _rows(examples: Examples, rows: range) -> Examples:
-    return examples.take(np.arange(rows.start, rows.stop))
+def _rows(dataset: Dataset, rows: range) -> Dataset:
+    return dataset.take(np.arange(rows.start, rows.stop))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from regrow.clock import show_span
-from regrow.learn.examples import Examples
+from regrow.datasets.dataset import Dataset
 
 NEVER = "never"
 
@@ -25,7 +25,7 @@ _INTERVALS = 3
 class Timeline:
     """Rows in the order in which they became known. Lengths are in the time column's unit."""
 
-    examples: Examples
+    dataset: Dataset
     times: np.ndarray
     """Ascending. For ranking, a query is known only from its last row on."""
     asked: np.ndarray
@@ -35,16 +35,16 @@ class Timeline:
     dated: bool
 
     @classmethod
-    def of(cls, examples: Examples, delay: float, window: float | None, *, dated: bool) -> Self:
-        assert examples.times is not None
-        times = asked = examples.times
-        if examples.task == "ranking" and examples.groups is not None:
-            last, first = (np.full(examples.groups.max() + 1, edge) for edge in (-np.inf, np.inf))
-            np.maximum.at(last, examples.groups, times)
-            np.minimum.at(first, examples.groups, times)
-            times, asked = last[examples.groups], first[examples.groups]
+    def of(cls, dataset: Dataset, delay: float, window: float | None, *, dated: bool) -> Self:
+        assert dataset.times is not None
+        times = asked = dataset.times
+        if dataset.task == "ranking" and dataset.groups is not None:
+            last, first = (np.full(dataset.groups.max() + 1, edge) for edge in (-np.inf, np.inf))
+            np.maximum.at(last, dataset.groups, times)
+            np.minimum.at(first, dataset.groups, times)
+            times, asked = last[dataset.groups], first[dataset.groups]
         order = np.argsort(times, kind="stable")
-        return cls(examples.take(order), times[order], asked[order], delay, window, dated)
+        return cls(dataset.take(order), times[order], asked[order], delay, window, dated)
 
     def known_at(self, moment: float) -> range:
         """The rows that a retrain at this moment would learn from."""

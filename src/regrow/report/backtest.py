@@ -7,12 +7,12 @@ from markupsafe import Markup
 
 from regrow.clock import show_time
 from regrow.figures import count
-from regrow.report.axes import Axis, shown
-from regrow.report.blocks import card, grid, listing, table
-from regrow.report.charts import intervals, with_interval
+from regrow.report.blocks import grid, listing, metadata, table
 from regrow.report.frame import render_frame
 from regrow.report.markup import joined, tag
-from regrow.report.plot import TONES, Plot
+from regrow.report.svg.axes import Axis, shown
+from regrow.report.svg.charts import intervals, with_interval
+from regrow.report.svg.plot import TONES, Plot
 from regrow.report.wording import metric_name, metric_title
 from regrow.spec.settings import Spec
 
@@ -38,18 +38,18 @@ def render_backtest(result: "Backtest", project: str, spec: Spec) -> str:
     ]
     top = joined(tag("p.answer", result.conclusion), (tag("p.lead", note) for note in result.notes))
     cards = grid(
-        card(
+        metadata(
             "Score over time",
             _lines(result, {one.title: one.by_period for one in result.schedules}, title, never.title),
             "Each point scores the rows of one period, by models that had not seen them.",
             size="double",
         ),
-        card(
+        metadata(
             "Gain over never retraining",
             intervals({one.title: one.gain for one in retrained}, f"gain in {metric}", mark=0),
             "With 95% intervals. One that crosses the dashed line is within noise.",
         ),
-        card(
+        metadata(
             "Gain over time",
             _lines(
                 result, gains | {never.title: [0] * len(result.periods)}, f"gain in {metric}", never.title
@@ -57,8 +57,8 @@ def render_backtest(result: "Backtest", project: str, spec: Spec) -> str:
             "Above the line of never retraining is better.",
             size="double",
         ),
-        card("What was replayed", _method(result, spec)),
-        card(
+        metadata("What was replayed", _method(result, spec)),
+        metadata(
             "All schedules",
             table(["Retrain", "Retrains", f"{metric} (95%)", "Gain (95%)"], rows, numbers=[1, 2, 3]),
             size="whole",

@@ -2,10 +2,10 @@
 
 from markupsafe import Markup
 
-from regrow.report.charts import bars, intervals
 from regrow.report.frame import standalone
-from regrow.report.plot import WIDTH
-from regrow.report.training import loss_by_trial
+from regrow.report.sections.training import loss_by_trial
+from regrow.report.svg.charts import bars, intervals
+from regrow.report.svg.plot import WIDTH
 from regrow.report.wording import metric_title, rival_name
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation

@@ -6,19 +6,19 @@ import msgspec
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.blocks import card, grid, sentence
-from regrow.report.data import data_charts, data_lead
-from regrow.report.drawing import tree_chart
-from regrow.report.fact_types import DataFacts, ReportFacts, Studies
-from regrow.report.features import features_section, shap_shares, shares_by_column
+from regrow.report.blocks import grid, metadata, sentence
 from regrow.report.frame import render_frame
 from regrow.report.markup import joined, tag
-from regrow.report.outcomes import Outcomes
-from regrow.report.overview import overview
-from regrow.report.records import checks_section, history_section, lineage_section
-from regrow.report.result import result_section
+from regrow.report.sections.data import data_charts, data_lead
+from regrow.report.sections.features import features_section, shap_shares, shares_by_column
+from regrow.report.sections.overview import overview
+from regrow.report.sections.records import checks_section, history_section, lineage_section
+from regrow.report.sections.result import result_section
+from regrow.report.sections.training import loss_title, training_section
 from regrow.report.standing import Standing
-from regrow.report.training import loss_title, training_section
+from regrow.report.stats.fact_types import DataFacts, ReportFacts, Studies
+from regrow.report.stats.outcomes import Outcomes
+from regrow.report.svg.tree_graph import tree_chart
 from regrow.report.tree import read_tree
 from regrow.report.wording import class_name, moment
 from regrow.score.bundle import Bundle
@@ -28,7 +28,7 @@ _SPLITS_DRAWN = 9
 
 
 def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = None) -> str:
-    evaluation, schema, outcomes = bundle.evaluation, bundle.card.schema, Outcomes.of(bundle)
+    evaluation, schema, outcomes = bundle.evaluation, bundle.metadata.schema, Outcomes.of(bundle)
     saved = bundle.files.get("report.json")
     facts = msgspec.json.decode(saved, type=ReportFacts) if saved else None
     if facts:
@@ -55,7 +55,7 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
         "Data": facts
         and joined(tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)),
         "One tree": grid(
-            card(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
+            metadata(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
         ),
         "Data checks": evaluation and checks_section(evaluation),
         "Lineage": lineage_section(bundle),
@@ -67,7 +67,7 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
 
 def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
     remarks = notes and grid(
-        card("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
+        metadata("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
     )
     return render_frame(
         source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task, most=24)), {}
@@ -75,8 +75,8 @@ def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: li
 
 
 def _purpose(bundle: Bundle) -> Markup:
-    target = bundle.card.schema.target
-    name, columns = tag("b", target.name), count(len(bundle.card.recipe.encoder.inputs), "column")
+    target = bundle.metadata.schema.target
+    name, columns = tag("b", target.name), count(len(bundle.metadata.preprocessing.encoder.inputs), "column")
     if target.task == "binary":
         is_a_condition = target.expression and target.classes[1] is True
         what = ["Predicts whether ", name, "" if is_a_condition else f" is “{class_name(target.classes[1])}”"]

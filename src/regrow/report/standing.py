@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from regrow.learn.verdicts import Score
+from regrow.evaluate.verdicts import Score
 
 
 class PastVersion(Struct, frozen=True):

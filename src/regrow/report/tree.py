@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from regrow.errors import SpecError
-from regrow.report.axes import shown
 from regrow.report.markup import shortened
+from regrow.report.svg.axes import shown
 from regrow.report.wording import class_name
 from regrow.score.bundle import Bundle
 from regrow.score.text import (
@@ -18,7 +18,7 @@ from regrow.score.text import (
     Fields,
     numbers,
 )
-from regrow.tables.encoding_features import Feature, Lookup, Plain
+from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
 
 _ANY_VALUE = 1e299
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
@@ -52,9 +52,8 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
     kept = min(splits, most_splits or splits)
     description = f"Tree {number:,} of {len(model.trees):,}"
     if model.outputs > 1:
-        description += (
-            f", for the class “{class_name(bundle.card.schema.target.classes[(number - 1) % model.outputs])}”"
-        )
+        label = bundle.metadata.schema.target.classes[(number - 1) % model.outputs]
+        description += f", for the class “{class_name(label)}”"
     if kept < splits:
         description += f": the first {kept} of its {splits:,} splits"
     if not splits:
@@ -77,7 +76,7 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
             lines = ("+" * bool(change > 0) + shown(change, digits=2), f"{share} of rows")
             nodes.append(Node(lines, float(change), parent, answer))
             continue
-        feature, kind = bundle.card.recipe.encoder.features[features[place]], kinds[place]
+        feature, kind = bundle.metadata.preprocessing.encoder.features[features[place]], kinds[place]
         answers = ["yes", "no"]
         if kind & CATEGORICAL:
             question = _among(bundle, feature, tree, int(thresholds[place]))
@@ -91,8 +90,8 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
 
 
 def _name(bundle: Bundle, feature: Feature) -> str:
-    if isinstance(feature, Lookup) and feature.label is not None:
-        label = class_name(bundle.card.schema.target.classes[feature.label])
+    if isinstance(feature, TargetEncoding) and feature.label is not None:
+        label = class_name(bundle.metadata.schema.target.classes[feature.label])
         return f"share of {label}" + structs.replace(feature, label=None).name.removeprefix(feature.statistic)
     return feature.name
 
@@ -111,7 +110,7 @@ def _among(bundle: Bundle, feature: Feature, tree: Fields, place: int) -> str:
     start, end = numbers(tree["cat_boundaries"])[place : place + 2]
     words = numbers(tree["cat_threshold"])[start:end].astype("<u4")
     codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-    vocabulary = bundle.card.recipe.encoder.vocabularies.get(feature.parts[0].column)
+    vocabulary = bundle.metadata.preprocessing.encoder.vocabularies.get(feature.parts[0].column)
     named = codes[:_NAMED_CATEGORIES]
     names = [
         shortened(vocabulary.levels[code] if vocabulary else str(code), _NAME_WIDTH / len(named))

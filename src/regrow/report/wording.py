@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from regrow.tables.schema import Label
+from regrow.tables.schema.schema import Label
 
 _METRICS = {"logloss": "log loss", "average_precision": "average precision", "r2": "R²"}
 _ACRONYMS = ("auc", "f1", "rmse", "mae", "mape", "ndcg")

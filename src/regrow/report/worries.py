@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from regrow.evaluate.verdicts import Score
 from regrow.figures import count
-from regrow.learn.verdicts import Score
-from regrow.report.axes import shown
-from regrow.report.outcomes import Outcomes
 from regrow.report.standing import Standing
+from regrow.report.stats.outcomes import Outcomes
+from regrow.report.svg.axes import shown
 from regrow.report.wording import rival_name
 from regrow.score.documents import Evaluation
 

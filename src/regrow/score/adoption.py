@@ -7,17 +7,17 @@ import pyarrow as pa
 from msgspec import structs
 
 from regrow.errors import DataError, did_you_mean
-from regrow.score.documents import Card
+from regrow.score.documents import Metadata
 from regrow.score.pandas_categories import Column, Levels, level_lists, owners
-from regrow.score.scorer import Recipe
+from regrow.score.scorer import Preprocessing
 from regrow.score.text import ModelText, parse_model
-from regrow.tables.encoding import Encoder, Vocabulary
-from regrow.tables.encoding_features import Plain
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_value
-from regrow.tables.schema import Schema
+from regrow.tables.parse.columns import parse_value
+from regrow.tables.schema.encoding import Encoder, Vocabulary
+from regrow.tables.schema.encoding_features import Plain
+from regrow.tables.schema.schema import Schema
 
 _OBJECTIVES = {
     "binary": {"binary", "cross_entropy"},
@@ -26,7 +26,7 @@ _OBJECTIVES = {
 }
 
 
-def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Card:
+def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Metadata:
     """Columns match by the names in the model; pandas categories keep the codes that it learned.
 
     `stored` holds the features of some stored rows.
@@ -56,9 +56,9 @@ def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Card:
         for name in columns
         if name in schema.types
     }
-    return Card(
+    return Metadata(
         structs.replace(schema, types=schema.types | retyped, read=read),
-        Recipe(Encoder(features, vocabularies)),
+        Preprocessing(Encoder(features, vocabularies)),
     )
 
 

@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 from regrow.checks.profile import Profile
 from regrow.clock import now
 from regrow.errors import RegrowError
-from regrow.files import replacing
 from regrow.formats import BUNDLE_FORMAT, require_json_format
-from regrow.learn.trials import Trial
-from regrow.score.documents import Card, Evaluation, Lineage, Manifest
+from regrow.score.documents import Evaluation, Lineage, Manifest, Metadata
 from regrow.score.text import ModelText, parse_model
+from regrow.score.training_summary import Trial
+from regrow.system.files import replacing
 
 MANIFEST = "manifest.json"
 
@@ -66,8 +66,8 @@ class Bundle:
         return parse_model(self.model_text)
 
     @cached_property
-    def card(self) -> Card:
-        return self._document("model.json", Card)
+    def metadata(self) -> Metadata:
+        return self._document("model.json", Metadata)
 
     @cached_property
     def lineage(self) -> Lineage:

@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from regrow.checks.results import CheckResult
-from regrow.learn.summary import LearnSummary
-from regrow.learn.verdicts import Score, Verdict
-from regrow.score.scorer import Recipe
-from regrow.tables.schema import Schema
+from regrow.evaluate.verdicts import Score, Verdict
+from regrow.score.scorer import Preprocessing
+from regrow.score.training_summary import LearnSummary
+from regrow.tables.schema.schema import Schema
 
 
 class Manifest(Struct, frozen=True):
@@ -19,11 +19,11 @@ class Manifest(Struct, frozen=True):
     """The SHA-256 of every other file."""
 
 
-class Card(Struct, frozen=True):
+class Metadata(Struct, frozen=True):
     """All that scoring needs beside the LightGBM text."""
 
     schema: Schema
-    recipe: Recipe
+    preprocessing: Preprocessing = field(name="recipe")
     kernel_agrees: bool = True
     """If not, LightGBM itself scores this model."""
 

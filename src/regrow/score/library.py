@@ -18,7 +18,7 @@ from regrow.errors import DataError
 from regrow.score.c import compiler, supervisor
 from regrow.score.matrices import checked_matrix, in_slices
 from regrow.score.text import parse_model
-from regrow.threads import default_threads
+from regrow.system.threads import default_threads
 
 _ROW_NANOSECONDS = 2_000
 

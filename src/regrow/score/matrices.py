@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regrow.errors import DataError, SpecError
-from regrow.threads import default_threads
+from regrow.system.threads import default_threads
 
 _BLOCK = 512  # slices hold whole blocks of the vector kernel
 _SLICE_CELLS = 1 << 21  # bounds the memory for converting a slice, and the wait after Ctrl-C

@@ -10,17 +10,16 @@ import pyarrow as pa
 
 from regrow.checks.profile import Profile, looks_broken
 from regrow.errors import DataError
-from regrow.naming import distinct
 from regrow.notebook import facts_table
 from regrow.score.bundle import Bundle
-from regrow.score.documents import Card
+from regrow.score.documents import Metadata
 from regrow.score.scorer import LightGBMScorer, Scorer
-from regrow.tables.names import match_columns
-from regrow.tables.parsing import is_as_written, parse_value
-from regrow.tables.preparing import SideReader, parse_table, require_columns
+from regrow.tables.io.reading import read_raw
+from regrow.tables.names import distinct, match_columns
+from regrow.tables.parse.columns import is_as_written, parse_value
 from regrow.tables.raw import RawTable
-from regrow.tables.reading import read_raw
-from regrow.tables.target import typed_labels
+from regrow.tables.schema.preparing import SideReader, parse_table, require_columns
+from regrow.tables.schema.target import typed_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,27 +38,29 @@ class Model:
         self,
         version: str,
         model_text: str,
-        card: Card,
+        metadata: Metadata,
         profile: Profile | None,
         sides: SideReader | None = None,
     ) -> None:
-        self.version, self.card, self.profile, self.schema = version, card, profile, card.schema
-        self.scorer = (Scorer if card.kernel_agrees else LightGBMScorer)(model_text, card.recipe)
-        self.task = card.schema.target.task
-        target = card.schema.target
-        self.classes = typed_labels(target.classes, is_as_written(target.name, card.schema.read))
+        self.version, self.metadata, self.profile, self.schema = version, metadata, profile, metadata.schema
+        self.scorer = (Scorer if metadata.kernel_agrees else LightGBMScorer)(
+            model_text, metadata.preprocessing
+        )
+        self.task = metadata.schema.target.task
+        target = metadata.schema.target
+        self.classes = typed_labels(target.classes, is_as_written(target.name, metadata.schema.read))
         """In the order of `predict_proba`'s columns; of two, the positive one is last."""
-        self.features = card.recipe.encoder.inputs
+        self.features = metadata.preprocessing.encoder.inputs
         self._sides = sides
-        self._types = card.schema.all_types()
+        self._types = metadata.schema.all_types()
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, sides: SideReader | None = None) -> Self:
-        return cls(bundle.version, bundle.model_text, bundle.card, bundle.profile, sides)
+        return cls(bundle.version, bundle.model_text, bundle.metadata, bundle.profile, sides)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle leaves its project behind, so it asks its caller for side columns, as a bundle does.
-        return type(self), (self.version, self.scorer.model_text, self.card, self.profile)
+        return type(self), (self.version, self.scorer.model_text, self.metadata, self.profile)
 
     def __repr__(self) -> str:
         predicts = f"{self.schema.target.name!r} from {len(self.columns)} columns"
@@ -70,7 +71,7 @@ class Model:
         facts: dict[str, str | list | None] = {
             "predicts": f"{self.schema.target.name} ({self.task})",
             "classes": self.classes.tolist(),
-            "threshold": f"{self.card.recipe.threshold:.3g}" if self.task == "binary" else None,
+            "threshold": f"{self.metadata.preprocessing.threshold:.3g}" if self.task == "binary" else None,
             "columns": self.columns,
             "size": f"{forest.trees:,} trees, {forest.nodes:,} nodes",
         }
@@ -116,12 +117,12 @@ class Model:
 
     def encode(self, rows: Rows) -> np.ndarray:
         """The float64 matrix that `booster` reads."""
-        return self.card.recipe.encoder.encode(self._inputs(rows))
+        return self.metadata.preprocessing.encoder.encode(self._inputs(rows))
 
     def class_indices(self, predictions: np.ndarray) -> np.ndarray:
         if predictions.ndim == 2:
             return predictions.argmax(axis=1)
-        return (predictions >= self.card.recipe.threshold).view(np.uint8)
+        return (predictions >= self.metadata.preprocessing.threshold).view(np.uint8)
 
     def columns_among(self, present: Sequence[str]) -> list[str]:
         """The columns it needs of a table. Side columns that the table brings are used, not looked up."""
@@ -183,7 +184,7 @@ class Model:
             values = {name: parse_value(row[name], types[name], options, name) for name in self.features}
         except DataError:
             return None
-        return self.card.recipe.encoder.encode_row(values)
+        return self.metadata.preprocessing.encoder.encode_row(values)
 
 
 def _is_one_row(rows: Rows) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from regrow.naming import distinct
 from regrow.score.model import Model
+from regrow.tables.names import distinct
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def score_columns(
 ) -> tuple[np.ndarray, dict[str, object]]:
     """The model's predictions for prepared rows, and the output columns. Text spells labels as training did."""
     scorer = model.scorer
-    matrix = scorer.recipe.encoder.encode(inputs)
+    matrix = scorer.preprocessing.encoder.encode(inputs)
     predictions = scorer.predict_matrix(matrix, threads, outputs.trees)
     columns = prediction_columns(model, predictions, as_text=as_text)
     columns["model_version"] = pa.repeat(model.version, len(matrix))

@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from regrow.errors import DataError
-from regrow.tables.encoding import Vocabulary
 from regrow.tables.kinds import ColumnType
-from regrow.tables.parsing import parse_value
+from regrow.tables.parse.columns import parse_value
+from regrow.tables.schema.encoding import Vocabulary
 
 Levels = list[object]
 

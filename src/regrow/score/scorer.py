@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from regrow.errors import DataError
 from regrow.score.text import ModelText, parse_model
-from regrow.tables.encoding import Encoder
-from regrow.threads import default_threads
+from regrow.system.threads import default_threads
+from regrow.tables.schema.encoding import Encoder
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _CHUNK_CELLS = 8_000_000
 
 
-class Recipe(Struct, frozen=True):
+class Preprocessing(Struct, frozen=True):
     """All that a model needs beside its LightGBM text."""
 
     encoder: Encoder
@@ -31,12 +31,12 @@ class Recipe(Struct, frozen=True):
 
 
 class Scorer:
-    def __init__(self, model_text: str, recipe: Recipe) -> None:
+    def __init__(self, model_text: str, preprocessing: Preprocessing) -> None:
         self.model_text = model_text
-        self.recipe = recipe
+        self.preprocessing = preprocessing
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model_text, self.recipe)
+        return type(self), (self.model_text, self.preprocessing)
 
     @cached_property
     def forest(self) -> "Forest":
@@ -56,7 +56,7 @@ class Scorer:
 
     def predict(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
         """P(positive), a value or a ranking score for each row; for several classes, (rows, classes)."""
-        encoder = self.recipe.encoder
+        encoder = self.preprocessing.encoder
         step = max(_CHUNK_CELLS // len(encoder.features), 1)
         chunks = (columns.slice(start, step) for start in range(0, max(len(columns), 1), step))
         return np.concatenate([self.predict_matrix(encoder.encode(chunk), threads) for chunk in chunks])
@@ -65,7 +65,7 @@ class Scorer:
         self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
     ) -> np.ndarray:
         outputs = self.tree_outputs(matrix, threads=threads, trees=trees)
-        return np.expm1(outputs) if self.recipe.transform else outputs
+        return np.expm1(outputs) if self.preprocessing.transform else outputs
 
     def tree_outputs(
         self,
@@ -90,7 +90,7 @@ class Scorer:
                 "LightGBM has no SHAP values for linear trees. Score without explanations, or train the model "
                 "with linear_tree = false."
             )
-        encoder, outputs = self.recipe.encoder, self.booster.num_model_per_iteration()
+        encoder, outputs = self.preprocessing.encoder, self.booster.num_model_per_iteration()
         values = np.empty((len(columns), outputs, len(encoder.features) + 1))
         if len(columns):
             found = self.booster.predict(

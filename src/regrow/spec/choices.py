@@ -6,7 +6,7 @@ from regrow.errors import SpecError
 from regrow.spec.settings import Spec
 from regrow.tables.kinds import Task
 from regrow.tables.names import fold
-from regrow.tables.schema import Label
+from regrow.tables.schema.schema import Label
 
 
 class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -10,23 +10,23 @@ from msgspec import structs
 
 from regrow.checks.leaks import Leak, find_leaks
 from regrow.checks.limits import is_id
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.from_rows import dataset_of
 from regrow.errors import DataError
-from regrow.learn.examples import Examples
-from regrow.learn.metrics import get_metric
-from regrow.learn.rows import examples_of
+from regrow.evaluate.metrics import get_metric
 from regrow.spec.choices import Choices
 from regrow.spec.resolving import resolve, target_source
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.target_drafting import draft_target
-from regrow.spill import rows_of
-from regrow.tables.inference import infer_options, infer_types, keeping_apart
+from regrow.system.spill import rows_of
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_column
-from regrow.tables.preparing import require_columns, split_names
+from regrow.tables.parse.columns import parse_column
+from regrow.tables.parse.inference import infer_options, infer_types, keeping_apart
 from regrow.tables.raw import RawTable
-from regrow.tables.rows import TypedRows, type_rows
-from regrow.tables.schema import Schema
+from regrow.tables.schema.preparing import require_columns, split_names
+from regrow.tables.schema.rows import TypedRows, type_rows
+from regrow.tables.schema.schema import Schema
 
 _DATES_AS_NUMBERS = ((1000_01_01, 2999_12_31), (32_874, 51_136))
 """yyyymmdd, and a spreadsheet's serial days from 1990 to 2039."""
@@ -40,7 +40,7 @@ class Draft:
     leaks: list[Leak]
     notes: list[str]
     rows: TypedRows
-    examples: Examples
+    dataset: Dataset
     """The table's good, labelled rows."""
 
     def unvarying(self, schema: Schema) -> dict[str, str]:
@@ -110,10 +110,10 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
     parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable))
-    examples = examples_of(parsed, rows.labels[usable], schema, None)
+    dataset = dataset_of(parsed, rows.labels[usable], schema, None)
 
     described = [name for name in schema.features if name != time and name not in categorical]
-    leaks = find_leaks(examples)
+    leaks = find_leaks(dataset)
     suspects = {leak.column for leak in leaks} if spec.classes else set()
     dropped = {
         name: f"{name!r} only numbers the rows."
@@ -125,7 +125,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
             dropped.setdefault(leak.column, leak.reason)
     if len(dropped) == len(schema.features):
         dropped = {}
-    return Draft(structs.replace(spec, drop=(*drop, *dropped)), dropped, leaks, notes, rows, examples)
+    return Draft(structs.replace(spec, drop=(*drop, *dropped)), dropped, leaks, notes, rows, dataset)
 
 
 def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from regrow.tables.schema import Schema
+from regrow.tables.schema.schema import Schema
 
 
 def left_out(schema: Schema, useless: Mapping[str, str], unlisted: Iterable[str] = ()) -> dict[str, str]:

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Mapping
 
 from regrow.errors import SpecError, did_you_mean
+from regrow.evaluate.metrics import get_metric
 from regrow.formats import BUNDLE_FORMAT
-from regrow.learn.metrics import get_metric
 from regrow.spec.durations import in_time_units
 from regrow.spec.settings import Columns, Duration, SideTable, Spec
-from regrow.tables.expressions import compile_expression
 from regrow.tables.kinds import ColumnType
-from regrow.tables.labels import read_label
 from regrow.tables.names import fold, match_columns
-from regrow.tables.parsing import is_as_written
-from regrow.tables.schema import Expression, Label, Schema, SideJoin, Target
-from regrow.tables.target import class_places, label_text
+from regrow.tables.parse.columns import is_as_written
+from regrow.tables.parse.labels import read_label
+from regrow.tables.schema.expressions import compile_expression
+from regrow.tables.schema.schema import Expression, Label, Schema, SideJoin, Target
+from regrow.tables.schema.target import class_places, label_text
 
 
 def resolve(spec: Spec) -> Schema:
@@ -62,10 +62,10 @@ def resolve(spec: Spec) -> Schema:
             else "No column is left to learn from: all are dropped, or are the key, group, weight or target."
         )
     if not spec.learn.is_plain:  # LightGBM is slow to import
-        from regrow.learn.workable import require_workable
+        from regrow.learn.validate_settings import validate_settings
 
         numbers = [name for name in features if known[name] in ("number", "boolean")]
-        require_workable(spec.learn, spec.task, len(target.classes), metric, numbers)
+        validate_settings(spec.learn, spec.task, len(target.classes), metric, numbers)
     schema = Schema(
         format=BUNDLE_FORMAT,
         types=types,

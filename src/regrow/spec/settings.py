@@ -8,14 +8,14 @@ from msgspec import Meta, Struct, structs
 
 from regrow.checks.settings import CheckSettings
 from regrow.cluster.settings import ClusterSettings
+from regrow.evaluate.verdicts import GateSettings
 from regrow.learn.settings import LearnSettings
-from regrow.learn.verdicts import GateSettings
 from regrow.monitor.settings import MonitorSettings
 from regrow.spec.serving import NotifySettings, RetentionSettings, ScheduleSettings
 from regrow.spec.urls import engine_of
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
-from regrow.tables.schema import Label
+from regrow.tables.schema.schema import Label
 
 Duration = str | float
 """Such as "30d"; a plain number where the time column holds plain numbers."""

@@ -11,16 +11,23 @@ from msgspec import structs
 from regrow.errors import DataError, SpecError
 from regrow.spec.choices import Choices
 from regrow.tables.kinds import ColumnType, Task
-from regrow.tables.labels import plain_spelling, read_label
-from regrow.tables.missing import MACHINE_WORDS, means_missing
-from regrow.tables.numerals import looks_like_number
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_column
-from regrow.tables.preparing import parse_table
+from regrow.tables.parse.columns import parse_column
+from regrow.tables.parse.labels import plain_spelling, read_label
+from regrow.tables.parse.missing import MACHINE_WORDS, means_missing
+from regrow.tables.parse.numbers import looks_like_number
+from regrow.tables.parse.typed import declared
 from regrow.tables.raw import RawTable
-from regrow.tables.schema import Expression, Label, Target
-from regrow.tables.target import class_places, is_missing_label, label_key, label_text, label_values, truth_of
-from regrow.tables.typed import declared
+from regrow.tables.schema.preparing import parse_table
+from regrow.tables.schema.schema import Expression, Label, Target
+from regrow.tables.schema.target import (
+    class_places,
+    is_missing_label,
+    label_key,
+    label_text,
+    label_values,
+    truth_of,
+)
 
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.errors import DataError
-from regrow.memory import ROW_BYTES, require_room
-from regrow.spill import is_spilling
+from regrow.system.memory import ROW_BYTES, require_room
+from regrow.system.spill import is_spilling
 
 MIB = 1 << 20
 MAX_COLUMNS = 20_000

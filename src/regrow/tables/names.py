@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 _UNNAMED = re.compile(r"Unnamed: \d+")
@@ -57,3 +58,14 @@ def clean_names(header: Iterable[str]) -> list[str]:
 def is_unnamed(name: str) -> bool:
     """Whether the header left this column blank, as it does for a saved index."""
     return _UNNAMED.fullmatch(name) is not None
+
+
+def distinct(names: Sequence[str], own: Collection[int] = ()) -> list[str]:
+    """The same names, with a number after each repeat. Those at the positions `own` have first claim."""
+    made, taken, claimed = list(names), set(names), set[str]()
+    for place in sorted(range(len(names)), key=lambda place: place not in own):
+        if (name := names[place]) in claimed:
+            made[place] = next(one for number in count(2) if (one := f"{name}_{number}") not in taken)
+            taken.add(made[place])
+        claimed.add(name)
+    return made

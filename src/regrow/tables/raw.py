@@ -1,11 +1,13 @@
 """A table as its source wrote it, before any column has a type."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from regrow.system.spill import rows_of
 from regrow.tables.options import Conventions
 
 
@@ -24,3 +26,20 @@ class RawTable:
         sound = np.ones(len(self.cells), bool)
         sound[list(self.broken)] = False
         return sound
+
+
+def without_empty_rows(raw: RawTable) -> RawTable:
+    empty = raw.sound_rows()
+    for column in raw.cells.columns:
+        blank = pc.ascii_is_space(column).fill_null(True) if column.type == pa.string() else column.is_null()
+        empty &= blank.to_numpy()
+        if not empty.any():
+            return raw
+    dropped_before = np.cumsum(empty)
+    return replace(
+        raw,
+        cells=rows_of(raw.cells, np.flatnonzero(~empty)),
+        broken={position - int(dropped_before[position]): why for position, why in raw.broken.items()},
+        open_end=raw.open_end and not empty[-1],
+        skipped=(*raw.skipped, "rows with no values"),
+    )

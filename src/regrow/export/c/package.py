@@ -19,7 +19,7 @@ from regrow.score.c.compiler import NO_COMPILER, find_compiler
 from regrow.score.c.source import write_source
 from regrow.score.library import Library, LibraryBuild, load_afresh
 from regrow.score.parity import disagreement
-from regrow.tables.parsing import parse_value
+from regrow.tables.parse.columns import parse_value
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +49,11 @@ def write_library(bundle: Bundle, path: Path) -> None:
 
 
 def _write_source(bundle: Bundle, folder: Path) -> None:
-    guide = guide_for(bundle.version, bundle.card)
+    guide = guide_for(bundle.version, bundle.metadata)
     write_source(bundle.model_text, folder)
     for name in _FIXED_FILES:
         (folder / name).write_bytes((files(__package__) / name).read_bytes())
-    (folder / "encoding.c").write_text(encoding_source(guide, bundle.card.schema.read))
+    (folder / "encoding.c").write_text(encoding_source(guide, bundle.metadata.schema.read))
     (folder / "regrow.json").write_text(guide.as_json(indent=1))
     (folder / "README.md").write_text(_readme(guide), encoding="utf-8")
 
@@ -87,7 +87,7 @@ def _build_and_check(bundle: Bundle, source: Path, library: Path) -> None:
     if why_not:
         raise RegrowError(f"{why_not} Name another compiler in CC, or use another --format.")
     inputs = sample_inputs(bundle)
-    matrix = bundle.card.recipe.encoder.encode(inputs)
+    matrix = bundle.metadata.preprocessing.encoder.encode(inputs)
     fault = disagreement(Library(library), bundle.model_text, matrix) or _misreading(
         bundle, library, inputs.to_pylist()
     )
@@ -97,8 +97,12 @@ def _build_and_check(bundle: Bundle, source: Path, library: Path) -> None:
 
 def _misreading(bundle: Bundle, library: Path, rows: list[dict[str, object]]) -> str | None:
     """A sentence on the first row that the library encodes otherwise than regrow does."""
-    encode, card = load_afresh(library).regrow_encode, bundle.card
-    encoder, types, options = card.recipe.encoder, card.schema.all_types(), card.schema.read
+    encode, metadata = load_afresh(library).regrow_encode, bundle.metadata
+    encoder, types, options = (
+        metadata.preprocessing.encoder,
+        metadata.schema.all_types(),
+        metadata.schema.read,
+    )
     texts = ctypes.c_char_p * len(encoder.inputs)
     names = texts(*map(str.encode, encoder.inputs))
     found, error = np.empty(len(encoder.features)), ctypes.create_string_buffer(_ERROR_SIZE)

@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from regrow.export.guide import Column, Guide
-from regrow.tables.encoding import Vocabulary
-from regrow.tables.encoding_features import Combination, Feature, Lookup, Plain
-from regrow.tables.missing import MISSING_WORDS, missing_numbers
-from regrow.tables.numerals import FALSE_WORDS, NUMBER_WORDS, TRUE_WORDS
 from regrow.tables.options import ReadOptions
-from regrow.tables.parsing import parse_value
-from regrow.tables.schema import Label
+from regrow.tables.parse.columns import parse_value
+from regrow.tables.parse.missing import MISSING_WORDS, missing_numbers
+from regrow.tables.parse.numbers import FALSE_WORDS, NUMBER_WORDS, TRUE_WORDS
+from regrow.tables.schema.encoding import Vocabulary
+from regrow.tables.schema.encoding_features import Combination, Feature, Plain, TargetEncoding
+from regrow.tables.schema.schema import Label
 
 _OPERATORS = {"-": "SUBTRACT", "/": "DIVIDE", "+": "ADD", "*": "MULTIPLY"}
 _WORDS_BY_TYPE: dict[str, dict[str, float]] = {
@@ -96,7 +96,7 @@ def _spellings(
 
 
 def _feature(feature: Feature, places: Mapping[str, int]) -> str:
-    edges = feature.edges if isinstance(feature, Lookup) else [()] * len(feature.parts)
+    edges = feature.edges if isinstance(feature, TargetEncoding) else [()] * len(feature.parts)
     parts = [
         _struct(places[part.column], _reading(part), _numbers(bands))
         for part, bands in zip(feature.parts, edges, strict=True)

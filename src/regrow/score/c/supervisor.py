@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from regrow.files import replacing
 from regrow.score.c import compiler
+from regrow.system.files import replacing
 
 CANCELLED = "The build was cancelled."
 

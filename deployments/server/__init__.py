@@ -1,0 +1,1 @@
+"""regrow's own Prefect server."""

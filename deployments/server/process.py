@@ -1,0 +1,65 @@
+"""The process that runs Prefect's server, for as long as some regrow process needs it."""
+
+import fcntl
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from typing import Any
+
+from regrow.deployments.server.home import Home, Slot
+from regrow.storage.locks import locked
+from regrow.system.files import remove
+
+_SHUTDOWN_SECONDS = 10
+
+
+def main(listener: socket.socket, server_lock: int, slot: Slot) -> None:
+    servers = list[Any]()
+
+    def leave() -> None:
+        """Free the port and the lock first, so that whoever waits for this process can start another."""
+        listener.close()
+        fcntl.flock(server_lock, fcntl.LOCK_UN)
+        os._exit(0)
+
+    def stop_when_unused() -> None:
+        with locked(slot.clients_lock):  # held to the end, so that a newcomer waits and starts another
+            if servers:
+                servers[0].should_exit = True
+                time.sleep(_SHUTDOWN_SECONDS)
+            leave()
+
+    threading.Thread(target=stop_when_unused, daemon=True).start()
+    with ExitStack() as starting:
+        starting.enter_context(_migrating(slot.home))
+        from regrow.deployments.server.app import WebServer
+
+        servers.append(WebServer(full=slot.port is not None, on_started=starting.close))
+        servers[0].run([listener])
+        leave()
+
+
+@contextmanager
+def _migrating(home: Home) -> Iterator[None]:
+    """Around a server's start. The first of each Prefect version migrates the database; others skip the check."""
+    migrated = home.folder / f"migrated-{version('prefect')}"
+    with locked(home.migration_lock):
+        if not migrated.exists():
+            if not any(home.folder.glob("migrated-*")):  # a first start may have been killed halfway
+                for part in home.folder.glob("prefect.db*"):
+                    remove(part)
+            yield
+            migrated.touch()
+            return
+    if (home.folder / "prefect.db").exists():
+        os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    yield
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), Slot(Home(), int(sys.argv[3]) or None))

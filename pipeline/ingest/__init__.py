@@ -1,0 +1,1 @@
+"""Reading a source, validating it and storing it."""

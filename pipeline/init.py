@@ -1,0 +1,60 @@
+"""Starting a project: regrow.toml and expectations.json, drafted from a first table."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from regrow.datasets.from_rows import require_enough_rows
+from regrow.errors import SpecError
+from regrow.pipeline.ingest.read_once import read_and_keep
+from regrow.pipeline.ingest.validation import write_suite
+from regrow.spec.choices import Choices
+from regrow.spec.drafting import Draft, draft
+from regrow.spec.loading import convert, parse_spec
+from regrow.spec.outline import completed, outlined_choices, outlined_reading, outlined_sources
+from regrow.spec.resolving import resolve
+from regrow.spec.writing import render
+from regrow.storage.project import Project
+from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.system.files import write_whole
+from regrow.tables.options import ReadOptions
+
+
+def start_project(project: Project, file: Path, choices: Choices, *, to_train: bool) -> Draft:
+    """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source."""
+    outline = project.outline()
+    if outline is None:
+        raise SpecError(
+            f"{project.spec_path} already exists. Edit it, delete it, or choose another --project."
+        )
+    given, choices = choices, outlined_choices(outline, choices)
+    if not choices.target:
+        raise SpecError(f"Name the column to predict with --target, or as target in {project.spec_path}.")
+    reading = {
+        name: value
+        for name in ReadOptions.__struct_fields__
+        if (value := getattr(choices, name, None)) is not None
+    }
+    options = convert(reading | outlined_reading(outline), ReadOptions)
+    wait_until_written(file)
+    name = project.name_of(file)
+    with project.spilling():
+        drafted = draft(replace(read_and_keep(file, options), source=name), choices, options)
+    spec, dataset = drafted.spec, drafted.dataset
+    if to_train:
+        require_enough_rows(spec.task, dataset.target, dataset.groups, name)
+    else:
+        sources = outlined_sources(outline)
+        listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
+        spec = msgspec.structs.replace(spec, sources=sources if name in listed else (*sources, name))
+    text = render(spec, drafted.dropped)
+    if outline:
+        spec = parse_spec(text := completed(outline, text))
+        given.require_agreement(spec, str(project.spec_path))
+    schema = resolve(spec)
+    used = {*schema.training_columns(), *schema.target.reads}
+    rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
+    write_suite(project, rows, schema)
+    write_whole(project.spec_path, text.encode())
+    return drafted

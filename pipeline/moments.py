@@ -1,0 +1,26 @@
+"""A moment that the user gives in an option, on the scale of the project's time column."""
+
+import math
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from regrow.errors import DataError, SpecError
+from regrow.tables.parse.columns import parse_value
+from regrow.tables.schema.schema import Schema
+
+
+def is_dated(schema: Schema) -> bool:
+    """Whether moments are dates, as they are unless the time column holds plain numbers."""
+    return schema.time is None or schema.types[schema.time] == "datetime"
+
+
+def read_moment(text: str, option: str, schema: Schema) -> float:
+    """Seconds since 1970, or the time column's own number."""
+    with suppress(DataError):
+        value = parse_value(text, "datetime" if is_dated(schema) else "number", schema.read)
+        if isinstance(value, datetime):
+            return value.replace(tzinfo=UTC).timestamp()
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+    wanted = "a date such as 2024-06-30" if is_dated(schema) else f"a number, as {schema.time!r} holds those"
+    raise SpecError(f"{option} is {text!r}. Give {wanted}.")

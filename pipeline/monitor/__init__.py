@@ -1,0 +1,1 @@
+"""Checking the champion for drift, falling accuracy and age."""

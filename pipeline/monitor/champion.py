@@ -1,0 +1,129 @@
+"""Looking at a project's champion: drift, live accuracy and staleness, and the alerts that follow."""
+
+from regrow.clock import show_span
+from regrow.errors import SpecError, did_you_mean
+from regrow.figures import count, figure
+from regrow.monitor.ages import data_age, model_age
+from regrow.monitor.comparing import Sample, Watch
+from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift, Source
+from regrow.pipeline.monitor.live_scores import last_batch_known, live_accuracy, settled_labels
+from regrow.pipeline.monitor.recent_rows import StoredRows, scored_rows
+from regrow.score.bundle import Bundle
+from regrow.score.model import Model
+from regrow.storage.prediction_log import logged_files
+from regrow.storage.project import Project
+from regrow.storage.records import set_alert
+from regrow.storage.registry.state import read_registry
+from regrow.storage.store.current_rows import define_current
+from regrow.storage.store.database import ROW_BITS
+from regrow.storage.store.typed_rows import opened_typed
+from regrow.tables.names import match_columns
+from regrow.tables.schema.schema import Schema
+
+_NAMED_DRIFTS = 3
+
+
+def monitor(project: Project) -> Findings:
+    """Look, and raise or clear the alerts that `status` shows. Nothing else is changed."""
+    schema, settings, registry = project.schema, project.spec.monitor, read_registry(project)
+    entry = registry.entry()
+    champion, ignored = Bundle(project.versions / entry.version), _ignored(schema, settings.ignore)
+    joinable = bool(schema.key and logged_files(project))
+    with opened_typed(project) as database:
+        define_current(database, schema)
+        # Several queries read this view, and working it out is most of the time that the store is held.
+        database.run("CREATE TEMP TABLE standing AS FROM current")
+        database.run("CREATE OR REPLACE TEMP VIEW current AS FROM standing")
+        arrivals = dict(database.run("SELECT batch, stored_at FROM batches WHERE rows > 0 AND NOT retracted"))
+        last_batch = last_batch_known(entry, champion, arrivals)
+        stored = StoredRows(database, project, champion, last_batch)
+        labels = settled_labels(database, project) if joinable else None
+        new_labels = database.value(
+            f"SELECT count(*) FROM current WHERE label_row >> {ROW_BITS} > {last_batch}"
+        )
+
+    drift = _drift(project, champion, stored, ignored)
+    live = None if labels is None else live_accuracy(project, registry, labels, arrivals)
+    data = data_age(list(arrivals.values()), settings)
+    model = model_age(entry.created, settings, replaceable=bool(new_labels) and not registry.pinned)
+    alerts = {
+        "drift in ingested rows": _drift_alert(drift.get("ingested"), entry.version),
+        "drift in scored rows": _drift_alert(drift.get("scored"), entry.version),
+        "live accuracy": _accuracy_alert(live),
+        "stale data": _age_alert(
+            data, "No rows have been stored for {}. Check the sources and the schedule."
+        ),
+        "stale model": _age_alert(model, f"The champion {entry.version} is {{}} old. Run `regrow train`."),
+    }
+    new = [alert for topic, alert in alerts.items() if set_alert(project, topic, alert) and alert]
+    notes = {
+        f"No rows have been ingested since {entry.version}.": "ingested" not in drift,
+        "No recent rows have been scored with `regrow predict`.": "scored" not in drift,
+        f"Drift cannot be measured: the store has none of the rows that {entry.version} learned from. Ingest "
+        "some.": not (champion.profile or stored.has_history),
+        "Live accuracy needs a key in regrow.toml, to join scores to their labels.": not schema.key,
+        "No settled label has arrived for a row that was new to the version that scored it.": joinable
+        and not live,
+    }
+    return Findings(
+        version=entry.version,
+        alerts=tuple(filter(None, alerts.values())),
+        new_alerts=tuple(new),
+        drifted=any(rows.drifted for rows in drift.values()),
+        drift=tuple(drift.values()),
+        live=live,
+        data_age=data,
+        model_age=model,
+        notes=tuple(note for note, applies in notes.items() if applies),
+    )
+
+
+def _drift(
+    project: Project, champion: Bundle, stored: StoredRows, ignored: set[str]
+) -> dict[Source, RowsDrift]:
+    model = Model.from_bundle(champion)
+    recent: dict[Source, Sample | None] = {
+        "ingested": stored.ingested(model),
+        "scored": scored_rows(project, model, champion.lineage.last_time),
+    }
+    if not any(recent.values()):
+        return {}
+    watch = Watch(
+        model, stored.history(model), champion.holdout.predictions, ignored, project.spec.monitor.drift
+    )
+    return {source: watch.compare(source, rows) for source, rows in recent.items() if rows}
+
+
+def _ignored(schema: Schema, named: tuple[str, ...]) -> set[str]:
+    """The features that the user named, those that place a row, and those derived from its time alone."""
+    found = match_columns(named, schema.all_types())
+    for name in set(named) - found.keys():
+        raise SpecError(
+            f"ignore in [monitor] names {name!r}, which is not a column or a feature."
+            f"{did_you_mean(name, schema.all_types())} Correct it in regrow.toml."
+        )
+    of_time = {name for name, feature in schema.derived.items() if set(feature.reads) == {schema.time}}
+    return {*found.values(), *schema.identity, *of_time}
+
+
+def _drift_alert(rows: RowsDrift | None, version: str) -> str | None:
+    if not rows or not rows.drifted:
+        return None
+    named, others = rows.drifted[:_NAMED_DRIFTS], len(rows.drifted) - _NAMED_DRIFTS
+    more = f" `regrow monitor` lists {others:,} more." if others > 0 else ""
+    sentences = " ".join(drift.sentence for drift in named)
+    return f"The latest {rows.source} rows have drifted from what {version} learned. {sentences}{more}"
+
+
+def _accuracy_alert(live: LiveAccuracy | None) -> str | None:
+    if not (live and live.worse and live.holdout):
+        return None
+    return (
+        f"{live.version} does worse live than on its holdout: {live.metric} {figure(live.score.value or 0)} "
+        f"on {count(live.rows, 'row')}, against {figure(live.holdout.value or 0)}. Retrain, and check that "
+        "scored files are made as training files are."
+    )
+
+
+def _age_alert(age: Age | None, sentence: str) -> str | None:
+    return sentence.format(show_span(age.seconds)) if age and age.stale else None

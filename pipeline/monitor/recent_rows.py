@@ -1,0 +1,117 @@
+"""The rows that drift is looked for in: the latest ingested, the latest scored, and the champion's own."""
+
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.clock import now
+from regrow.datasets.from_rows import group_codes
+from regrow.monitor.comparing import History, Sample
+from regrow.pipeline.retyping import retyped_for
+from regrow.score.bundle import Bundle
+from regrow.score.model import Model
+from regrow.storage.prediction_log import SAMPLE, logged_at, logged_files, logged_version, read_sample
+from regrow.storage.project import Project
+from regrow.storage.side_tables import SideTables
+from regrow.storage.store.database import ROW_BITS, Database
+from regrow.storage.store.typed_rows import feature_column
+from regrow.tables.schema.hashing import row_hashes
+from regrow.tables.schema.instants import REMAINDER
+from regrow.tables.schema.preparing import add_features
+
+_ENOUGH_ROWS = 500
+_MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
+_MOST_LOGS = 100
+_STILL_RECENT = timedelta(days=7)
+
+
+class StoredRows:
+    """Samples are taken while the store is open, and turned into a model's inputs once it is closed."""
+
+    def __init__(self, database: Database, project: Project, champion: Bundle, last_batch: int) -> None:
+        self._project, schema = project, project.schema
+        known_now, then = schema.all_types(), champion.metadata.schema
+        self._features = [
+            name
+            for name in champion.metadata.preprocessing.encoder.inputs
+            if name in known_now and schema.derived.get(name) == then.derived.get(name)
+        ]
+        self._names = list(
+            dict.fromkeys([*schema.columns_for(self._features), *filter(None, [schema.group])])
+        )
+        lineage, batch = champion.lineage, f"row_id >> {ROW_BITS}"
+        if lineage.adopted_from and lineage.last_time is not None:
+            known = f"SELECT row_id FROM current WHERE time <= {lineage.last_time!r}::DOUBLE"
+            new = f"time > {lineage.last_time!r}::DOUBLE"
+        else:
+            database.lend("learned", pa.table({"row_id": champion.learned_rows}))
+            known, new = "FROM learned", f"{batch} > {last_batch}"
+        self._known = self._sample(database, known)
+        self.has_history = bool(len(self._known))
+        # The whole of the last batch, and as many rows before it as it takes to have enough.
+        self._new = self._sample(
+            database,
+            f"""WITH new AS MATERIALIZED (SELECT row_id FROM current WHERE {new})
+                FROM new WHERE {batch} = (SELECT max({batch}) FROM new)
+                UNION (FROM new ORDER BY {batch} DESC, hash(row_id) LIMIT {_ENOUGH_ROWS})""",
+        )
+
+    def history(self, model: Model) -> History:
+        known, group = self._known, self._project.schema.group
+        sample, batches = self._as_inputs(known, model), known["row_id"].to_numpy() >> ROW_BITS
+        groups = group_codes(known[feature_column(self._project.schema)[group]]) if group else None
+        return History(sample.inputs, sample.times, batches, groups)
+
+    def ingested(self, model: Model) -> Sample | None:
+        return self._as_inputs(self._new, model) if len(self._new) else None
+
+    def _sample(self, database: Database, row_ids: str) -> pa.Table:
+        stored = feature_column(self._project.schema)
+        columns = ["row_id", "time", "remainder", *(stored[name] for name in self._names)]
+        most = min(_MOST_ROWS, _MOST_CELLS // len(columns))
+        return database.table(f"""
+            SELECT {", ".join(columns)} FROM features
+            WHERE row_id IN (FROM ({row_ids}) ORDER BY hash(row_id) LIMIT {most}) ORDER BY row_id
+        """)
+
+    def _as_inputs(self, stored: pa.Table, model: Model) -> Sample:
+        schema = self._project.schema
+        parsed = stored.drop_columns(["row_id", "time"]).rename_columns([REMAINDER, *self._names])
+        features = add_features(parsed, schema, self._features, SideTables(self._project))
+        times = stored["time"].to_numpy() if schema.time else np.full(len(stored), np.nan)
+        return Sample(retyped_for(model.metadata, features).table, times)
+
+
+def scored_rows(project: Project, model: Model, learned_until: float | None) -> Sample | None:
+    """The sample of the last scoring run, and as many rows before it as it takes to have enough.
+
+    Runs of other versions count while they are recent, so that a nightly promotion hides nothing.
+    """
+    parts: list[Sample] = []
+    taken = np.empty(0, np.uint64)
+    samples = [path for path in logged_files(project) if path.name.endswith(SAMPLE)]
+    for path in reversed(samples[-_MOST_LOGS:]):
+        ours = logged_version(path) == model.version
+        if len(taken) >= _ENOUGH_ROWS or not (ours or now() - logged_at(path) < _STILL_RECENT):
+            continue
+        if (log := read_sample(path)) is None:
+            continue
+        inputs = retyped_for(model.metadata, pa.Table.from_struct_array(log["inputs"])).table
+        times = log["time"].to_numpy()
+        if not inputs.columns or (parts and inputs.schema != parts[0].inputs.schema):
+            continue
+        # The same customers scored every night are no more evidence than they were the first night.
+        identities = row_hashes(inputs if log["key"].null_count else log.select(["key"]))
+        fresh = ~np.isin(identities, taken)
+        if not ours and learned_until is not None:
+            fresh &= ~(times <= learned_until)
+        rows = np.flatnonzero(fresh)[: _ENOUGH_ROWS - len(taken) if parts else None]
+        if len(rows):
+            parts.append(Sample(inputs.take(rows), times[rows]))
+            taken = np.r_[taken, identities[rows]]
+    if not parts:
+        return None
+    return Sample(
+        pa.concat_tables(part.inputs for part in parts), np.concatenate([part.times for part in parts])
+    )

@@ -1,0 +1,138 @@
+"""An earlier version as it stands to today's snapshot: what it has seen, and its honest predictions."""
+
+from functools import cached_property
+
+import numpy as np
+
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.label_checks.earlier_rows import Past
+from regrow.learn.lgbm.raw_scores import Scale
+from regrow.pipeline.retyping import retyped_for
+from regrow.score.bundle import Bundle
+from regrow.score.model import Model
+from regrow.storage.project import Project
+from regrow.storage.store.current_rows import positions_among
+from regrow.storage.store.earlier_snapshots import is_revised, name_at, past_of
+from regrow.storage.store.snapshot import Snapshot
+from regrow.storage.store.typed_rows import opened_typed
+from regrow.tables.schema.schema import Schema
+from regrow.tables.schema.target import label_key
+
+_CELLS_AT_ONCE = 10_000_000
+
+
+class EarlierVersion:
+    def __init__(self, project: Project, bundle: Bundle, snapshot: Snapshot) -> None:
+        self.name, self.bundle, self._project, self._snapshot = bundle.version, bundle, project, snapshot
+        with opened_typed(project) as database:
+            learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
+            self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
+        self._learned = len(learned)
+        self.seen = np.zeros(len(snapshot.row_ids), bool)
+        """The snapshot's rows that it learned from, also where they have been corrected since."""
+        self.seen[learned[learned >= 0]] = True
+        times, lineage = snapshot.dataset.times, bundle.lineage
+        if lineage.adopted_from and lineage.last_time is not None and times is not None:
+            self.seen |= times <= lineage.last_time
+
+    @cached_property
+    def saved_rows(self) -> np.ndarray:
+        """The positions of its own holdout's rows, as far as they are still there."""
+        return np.flatnonzero(np.bincount(self._saved[self._saved >= 0]))
+
+    @property
+    def seen_ids(self) -> np.ndarray:
+        return self._snapshot.row_ids[self.seen]
+
+    def is_of(self, snapshot: Snapshot) -> bool:
+        """Whether it came from these very rows and this spec."""
+        lineage = self.bundle.lineage
+        return bool(
+            lineage.snapshot
+            and (lineage.fingerprint, lineage.snapshot.spec) == (snapshot.fingerprint, snapshot.name.spec)
+        )
+
+    def stale_holdout(self, schema: Schema) -> str | None:
+        """Why its own holdout can no longer decide a contest."""
+        then = self.bundle.metadata.schema
+        if (then.time, then.group) != (schema.time, schema.group):
+            return f"The time or group column has changed since {self.name}"
+        if len(self.saved_rows) < len(self._saved) / 2:
+            return f"Most rows that {self.name} was judged on are gone"
+        if len(self.saved_rows) > 0.8 * len(self.seen):
+            return f"Most rows that {self.name} learned from are gone"
+        return None
+
+    @cached_property
+    def past(self) -> Past:
+        """The rows that it learned from, as they were then."""
+        project, today, then = self._project, self._snapshot, self.bundle.lineage.snapshot
+        if then and self.seen.sum() > self._learned / 2 and not is_revised(project, today, then, self.seen):
+            return Past.unchanged(today.dataset, self.seen)
+        return past_of(
+            project, today, then or name_at(project, today, self.bundle.manifest.created), self.seen
+        )
+
+    def predict(self, rows: np.ndarray, dataset: Dataset | None = None) -> np.ndarray:
+        """What it says of these rows, by default of today's."""
+        model = self._model
+        columns = (self._snapshot.dataset if dataset is None else dataset).columns.select(model.features)
+        parts = np.array_split(rows, len(rows) * columns.num_columns // _CELLS_AT_ONCE + 1)
+        return np.concatenate(
+            [model.scorer.predict(retyped_for(model.metadata, columns.take(part)).table) for part in parts]
+        )
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray | None:
+        """Fair ones: for rows it never saw, its own; for those of its holdout, the saved ones; else none.
+
+        Where a row's features have been corrected, the saved prediction moves as far as its own does.
+        """
+        seen = np.flatnonzero(self.seen[rows])
+        place_in_saved = np.full(len(self.seen), -1)
+        place_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
+        if (place_in_saved[rows[seen]] < 0).any():
+            return None
+        predictions, today = self.predict(rows), self._snapshot.dataset
+        if not len(seen):
+            return predictions
+        seen = seen[self.past.places[rows[seen]] >= 0]
+        saved = self.bundle.holdout.predictions[place_in_saved[rows[seen]]]
+        if (moved := self.past.differs(today, rows[seen], self._model.features)).any():
+            raw, then = (
+                Scale(today.task).raw,
+                self.predict(self.past.places[rows[seen[moved]]], self.past.rows),
+            )
+            saved[moved] = Scale(today.task).predictions(
+                raw(saved[moved]) + raw(predictions[seen[moved]]) - raw(then)
+            )
+        predictions[seen] = saved
+        return predictions
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model.from_bundle(self.bundle)
+
+
+def obstacle(bundle: Bundle, now: Schema) -> str | None:
+    """Why a version cannot be compared with models of today's schema."""
+    then, inputs = bundle.metadata.schema, bundle.metadata.preprocessing.encoder.inputs
+    targets = [
+        (s.target.name, s.target.task, [label_key(label) for label in s.target.classes]) for s in (then, now)
+    ]
+    if targets[0] != targets[1]:
+        return f"The target has changed since {bundle.version}"
+    for name in inputs:
+        if name not in now.features:
+            return f"{bundle.version} reads {name!r}, which is now gone or dropped"
+        if _definition(then, name) != _definition(now, name):
+            return f"{bundle.version} reads {name!r}, which is now defined differently"
+    return None
+
+
+def _definition(schema: Schema, name: str) -> object:
+    derived = {part: schema.derived[part].sql for part in schema.closure([name]) if part in schema.derived}
+    joins = [
+        (side, (join := schema.sides[side]).on, join.time, join.lag, join.max_age)
+        for side in schema.sides_for([name])
+    ]
+    return derived, joins

@@ -1,0 +1,84 @@
+"""What runs on a worker during the search."""
+
+import hashlib
+import math
+import pickle
+import sys
+import threading
+import time
+from dataclasses import replace
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import get_worker
+from lightgbm.basic import _LIB
+
+from regrow.learn.budget.timer import Budget
+from regrow.learn.features.encoding import columns_of
+from regrow.learn.search.cross_validation import CrossValidation, Outcome
+from regrow.learn.search.runners import Order, Result
+
+Answer = tuple[Result, list[str]]
+"""A trial's result without its models, and their texts if it may be the best."""
+
+
+def _source_digest() -> str:
+    """Installs from git share a version number, so it cannot tell them apart."""
+    packages = (files(f"regrow.{name}") for name in ("cluster", "learn", "tables"))
+    sources = [
+        one.read_text("utf-8") for each in packages for one in each.iterdir() if one.name.endswith(".py")
+    ]
+    return hashlib.sha256("".join(sorted(sources)).encode()).hexdigest()[:8]
+
+
+BUILD = (
+    f"regrow {version('regrow')} ({_source_digest()}), LightGBM {version('lightgbm')} "
+    f"and Python {sys.version_info.major}.{sys.version_info.minor}"
+)
+"""What every process of a run must have in common."""
+
+
+def is_cancelled() -> bool:
+    """Whether nobody waits for this thread's Dask task any more. Dask cannot stop a task that has begun."""
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    return task is None or task.state == "cancelled"
+
+
+def pack(cv: CrossValidation) -> bytes:
+    """The folds' rows, with only the columns in use."""
+    # Copied, since a slice is pickled with all of the table that it was cut from, the holdout included.
+    columns = cv.dataset.columns.select(columns_of(cv.plan)).take(np.arange(len(cv.dataset)))
+    dataset = replace(cv.dataset, columns=columns, ids=None)
+    return cloudpickle.dumps((cv.problem, cv.plan, dataset, cv.splits, cv.fold_seconds))
+
+
+class WorkerFolds:
+    """One worker's copy of the folds, which it bins once for all its trials."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed, self._cv = packed, CrossValidation(*pickle.loads(packed))
+        self._cv.problem.threads = get_worker().state.nthreads
+        self._in_use = threading.Lock()  # A cancelled trial may still be in its last round.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker that is retired, or short of memory."""
+        return type(self), (self._packed,)
+
+    def __sizeof__(self) -> int:
+        return len(self._packed)
+
+    def run(self, order: Order) -> Answer:
+        """It knows no deadline, since clocks differ between hosts: its time is up when it is cancelled."""
+        _LIB.LGBM_NetworkFree()  # A distributed fit that failed leaves its thread tied to the lost workers.
+        budget = Budget(math.inf, lambda: math.inf if is_cancelled() else time.perf_counter())
+        with self._in_use, budget.stage("trial"):
+            self._cv.problem.budget = budget
+            result = "cut" if is_cancelled() else order.run(self._cv, sys.float_info.max)
+        if not isinstance(result, Outcome):
+            return result, []
+        wanted = result.boosters if result.loss < order.to_beat else []
+        return replace(result, boosters=[]), [one.model_to_string(result.rounds) for one in wanted]

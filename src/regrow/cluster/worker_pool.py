@@ -1,0 +1,111 @@
+"""Which workers can learn: those that are there now, and have the same code as this process."""
+
+import logging
+import pickle
+import pkgutil
+import threading
+import time
+from collections.abc import Sequence
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
+
+import cloudpickle
+from distributed import Client
+
+from regrow.cluster import worker_folds
+from regrow.cluster.background import POLL_SECONDS, in_background
+from regrow.errors import RegrowError, SpecError
+from regrow.evaluate.user_functions import Function, blaming
+
+log = logging.getLogger(__name__)
+
+# Asked for through the standard library alone, since a process without regrow could not read the request.
+_BUILD = f"{worker_folds.__name__}:BUILD"
+_IMPORT_SECONDS = 30
+_SAME_BUILD = "Install the same regrow[dask] there, and restart it."
+
+
+class WorkerPool:
+    """Watches the scheduler from a thread, so that asking for `workers` never waits on the network."""
+
+    def __init__(self, client: Client, functions: Sequence[Function]) -> None:
+        """`functions` are the user's own, which every worker must be able to load."""
+        self._client, self._stopped = client, threading.Event()
+        with blaming(
+            "Packing your objective or metric for the cluster",
+            "It must not use an open file, lock or connection of its module.",
+        ):
+            self._functions = cloudpickle.dumps(functions)
+        self._checks: dict[str, futures.Future[None]] = {}
+
+    @property
+    def workers(self) -> list[str]:
+        checks = self._checks if self._client.status == "running" else {}
+        return [worker for worker, check in checks.items() if check.done() and not check.exception()]
+
+    def open(self, seconds: float) -> None:
+        """Waits this long for a first worker. Now, an unfit one is refused; later, it is passed over."""
+        address, deadline = self._client.scheduler.address, time.monotonic() + seconds
+        while not self._look():
+            if time.monotonic() > deadline:
+                raise RegrowError(
+                    f"The Dask scheduler at {address} has no workers. Start some with `dask worker {address}`, "
+                    "raise wait under [cluster], or remove [cluster] to learn on this machine."
+                )
+            time.sleep(POLL_SECONDS)
+        scheduler = in_background(partial(self._check_scheduler, address))
+        done, _ = futures.wait([scheduler, *self._checks.values()], _IMPORT_SECONDS, futures.FIRST_EXCEPTION)
+        for check in done:
+            check.result()
+        in_background(self._watch)
+
+    def close(self) -> None:
+        self._stopped.set()
+
+    def _watch(self) -> None:
+        seen = set[str]()
+        try:
+            while not self._stopped.wait(POLL_SECONDS):
+                if self._client.status == "running":
+                    with suppress(OSError):
+                        self._look()
+                for worker, check in self._checks.items():
+                    if worker not in seen and check.done():
+                        seen.add(worker)
+                        if isinstance(fault := check.exception(), RegrowError):
+                            log.warning("A new worker gets no trials. %s", fault)
+        finally:
+            self._checks = {}  # Unwatched, a worker could die with its trial and never be missed.
+
+    def _look(self) -> bool:
+        self._checks = {
+            worker: self._checks.get(worker) or in_background(partial(self._check_worker, worker))
+            for worker in self._client.nthreads()
+        }
+        return bool(self._checks)
+
+    def _check_scheduler(self, address: str) -> None:
+        """It reads every task that it hands on."""
+        ask = partial(self._client.run_on_scheduler, pkgutil.resolve_name, _BUILD)
+        _require_same_build(f"The Dask scheduler at {address}", ask)
+
+    def _check_worker(self, worker: str) -> None:
+        who, submit = (
+            f"The Dask worker at {worker}",
+            partial(self._client.submit, workers=[worker], pure=False),
+        )
+        _require_same_build(who, submit(pkgutil.resolve_name, _BUILD).result)
+        if error := submit(pickle.loads, self._functions).exception():
+            raise SpecError(
+                f"{who} cannot load your objective or metric ({error}). Install what it imports on every worker."
+            )
+
+
+def _require_same_build(who: str, ask: Function) -> None:
+    try:
+        build = ask()
+    except ImportError as error:
+        raise RegrowError(f"{who} cannot import regrow ({error}). {_SAME_BUILD}") from None
+    if build != worker_folds.BUILD:
+        raise RegrowError(f"{who} has {build}, but this machine has {worker_folds.BUILD}. {_SAME_BUILD}")

@@ -1,0 +1,100 @@
+"""Which rows are copies of each other. A model that learned one copy would be flattered by the next."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrow.datasets.dataset import Dataset
+from regrow.sampling import sample_rows
+from regrow.tables.arrays import is_among
+from regrow.tables.compact import is_numeric
+from regrow.tables.schema.hashing import row_hashes
+
+_COLUMNS_AT_ONCE = 8
+_COMMON_SHARE, _COMMON_ROWS = 0.02, 10
+_SPARSE = 20
+"""Where the columns allow this many times more rows than there are, rows are seldom equal by chance."""
+_CORRECTED = 1 / 3
+"""Copies may differ in their labels this often, as a share of how often unrelated rows do."""
+_FINE_LABELS = 0.01
+"""Labels that agree by chance less often than this can tell copies from such cases."""
+
+
+def last_copies(dataset: Dataset) -> np.ndarray:
+    """For each row the position of its last copy, which for most rows is its own.
+
+    Copies have the same features, time and group. Rows may also be equal innocently: a table of a few small
+    categories repeats itself, and so does a common kind of row, such as one of zeros.
+    """
+    own = np.arange(len(dataset))
+    if not dataset.columns.num_columns:
+        return own
+    columns = [*_roles(dataset), *dataset.columns.columns]
+    rows, hashes = _with_twins(columns, own)
+    if not len(rows):
+        return own
+    last = own.copy()
+    last[rows] = rows[last_equal(hashes)]
+    if not _is_sparse(columns, np.flatnonzero(last == own)):
+        return own
+    sizes = np.bincount(last)[last]
+    is_copy = (sizes > 1) & (sizes <= max(_COMMON_SHARE * len(own), _COMMON_ROWS))
+    earlier = np.flatnonzero(is_copy & (last != own))
+    if not len(earlier):
+        return own
+    shares = np.unique(dataset.target[is_copy], return_counts=True)[1] / is_copy.sum()
+    differing = np.mean(dataset.target[earlier] != dataset.target[last[earlier]])
+    if differing > _CORRECTED * (1 - shares @ shares):  # many are other cases with the same features
+        if shares @ shares > _FINE_LABELS:
+            return own
+        last[rows] = rows[last_equal(hashes ^ dataset.target[rows].astype(float).view(np.uint64))]
+    return np.where(is_copy, last, own)
+
+
+def last_equal(hashes: np.ndarray) -> np.ndarray:
+    """For each hash, the last position at which it occurs."""
+    codes = pa.array(hashes).dictionary_encode().indices.to_numpy()
+    last = np.zeros(len(codes), np.intp)
+    np.maximum.at(last, codes, np.arange(len(codes)))
+    return last[codes]
+
+
+def _roles(dataset: Dataset) -> list[pa.ChunkedArray]:
+    groups = dataset.groups
+    if groups is not None:  # rows whose group is missing have a code each
+        groups = np.where(np.bincount(groups)[groups] > 1, groups, -1)
+    return [pa.chunked_array([role]) for role in (dataset.times, groups) if role is not None]
+
+
+def _with_twins(columns: list[pa.ChunkedArray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that equal another, and their hashes. In most tables, the first few columns leave none."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for start in range(0, len(columns), _COLUMNS_AT_ONCE):
+        some = [
+            _as_numbers(column if len(rows) == len(column) else column.take(rows))
+            for column in columns[start : start + _COLUMNS_AT_ONCE]
+        ]
+        hashes = row_hashes(pa.table([hashes, *some], list(map(str, range(len(some) + 1)))))
+        ordered = np.sort(hashes)
+        has_twin = is_among(hashes, np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
+        rows, hashes = rows[has_twin], hashes[has_twin]
+        if not len(rows):
+            break
+    return rows, hashes
+
+
+def _as_numbers(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if is_numeric(column.type) or pa.types.is_timestamp(column.type):
+        return column
+    return column.dictionary_encode().combine_chunks().indices
+
+
+def _is_sparse(columns: list[pa.ChunkedArray], distinct: np.ndarray) -> bool:
+    """Whether the distinct rows are few among those that the columns' values could make."""
+    some, lacking = distinct[sample_rows(len(distinct), 50_000)], np.log(_SPARSE * len(distinct))
+    for column in columns:
+        shares = pc.value_counts(column.take(some)).field("counts").to_numpy() / len(some)
+        lacking += shares @ np.log(shares)
+        if lacking < 0:
+            return True
+    return False

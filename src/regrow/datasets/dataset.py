@@ -1,0 +1,50 @@
+"""Labelled rows, as everything that learns or judges takes them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.system.spill import rows_of
+from regrow.tables.compact import widened
+from regrow.tables.kinds import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    task: Task
+    columns: pa.Table
+    """Parsed features: float64, string (a category) or timestamp[us], or their compact forms; null where missing."""
+    target: np.ndarray
+    """float64, never missing: a value, a relevance grade or a class index (1 is the positive class)."""
+    classes: int = 0
+    """How many classes there are; 0 for regression and ranking."""
+    times: np.ndarray | None = None
+    """float64: seconds since 1970, or the time column's own numbers."""
+    groups: np.ndarray | None = None
+    """int64 codes of rows that belong together; for ranking, the queries. In any order."""
+    weights: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    """int64: what the caller knows each row by."""
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def widened(self) -> Self:
+        return replace(self, columns=widened(self.columns))
+
+    def without_columns(self) -> Self:
+        return replace(self, columns=self.columns.select([]))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(
+            self,
+            columns=rows_of(self.columns, rows),
+            target=self.target[rows],
+            times=None if self.times is None else self.times[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            ids=None if self.ids is None else self.ids[rows],
+        )

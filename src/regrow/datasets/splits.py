@@ -1,0 +1,191 @@
+"""Every cut of the rows: the holdout, the folds and the samples. Copies of a row stay on one side."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regrow.datasets.copies import last_copies
+from regrow.datasets.dataset import Dataset
+from regrow.errors import DataError
+from regrow.tables.kinds import Task
+
+Split = tuple[np.ndarray, np.ndarray]
+"""The positions of the rows to learn from, and of the rows to judge on."""
+
+FOLDS, _FORWARD_FOLDS = 5, 3
+_FIRST_JUDGED = 0.55
+MIN_ROWS = 20
+MIN_QUERIES = 5
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# LightGBM's own limits for ranking.
+_MAX_GRADE = 30
+_MAX_QUERY_ROWS = 10_000
+
+
+def require_learnable(task: Task, target: np.ndarray, groups: np.ndarray | None) -> None:
+    """Raises DataError unless a model can be learned from, and judged on, these labels."""
+    if len(target) < MIN_ROWS:
+        raise DataError(
+            f"Too few rows to learn from: {len(target)} with a label, and at least {MIN_ROWS} are needed. "
+            "Add more rows."
+        )
+    if not (np.abs(target) < 1e30).all():  # LightGBM holds labels in single precision.
+        raise DataError("The target holds a value that is infinite or beyond 1e30. Correct or remove it.")
+    if target.min() == target.max():
+        what = "only one class" if task in ("binary", "multiclass") else f"only one value, {target[0]:g}"
+        raise DataError(f"The target has {what}, so there is nothing to learn. Add rows with other outcomes.")
+    if task == "ranking":
+        require_rankable(target, groups)
+        if groups is not None and (queries := len(np.unique(groups))) < MIN_QUERIES:
+            raise DataError(f"Ranking needs at least {MIN_QUERIES} queries; there are {queries}. Add more.")
+
+
+def require_rankable(target: np.ndarray, groups: np.ndarray | None) -> None:
+    if groups is None:
+        raise DataError("Ranking needs to know each row's query. Name the column with --group.")
+    odd = target[(target < 0) | (target > _MAX_GRADE) | (target != np.floor(target))]
+    if len(odd):
+        raise DataError(
+            f"A ranking target holds whole grades from 0 to {_MAX_GRADE}, not {odd[0]:g}. "
+            "Turn it into grades, or use the regression task."
+        )
+    if (largest := np.unique(groups, return_counts=True)[1].max()) > _MAX_QUERY_ROWS:
+        raise DataError(f"One query has {largest:,} rows; the limit is {_MAX_QUERY_ROWS:,}. Split it up.")
+
+
+def cut_holdout(dataset: Dataset, share: float, seed: int) -> Split:
+    """The latest rows if times differ; otherwise a stratified draw of whole groups.
+
+    Both parts have rows, except that a lone row or a lone query goes to the holdout.
+    """
+    times = _times(dataset)
+    held = _places(dataset, seed) >= 1 - share if times is None else times >= _boundary(times, 1 - share)
+    if not held.any():
+        held[:] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None) -> list[Split]:
+    """Folds that run forward in time, the latest first, or else stratified folds of whole groups."""
+    if count == 1:
+        return make_folds(dataset, gap, seed)[:1]
+    times = _times(dataset)
+    if times is not None and (forward := _forward_folds(dataset, times, gap, count or _FORWARD_FOLDS)):
+        return forward
+    parts = fold_numbers(replace(dataset, times=None), seed, count or FOLDS)
+    folds = [
+        (np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]
+    ]
+    everything = np.arange(len(dataset))
+    return folds if len(folds) > 1 else [(everything, everything)]
+
+
+def fold_numbers(dataset: Dataset, seed: int, count: int = FOLDS) -> np.ndarray:
+    """For each row, one of `count` parts: stretches of time, or else stratified sets of whole groups."""
+    times = _times(dataset)
+    if times is not None:
+        edges = np.quantile(times, np.arange(1, count) / count, method="lower")
+        parts = np.searchsorted(edges, times)
+        if np.bincount(parts).max() <= len(parts) / 2:
+            return parts
+    return np.minimum(_places(dataset, seed) * count, count - 1).astype(np.intp)
+
+
+def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
+    """About this many rows. Queries stay whole; rare classes are kept, with weights that undo the bias."""
+    if rows >= len(dataset):
+        return dataset
+    random, share = np.random.default_rng(seed), rows / len(dataset)
+    if dataset.task == "ranking" and dataset.groups is not None:
+        # A random odd multiplier shuffles the codes, with no sort.
+        shuffled = (dataset.groups + 1).astype(np.uint64) * (random.integers(2**64, dtype=np.uint64) | 1)
+        shuffled = (shuffled ^ shuffled >> 32) * _MIXER
+        return dataset.take(np.flatnonzero(shuffled <= np.partition(shuffled, rows)[rows]))
+    draws = random.random(len(dataset), dtype=np.float32)
+    if not dataset.classes:
+        return dataset.take(np.flatnonzero(draws < share))
+    labels = dataset.target.astype(np.int32)
+    floor = max(rows / (5 * dataset.classes), 10)
+    chances = np.clip(floor / np.maximum(np.bincount(labels), 1), share, 1).astype(np.float32)
+    taken = dataset.take(np.flatnonzero(draws < chances[labels]))
+    if chances.min() == chances.max():
+        return taken
+    weights = share / chances[taken.target.astype(np.intp)].astype(float)
+    return replace(taken, weights=weights if taken.weights is None else weights * taken.weights)
+
+
+def _times(dataset: Dataset) -> np.ndarray | None:
+    """The times that decide cuts, if any differ. A query has the time of its last row; no time is oldest."""
+    times = dataset.times
+    if times is None or np.isnan(times).all():
+        return None
+    times = np.nan_to_num(times, nan=np.nanmin(times))
+    if dataset.task == "ranking" and dataset.groups is not None:
+        queries = np.unique(dataset.groups, return_inverse=True)[1]
+        latest = np.full(queries.max() + 1, -np.inf)
+        np.maximum.at(latest, queries, times)
+        times = latest[queries]
+    return times if times.min() < times.max() else None
+
+
+def _boundary(times: np.ndarray, share: float) -> float:
+    """The time before which the share of rows is nearest to this one, with rows on both sides."""
+    distinct, counts = np.unique(times, return_counts=True)
+    return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
+
+
+def _forward_folds(dataset: Dataset, times: np.ndarray, gap: float, count: int) -> list[Split]:
+    folds, end = [], np.inf
+    for share in np.linspace(1, _FIRST_JUDGED, count + 1)[1:]:
+        start = _boundary(times, share)
+        learn, judge = np.flatnonzero(times < start - gap), np.flatnonzero((times >= start) & (times < end))
+        if len(learn) < len(times) / 5:  # The gap would leave too little; order still holds without it.
+            learn = np.flatnonzero(times < start)
+        if len(judge) and len(learn) >= len(times) / 10 and np.ptp(dataset.target[learn]) > 0:
+            folds.append((learn, judge))
+            end = start
+    return folds if sum(len(judge) for _, judge in folds) >= len(times) / 50 else []
+
+
+def _places(dataset: Dataset, seed: int) -> np.ndarray:
+    """A random place from 0 to 1 for each row, shared within a group and spread evenly within a stratum.
+
+    A stratum's first group is at 0 and its last at 1, so a rare class reaches both sides of any cut.
+    """
+    strata = _strata(dataset)
+    units, sizes = np.arange(len(dataset)), np.ones(len(dataset), np.intp)
+    if (together := _together(dataset)) is not None:
+        of_rows, (_, units, sizes) = strata, np.unique(together, return_inverse=True, return_counts=True)
+        strata = np.zeros(len(sizes), of_rows.dtype)
+        if dataset.classes or dataset.groups is None:
+            np.maximum.at(strata, units, of_rows)
+    if len(sizes) < 2 or np.bincount(strata).max() < 2:
+        strata = np.zeros_like(strata)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(strata[order], kind="stable")]
+    places = np.empty(len(sizes))
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        before = sizes[members].cumsum() - sizes[members]
+        places[members] = before / before.max(initial=1)
+    return places[units]
+
+
+def _together(dataset: Dataset) -> np.ndarray | None:
+    """A code for each set of rows that no cut may part: a group, or the copies of a row."""
+    groups = dataset.groups
+    if dataset.task == "ranking" and groups is not None:
+        return groups
+    last = last_copies(dataset)
+    if groups is not None and np.ptp(groups):
+        return groups[last]
+    return last if (last != np.arange(len(last))).any() else None
+
+
+def _strata(dataset: Dataset) -> np.ndarray:
+    """Classes, numbered from the commonest to the rarest; or bands of a numeric target."""
+    if dataset.classes:
+        labels = dataset.target.astype(np.intp)
+        return np.argsort(np.argsort(-np.bincount(labels))).astype(np.uint16)[labels]
+    bands = min(10, len(dataset) // 50)
+    edges = np.quantile(dataset.target, np.arange(1, bands) / bands) if bands > 1 else []
+    return np.searchsorted(edges, dataset.target).astype(np.uint16)

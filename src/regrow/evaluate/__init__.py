@@ -1,0 +1,1 @@
+"""Metrics, their intervals, and the gate that decides on a promotion."""

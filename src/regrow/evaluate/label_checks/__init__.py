@@ -1,0 +1,1 @@
+"""Checks for broken labels, broken corrections and late leaks."""

@@ -1,0 +1,184 @@
+"""Tells broken labels from drift. A challenger that learned broken labels would win on them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+from scipy.special import bdtr, ndtri
+
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.slope import follows_order, measure_slope
+from regrow.figures import figure, percent
+from regrow.sampling import sample_rows
+
+LEAST_ROWS = 20
+_CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
+
+
+@dataclass(frozen=True)
+class _Alarm:
+    """What it takes to call labels broken."""
+
+    odds_factor: float
+    size_factor: float
+    slope: float
+    chance: float
+
+
+# Seasons move a rate by less than the first. One stormy morning may not, so a part has to be far odder.
+_IN_ALL = _Alarm(odds_factor=4, size_factor=3, slope=-0.25, chance=1e-4)
+_IN_A_PART = _Alarm(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    rows: Dataset
+    predictions: np.ndarray | None
+    alarm: _Alarm = _IN_ALL
+
+    def take(self, rows: np.ndarray, name: str, alarm: _Alarm) -> "_Part":
+        return _Part(
+            name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], alarm
+        )
+
+
+def label_fault(
+    known: np.ndarray, fresh: Dataset, held: np.ndarray, witness: tuple[str, np.ndarray] | None
+) -> str | None:
+    """A clause that says what looks wrong with the labels of new rows, or None.
+
+    `known` holds the earlier labels, and `held` the positions of the holdout's rows among the new ones.
+    `witness` is the name of a model of the earlier rows, and its predictions for the new ones.
+    """
+    if len(fresh) < LEAST_ROWS:
+        return None
+    noise = _noise(known if len(known) else fresh.target, fresh.classes)
+    known = known[sample_rows(len(known), 200_000)]
+    name, predictions = witness or ("", None)
+    whole = _Part(f"the {len(fresh):,} new rows", fresh, predictions)
+    # New rows pile up, so one bad batch may hide among good ones.
+    for part in chain([whole], _parts(whole)):
+        if fault := _reversal(part, name, noise) or _jump(part, known):
+            return fault
+    latest = whole.take(held, f"the {len(held):,} held-out rows", _IN_ALL)
+    return _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
+
+
+def label_jump(known: np.ndarray, rows: Dataset, name: str) -> str | None:
+    """A clause if these rows' labels differ from the known ones by far, in their rates or their size."""
+    return _jump(_Part(name, rows, None), known)
+
+
+def _noise(target: np.ndarray, classes: int) -> float:
+    if classes > 2:
+        shares = np.bincount(target.astype(int), minlength=classes) / len(target)
+        return float(np.sqrt(np.mean(shares * (1 - shares))))
+    return float(target.std())
+
+
+def _parts(whole: _Part) -> Iterator[_Part]:
+    """Overlapping halves down to sixteenths of the rows, in order of time or else of arrival."""
+    total = len(whole.rows)
+    order = np.arange(total) if whole.rows.times is None else np.argsort(whole.rows.times, kind="stable")
+    if _sorted_by_label(whole.rows.target[order]):
+        return
+    for pieces in (2, 4, 8, 16):
+        size = total // pieces
+        for start in range(0, total - size + 1, size // 2) if size >= LEAST_ROWS else ():
+            rows = order[start : start + size]
+            name = f"new rows {start + 1:,} to {start + size:,} of {total:,}"
+            yield whole.take(rows, name, _IN_A_PART)
+
+
+def _sorted_by_label(target: np.ndarray) -> bool:
+    """Parts of such rows look odd though nothing is wrong."""
+    steps = np.diff(target)
+    shares = np.unique(target, return_counts=True)[1] / len(target)
+    if_shuffled = len(steps) * (1 - shares @ shares) / 2
+    return bool(min(np.sum(steps > 0), np.sum(steps < 0)) < 0.1 * if_shuffled)
+
+
+def _reversal(part: _Part, witness: str, noise: float) -> str | None:
+    if part.predictions is None:
+        return None
+    slope = measure_slope(part.rows, part.predictions, noise)
+    if slope.value < min(part.alarm.slope, ndtri(part.alarm.chance) * slope.error):
+        return f"in {part.name} the labels run against the predictions of {witness}, as if flipped"
+    return None
+
+
+def _no_signal(part: _Part, witness: str, noise: float) -> str | None:
+    """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
+    if part.predictions is None:
+        return None
+    slope = measure_slope(part.rows, part.predictions, noise)
+    # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
+    alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
+    if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
+        return f"on {part.name} {witness} does no better than a constant"
+    return None
+
+
+def _jump(part: _Part, known: np.ndarray) -> str | None:
+    if len(known) < LEAST_ROWS:
+        return None
+    return _rate_jump(part, known) if part.rows.classes else _size_jump(part, known)
+
+
+def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
+    target, classes = part.rows.target, part.rows.classes
+    for label in range(classes) if classes > 2 else [1]:
+        before, hits = float(np.mean(known == label)), int(np.sum(target == label))
+        now = hits / len(target)
+        if classes > 2 and abs(now - before) < _CLASS_SHARE_JUMP:
+            continue
+        # A jump that the champion foresaw comes from the features, not from the labels.
+        foreseen = before
+        if (predictions := part.predictions) is not None:
+            foreseen = float(np.mean(predictions[:, label] if predictions.ndim == 2 else predictions))
+        jumped = _beyond(_odds(now), _odds(before), _odds(foreseen), part.alarm.odds_factor)
+        nearer = min(before, foreseen) if now < before else max(before, foreseen)
+        if jumped and _chance(hits, len(target), nearer, len(known)) < part.alarm.chance:
+            which = "one class is" if classes > 2 else "positives are"
+            return f"{which} {percent(now)} of {part.name}, against {percent(before)} before"
+    return None
+
+
+def _size_jump(part: _Part, known: np.ndarray) -> str | None:
+    target, sizes = np.abs(part.rows.target), np.abs(known)
+    if not sizes.any():
+        return None
+    before, now = _typical_size(sizes), _typical_size(target)
+    foreseen = before
+    if part.predictions is not None and part.rows.task == "regression":
+        foreseen = _typical_size(np.abs(part.predictions))
+    usual = np.quantile(sizes[sizes > 0], 0.5, method="lower")
+    large = int(np.sum(target >= usual))
+    chance = _chance(large, len(target), float(np.mean(sizes >= usual)), len(known))
+    if chance < part.alarm.chance and _beyond(now, before, foreseen, part.alarm.size_factor):
+        return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
+    return None
+
+
+def _typical_size(sizes: np.ndarray) -> float:
+    """A mean that a few huge values cannot move."""
+    return float(sizes.clip(max=np.quantile(sizes[sizes > 0], 0.95)).mean()) if sizes.any() else 0.0
+
+
+def _odds(rate: float) -> float:
+    return rate / max(1 - rate, 1e-12)
+
+
+def _beyond(now: float, before: float, foreseen: float, factor: float) -> bool:
+    rose = now > factor * before and now > 2 * foreseen
+    return rose or (now < before / factor and now < foreseen / 2)
+
+
+def _chance(hits: int, rows: int, rate: float, measured_on: int) -> float:
+    """The chance of so many or so few hits, given a rate that is itself an estimate."""
+    doubt = 2 * np.sqrt((rate * (1 - rate) + 1 / measured_on) / measured_on)
+    too_few = bdtr(hits, rows, max(rate - doubt, 0))
+    too_many = bdtr(rows - hits, rows, max(1 - rate - doubt, 0))
+    return float(min(too_few, too_many))

@@ -1,0 +1,1 @@
+"""Planning the time that training may take."""

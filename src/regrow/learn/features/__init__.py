@@ -1,0 +1,1 @@
+"""Feature encoding, generation and selection."""

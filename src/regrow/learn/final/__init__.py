@@ -1,0 +1,1 @@
+"""Blending, and the final fit."""

@@ -1,0 +1,1 @@
+"""The wrapping of LightGBM: its parameters, datasets, boosters and model text."""

@@ -1,0 +1,71 @@
+"""Losses on the unseen rows of the folds, laid end to end."""
+
+import math
+
+import numpy as np
+
+from regrow.datasets.dataset import Dataset
+from regrow.evaluate.formulas import Weighted
+from regrow.evaluate.metrics import Metric, get_metric
+
+BLOCKS = 12
+_STEADY_ROWS = 1000
+_DIVERGED = 1e300
+
+
+class ValidationLoss:
+    def __init__(self, metric: Metric, dataset: Dataset, parts: list[np.ndarray]) -> None:
+        rows = np.concatenate(parts)
+        self.ends = np.cumsum([len(part) for part in parts])
+        self.metric, self._default = metric, get_metric(None, dataset.task)
+        self.rows, self.target = rows, dataset.target[rows]
+        self.weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+        self._groups = None if dataset.groups is None else dataset.groups[rows]
+        if not self.weights[: self.ends[0]].any():
+            self.weights = np.ones(len(rows))
+
+    def loss(self, predictions: np.ndarray) -> float:
+        """By the user's metric, or the task's default where that is undefined.
+
+        Predictions for only the first folds are judged on those.
+        """
+        return self._loss(self.metric, predictions)
+
+    def smooth_loss(self, predictions: np.ndarray) -> float:
+        """For early stopping, which a metric that moves in jumps would trigger by chance."""
+        jumpy = self.metric.family in ("accuracy", "f1", "recall", "custom") or (
+            self.metric.family in ("auc", "average_precision") and len(predictions) < _STEADY_ROWS
+        )
+        return self._loss(self._default if jumpy else self.metric, predictions)
+
+    def noise(self, one: np.ndarray, other: np.ndarray) -> float:
+        """The standard error of the difference between two losses, from blocks of whole groups."""
+        units = np.arange(len(one)) if self._groups is None else self._groups[: len(one)]
+        blocks = [np.flatnonzero(units % BLOCKS == block) for block in np.unique(units % BLOCKS)]
+        first, second = (self._bound(self.metric, each) for each in (one, other))
+        # A jackknife, since a metric such as AUC may be undefined on one block alone.
+        differences = []
+        for block in blocks:
+            weights = self.weights[: len(one)].copy()
+            weights[block] = 0
+            differences.append(first(weights) - second(weights))
+        spread = float(np.std(differences)) * math.sqrt(len(blocks) - 1)
+        return 0 if math.isnan(spread) else spread
+
+    def threshold(self, predictions: np.ndarray) -> float:
+        rows = slice(len(predictions))
+        return self.metric.best_threshold(self.target[rows], predictions, self.weights[rows])
+
+    def _bound(self, metric: Metric, predictions: np.ndarray) -> Weighted:
+        rows = slice(len(predictions))
+        if metric.needs_threshold:
+            predictions = metric.as_judged(predictions, self.threshold(predictions))
+        return metric.bind(
+            self.target[rows], predictions, None if self._groups is None else self._groups[rows]
+        )
+
+    def _loss(self, metric: Metric, predictions: np.ndarray) -> float:
+        score = self._bound(metric, predictions)(self.weights[: len(predictions)])
+        if math.isnan(score) and metric != self._default:
+            return self._loss(self._default, predictions)
+        return max(metric.loss(score), 0) if math.isfinite(score) else _DIVERGED

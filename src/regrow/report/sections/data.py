@@ -1,0 +1,218 @@
+"""The rows themselves: the target, each column, and how they go together."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from regrow.figures import count
+from regrow.report.blocks import grid, metadata, responsive, swatches, table, titled
+from regrow.report.markup import joined, shortened, tag
+from regrow.report.sections.pairs import correlations, pair_plot
+from regrow.report.stats.fact_types import ColumnFacts, DataFacts, Kind, Relation
+from regrow.report.svg.axes import Axis, Unit, shown
+from regrow.report.svg.bands import band_chart, unit_of
+from regrow.report.svg.charts import DOUBLE, SMALL, bars, histogram
+from regrow.report.svg.plot import TONES, WIDTH, Plot
+from regrow.tables.kinds import Task
+
+_MOST_CLASSES = 30
+
+
+def data_lead(facts: DataFacts) -> str:
+    sample = f" The charts use a sample of {facts.sampled:,}." * (facts.sampled < facts.rows)
+    rows = count(facts.rows, "labelled row" if facts.target else "row")
+    return f"{rows} and {count(len(facts.columns), 'column')}.{sample}"
+
+
+def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
+    """`task` is None for a table with no target. `most` is how many columns get charts of their own."""
+    columns = {column.name: column for column in facts.columns}
+    key = swatches(dict(zip(facts.shown_classes, TONES, strict=False))) if task == "multiclass" else None
+    over_time = _over_time(facts, task)
+    return joined(
+        grid(
+            _target(facts),
+            over_time,
+            metadata(
+                "Columns", _column_table(facts, most), size="whole" if over_time or not task else "double"
+            ),
+        ),
+        titled(
+            "Distributions",
+            "The leading columns. Outliers count in the end bins.",
+            grid(map(_distribution, facts.columns[:most]), small=True),
+        ),
+        _by_value(facts, columns, task, key, most),
+        _by_class(facts, columns, task),
+        titled(
+            "Columns together",
+            "The leading numeric columns.",
+            grid(correlations(facts), pair_plot(facts, columns, task, key)),
+        ),
+    )
+
+
+def _quantity(facts: DataFacts, task: Task | None) -> tuple[str, Unit]:
+    """What the means of a band stand for."""
+    if task == "binary":
+        return f"share of “{facts.shown_classes[-1]}”", "share"
+    return ("share of each class", "share") if task == "multiclass" else ("mean target", "number")
+
+
+def _classes_shown(facts: DataFacts) -> str:
+    """A sentence to append, if some classes are left out."""
+    drawn, present = len(facts.shown_classes), sum(map(bool, facts.classes.values()))
+    return f" The {drawn} commonest are shown." if drawn < present else ""
+
+
+def _over_time(facts: DataFacts, task: Task | None) -> Markup | None:
+    if len(facts.over_time) <= 2:
+        return None
+    quantity, unit = _quantity(facts, task)
+    kind: Kind = "datetime" if facts.dated else "number"
+    series = facts.shown_classes if task == "multiclass" else ()
+
+    def chart(width: int) -> Markup:
+        return band_chart(
+            facts.over_time, kind, "Target over time", width=width, height=160, unit=unit, series=series
+        )
+
+    return metadata(f"The {quantity} over time", responsive(chart, DOUBLE), size="double")
+
+
+def _by_value(
+    facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None, key: Markup | None, most: int
+) -> Markup:
+    quantity, unit = _quantity(facts, task)
+    reading = " Around it is its 95% interval; the grey line is the overall figure."
+    if task == "multiclass":
+        reading = _classes_shown(facts)
+    cards = []
+    for relation in [one for one in facts.relations if len(one.bands) > 1][:most]:
+        name, mark = relation.column, None if task == "multiclass" else _mean(relation)
+        chart = band_chart(
+            relation.bands, columns[name].kind, f"Target by {name}", width=SMALL, unit=unit, mark=mark
+        )
+        cards.append(metadata(name, chart))
+    lead = f"The {quantity} by each column's value.{reading}"
+    return titled("The target by value", lead, grid(cards, small=True), key)
+
+
+def _by_class(facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None) -> Markup:
+    spread = [
+        one for one in facts.relations if any(map(any, one.by_class)) and columns[one.column].distinct > 2
+    ]
+    return titled(
+        "By grade" if task == "ranking" else "By class",
+        f"Where each one's rows lie: a violin is thicker where it has more.{_classes_shown(facts)}",
+        grid((_violins(one, columns[one.column], facts.shown_classes) for one in spread[:4]), small=True),
+    )
+
+
+def _mean(relation: Relation) -> float:
+    return float(
+        np.average([band.means[0] for band in relation.bands], weights=[band.rows for band in relation.bands])
+    )
+
+
+def _target(facts: DataFacts) -> Markup | None:
+    if facts.target is None:
+        return None
+    title = f"The target, {facts.target.name}"
+    if not facts.classes:
+        return metadata(
+            title,
+            _histogram(facts.target, WIDTH, 220),
+            f"The median is {shown(facts.target.quantiles[1], 'count')}.",
+        )
+    kept = set(sorted(facts.classes, key=lambda name: -facts.classes[name])[:_MOST_CLASSES])
+    shares = {name: rows / facts.rows for name, rows in facts.classes.items() if name in kept}
+    caption = f"The rarest has {count(min(facts.classes.values()), 'row')}."
+    if len(kept) < len(facts.classes):
+        caption += f" The {len(kept)} commonest of {len(facts.classes):,} are shown."
+    row = 34 if len(shares) <= 5 else 22 if len(shares) <= 10 else 15
+    return metadata(title, bars(shares, "Rows by class", "share", row=row), caption)
+
+
+def _histogram(column: ColumnFacts, width: int, height: int) -> Markup:
+    assert column.histogram
+    plot = histogram(
+        column.histogram.edges, column.histogram.shares, unit=unit_of(column.kind), width=width, height=height
+    )
+    return plot.svg(f"Histogram of {column.name}")
+
+
+def _distribution(column: ColumnFacts) -> Markup | None:
+    if column.histogram:
+        return metadata(column.name, _histogram(column, SMALL, 110))
+    if not column.top:
+        return None
+    row = min(130 // len(column.top), 28)
+    return metadata(
+        column.name, bars(column.top, f"Categories of {column.name}", "share", width=SMALL, row=row)
+    )
+
+
+def _column_table(facts: DataFacts, most: int) -> Markup:
+    def values(column: ColumnFacts) -> str:
+        if not column.quantiles:
+            return ", ".join(shortened(name, 110) for name in list(column.top)[:3])
+        return " · ".join(shown(value, unit_of(column.kind)) for value in column.quantiles)
+
+    rows = (
+        (
+            column.name,
+            column.kind,
+            tag(
+                "span.warn" if column.missing > 0.2 else "span",
+                shown(column.missing, "share") if column.missing else "none",
+            ),
+            f"{column.distinct:,}",
+            tag("span.note", values(column)),
+            _spark(column.histogram.shares if column.histogram else list(column.top.values())),
+        )
+        for column in facts.columns
+    )
+    return table(
+        ["column", "type", "missing", "distinct", "1% · median · 99%, or commonest", "shape"],
+        rows,
+        numbers=(2, 3),
+        most=most,
+    )
+
+
+def _spark(shares: Sequence[float]) -> Markup | None:
+    if not shares:
+        return None
+    path = "".join(
+        f"M{place} 20v{-math.ceil(20 * share / max(shares))}h.8V20"
+        for place, share in enumerate(shares)
+        if share
+    )
+    size = f"0 0 {max(len(shares), 8)} 20"
+    return tag(
+        "svg.chart.spark",
+        tag("path.muted", d=path),
+        viewBox=size,
+        preserveAspectRatio="none",
+        aria_hidden="true",
+    )
+
+
+def _violins(relation: Relation, column: ColumnFacts, classes: Sequence[str]) -> Markup:
+    assert column.histogram
+    edges = np.array(column.histogram.edges)
+    plot = Plot(
+        Axis(edges[0], edges[-1], unit=unit_of(column.kind)), Axis.of(classes), width=SMALL, height=110
+    )
+    middles = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
+    for row, (shares, tone) in enumerate(
+        zip(relation.by_class, ("muted", "main") if len(classes) == 2 else TONES, strict=False)
+    ):
+        if any(shares):
+            smooth = np.convolve(np.pad(shares, 2, "edge"), [1, 2, 1], "valid")
+            half = 0.44 * smooth / smooth.max()
+            plot.band(middles, row - half, row + half, tone, opacity=0.75)
+    return metadata(column.name, plot.svg(f"{column.name} by class"))

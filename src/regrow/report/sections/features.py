@@ -1,0 +1,173 @@
+"""Which columns matter, and how."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from markupsafe import Markup
+
+from regrow.figures import count
+from regrow.report.blocks import grid, metadata, names_of, responsive, table
+from regrow.report.markup import joined, tag
+from regrow.report.sections.effects import effect_charts, shap_summary
+from regrow.report.stats.fact_types import Explanation
+from regrow.report.svg.axes import Axis, shown
+from regrow.report.svg.charts import bars, curves
+from regrow.report.svg.plot import Plot
+from regrow.score.bundle import Bundle
+from regrow.score.documents import Evaluation
+from regrow.score.links import Curve, link_of
+from regrow.score.text import numbers
+from regrow.score.training_summary import Selection
+from regrow.spec.left_out import by_reason, left_out
+from regrow.tables.schema.schema import Schema
+
+_TOP, _NULLS = 12, 30
+_UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
+
+
+def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]]:
+    """Of the gain and of the splits, each largest first. An adopted model has them only in its text."""
+    if bundle.evaluation:
+        found = bundle.evaluation.learning.importances
+        gains, splits = {one.column: one.gain for one in found}, {one.column: one.split for one in found}
+        return _shares(gains), _shares(splits)
+    model, encoder = bundle.parsed_model, bundle.metadata.preprocessing.encoder
+    features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
+
+    def shares_of(amounts: np.ndarray | None) -> dict[str, float]:
+        by_column = encoder.by_input(np.bincount(features, amounts, model.features))
+        return _shares(dict(zip(encoder.inputs, by_column, strict=True)))
+
+    split_gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
+    return shares_of(split_gains), shares_of(None)
+
+
+def shap_shares(explanation: Explanation) -> dict[str, float]:
+    return _shares({effect.column: effect.size for effect in explanation.effects})
+
+
+def features_section(
+    bundle: Bundle, explanation: Explanation | None, studied: Selection | None, loss: str
+) -> Markup:
+    """`studied` is a selection by null importances that was run after training."""
+    gains, splits = shares_by_column(bundle)
+    evaluation = bundle.evaluation
+    summary = evaluation.learning if evaluation else None
+    rises = {
+        one.column: one.permutation
+        for one in (summary.importances if summary else ())
+        if one.permutation is not None
+    }
+    rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
+    selection = studied or (summary.selection if summary else None)
+    unit = _unit(bundle)
+
+    def ranked(shares: Mapping[str, float], description: str) -> Markup:
+        chart = partial(bars, _top(shares), description, "share")
+        return chart() if rises else responsive(lambda width: chart(width=width))
+
+    return joined(
+        grid(
+            explanation and shap_summary(explanation, unit),
+            evaluation and _choice(bundle.metadata.schema, evaluation),
+        ),
+        grid(
+            metadata(
+                "Gain",
+                ranked(gains, "Gain by column"),
+                "Each column's share of the loss that the splits removed.",
+            ),
+            metadata(
+                "Splits",
+                ranked(splits, "Splits by column"),
+                "Each column's share of the splits.",
+            ),
+            bool(rises)
+            and metadata(
+                "Permutation",
+                bars(_top(rises), "Permutation importance"),
+                f"The rise in {loss} on unseen rows when the column is shuffled.",
+            ),
+        ),
+        selection and grid(_null_importances(selection), _sweep(selection, loss)),
+        explanation and effect_charts(explanation, unit),
+    )
+
+
+def _choice(schema: Schema, evaluation: Evaluation) -> Markup:
+    selection, learned = evaluation.learning.selection, evaluation.learning.learned_features
+    kept, dropped = len(selection.kept), left_out(schema, selection.dropped, evaluation.unlisted)
+    reasons = by_reason(dropped)
+    return metadata(
+        f"It reads {kept:,} of {count(kept + len(dropped), 'column')}",
+        joined(
+            table(["left out", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
+            if dropped
+            else tag("p.note", "None was left out."),
+            table(["features it made"], ([name] for name in learned), most=4 if dropped else 7)
+            if learned
+            else tag("p.note", "It combined none into new features."),
+        ),
+        "A made feature's importance is shared among its columns." * bool(learned),
+    )
+
+
+def _shares(amounts: Mapping[str, float]) -> dict[str, float]:
+    total = sum(amounts.values()) or 1
+    return {name: amounts[name] / total for name in sorted(amounts, key=lambda name: -amounts[name])}
+
+
+def _top(values: Mapping[str, float]) -> dict[str, float]:
+    return dict(islice(values.items(), _TOP))
+
+
+def _null_importances(selection: Selection) -> Markup | None:
+    actual = selection.actual_gains
+    names = sorted(selection.null_gains, key=lambda name: -actual[name])[:_NULLS]
+    gains = [gain for name in names for gain in (actual[name], *selection.null_gains[name]) if gain > 0]
+    if not gains:
+        return None
+
+    def chart(width: int) -> Markup:
+        plot = Plot(
+            Axis.over(gains, "gain", log=True), Axis.of(names), width=width, height=max(16 * len(names), 120)
+        )
+        for row, name in enumerate(names):
+            shuffled = selection.null_gains[name]
+            plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
+            tone, legend = (
+                ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, within chance")
+            )
+            plot.dots([actual[name]], [row], tone, legend, tips=[shown(actual[name])], radius=4)
+        return plot.svg("Null importances")
+
+    caption = "A column that gains as much on a shuffled target is only fitting noise."
+    some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
+    return metadata("Null importances", responsive(chart), caption + some)
+
+
+def _sweep(selection: Selection, loss: str) -> Markup | None:
+    if len(selection.sweep) < 2:
+        return None
+    sizes, losses = [point.columns for point in selection.sweep], [point.loss for point in selection.sweep]
+
+    def chart(width: int) -> Markup:
+        plot = curves(
+            Axis.over(sizes, "columns kept", "count"), sizes, {"": losses}, loss, width=width, height=220
+        )
+        return plot.rule(x=len(selection.kept), name="the fewest that do as well").svg(
+            "Loss by number of columns"
+        )
+
+    return metadata(
+        "Cut-off sweep", responsive(chart), "Cross-validated, keeping the most important columns."
+    )
+
+
+def _unit(bundle: Bundle) -> str:
+    """What SHAP values add up to."""
+    if bundle.metadata.preprocessing.transform or link_of(bundle.parsed_model).curve is Curve.EXPONENTIAL:
+        return "log of the target"
+    return _UNITS[bundle.metadata.schema.target.task]

@@ -1,0 +1,117 @@
+"""Summing a column up in bins and bands."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.checks.values import HUGE, numbers
+from regrow.learn.features.encoding import band_edges
+from regrow.report.stats.fact_types import Band, ColumnFacts, Floats, Histogram, Kind
+from regrow.tables.kinds import ColumnType
+
+LEAST_ROWS = 5
+"""A category, band or cell with fewer rows is left out: it would be noise, and might point to a person."""
+
+YES_NO = ("no", "yes")
+_BINS, _BANDS, _CATEGORIES = 24, 12, 8
+
+
+class Column:
+    """A parsed column as numbers: itself, seconds since 1970, or categories by their rank. NaN is missing."""
+
+    def __init__(self, name: str, cells: pa.ChunkedArray, declared: ColumnType | None = None) -> None:
+        self.name = name
+        self.kind: Kind = "boolean" if declared == "boolean" else _kind(cells.type)
+        self._categories: list[str] = []
+        if self.kind == "category":
+            coded = cells.combine_chunks().dictionary_encode()
+            codes = coded.indices.fill_null(-1).to_numpy()
+            counts = np.bincount(codes[codes >= 0], minlength=len(coded.dictionary))
+            order = np.argsort(-counts, kind="stable")
+            self.values = np.r_[np.argsort(order), np.nan][codes]
+            top = order[:_CATEGORIES]
+            self._categories = coded.dictionary.take(top[counts[top] >= LEAST_ROWS]).to_pylist()
+        else:
+            values = numbers(cells) / (1e6 if self.kind == "datetime" else 1)
+            self.values = np.where(np.abs(values) < HUGE, values, np.nan)
+
+    def facts(self, missing: float) -> ColumnFacts:
+        known = np.sort(self.values[~np.isnan(self.values)])
+        distinct = int(np.count_nonzero(np.diff(known))) + bool(len(known))
+        if self.kind == "category" or not len(known):
+            shares = rounded(np.bincount(known.astype(int))[:_CATEGORIES] / len(known))
+            top = dict(zip(self._categories, shares, strict=False))
+            return ColumnFacts(self.name, self.kind, missing, distinct, top=top)
+        if self.kind == "boolean":
+            shares = shares_in(known.astype(np.intp), 2)
+            return ColumnFacts(
+                self.name, self.kind, missing, distinct, top=dict(zip(YES_NO, shares, strict=True))
+            )
+        quantiles = tuple(known[[round(level * (len(known) - 1)) for level in (0.01, 0.5, 0.99)]].tolist())
+        low, high, bins = _bins_for(known, quantiles[0], quantiles[-1])
+        histogram = Histogram(low, high, shares_in(bin_of(known, low, high, bins), bins))
+        return ColumnFacts(self.name, self.kind, missing, distinct, quantiles, histogram)
+
+    def band_numbers(self, most: int = _BANDS) -> np.ndarray:
+        """For each row, 0 where missing, else its range or category from 1; all rare categories share one."""
+        if self.kind == "category":
+            places = np.minimum(self.values, len(self._categories))
+        elif self.kind == "boolean":
+            places = self.values
+        else:
+            edges = band_edges(self.values, min(max(len(self.values) // 15, 2), most))
+            places = np.searchsorted(edges, self.values)
+        return np.where(np.isnan(self.values), 0, places + 1).astype(np.int32)
+
+    def bands(self, amounts: np.ndarray, most: int = _BANDS) -> tuple[Band, ...]:
+        """The means of `amounts`, of shape (rows, quantities), in each band; missing values last."""
+        bands, places = [], self.band_numbers(most)
+        for place in sorted(np.flatnonzero(np.bincount(places) >= LEAST_ROWS), key=lambda place: place == 0):
+            inside = places == place
+            own, rows = amounts[inside], int(inside.sum())
+            value = category = None
+            if place and self.kind == "category":
+                category = [*self._categories, "(other)"][place - 1]
+            elif place and self.kind == "boolean":
+                category = YES_NO[int(self.values[inside][0])]
+            elif place:
+                value = float(np.median(self.values[inside]))
+            error = float(own[:, 0].std(ddof=1)) / math.sqrt(rows)
+            bands.append(Band(rows, tuple(own.mean(axis=0).tolist()), error, value, category))
+        return tuple(bands)
+
+
+def bin_of(values: np.ndarray, low: float, high: float, bins: int) -> np.ndarray:
+    """Values beyond the ends count in the end bins."""
+    return np.clip((values - low) / (high - low) * bins, 0, bins - 1).astype(np.intp)
+
+
+def shares_in(places: np.ndarray, bins: int) -> Floats:
+    return rounded(np.bincount(places, minlength=bins) / max(len(places), 1))
+
+
+def rounded(values: np.ndarray) -> Floats:
+    return tuple(values.round(4).tolist())
+
+
+def _kind(kind: pa.DataType) -> Kind:
+    return (
+        "number" if pa.types.is_floating(kind) else "datetime" if pa.types.is_timestamp(kind) else "category"
+    )
+
+
+def _bins_for(ordered: np.ndarray, first: float, last: float) -> tuple[float, float, int]:
+    """The whole range, unless outliers would squeeze the bulk (`first` to `last`) into a few bins."""
+    low, high = float(ordered[0]), float(ordered[-1])
+    if last > first:
+        low, high = max(low, first - (last - first) / 4), min(high, last + (last - first) / 4)
+    if high - low <= 1e-12 * abs(high):
+        return low - max(abs(low) / 1e6, 0.5), high + max(abs(high) / 1e6, 0.5), 1
+    if abs(high) < 2**50 and np.array_equal(ordered, ordered.round()):
+        # Bins that hold unequal numbers of integers would look like a comb.
+        low, high = math.ceil(low), math.floor(high)
+        step = math.ceil((high - low + 1) / (_BINS + 8))
+        bins = math.ceil((high - low + 1) / step)
+        return low - 0.5, low - 0.5 + bins * step, bins
+    return low, high, _BINS

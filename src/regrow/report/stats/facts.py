@@ -1,0 +1,110 @@
+"""What the report needs from the rows, gathered once, when a version is trained."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.checks.profile import sampled
+from regrow.checks.values import ranks
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import sample
+from regrow.evaluate.formulas import ndcg_at
+from regrow.report.stats.binning import Column, bin_of
+from regrow.report.stats.data_facts import describe_examples
+from regrow.report.stats.fact_types import Effect, Explanation, RankingFacts, ReportFacts
+from regrow.sampling import sample_rows
+from regrow.score.scorer import Scorer
+from regrow.score.text import numbers
+from regrow.tables.schema.schema import Schema
+
+_SHAP_ROWS, _ENOUGH_ROWS = 2000, 100
+_SHAP_STEPS, _MOST_STEPS = 3e8, 9e8
+"""The usual work, and the most spent to reach enough rows. Counted rather than timed, so a seed repeats."""
+_DETAILED, _EFFECT_BINS = 12, 61
+_DEPTHS, _RANKED_ROWS = 10, 50_000
+
+
+def gather_facts(
+    dataset: Dataset,
+    holdout: Dataset,
+    predictions: np.ndarray,
+    scorer: Scorer,
+    schema: Schema,
+    threads: int | None = None,
+) -> ReportFacts:
+    """`examples` is the whole snapshot, `predictions` are the judged model's, and `scorer` is the saved one."""
+    explanation = _explain(dataset, scorer, schema, threads)
+    leading = [effect.column for effect in explanation.effects if effect.size]
+    ranking = _rank(holdout, predictions) if holdout.task == "ranking" else None
+    return ReportFacts(describe_examples(dataset, schema, leading), explanation, ranking)
+
+
+def _explain(dataset: Dataset, scorer: Scorer, schema: Schema, threads: int | None) -> Explanation:
+    names = scorer.preprocessing.encoder.inputs
+    table = sampled(dataset.columns.select(names), _affordable_rows(scorer))
+    values = scorer.explain(table, threads)[..., :-1]
+    sizes = np.abs(values).reshape(-1, len(names)).mean(axis=0)
+    reach = float(np.quantile(np.abs(values), 0.995, axis=0).max()) or 1.0
+    effects, types = [], schema.all_types()
+    for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
+        column = Column(names[place], table[names[place]], types.get(names[place]))
+        # With several classes there is no one direction to show; and a key's values must not be kept.
+        if rank >= _DETAILED or values.ndim == 3 or column.name in set(schema.key) - {schema.time}:
+            effects.append(Effect(column.name, column.kind, float(sizes[place])))
+        else:
+            effects.append(_effect(column, values[:, place], reach))
+    return Explanation(len(table), reach, tuple(effects))
+
+
+def _affordable_rows(scorer: Scorer) -> int:
+    """For each row, TreeSHAP takes a number of steps for each leaf that grows with its depth squared."""
+    trees = scorer.parsed.trees
+    some, steps = [trees[place] for place in sample_rows(len(trees), 50)], 0
+    for tree in some:
+        depths = {0: 1}
+        for node, children in enumerate(
+            zip(numbers(tree["left_child"]), numbers(tree["right_child"]), strict=True)
+        ):
+            depths |= dict.fromkeys(children, depths[node] + 1)
+        steps += sum((depth + 2) ** 2 for node, depth in depths.items() if node < 0)
+    cells = len(scorer.preprocessing.encoder.features) * scorer.booster.num_model_per_iteration()
+    a_row = steps * len(trees) / len(some) + 20 * cells
+    return math.ceil(min(max(_SHAP_STEPS / a_row, _ENOUGH_ROWS), _MOST_STEPS / a_row, _SHAP_ROWS))
+
+
+def _effect(column: Column, values: np.ndarray, reach: float) -> Effect:
+    places = bin_of(values, -reach, reach, _EFFECT_BINS)
+    known = ~np.isnan(column.values) & (column.kind != "category")
+    ranked = np.bincount(places[known], minlength=_EFFECT_BINS)
+    order = ranks(column.values[known])
+    order = (order - order.min()) / (np.ptp(order) or 1) if len(order) else order
+    levels = np.bincount(places[known], order, _EFFECT_BINS) / np.maximum(ranked, 1)
+    return Effect(
+        column.name,
+        column.kind,
+        float(np.abs(values).mean()),
+        tuple(np.bincount(places, minlength=_EFFECT_BINS).tolist()),
+        tuple(round(level, 2) if rows else None for level, rows in zip(levels.tolist(), ranked, strict=True)),
+        column.bands(values[:, None]),
+    )
+
+
+def _rank(holdout: Dataset, predictions: np.ndarray) -> RankingFacts:
+    scored = Dataset("ranking", pa.table({"score": predictions}), holdout.target, groups=holdout.groups)
+    some = sample(scored, _RANKED_ROWS, 0)
+    grades, scores, weights = some.target, some.columns["score"].to_numpy(), np.ones(len(some))
+    _, queries, sizes = np.unique(np.asarray(some.groups), return_inverse=True, return_counts=True)
+    depth = min(_DEPTHS, sizes.max())
+    positions = np.arange(len(some)) - np.repeat(sizes.cumsum() - sizes, sizes)
+
+    def ndcg(scores: np.ndarray) -> tuple[float, ...]:
+        return tuple(ndcg_at(at, grades, scores, queries)(weights) for at in range(1, depth + 1))
+
+    def mean_grades(scores: np.ndarray) -> tuple[float, ...]:
+        ordered = grades[np.lexsort((-scores, queries))]
+        return tuple((np.bincount(positions, ordered) / np.bincount(positions))[:depth].tolist())
+
+    return RankingFacts(
+        len(sizes), (ndcg(scores), ndcg(0 * scores)), (mean_grades(scores), mean_grades(grades))
+    )

@@ -1,0 +1,102 @@
+"""The charts that take more training: learning and validation curves, and null importances."""
+
+import logging
+import math
+import time
+
+import numpy as np
+from msgspec import structs
+
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import make_folds, sample
+from regrow.evaluate.metrics import Metric
+from regrow.learn.features.selection import Selector
+from regrow.learn.final.fitting import MemberPlan, fit
+from regrow.learn.lgbm.parameters import Params, under_main_names
+from regrow.learn.problem import Problem
+from regrow.learn.search.incumbent import Incumbent
+from regrow.learn.settings import LearnSettings
+from regrow.report.stats.fact_types import Curve, Studies
+from regrow.score.scorer import Preprocessing, Scorer
+from regrow.score.training_summary import LearnSummary, Selection
+
+log = logging.getLogger(__name__)
+
+_MOST_ROWS, _MOST_CELLS = 50_000, 2_000_000
+_MOST_ROUNDS, _FASTEST_RATE = 150, 0.25
+_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+_LEAVES = (2, 4, 8, 16, 32, 64, 128, 256)
+_FEWEST_ROWS = 20
+
+
+class Study:
+    """With the version's features and its heaviest configuration, in fewer and longer steps if it had many."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        preprocessing: Preprocessing,
+        summary: LearnSummary,
+        settings: LearnSettings,
+        metric: Metric,
+        gap: float,
+    ) -> None:
+        rows = min(_MOST_ROWS, _MOST_CELLS // len(preprocessing.encoder.features))
+        dataset = sample(dataset, rows, settings.seed)
+        self._examples, self._recipe, self._gap = dataset, preprocessing, gap
+        rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
+        self._rounds = min(rounds, _MOST_ROUNDS)
+        throughput = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
+        self._params = summary.params | throughput
+        fixed = {"objective": summary.params["objective"]} | under_main_names(settings.params)
+        fixed |= throughput | {"num_iterations": self._rounds}
+        # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
+        settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
+        self._problem = Problem(dataset, settings, metric, time.perf_counter)
+        self._learning, self._unseen = map(dataset.take, make_folds(dataset, gap, settings.seed)[0])
+
+    def run(self) -> Studies:
+        curves = self._learning_curve(), self._validation_curve()
+        return Studies(len(self._examples), *curves, self._null_importances())
+
+    def _learning_curve(self) -> Curve:
+        log.info("Training for the learning curve")
+        sizes = {max(round(share * len(self._learning)), _FEWEST_ROWS) for share in _SHARES}
+        samples = {len(some): some for size in sorted(sizes) if len(some := sample(self._learning, size, 0))}
+        seen, unseen = zip(*(self._losses(some, self._params) for some in samples.values()), strict=True)
+        return Curve("rows learned from", tuple(samples), seen, unseen)
+
+    def _validation_curve(self) -> Curve:
+        log.info("Training for the validation curve")
+        chosen = self._params["num_leaves"]
+        leaves = sorted({chosen, *(size for size in _LEAVES if chosen / 16 <= size <= max(4 * chosen, 32))})
+        losses = [self._losses(self._learning, self._params | {"num_leaves": size}) for size in leaves]
+        seen, unseen = zip(*losses, strict=True)
+        return Curve("num_leaves", tuple(leaves), seen, unseen, chosen)
+
+    def _null_importances(self) -> Selection:
+        log.info("Training on shuffled targets")
+        problem, encoder = self._problem, self._recipe.encoder
+        searched = {name: value for name, value in self._params.items() if name != "seed"}
+        incumbent = Incumbent(
+            problem, encoder.features, self._examples, searched, gap=self._gap, row_seconds=math.inf
+        )
+        selector = Selector(list(encoder.inputs), problem.settings.seed)
+        selector.sweep(incumbent, "null", math.inf)
+        return selector.selection(incumbent.cv.plan)
+
+    def _losses(self, learning: Dataset, params: Params) -> tuple[float | None, float | None]:
+        """On the rows learned from, and on the unseen ones."""
+        problem = self._problem
+        course = MemberPlan(params, 1, self._rounds * params["learning_rate"], self._rounds, 1, 1)
+        fitted = fit(problem, self._recipe.encoder.features, learning, [course], math.inf)
+        scorer = Scorer(fitted.text, structs.replace(self._recipe, encoder=fitted.encoder))
+
+        def loss(rows: Dataset) -> float | None:
+            predictions = problem.metric.as_judged(
+                scorer.predict(rows.columns, problem.threads), scorer.preprocessing.threshold
+            )
+            score = problem.metric(rows.target, predictions, rows.weights, rows.groups)
+            return problem.metric.loss(score) if np.isfinite(score) else None
+
+        return loss(learning), loss(self._unseen)

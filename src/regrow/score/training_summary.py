@@ -1,0 +1,91 @@
+"""What training found, as it is saved with a version and shown in its report."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Trial(Struct, frozen=True):
+    params: dict[str, Any]
+    """The searched LightGBM parameters, as values."""
+    loss: float | None
+    """The cross-validated metric, or 1 minus it where higher is better. None unless complete."""
+    rounds: int
+    seconds: float
+    state: Literal["complete", "pruned", "cut"] = "complete"
+    """pruned: hopeless after its first folds. cut: stopped by the deadline. Neither can win."""
+    origin: str = "search"
+    """Who proposed it: "start", "earlier" (the last run), "grown" (again, on more rows) or the tuner."""
+    rows: int = 0
+    """The size of the sample it was scored on. Only losses at one size compare."""
+    nodes: int = 0
+    slots: int = 1
+    """How many trials could run at once, and so shared its seconds."""
+
+
+def best_first(trials: Iterable[Trial]) -> list[Trial]:
+    """The complete trials: those on the largest sample first, then by loss."""
+    complete = [trial for trial in trials if trial.state == "complete" and trial.loss is not None]
+    return sorted(complete, key=lambda trial: (-trial.rows, trial.loss))
+
+
+class CutOff(Struct, frozen=True):
+    """One point of the selection sweep."""
+
+    columns: int
+    loss: float
+
+
+class Selection(Struct, frozen=True):
+    kept: tuple[str, ...]
+    dropped: dict[str, str]
+    """Column -> why, such as "constant"."""
+    sweep: tuple[CutOff, ...] = ()
+    null_gains: dict[str, tuple[float, ...]] = {}
+    """With selection = "null": each column's gain on shuffled targets, beside `actual_gains`."""
+    actual_gains: dict[str, float] = {}
+
+
+class Importance(Struct, frozen=True):
+    column: str
+    gain: float
+    """The share of the model's total gain. A learned feature's gain is divided among its columns."""
+    split: float
+    """The share of the model's splits."""
+    permutation: float | None = None
+    """The rise in loss on the holdout when the column is shuffled; only for the leading columns."""
+
+
+class Member(Struct, frozen=True):
+    """One of the configurations whose trees make up the model."""
+
+    params: dict[str, Any]
+    rounds: int
+    weight: float
+
+
+class LearnSummary(Struct, frozen=True, kw_only=True):
+    """Losses are as in `Trial.loss`: lower is better."""
+
+    metric: str
+    params: dict[str, Any]
+    """Those of the member with the most weight."""
+    members: tuple[Member, ...]
+    rounds: int
+    trees: int
+    nodes: int
+    rows: int
+    """How many rows the model learned from."""
+    threshold: float
+    loss_by_stage: dict[str, float]
+    """Cross-validated on the last sample, in order: start, screened, link, features, tuned, selected, blended."""
+    loss_by_round: tuple[tuple[int, float], ...]
+    importances: tuple[Importance, ...]
+    """Largest gain first."""
+    selection: Selection
+    learned_features: tuple[str, ...]
+    linear_coefficients: dict[str, float]
+    """The linear baseline's largest, for standardised inputs."""
+    seconds_by_stage: dict[str, float]
+    notes: tuple[str, ...]

@@ -1,0 +1,141 @@
+"""CSV and its kin. Arrow parses each block; Python's parser takes over a block with ragged lines."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from regrow.errors import DataError
+from regrow.tables import limits
+from regrow.tables.arrays import null_where
+from regrow.tables.io.footers import cut_footer
+from regrow.tables.io.header import NO_SEPARATOR, Layout, filled, find_layout, split_rows
+from regrow.tables.io.repeated_headers import shorten, without_clutter
+from regrow.tables.io.text import not_text
+from regrow.tables.names import clean_names
+from regrow.tables.options import Conventions, ReadOptions
+from regrow.tables.raw import RawTable, without_empty_rows
+
+_END = "\x1eend"  # A row added to each block. If it does not come back, the block ends inside quotes.
+
+
+class _Rows(NamedTuple):
+    cells: pa.Table
+    ragged: dict[int, int]  # position -> how many cells the line has
+    unfinished: str  # the start of a row whose quoted cell goes on in the next block
+
+
+def read_delimited(
+    blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions
+) -> Iterator[RawTable]:
+    try:
+        yield from _read(blocks, source, options)
+    except csv.Error:
+        raise limits.cell_too_large(source) from None
+
+
+def _read(blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions) -> Iterator[RawTable]:
+    layout, unfinished = None, ""
+    for block, is_last in blocks:
+        text, skipped = unfinished + block, []
+        if layout is None:
+            layout = _layout_of(text, source, options)
+            text = text[layout.start :]
+            if layout.units:
+                skipped.append(f"the units {shorten(' '.join(filled(layout.units)))!r}")
+        if is_last:
+            text, notes = cut_footer(text, layout)
+            skipped += [f"the footer {shorten(note)!r}" for note in notes]
+        open_end = bool(text) and not text.endswith(("\n", "\r"))
+        cells, ragged, unfinished = _parse(text + "\n" if open_end else text, layout, source)
+        if len(unfinished) > limits.MAX_LINE:
+            raise limits.line_too_long(source)
+        if is_last and unfinished:
+            raise _half_written(
+                source, f"has a quote that is never closed, in {shorten(unfinished.strip())!r}"
+            )
+        if open_end and ragged.get(len(cells) - 1, cells.num_columns) < layout.needed_width:
+            raise _half_written(source, f"stops in mid-row, at {shorten(text[-999:].splitlines()[-1])!r}")
+        conventions = Conventions(None if layout.separator == NO_SEPARATOR else layout.separator)
+        raw = RawTable(cells, source, conventions, open_end=open_end, skipped=tuple(skipped))
+        raw = without_clutter(raw, ragged, layout)
+        yield raw if options.keep_empty_rows else without_empty_rows(raw)
+
+
+def _half_written(source: str, symptom: str) -> DataError:
+    return DataError(
+        f"{source} {symptom}, so it looks half written. Export it again, or wait until it is complete."
+    )
+
+
+def _layout_of(text: str, source: str, options: ReadOptions) -> Layout:
+    layout = find_layout(text, options.separator, source)
+    if layout is None:
+        raise DataError(f"{source} is empty. Check the export that wrote it.")
+    header = "".join(layout.header)
+    if header.count("\0") > len(header) / 4 or header.lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise not_text(source)
+    limits.check_columns(len(layout.header), source)
+    return layout
+
+
+def _parse(text: str, layout: Layout, source: str) -> _Rows:
+    names = clean_names(layout.header)
+    closed = text + _END + layout.separator * (len(names) - 1) + "\n"
+    if not (layout.spaced and '"' in text):
+        cells = _parse_with_arrow(closed, names, layout.separator)
+        if cells is not None and len(cells) and cells.column(0)[-1].as_py() == _END:
+            return _Rows(cells[:-1], {}, "")
+    cells, ragged, last_start = _parse_with_python(closed, names, layout.separator, source)
+    return _Rows(cells, ragged, text[last_start:])
+
+
+def _parse_with_arrow(text: str, names: list[str], separator: str) -> pa.Table | None:
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            # Arrow refuses a row that spans three of its blocks, so it never passes a cell over the limit.
+            pyarrow.csv.ReadOptions(column_names=names, block_size=limits.MAX_CELL // 2),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values='"' in text, ignore_empty_lines=len(names) > 1
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse_with_python(
+    text: str, names: list[str], separator: str, source: str
+) -> tuple[pa.Table, dict[int, int], int]:
+    """Every row but the last, the widths of the ragged ones, and where the last starts."""
+    width, start = len(names), 0
+    cells: list[str] = []
+    ragged = {}
+    stream = io.StringIO(text, newline="")
+    for row in split_rows(stream, separator):
+        if stream.tell() == len(text):
+            break
+        start = stream.tell()
+        if len(row) != width:
+            if width > 1 and len(row) <= 1 and not filled(row):
+                continue
+            if filled(row if len(row) < width else row[width:]):
+                ragged[len(cells) // width] = len(row)
+            limits.check_filling(len(cells), start, source)
+            row = (row + [""] * width)[:width]
+        cells += row
+    texts = pa.array(cells, pa.string())
+    texts = null_where(pc.equal(texts, ""), texts)
+    columns = [texts.take(np.arange(column, len(cells), width)) for column in range(width)]
+    return pa.table(columns, names=names), ragged, start

@@ -1,0 +1,130 @@
+"""Parquet files."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from regrow.errors import DataError
+from regrow.tables import limits
+from regrow.tables.arrays import try_cast
+from regrow.tables.names import clean_names, match_columns
+from regrow.tables.parse.typed import flat_table, stored_fields
+from regrow.tables.raw import RawTable
+
+_CELLS_AT_ONCE = 2_000_000
+
+
+def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> Iterator[RawTable]:
+    try:
+        about = pq.read_metadata(path)
+        limits.check_columns(about.num_columns, path.name)
+        declared = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        limits.check_ratio(declared, path.stat().st_size, path.name)
+        if whole:
+            size = max(declared // max(about.num_columns, 1), 4 * about.num_rows)
+            _check_whole(about.num_rows, [size] * about.num_columns, path)
+        unit = _int96_unit(path, about)
+        with _open(path, about, unit, _repeating(about)) as file:
+            yield from _parts(file, path, columns, whole)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(
+            f"{path.name} is cut short or is not Parquet ({str(error).strip()}). Export or copy it again."
+        ) from None
+
+
+def _open(
+    path: Path, about: pq.FileMetaData, unit: str, dictionaries: list[str] | None = None
+) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        path,
+        metadata=about,
+        read_dictionary=dictionaries,
+        coerce_int96_timestamp_unit=unit,
+        buffer_size=limits.MIB,
+        pre_buffer=False,
+    )
+
+
+def _int96_unit(path: Path, about: pq.FileMetaData) -> str:
+    """Spark's and Hive's times hold nanoseconds in any year. Arrow's nanoseconds wrap round after 2262."""
+    names = [column.path for column in about.schema if column.physical_type == "INT96"]
+    if names:
+        with _open(path, about, "us") as file:
+            times = (column for batch in file.iter_batches(columns=names) for column in batch.columns)
+            if any(
+                not pa.types.is_timestamp(one.type) or try_cast(one, pa.timestamp("ns")) is None
+                for one in times
+            ):
+                return "us"
+    return "ns"
+
+
+def _check_whole(rows: int, column_sizes: list[int], path: Path) -> None:
+    limits.check_whole(rows, column_sizes, path.name)
+    limits.check_ratio(sum(column_sizes), path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
+
+
+def _repeating(about: pq.FileMetaData) -> list[str]:
+    """Text columns that hold few values. Read as dictionaries, they can be sized before they are unpacked."""
+    if not about.num_row_groups:
+        return []
+    group = about.row_group(0)
+    return [
+        column.path_in_schema
+        for place, column in enumerate(map(group.column, range(about.num_columns)))
+        if column.physical_type == "BYTE_ARRAY"
+        and about.schema.column(place).name == column.path_in_schema
+        and column.total_compressed_size < 4 * group.num_rows + limits.MIB
+    ]
+
+
+def _repeated_text(column: pa.ChunkedArray) -> int:
+    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
+        return 0
+    lengths = (pc.binary_length(part.dictionary).take(part.indices) for part in column.chunks)
+    return sum(pc.sum(part).as_py() or 0 for part in lengths)
+
+
+def _parts(
+    file: pq.ParquetFile, path: Path, columns: Collection[str] | None, whole: bool
+) -> Iterator[RawTable]:
+    schema, source = file.schema_arrow, path.name
+    # pandas saves an unnamed index under such a name. It only numbers the rows.
+    places = {
+        name: place
+        for place, name in enumerate(clean_names(schema.names))
+        if not name.startswith("__index_level_")
+    }
+    if not places:
+        raise DataError(f"{source} has no columns. Check the export that wrote it.")
+    wanted = set(places if columns is None else match_columns(columns, places).values())
+    names = [name for name in places if name in wanted] or list(places)[:1]
+    unread = tuple(name for name in places if name not in wanted and name != names[0])
+    stored = [schema.names[places[name]] for name in names]
+    by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
+    batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
+    fields = stored_fields(pq.read_schema(path))  # as stored, not as read into dictionaries
+    done, held = 0, np.zeros(len(names), np.int64)
+    for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
+        table = pa.table(batch).select(stored if by_name else [places[name] for name in names])
+        held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
+        _check_whole(len(table), held.tolist(), path)
+        cells = flat_table(names, table.columns, source, [fields[places[name]] for name in names])
+        for name, start, step in _counted_indexes(schema):
+            cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])
+        done += len(cells)
+        yield RawTable(cells, source, unread=unread)
+
+
+def _counted_indexes(schema: pa.Schema) -> list[tuple[str, int, int]]:
+    """pandas saves a named index such as 1, 2, 3 only as a note: its name, start and step."""
+    notes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [
+        (str(note["name"]), note["start"], note["step"])
+        for note in notes
+        if isinstance(note, dict) and note["name"] is not None and str(note["name"]) not in schema.names
+    ]

@@ -1,0 +1,1 @@
+"""The schema: how a table's columns become a model's inputs and target."""

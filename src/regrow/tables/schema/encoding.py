@@ -1,0 +1,140 @@
+"""From parsed columns to the matrix that LightGBM reads. Training and scoring both come through here."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from regrow.tables.compact import widen
+from regrow.tables.parse.labels import Spellings
+from regrow.tables.schema.encoding_features import Feature, Plain, date_part, date_parts, names_of
+
+_CHUNK_CELLS = 2_000_000
+_TRANSPOSE_ROWS = 2048
+
+
+class Vocabulary(Struct, frozen=True, dict=True):
+    """A category's levels, commonest first. A level's code is its position; any other value is missing."""
+
+    levels: tuple[str, ...]
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.levels, first_in_doubt=True)
+
+    @cached_property
+    def _array(self) -> pa.Array:
+        return pa.array(self.levels, pa.string())
+
+    def code(self, value: str) -> float:
+        place = self.spellings.place(value)
+        return math.nan if place is None else place
+
+    def codes(self, values: pa.ChunkedArray) -> np.ndarray:
+        if pa.types.is_dictionary(values.type):
+            coded = values.combine_chunks()
+            if len(coded.dictionary) < len(coded):
+                return (
+                    pa.array(self.codes(pa.chunked_array([coded.dictionary])))
+                    .take(coded.indices)
+                    .to_numpy(False)
+                )
+            values = widen(values)
+        exact = pc.index_in(values, self._array)
+        codes = exact.cast(pa.float64()).to_numpy()
+        if exact.null_count > values.null_count:
+            unmatched = pc.and_(exact.is_null(), values.is_valid())
+            others = values.filter(unmatched).combine_chunks().dictionary_encode()
+            found = np.array([self.code(other) for other in others.dictionary.to_pylist()])
+            codes = codes.copy()
+            codes[unmatched.to_numpy()] = found[others.indices.to_numpy()]
+        return codes
+
+
+class Encoder(Struct, frozen=True, dict=True):
+    features: tuple[Feature, ...]
+    vocabularies: dict[str, Vocabulary] = {}
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that it needs."""
+        return tuple(dict.fromkeys(part.column for part in self._parts))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """A readable name for each matrix column."""
+        return names_of(self.features)
+
+    @property
+    def sources(self) -> tuple[tuple[str, ...], ...]:
+        """For each matrix column, the input columns that it comes from."""
+        return tuple(tuple(dict.fromkeys(part.column for part in one.parts)) for one in self.features)
+
+    @property
+    def categorical(self) -> list[int]:
+        """The matrix columns that hold category codes."""
+        features = enumerate(self.features)
+        return [place for place, one in features if isinstance(one, Plain) and one.reading == "category"]
+
+    @cached_property
+    def _parts(self) -> dict[Plain, int]:
+        distinct = dict.fromkeys(part for feature in self.features for part in feature.parts)
+        return {part: place for place, part in enumerate(distinct)}
+
+    @cached_property
+    def _steps(self) -> list[tuple[Any, list[int]]]:
+        return [(feature, [self._parts[part] for part in feature.parts]) for feature in self.features]
+
+    def encode(self, columns: pa.Table) -> np.ndarray:
+        """A float64 matrix in row order, NaN where missing. Other columns are ignored."""
+        matrix = np.empty((len(columns), len(self.features)))
+        step = max(_CHUNK_CELLS // len(self.features), _TRANSPOSE_ROWS)
+        turned = np.empty((len(self.features), min(step, len(columns))))
+        for start in range(0, len(columns), step):
+            chunk = columns.slice(start, step)
+            parts = [self.read(part, chunk) for part in self._parts]
+            filled, rows = turned[:, : len(chunk)], matrix[start : start + step]
+            for values, (feature, places) in zip(filled, self._steps, strict=True):
+                values[:] = feature.of_columns(*[parts[place] for place in places])
+            # Turning a block at a time keeps both sides in the cache.
+            for first in range(0, len(chunk), _TRANSPOSE_ROWS):
+                rows[first : first + _TRANSPOSE_ROWS] = filled[:, first : first + _TRANSPOSE_ROWS].T
+        return matrix
+
+    def encode_row(self, values: Mapping[str, Any]) -> np.ndarray:
+        """One row of `encode`, as a vector, from parsed values: float, str, datetime or None."""
+        parts = [self._read_value(part, values[part.column]) for part in self._parts]
+        return np.array(
+            [one.of_row(*[parts[place] for place in places]) for one, places in self._steps], float
+        )
+
+    def read(self, part: Plain, columns: pa.Table) -> np.ndarray:
+        column = columns[part.column]
+        if part.reading == "number":
+            return widen(column).to_numpy()
+        if part.reading == "category":
+            return self.vocabularies[part.column].codes(column)
+        return date_parts(column, part.reading)
+
+    def by_input(self, values: np.ndarray) -> np.ndarray:
+        """Amounts by matrix column (the last axis) as amounts by input, each shared among its sources."""
+        places = {name: place for place, name in enumerate(self.inputs)}
+        totals = np.zeros((*values.shape[:-1], len(places)))
+        for place, sources in enumerate(self.sources):
+            for source in sources:
+                totals[..., places[source]] += values[..., place] / len(sources)
+        return totals
+
+    def _read_value(self, part: Plain, value: Any) -> float:
+        if value is None:
+            return math.nan
+        if part.reading == "number":
+            return value
+        if part.reading == "category":
+            return self.vocabularies[part.column].code(value)
+        return date_part(value, part.reading)

@@ -1,0 +1,136 @@
+"""SQL expressions of one row: derived features and computed targets."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from regrow import sql
+from regrow.errors import SpecError, did_you_mean
+from regrow.tables.compact import widened
+from regrow.tables.kinds import ColumnType
+from regrow.tables.names import match_columns
+from regrow.tables.options import ReadOptions
+from regrow.tables.parse.columns import ARROW_TYPES, parse_column
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.schema import Expression
+from regrow.tables.schema.sql_names import sql_names, with_sql_names
+
+_NOT_OF_ONE_ROW = {
+    "WINDOW": "a window function",
+    "SUBQUERY": "a subquery",
+    "STAR": "* or COLUMNS",
+    "POSITIONAL_REFERENCE": "a column's position",
+    "PARAMETER": "a parameter",
+}
+_CLOCKS = {"now", "today", "ago", "transaction_timestamp", "localtime", "localtimestamp", "getvariable"}
+_CLOCK_PREFIXES = ("current_", "get_current_", "txid_", "pg_")
+
+
+def compile_expression(text: str, types: Mapping[str, ColumnType], what: str) -> Expression:
+    """Check that `text` depends on one row of these columns and nothing else. `what` names it in errors."""
+    with sql.confine(sql.connect()) as connection:
+        nodes = list(_walk(_syntax_tree(connection, text, what)))
+        for node in nodes:
+            if misfit := _misfit(node, types):
+                raise SpecError(
+                    f"{what} uses {misfit}, so it would give other values in scoring than in training. "
+                    "Compute it from the row's own columns, or supply it as a column or a side table."
+                )
+        reads = _columns_read(nodes, types, what)
+        empty = pa.table({name: pa.array([], ARROW_TYPES[types[name]]) for name in reads})
+        result = _run(connection, text, empty, what).type
+    return Expression(text, reads, _kind(result, what))
+
+
+def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table) -> pa.ChunkedArray:
+    """The expression's value for each parsed row; null where it fails, as for a cast of a stray word."""
+    values = _run(connection, expression.sql, widened(table.select(expression.reads)), repr(expression.sql))
+    result = RawTable(pa.table({"value": values}), expression.sql)
+    return parse_column(result, "value", expression.kind, ReadOptions()).values
+
+
+def _run(connection: sql.Connection, text: str, table: pa.Table, what: str) -> pa.ChunkedArray:
+    names = sql_names(table.column_names)
+    connection.register("one_row", table.rename_columns(list(names.values())))
+    text = with_sql_names(text, names)
+    try:
+        # TRY also refuses aggregates, UNNEST and volatile functions such as random().
+        return connection.sql(f"SELECT TRY(\n{text}\n) FROM one_row").to_arrow_table().column(0)
+    except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
+        raise SpecError(
+            f"{what} cannot be computed: {sql.first_line(error)}. "
+            "It must be a valid SQL expression of one row, with no aggregates or random numbers."
+        ) from None
+
+
+def _syntax_tree(connection: sql.Connection, text: str, what: str) -> Any:
+    def parse(query: str) -> Any:
+        [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+        return json.loads(tree)
+
+    # Parsed bare and in brackets: only one whole expression is valid both ways.
+    bare, bracketed = parse(f"SELECT {text}"), parse(f"SELECT TRY(\n{text}\n)")
+    for tree in (bare, bracketed):
+        if tree["error"]:
+            raise SpecError(f"{what} is not a SQL expression: {tree['error_message']}.")
+    return bracketed["statements"]
+
+
+def _walk(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        if "class" in tree:
+            yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for child in tree:
+            yield from _walk(child)
+
+
+def _misfit(node: dict[str, Any], types: Mapping[str, ColumnType]) -> str | None:
+    if node["class"] == "FUNCTION":
+        name = node["function_name"].lower()
+        if name == "age" and len(node["arguments"]) == 1:
+            return "the clock (age with one argument)"
+    elif node["class"] == "COLUMN_REF" and not match_columns(node["column_names"], types):
+        name = node["column_names"][0].lower()
+        if name not in {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}:
+            return None
+    else:
+        return _NOT_OF_ONE_ROW.get(node["class"])
+    return f"the clock ({name})" if name in _CLOCKS or name.startswith(_CLOCK_PREFIXES) else None
+
+
+def _columns_read(nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], what: str) -> tuple[str, ...]:
+    def names(among: Any) -> list[str]:
+        return [".".join(node["column_names"]) for node in among if node["class"] == "COLUMN_REF"]
+
+    parameters = {name for node in nodes if node["class"] == "LAMBDA" for name in names(_walk(node["lhs"]))}
+    wanted = [name for name in names(nodes) if name not in parameters]
+    found = match_columns(wanted, types)
+    for name in wanted:
+        if name not in found:
+            raise SpecError(
+                f"{what} reads {name!r}, which is not a column.{did_you_mean(name, types)} "
+                "In SQL, odd column names take \"double quotes\" and text takes 'single quotes'."
+            )
+    if not found:
+        raise SpecError(f"{what} reads no column, so it is the same for every row.")
+    return tuple(dict.fromkeys(found.values()))
+
+
+def _kind(result: pa.DataType, what: str) -> ColumnType:
+    if pa.types.is_boolean(result):
+        return "boolean"
+    if pa.types.is_integer(result) or pa.types.is_floating(result) or pa.types.is_decimal(result):
+        return "number"
+    if pa.types.is_timestamp(result) or pa.types.is_date(result):
+        return "datetime"
+    if pa.types.is_string(result) or pa.types.is_dictionary(result):
+        return "category"
+    raise SpecError(
+        f"{what} gives a {result}, not a number, text, boolean or time. "
+        "For the time between two dates, use date_diff('day', first, second)."
+    )

@@ -1,0 +1,51 @@
+"""The trials of the search that is under way, saved as each ends so that a killed one can resume."""
+
+from contextlib import suppress
+
+import msgspec
+
+from regrow.score.training_summary import Trial
+from regrow.storage.project import Project
+from regrow.storage.records import UNDECODABLE
+from regrow.system.files import remove
+
+
+def running_trials(project: Project) -> list[Trial]:
+    """Those of the search that is under way, or was interrupted, for a reader that holds no lock."""
+    with suppress(FileNotFoundError):
+        for path in project.searches.glob("*.jsonl"):
+            return _whole_trials(path.read_bytes())
+    return []
+
+
+def _whole_trials(content: bytes) -> list[Trial]:
+    """A kill or a full disk may have cut the last line, and a power cut may leave anything."""
+    with suppress(*UNDECODABLE):
+        return msgspec.json.Decoder(Trial).decode_lines(content[: content.rfind(b"\n") + 1])
+    return []
+
+
+class SearchLog:
+    """`name` stands for the rows and settings searched; the log of any other search is dropped."""
+
+    def __init__(self, project: Project, name: str) -> None:
+        self.path = project.searches / f"{name}.jsonl"
+        project.searches.mkdir(parents=True, exist_ok=True)
+        for other in project.searches.iterdir():
+            if other != self.path:
+                remove(other)
+
+    def resume(self) -> list[Trial]:
+        with self.path.open("ab+") as file:
+            file.seek(0)
+            content = file.read()
+            trials = _whole_trials(content)
+            file.truncate(content.rfind(b"\n") + 1 if trials else 0)
+        return trials
+
+    def append(self, trial: Trial) -> None:
+        with self.path.open("ab") as file:
+            file.write(msgspec.json.encode(trial) + b"\n")
+
+    def clear(self) -> None:
+        remove(self.path)

@@ -1,0 +1,36 @@
+"""The versions of a project: opening them and adding one."""
+
+from collections.abc import Mapping
+
+from regrow.score.bundle import Bundle, write_bundle
+from regrow.score.model import Model
+from regrow.storage.project import Project
+from regrow.storage.registry.state import RegistryState, read_registry, save_registry
+from regrow.storage.side_tables import SideTables
+from regrow.system.files import remove_partial
+
+
+def open_version(project: Project, version: str | int | None = None) -> Bundle:
+    """A version, or the champion."""
+    if not project.ledger_path.exists():
+        project.require_spec()
+    return Bundle(project.versions / read_registry(project).entry(version).version)
+
+
+def load_model(project: Project, version: str | int | None = None) -> Model:
+    return Model.from_bundle(open_version(project, version), SideTables(project))
+
+
+def add_version(project: Project, registry: RegistryState, contents: Mapping[str, object]) -> str:
+    """Write the next version's folder. It exists once the caller saves the registry with an entry for it."""
+    version = registry.next_version()
+    folder = project.versions / version
+    if project.versions.exists():
+        remove_partial(project.versions)
+    if not project.ledger_path.exists():
+        save_registry(project, registry)  # so that a folder without a ledger always means a lost one
+    if folder.exists():
+        # A killed run left it, or the registry is older than the folders. Either way it is not ours to delete.
+        folder.rename(folder.with_name(f"unregistered-{version}-{folder.stat().st_mtime_ns}"))
+    write_bundle(folder, version, contents)
+    return version

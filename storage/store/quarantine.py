@@ -1,0 +1,81 @@
+"""Rows that failed a check: listing them, and releasing those that now pass."""
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from regrow.pipeline.ingest.validation import check_rows
+from regrow.storage.project import Project
+from regrow.storage.store.counts import refresh_summary
+from regrow.storage.store.current_rows import QUARANTINED, define_current
+from regrow.storage.store.database import ROW_BITS, Database
+from regrow.storage.store.raw_rows import batch_cells
+from regrow.storage.store.typed_rows import opened_typed
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.rows import type_rows
+
+
+class Held(Struct, frozen=True):
+    batch: int
+    source: str
+    row: int
+    """Its place among the data rows of its source, from 1."""
+    reason: str
+    cells: dict[str, str | None]
+
+
+def list_quarantine(project: Project, batch: int | None, limit: int | None) -> tuple[int, list[Held]]:
+    """How many rows wait, and the first `limit` of them."""
+    with opened_typed(project) as database:
+        waiting = _waiting(database, project, batch)
+        reasons = dict(zip(*waiting.slice(0, limit).to_pydict().values(), strict=True))
+        held = []
+        for number, (row_ids, raw) in _cells_by_batch(database, np.array(list(reasons), np.int64)).items():
+            source = database.value("SELECT source FROM batches WHERE batch = ?", number)
+            for row_id, cells in zip(row_ids.tolist(), raw.cells.to_pylist(), strict=True):
+                texts = {name: None if cell is None else str(cell) for name, cell in cells.items()}
+                held.append(Held(number, source, row_id - (number << ROW_BITS) + 1, reasons[row_id], texts))
+    return len(waiting), held
+
+
+def release(project: Project, batch: int | None, *, force: bool) -> int:
+    """Check waiting rows under today's spec and suite, and let in those that pass, or with `force` all."""
+    with project.lock("ingest", "Waiting for an ingest to end"):
+        with opened_typed(project) as database:
+            waiting = _waiting(database, project, batch)["row_id"].to_numpy()
+            batches = _cells_by_batch(database, waiting)
+            labels_only = dict(database.run("SELECT batch, labels_only FROM batches"))
+        reasons: dict[int, str] = {}
+        for number, (row_ids, raw) in ({} if force else batches).items():
+            rows = type_rows(raw, project.schema, labels_only=labels_only[number])
+            bad_rows = check_rows(project, rows, raw.source, partial=True, lenient=True).bad_rows
+            reasons |= {int(row_ids[row]): reason for row, reason in bad_rows.items()}
+        with opened_typed(project) as database:
+            still = {row_id: reasons.get(row_id) for row_id in waiting.tolist()}
+            database.lend(
+                "checked", pa.table({"id": waiting, "fault": pa.array(still.values(), pa.string())})
+            )
+            number = database.value("SELECT coalesce(max(release), 0) + 1 FROM quarantine")
+            with database.transaction():
+                database.run(
+                    "UPDATE quarantine SET reason = fault FROM checked WHERE row_id = id AND fault IS NOT NULL"
+                )
+                # No edit of the rules mends a ragged line, whose cells may sit in the wrong columns.
+                released = database.value(
+                    "UPDATE quarantine SET release = ? FROM checked "
+                    "WHERE row_id = id AND fault IS NULL AND (? OR NOT ragged)",
+                    number,
+                    force,
+                )
+            refresh_summary(project, database)
+    return released
+
+
+def _waiting(database: Database, project: Project, batch: int | None) -> pa.Table:
+    define_current(database, project.schema)
+    chosen = "true" if batch is None else f"row_id >> {ROW_BITS} = {int(batch)}"
+    return database.table(f"FROM ({QUARANTINED}) WHERE {chosen} ORDER BY row_id")
+
+
+def _cells_by_batch(database: Database, wanted: np.ndarray) -> dict[int, tuple[np.ndarray, RawTable]]:
+    return {batch: batch_cells(database, batch, wanted) for batch in np.unique(wanted >> ROW_BITS).tolist()}

@@ -1,0 +1,175 @@
+"""A snapshot: the rows that a model may learn from, as they stand."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.datasets.dataset import Dataset
+from regrow.datasets.from_rows import dataset_of, group_codes, require_enough_rows
+from regrow.score.documents import SnapshotName
+from regrow.spec.resolving import time_span
+from regrow.storage.project import Project
+from regrow.storage.side_tables import SideTables
+from regrow.storage.store.counts import refresh_summary
+from regrow.storage.store.current_rows import define_current
+from regrow.storage.store.database import Database
+from regrow.storage.store.typed_rows import feature_column, opened_typed
+from regrow.system.memory import ROW_BYTES, require_room
+from regrow.system.spill import spilled_columns
+from regrow.tables.compact import compact
+from regrow.tables.schema.hashing import table_digest
+from regrow.tables.schema.instants import REMAINDER
+from regrow.tables.schema.schema import Schema
+
+_CELLS_AT_ONCE = 10_000_000
+_CLASS_BYTES = 24
+"""For each row and class: its score, gradients and predictions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    name: SnapshotName
+    dataset: Dataset
+    contents: np.ndarray
+    """For each example, the hash of the stored row that gave its features."""
+    fingerprint: str
+    """Changes when a trainable row does, and only then."""
+    unsettled: int
+    """Labelled rows that label_delay holds back."""
+    retracted: tuple[int, ...]
+
+    @property
+    def row_ids(self) -> np.ndarray:
+        """Those stored rows' ids."""
+        assert self.dataset.ids is not None
+        return self.dataset.ids
+
+
+def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapshot:
+    """The trainable rows now or, given an earlier snapshot's name and its spec, as they were then."""
+    schema = project.schema
+    with opened_typed(project) as database, project.spilling():
+        database.limit_memory(len(schema.types))
+        if as_of is None:
+            refresh_summary(project, database)
+            define_current(database, schema)
+            batches = _batches(database, "NOT retracted")
+            releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")
+            cutoff = label_cutoff(database, project)
+        else:
+            batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
+            define_current(database, schema, batches, releases)
+        _define_trainable(database, project, cutoff)
+        row_ids, labels, contents, parsed = _trainable_rows(database, schema)
+        unsettled, retracted = _unsettled(database, cutoff), _batches(database, "retracted")
+    sides = SideTables(project, as_of.side_parts if as_of else None)
+    side_parts = as_of.side_parts if as_of else sides.remember(schema, parsed)
+    dataset = dataset_of(parsed, labels, schema, sides)
+    with project.spilling():
+        dataset = replace(dataset, columns=_compact_features(dataset.columns, parsed), ids=row_ids)
+    name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
+    return Snapshot(name, dataset, contents, _fingerprint(dataset, parsed, schema), unsettled, retracted)
+
+
+def _batches(database: Database, condition: str) -> tuple[int, ...]:
+    return tuple(
+        batch for (batch,) in database.run(f"SELECT batch FROM batches WHERE {condition} ORDER BY 1")
+    )
+
+
+def _trainable_rows(
+    database: Database, schema: Schema
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Table]:
+    """Their ids, labels and hashes, and the columns that training reads."""
+    names, stored_as = schema.training_columns(), feature_column(schema)
+    rows = database.value("SELECT count(*) FROM trainable")
+    a_row = (
+        ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
+    )  # LightGBM's bins: a byte a cell
+    fix = "Set window in regrow.toml to learn from recent rows only."
+    require_room(rows * a_row, f"Learning from {rows:,} rows", fix)
+    placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
+    row_ids, labels = (column.to_numpy() for column in placed.columns)
+    wanted = {name: stored_as[name] for name in names}
+    if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
+        wanted[REMAINDER] = "remainder"
+    contents, *cells = spilled_columns(_columns_of(database, row_ids, ["content", *wanted.values()]))
+    return row_ids, labels, contents.to_numpy(), pa.table(cells, list(wanted))
+
+
+def _compact_features(features: pa.Table, parsed: pa.Table) -> pa.Table:
+    """The parsed columns are compact already; joined and derived ones are not."""
+    stored = set(parsed.column_names)
+    added = [name for name in features.column_names if name not in stored]
+    made = dict(zip(added, spilled_columns(compact(features[name]) for name in added), strict=True))
+    return pa.table({name: made[name] if name in made else parsed[name] for name in features.column_names})
+
+
+def _fingerprint(dataset: Dataset, parsed: pa.Table, schema: Schema) -> str:
+    learned = dataset.columns.append_column("\x1flabel", pa.array(dataset.target))
+    for role in (schema.time, schema.group, schema.weight):
+        if role and role not in learned.column_names:
+            learned = learned.append_column(role, parsed[role])
+    return table_digest(learned)
+
+
+def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
+    """These rows of the feature table, compact. A few columns at a time, so that all are never held wide."""
+    stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
+    step = max(_CELLS_AT_ONCE // max(database.value(f"SELECT count(*) {stored}"), 1), 1)
+    scanned, places = row_ids, None
+    for start in range(0, len(columns), step):
+        ids, *cells = database.table(
+            f"SELECT row_id, {', '.join(columns[start : start + step])} {stored}"
+        ).columns
+        if not np.array_equal(ids := ids.to_numpy(), scanned):  # ORDER BY would sort for every few columns
+            order = np.argsort(ids, kind="stable")
+            scanned, places = ids, order[np.searchsorted(ids[order], row_ids)]
+        yield from (compact(column if places is None else column.take(places)) for column in cells)
+
+
+def _unsettled(database: Database, cutoff: float | None) -> int:
+    return 0 if cutoff is None else database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
+
+
+def require_trainable(database: Database, project: Project, source: str) -> None:
+    """Refuse a store whose trainable rows cannot make a model."""
+    schema = project.schema
+    define_current(database, schema)
+    cutoff = label_cutoff(database, project)
+    _define_trainable(database, project, cutoff)
+    group = schema.group and f", {feature_column(schema)[schema.group]}"
+    joined = "JOIN features USING (row_id)" if group else ""
+    table = database.table(f"SELECT t.label{group or ''} FROM trainable t {joined}")
+    unsettled = _unsettled(database, cutoff)
+    require_enough_rows(
+        schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, unsettled
+    )
+
+
+def label_cutoff(database: Database, project: Project) -> float | None:
+    """Labels settle by the data's clock: an export's last rows stay unsettled however old the export gets."""
+    delay = time_span(project.spec, "label_delay")
+    if not delay:
+        return None
+    newest = database.value("SELECT max(time) FROM current WHERE time <= ?", _present(project))
+    return (_present(project) if newest is None else newest) - delay
+
+
+def _present(project: Project) -> float:
+    """So that one mistyped date in the future moves neither the cut-off nor the window."""
+    return time.time() if project.schema.dated else 1e300
+
+
+def _define_trainable(database: Database, project: Project, cutoff: float | None) -> None:
+    settled = "label IS NOT NULL" + ("" if cutoff is None else f" AND time <= {float(cutoff)!r}::DOUBLE")
+    recent = "true"
+    if window := time_span(project.spec, "window"):
+        newest = database.value(
+            f"SELECT max(time) FROM current WHERE {settled} AND time <= ?", _present(project)
+        )
+        recent = "true" if newest is None else f"time > {newest - window!r}::DOUBLE"
+    database.run(f"CREATE OR REPLACE TEMP VIEW trainable AS FROM current WHERE {settled} AND {recent}")

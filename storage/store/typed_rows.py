@@ -1,0 +1,102 @@
+"""The feature table: the stored cells, typed and labelled under today's spec. Rebuilt when that changes."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from regrow.errors import SpecError
+from regrow.formats import STORE_FORMAT
+from regrow.spec.settings import digest_of
+from regrow.storage.project import Project
+from regrow.storage.records import StoreSummary
+from regrow.storage.redaction import redacted
+from regrow.storage.store.counts import refresh_summary
+from regrow.storage.store.database import Database, opened
+from regrow.storage.store.raw_rows import batch_cells
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.rows import TypedRows, type_rows
+from regrow.tables.schema.schema import Schema
+
+log = logging.getLogger(__name__)
+
+_MANY_ROWS = 500_000
+"""The limit on a file's size leaves a batch with this many no room for long cells."""
+
+
+@contextmanager
+def opened_typed(project: Project) -> Iterator[Database]:
+    """The store, with its feature table true to the project's spec."""
+    schema = project.schema
+    digest = digest_of(
+        [
+            STORE_FORMAT,  # so an older store is migrated as any other change is applied: in one transaction
+            list(schema.types.items()),
+            schema.target,
+            schema.read,
+            schema.key,
+            schema.time,
+            schema.training_columns(),
+        ]
+    )
+    with opened(project) as database:
+        if database.value("SELECT features_digest FROM store") != digest:
+            with project.spilling(), database.transaction():
+                _rebuild(database, project)
+                database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
+            refresh_summary(project, database)
+        yield database
+
+
+def count_again(project: Project) -> StoreSummary:
+    with opened_typed(project) as database:
+        return refresh_summary(project, database)
+
+
+def feature_column(schema: Schema) -> dict[str, str]:
+    """Each column's name in the feature table."""
+    return {name: f"f{index}" for index, name in enumerate(schema.types)}
+
+
+def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> pa.Table:
+    # Without a key every row is its own identity.
+    own = row_ids.astype(np.uint64)
+    placed = {
+        "row_id": row_ids,
+        "key_id": own if rows.key_ids is None else np.where(rows.key_ids == 0, own, rows.key_ids),
+        "time": rows.times,
+        "remainder": rows.remainders,
+        "label": pa.array(rows.labels, from_pandas=True),
+        "is_full": np.full(len(row_ids), not labels_only),
+        "content": rows.contents,
+    }
+    return pa.table(placed | {f"f{index}": column for index, column in enumerate(rows.columns.columns)})
+
+
+def _rebuild(database: Database, project: Project) -> None:
+    schema, checks = project.schema, project.spec.checks
+    nothing = type_rows(RawTable(pa.table({"": pa.nulls(0)}), "nothing"), schema, labels_only=False)
+    database.lend("shape", feature_rows(nothing, np.empty(0, np.int64), labels_only=False))
+    database.run("CREATE OR REPLACE TABLE features AS FROM shape")
+    batches = database.run("SELECT batch, labels_only, retracted, rows FROM batches ORDER BY batch")
+    if batches:
+        log.info("Reading the stored rows again, since the spec or regrow has changed")
+    quarantined = database.table("SELECT row_id FROM quarantine")[0].to_numpy()
+    for batch, labels_only, retracted, size in batches:
+        if size >= _MANY_ROWS:
+            database.limit_memory(len(schema.types))
+        else:
+            database.allow_memory()
+        row_ids, raw = batch_cells(database, batch)
+        rows = type_rows(raw, schema, labels_only=labels_only)
+        faulty = np.fromiter(rows.problems, np.int64)
+        faulty = faulty[~np.isin(row_ids[faulty], quarantined)]
+        if not retracted and len(faulty) > max(checks.few_bad_rows, checks.max_bad_share * len(row_ids)):
+            raise SpecError(
+                f"regrow.toml no longer fits the stored rows: in {len(faulty):,} of the {len(row_ids):,} rows of "
+                f"batch {batch}, for example, {redacted(project, rows.problems[faulty[0]])}. Mend regrow.toml, "
+                f"or leave the batch out with `regrow data retract {batch}`."
+            )
+        database.insert("features", feature_rows(rows, row_ids, labels_only=labels_only))

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import numpy as np
+
+from regrow.learn.features.encoding import LearningMatrix
+from regrow.tables.schema.encoding_features import Plain, TargetEncoding
+from tests.learn.tables import labelled, learn, loss, table, with_columns
+
+
+def gain_from_features(make):
+    learner, scorer = learn(make(np.random.default_rng(0)))
+    plain, unseen = (
+        learn(make(np.random.default_rng(0)), learn_features=False)[1],
+        make(np.random.default_rng(1)),
+    )
+    return learner.summary().learned_features, loss(scorer, unseen) / loss(plain, unseen)
+
+
+def test_a_ratio_is_found():
+    def make(random):
+        debt, income = random.lognormal(size=(2, 1000))
+        return labelled(
+            "regression",
+            {"debt": debt, "income": income},
+            np.log(debt / income) + random.normal(0, 0.03, 1000),
+        )
+
+    learned, ratio = gain_from_features(make)
+    assert {"debt / income", "income / debt"} & set(learned) and ratio < 0.6
+
+
+def test_the_time_between_two_dates_is_found():
+    def make(random):
+        start, days = (
+            np.datetime64("2020-01-01", "us") + random.integers(0, 900, 1000).astype("m8[D]"),
+            random.integers(0, 9, 1000),
+        )
+        return labelled("regression", {"start": start, "end": start + days.astype("m8[D]")}, days * 1.0)
+
+    learned, ratio = gain_from_features(make)
+    assert {"end - start", "start - end"} & set(learned) and ratio < 0.4
+
+
+def test_a_category_with_many_levels_gets_its_target_mean():
+    def make(random):
+        shop = random.integers(0, 1500, 6000)
+        return labelled("regression", {"shop": shop.astype(str)}, np.sin(shop) + random.normal(0, 0.2, 6000))
+
+    learned, ratio = gain_from_features(make)
+    assert "target by shop" in learned and ratio < 0.8
+
+
+def test_a_cross_is_found():
+    def make(random):
+        row, seat = random.integers(0, 20, (2, 4000))
+        value = np.random.default_rng(9).normal(size=(20, 20))[row, seat] + random.normal(0, 0.5, 4000)
+        return labelled("regression", {"row": row * 1.0, "seat": seat * 1.0}, value)
+
+    learned, ratio = gain_from_features(make)
+    assert {"target by row and seat", "target by seat and row"} & set(learned) and ratio < 0.95
+
+
+def test_a_feature_that_does_not_help_is_not_kept():
+    shop = np.random.default_rng(5).integers(0, 20, 500).astype(str)
+    rows = with_columns(table("regression"), shop=shop)
+    assert not [name for name in learn(rows)[0].summary().learned_features if "shop" in name]
+
+
+def test_a_rows_target_mean_does_not_know_its_label_or_its_groups():
+    random = np.random.default_rng(0)
+    shop, plan = np.arange(3000) // 3, (TargetEncoding((Plain("shop", "category"),), "target"),)
+    rows = labelled("regression", {"shop": shop.astype(str)}, random.normal(size=3000))
+    grouped = replace(rows, target=random.normal(size=1000)[shop], groups=shop)
+    matrix = LearningMatrix(plan, rows, 0)
+    assert abs(np.corrcoef(matrix[0:3000][:, 0], rows.target)[0, 1]) < 0.06
+    assert np.corrcoef(matrix.encoder.encode(rows.columns)[:, 0], rows.target)[0, 1] > 0.5
+    assert np.ptp(LearningMatrix(plan, grouped, 0)[0:3000]) < 1e-9
