@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.errors import SpecError
-from regrow.spec.durations import seconds
 from regrow.spec.loading import parse_spec
 from regrow.spec.resolving import resolve
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.writing import render
+from regrow.tables.durations import seconds
 from tests.projects import churners
 
 TOP = 'target = "y"\ntask = "regression"\n'

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import get_metric
 from regrow.formats import BUNDLE_FORMAT
-from regrow.spec.durations import in_time_units
-from regrow.spec.settings import Columns, Duration, SideTable, Spec
+from regrow.spec.settings import Columns, SideTable, Spec
+from regrow.tables.durations import Duration, in_time_units
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import fold, match_columns
 from regrow.tables.parse.columns import is_as_written

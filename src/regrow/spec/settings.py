@@ -13,12 +13,10 @@ from regrow.learn.settings import LearnSettings
 from regrow.monitor.settings import MonitorSettings
 from regrow.spec.serving import NotifySettings, RetentionSettings, ScheduleSettings
 from regrow.spec.urls import engine_of
+from regrow.tables.durations import Duration
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
 from regrow.tables.schema.schema import Label
-
-Duration = str | float
-"""Such as "30d"; a plain number where the time column holds plain numbers."""
 
 
 class Columns(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
