@@ -8,7 +8,7 @@ import threading
 import time
 from dataclasses import replace
 from importlib.metadata import version
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -27,10 +27,8 @@ Answer = tuple[Result, list[str]]
 
 def _source_digest() -> str:
     """Installs from git share a version number, so it cannot tell them apart."""
-    packages = (files(f"regrow.{name}") for name in ("cluster", "learn", "tables"))
-    sources = [
-        one.read_text("utf-8") for each in packages for one in each.iterdir() if one.name.endswith(".py")
-    ]
+    root, packages = Path(__file__).parents[1], ("cluster", "datasets", "evaluate", "learn", "tables")
+    sources = [file.read_text("utf-8") for name in packages for file in (root / name).rglob("*.py")]
     return hashlib.sha256("".join(sorted(sources)).encode()).hexdigest()[:8]
 
 

@@ -21,7 +21,15 @@ from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import falls_short
-from regrow.learn.final.fitting import ROUNDS_GROWTH, Fit, Fitted, fit, fit_of_first_fold, plan_courses
+from regrow.learn.final.fitting import (
+    ROUNDS_GROWTH,
+    Fit,
+    Fitted,
+    MemberPlan,
+    fit,
+    fit_of_first_fold,
+    plan_courses,
+)
 from regrow.learn.final.initial_model import InitialModel, leaving_room
 from regrow.learn.problem import Problem
 from regrow.learn.search.loop import Search
@@ -71,6 +79,8 @@ class Learner:
         clock: Callable[[], float] = time.perf_counter,
         runner: Runner | None = None,
         final_fit: Fit = fit,
+        initial_model: InitialModel | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         """`gap` is the label delay, in the unit of the times. `final_rows` is how many rows `refit` will
         get; without it no time is kept for a refit. `resumed` holds the trials
@@ -78,6 +88,7 @@ class Learner:
         With a `base`, trees are added to it, learned from the rows that it has not seen.
         `runner` runs the search's trials, and `final_fit` the final fits; by default, this process does both.
         """
+        base, earlier = initial_model or base, warm_start or earlier
         self.trials = list(resumed)
         self._all, self._examples = dataset, base.fresh(dataset) if base else dataset
         self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
@@ -95,6 +106,24 @@ class Learner:
     @property
     def spent(self) -> float:
         return self._resumed_seconds + self._problem.budget.spent
+
+    @property
+    def problem(self) -> Problem:
+        return self._problem
+
+    @property
+    def members(self) -> list[MemberPlan]:
+        return self._fitted.courses
+
+    @property
+    def rows(self) -> int:
+        return self._rows
+
+    def fit_members(self, dataset: Dataset, members: Sequence[MemberPlan]) -> Scorer:
+        """After `train`: fit these members on other rows, with the same features and no deadline."""
+        with self._stage("refit"):
+            plan = self._tuning.incumbent.cv.plan
+            return self._scorer(fit(self._problem, plan, dataset, members, math.inf, self._shift))
 
     def baselines(self) -> dict[str, baselines.Predictor]:
         with self._stage("baselines"):

@@ -1,6 +1,7 @@
 """What stays the same throughout one run of learning."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -42,6 +43,10 @@ LEAST_ROUNDS = 10
 _FAR_FROM_ZERO = 1000
 _FOREST_BAG = 0.9
 _LEAST_AMOUNTS, _WIDE_SPREAD = 100, 0.4
+
+
+def make_problem(dataset: Dataset, settings: LearnSettings, metric: Metric) -> "Problem":
+    return Problem(dataset, settings, metric, time.perf_counter)
 
 
 class Problem:

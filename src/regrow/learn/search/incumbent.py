@@ -63,6 +63,10 @@ class Incumbent:
             self.best = self.cv.run(searched, deadline)
 
     @property
+    def features(self) -> Plan:
+        return self.cv.plan
+
+    @property
     def trial_seconds(self) -> float:
         """About what scoring the best configuration again would take; early stopping runs past its end."""
         return 1.5 * self.best.seconds * len(self.cv.folds)
