@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from regrow.pipeline.versions.decisions import prune
 from regrow.spec.resolving import time_span
 from regrow.storage.prediction_log import logged_at, logged_files
 from regrow.storage.project import Project
-from regrow.storage.registry.decisions import prune
 from regrow.storage.registry.state import read_registry
 
 _DAY = 86_400

@@ -22,9 +22,9 @@ import pyarrow.parquet as pq
 from regrow.errors import RegrowError
 from regrow.score.model import Model
 from regrow.storage.forgotten import forgotten_ids, is_forgotten
-from regrow.storage.parquet_files import read_checked
+from regrow.storage.parquet_files import read_checked, write_checked
 from regrow.storage.project import Project
-from regrow.system.files import replacing
+from regrow.system.files import remove_partial, replacing
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.preparing import row_keys, row_times
 from regrow.tables.schema.schema import Schema
@@ -84,6 +84,19 @@ def read_sample(path: Path) -> pa.Table | None:
     except FileNotFoundError:
         return None
     return sample if len(sample) and "inputs" in sample.column_names else None
+
+
+def erase_from_logs(project: Project, key_ids: np.ndarray) -> int:
+    """Erase and count the logged scores of these keys."""
+    erased = 0
+    with project.lock("predictions", "Waiting for a scoring to end"):
+        remove_partial(project.predictions)
+        for path in logged_files(project):
+            matches = is_forgotten(read_log(path, ["key"])[0], key_ids)
+            if matches.any():
+                write_checked(path, read_log(path).filter(~matches))
+            erased += int(matches.sum())
+    return erased
 
 
 def question_of(schema: Schema) -> str:

@@ -27,7 +27,7 @@ class Project:
         self.state = self.folder / ".regrow"
         self.store_path = self.state / "store.duckdb"
         self.store_summary_path = self.state / "store.json"
-        self.ledger_path = self.state / "registry.json"
+        self.registry_path = self.state / "registry.json"
         self.alerts_path = self.state / "alerts.json"
         self.forgotten_path = self.state / "forgotten.json"
         self.versions = self.state / "versions"

@@ -1,7 +1,7 @@
-"""Side tables: their source files, and the rows that retrains have seen in them.
+"""Side tables: their source files, and the rows that retrains have read from them.
 
-Seen rows are kept as Parquet parts, so that a source may hold only recent rows, a model's data can be rebuilt,
-and scoring need not open the store.
+Those rows are kept as numbered Parquet parts. So a source may hold only recent rows, a version's training rows
+can be rebuilt, and scoring need not open the store. side_tables.json counts the parts, so a lost one is noticed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,11 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.errors import DataError
+from regrow.errors import DataError, RegrowError
+from regrow.spec.settings import digest_of
 from regrow.storage.file_marks import stamp
+from regrow.storage.forgotten import forgotten_ids, is_forgotten
+from regrow.storage.parquet_files import read_checked, write_checked
 from regrow.storage.project import Project
-from regrow.storage.side_parts import add_part, list_parts, read_part
+from regrow.storage.records import read_derived, write_record
 from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.system.files import remove_partial
 from regrow.tables.arrays import is_among
 from regrow.tables.compact import widen
 from regrow.tables.io.folders import Location
@@ -25,21 +29,23 @@ from regrow.tables.options import ReadOptions
 from regrow.tables.parse.labels import respelt
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.instants import REMAINDER, remainder_in, with_remainder
-from regrow.tables.schema.preparing import parse_table, plainly_spelt, require_columns
+from regrow.tables.schema.preparing import parse_table, plainly_spelt, require_columns, row_keys
 from regrow.tables.schema.schema import Schema, SideJoin
 
-_MOST_UNREADABLE = 0.05
+_MAX_UNREADABLE_SHARE = 0.05
+_PART_NAMES = "[0-9]*.parquet"
+_GO_ON = "to go on with what is left and what the source holds."
 
 
 class SideTables:
-    """Reads a project's side tables; with `parts`, as they were when a snapshot counted that many parts."""
+    """Reads a project's side tables. With `part_counts`, it reads them as they were when a snapshot was taken."""
 
-    def __init__(self, project: Project, parts: Mapping[str, int] | None = None) -> None:
-        self._project, self._counts = project, parts
+    def __init__(self, project: Project, part_counts: Mapping[str, int] | None = None) -> None:
+        self._project, self._part_counts = project, part_counts
         self._cache: dict[str, tuple[object, pa.Table]] = {}
 
     def __call__(self, schema: Schema, name: str) -> pa.Table:
-        parts, files = self.parts(schema, name), self._files(schema, name)
+        parts, files = self._parts(schema, name), self._files(schema, name)
         if not parts and not files:
             raise DataError(
                 f"The side table {name!r} has no file at {schema.sides[name].source!r}. Put one there, or "
@@ -47,56 +53,118 @@ class SideTables:
             )
         state = [schema.sides[name], *((path, stamp(path)) for path in [*parts, *files])]
         if name not in self._cache or self._cache[name][0] != state:
-            tables = [
-                *(self._read_part(path, schema, name) for path in parts),
-                *(_read_file(path, schema, name) for path in files),
+            tables = self._read_parts(parts, schema, name) + [
+                _read_file(path, schema, name) for path in files
             ]
             self._cache[name] = (state, _latest(tables, schema, name))
         return self._cache[name][1]
 
-    def remember(self, schema: Schema, main: pa.Table) -> dict[str, int]:
-        """Keep the rows that are new or changed in the sources, and read only kept rows from now on."""
-        from regrow.tables.schema.hashing import row_hashes
-
+    def save_new_rows(self, schema: Schema, main: pa.Table) -> dict[str, int]:
+        """Save the sources' new and changed rows, and count the parts. From now on, only saved rows are read."""
         counts = {}
         with self._project.lock("side_tables"):
             for name in schema.sides_for(schema.features):
                 for path in self._files(schema, name):
                     wait_until_written(path)
-                parts, rows = self.parts(schema, name), self(schema, name)
-                rows = pa.concat_tables([rows, *_blanks_for_twins(main, rows, schema.sides[name])])
-                if parts:
-                    kept = _latest([self._read_part(path, schema, name) for path in parts], schema, name)
-                    rows = rows.filter(~is_among(row_hashes(rows), row_hashes(kept)))
-                counts[name] = add_part(self._project, schema, name, rows)
-        self._counts = counts
+                rows = self(schema, name)
+                rows = pa.concat_tables([rows, *_blank_rows_for_lookalikes(main, rows, schema.sides[name])])
+                counts[name] = self._add_part(schema, name, rows)
+        self._part_counts = counts
         return counts
 
-    def _read_part(self, path: Path, schema: Schema, name: str) -> pa.Table:
-        options = ReadOptions(as_written=schema.read.as_written)  # the others are for cells not yet parsed
-        kept = read_part(self._project, path)
-        rows = parse_table(RawTable(kept, path.name), _types(schema, name), options).table
-        return rows.append_column(REMAINDER, pa.array(remainder_in(kept)))
+    def _add_part(self, schema: Schema, name: str, rows: pa.Table) -> int:
+        from regrow.tables.schema.hashing import row_hashes
 
-    def parts(self, schema: Schema, name: str) -> list[Path]:
-        parts = list_parts(self._project, schema, name)
-        return parts if self._counts is None else parts[: self._counts[name]]
+        project, parts, folder = (
+            self._project,
+            self._parts(schema, name),
+            _folder(self._project, schema, name),
+        )
+        if parts:
+            saved = _latest(self._read_parts(parts, schema, name), schema, name)
+            rows = rows.filter(~is_among(row_hashes(rows), row_hashes(saved)))
+        if _joins_on_key(schema, name):
+            rows = _without_keys(rows, schema, forgotten_ids(project))
+        if len(rows) or not parts:
+            parts.append(folder / f"{int(parts[-1].stem) + 1 if parts else 1:06}.parquet")
+            write_checked(parts[-1], rows)
+        if (counts := _saved_counts(project)).get(folder.name) != len(parts):
+            write_record(project.side_counts_path, counts | {folder.name: len(parts)})
+        return len(parts)
+
+    def _read_parts(self, parts: list[Path], schema: Schema, name: str) -> list[pa.Table]:
+        options = ReadOptions(as_written=schema.read.as_written)  # the other options are for unparsed cells
+        tables = []
+        for path in parts:
+            saved = _read_part(self._project, path)
+            rows = parse_table(RawTable(saved, path.name), _types(schema, name), options).table
+            tables.append(rows.append_column(REMAINDER, pa.array(remainder_in(saved))))
+        return tables
+
+    def _parts(self, schema: Schema, name: str) -> list[Path]:
+        folder = _folder(self._project, schema, name)
+        expected, parts = _saved_counts(self._project).get(folder.name, 0), sorted(folder.glob(_PART_NAMES))
+        if len(parts) < expected:
+            raise RegrowError(
+                f"Saved rows of the side table {name!r} are lost: {folder} has {len(parts)} of its {expected} "
+                f"files. Restore it from a backup. Or delete {self._project.side_counts_path}, {_GO_ON}"
+            )
+        return parts if self._part_counts is None else parts[: self._part_counts[name]]
 
     def _files(self, schema: Schema, name: str) -> list[Location]:
-        return matching_files(self._project, schema.sides[name].source) if self._counts is None else []
+        return matching_files(self._project, schema.sides[name].source) if self._part_counts is None else []
 
 
-def _blanks_for_twins(main: pa.Table, side: pa.Table, join: SideJoin) -> Iterator[pa.Table]:
-    """An empty side row for each key such as "1.10", if the main rows also have the "1.1" that it would match."""
+def erase_from_side_tables(project: Project, key_ids: np.ndarray) -> None:
+    """Erase the rows of these keys. That includes side tables that the spec no longer has."""
+    schema = project.schema
+    unrelated = {_folder(project, schema, name) for name in schema.sides if not _joins_on_key(schema, name)}
+    with project.lock("side_tables"):
+        for folder in set(project.side_tables.glob("*/")) - unrelated:
+            remove_partial(folder)
+            for path in folder.glob(_PART_NAMES):
+                rows = _read_part(project, path)
+                has_key = set(schema.key) <= set(rows.column_names)
+                if has_key and len(kept := _without_keys(rows, schema, key_ids)) < len(rows):
+                    write_checked(path, kept)
+
+
+def _joins_on_key(schema: Schema, name: str) -> bool:
+    return bool(schema.key) and set(schema.sides[name].on) >= set(schema.key)
+
+
+def _without_keys(rows: pa.Table, schema: Schema, key_ids: np.ndarray) -> pa.Table:
+    if not len(key_ids):
+        return rows
+    return rows.filter(~is_forgotten(row_keys(RawTable(rows, "a side table"), schema), key_ids))
+
+
+def _folder(project: Project, schema: Schema, name: str) -> Path:
+    join = schema.sides[name]
+    return project.side_tables / digest_of([name, join.on, join.time])
+
+
+def _saved_counts(project: Project) -> dict[str, int]:
+    return read_derived(project.side_counts_path, dict[str, int]) or {}
+
+
+def _read_part(project: Project, path: Path) -> pa.Table:
+    return read_checked(
+        path, f"Restore it from a backup. Or delete it and {project.side_counts_path}, {_GO_ON}"
+    )
+
+
+def _blank_rows_for_lookalikes(main: pa.Table, side: pa.Table, join: SideJoin) -> Iterator[pa.Table]:
+    """If the main rows have both "1.1" and "1.10", a blank side row keeps "1.10" from matching "1.1"."""
     for name in join.on:
         if side[name].type == pa.string():
             keys = pa.chunked_array([pc.unique(widen(main[name]))])
             matched = respelt(keys, side[name])
-            twins = keys.filter(pc.and_(pc.not_equal(matched, keys), pc.is_in(matched, keys.chunk(0))))
-            blank = {field.name: pa.nulls(len(twins), field.type) for field in side.schema}
-            earliest = pa.repeat(pc.min(side[join.time]), len(twins))
+            alike = keys.filter(pc.and_(pc.not_equal(matched, keys), pc.is_in(matched, keys.chunk(0))))
+            blank = {field.name: pa.nulls(len(alike), field.type) for field in side.schema}
+            earliest = pa.repeat(pc.min(side[join.time]), len(alike))
             yield pa.table(
-                blank | {name: twins, join.time: earliest, REMAINDER: np.zeros(len(twins), np.int64)}
+                blank | {name: alike, join.time: earliest, REMAINDER: np.zeros(len(alike), np.int64)}
             )
 
 
@@ -115,7 +183,7 @@ def _read_file(path: Location, schema: Schema, name: str) -> pa.Table:
     require_columns(raw.source, raw.cells.column_names, types, f"Add it, or edit [side_tables.{name}].")
     parsed = parse_table(raw, types, schema.read)
     for column, rows in parsed.unreadable.items():
-        if len(rows) > _MOST_UNREADABLE * len(raw.cells):
+        if len(rows) > _MAX_UNREADABLE_SHARE * len(raw.cells):
             raise DataError(
                 f"{raw.source}: {len(rows):,} cells of {column!r}, such as {parsed.cell(column, rows[0])!r:.60}, "
                 f"are not of the type {types[column]}. Fix the file, or edit [side_tables.{name}]."
@@ -124,13 +192,13 @@ def _read_file(path: Location, schema: Schema, name: str) -> pa.Table:
 
 
 def _latest(tables: list[pa.Table], schema: Schema, name: str) -> pa.Table:
-    """One row for each key and time: the last."""
+    """The last row of each key and time."""
     join = schema.sides[name]
     table = pa.concat_tables(tables)
     table = table.filter(pc.is_valid(table[join.time]))
     if schema.format == 1:
         table = plainly_spelt(table, _types(schema, name))
     identity = [column for column in (*join.on, join.time, REMAINDER) if column in table.column_names]
-    places = table.select(identity).append_column("\x1frow", pa.array(np.arange(len(table))))
-    last = places.group_by(identity).aggregate([("\x1frow", "max")])["\x1frow_max"]
+    numbered = table.select(identity).append_column("\x1frow", pa.array(np.arange(len(table))))
+    last = numbered.group_by(identity).aggregate([("\x1frow", "max")])["\x1frow_max"]
     return table.take(np.sort(last.to_numpy()))

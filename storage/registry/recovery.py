@@ -36,7 +36,7 @@ def rebuild_registry(project: Project, champion: str, reason: str) -> Decision:
     registry.rolled_back = [entry.version for entry in later if entry.decision == "promoted"]
     decision = registry.log("promoted", chosen.version, reason or "The registry was rebuilt.", "hand")
     with suppress(FileNotFoundError):
-        project.ledger_path.replace(project.ledger_path.with_suffix(".damaged.json"))
+        project.registry_path.replace(project.registry_path.with_suffix(".damaged.json"))
     save_registry(project, registry)
     log.warning("The registry is rebuilt from the versions. If the champion was pinned, pin it again.")
     return decision

@@ -18,6 +18,7 @@ from regrow.storage.records import UNDECODABLE, keep_reserve, write_record
 Action = Literal[
     "promoted", "rejected", "undecided", "adopted", "rolled back", "pinned", "unpinned", "pruned"
 ]
+Decider = Literal["gate", "hand", "retention"]
 
 
 class LostRegistryError(RegrowError):
@@ -48,7 +49,7 @@ class Decision(Struct, frozen=True):
     action: Action
     version: str
     reason: str
-    by: Literal["gate", "hand", "retention"]
+    by: Decider
 
 
 class RegistryState(Struct):
@@ -67,6 +68,15 @@ class RegistryState(Struct):
     @property
     def rollback_target(self) -> str | None:
         return self.earlier_champions[-1] if self.earlier_champions else None
+
+    @property
+    def kept_versions(self) -> list[Entry]:
+        return [entry for entry in self.versions if not entry.pruned]
+
+    @property
+    def waiting(self) -> str | None:
+        """The latest version that passed the gate and waits for approval."""
+        return next((entry.version for entry in reversed(self.kept_versions) if entry.waiting), None)
 
     @property
     def last_trained(self) -> Entry | None:
@@ -105,15 +115,13 @@ class RegistryState(Struct):
         for entry in self.versions:
             entry.waiting = False
 
-    def log(
-        self, action: Action, version: str, reason: str, by: Literal["gate", "hand", "retention"]
-    ) -> Decision:
+    def log(self, action: Action, version: str, reason: str, by: Decider) -> Decision:
         self.decisions.append(Decision(now(), action, version, reason, by))
         return self.decisions[-1]
 
 
 def read_registry(project: Project) -> RegistryState:
-    path = project.ledger_path
+    path = project.registry_path
     try:
         content = path.read_bytes()
         require_json_format(content, REGISTRY_FORMAT, path)
@@ -134,7 +142,7 @@ def _lost(project: Project, problem: str) -> LostRegistryError:
             f"are {', '.join(f'v{number}' for number in numbers[-5:])}, and each has the gate's verdict in "
             f"its metrics.json, under {project.versions}."
         )
-    return LostRegistryError(f"{project.ledger_path} {problem}. Restore it from a backup, or {way_back}")
+    return LostRegistryError(f"{project.registry_path} {problem}. Restore it from a backup, or {way_back}")
 
 
 def version_numbers(project: Project) -> list[int]:
@@ -154,5 +162,5 @@ def editing_registry(project: Project) -> Iterator[RegistryState]:
 
 def save_registry(project: Project, registry: RegistryState) -> None:
     """The caller holds the registry's lock."""
-    write_record(project.ledger_path, registry)
-    keep_reserve(project.ledger_path)
+    write_record(project.registry_path, registry)
+    keep_reserve(project.registry_path)

@@ -12,7 +12,7 @@ from regrow.system.files import remove_partial
 
 def open_version(project: Project, version: str | int | None = None) -> Bundle:
     """A version, or the champion."""
-    if not project.ledger_path.exists():
+    if not project.registry_path.exists():
         project.require_spec()
     return Bundle(project.versions / read_registry(project).entry(version).version)
 
@@ -27,7 +27,7 @@ def add_version(project: Project, registry: RegistryState, contents: Mapping[str
     folder = project.versions / version
     if project.versions.exists():
         remove_partial(project.versions)
-    if not project.ledger_path.exists():
+    if not project.registry_path.exists():
         save_registry(project, registry)  # so that a folder without a ledger always means a lost one
     if folder.exists():
         # A killed run left it, or the registry is older than the folders. Either way it is not ours to delete.

@@ -1,24 +1,22 @@
 """Erasing a key's rows for good."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
 from regrow.errors import SpecError
-from regrow.storage.forgotten import forgotten_ids, is_forgotten
-from regrow.storage.parquet_files import write_checked
-from regrow.storage.prediction_log import logged_files, read_log
+from regrow.storage.forgotten import forgotten_ids
+from regrow.storage.prediction_log import erase_from_logs
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import redacted
 from regrow.storage.scratch import clear_scratch
-from regrow.storage.side_parts import erase_forgotten
+from regrow.storage.side_tables import erase_from_side_tables
 from regrow.storage.store.database import ROW_BITS, rewriting
 from regrow.storage.store.typed_rows import count_again, opened_typed
-from regrow.system.files import remove, remove_partial
+from regrow.system.files import remove
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.hashing import text_hashes
 from regrow.tables.schema.preparing import row_keys
@@ -48,17 +46,10 @@ def forget(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
     # A running retrain would still learn from these rows.
     with project.lock("retrain", "Waiting for a retrain to end"), project.lock("ingest"):
         clear_scratch(project)
-        with project.lock("store"):
-            remove(
-                project.store_path.with_suffix(".duckdb.tmp")
-            )  # what DuckDB had spilled when it was killed
-        rows = _erase_from_store(project, doomed)
-        count_again(project)
+        rows = erase_from_store(project, doomed)
         ids = forgotten_ids(project)
-        with project.lock("predictions", "Waiting for a scoring to end"):
-            remove_partial(project.predictions)
-            logged = sum(_erase_from_log(path, ids) for path in logged_files(project))
-        erase_forgotten(project, ids)
+        logged = erase_from_logs(project, ids)
+        erase_from_side_tables(project, ids)
         for topic, alert in read_alerts(project).items():
             set_alert(project, topic, redacted(project, alert.message))
         for page in project.reports.glob("data-*.html"):
@@ -66,27 +57,24 @@ def forget(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
     return Forgotten(len(keys), rows, logged)
 
 
-def _erase_from_store(project: Project, doomed: np.ndarray) -> int:
+def erase_from_store(project: Project, key_ids: np.ndarray) -> int:
+    """Erase and count the rows of these keys, and add the keys to the table `forgotten`."""
+    with project.lock("store"):
+        remove(project.store_path.with_suffix(".duckdb.tmp"))  # rows that a killed DuckDB had spilled
     with opened_typed(project) as database:
-        database.lend("doomed", pa.table({"key_id": doomed}))
-        gone = database.table("SELECT row_id FROM features WHERE key_id IN (FROM doomed)")
-        with rewriting(project, database, without=gone):
-            database.lend("gone", gone)
+        database.lend("erased_keys", pa.table({"key_id": key_ids}))
+        erased = database.table("SELECT row_id FROM features WHERE key_id IN (FROM erased_keys)")
+        with rewriting(project, database, without=erased):
+            database.lend("erased", erased)
             database.run(
-                f"UPDATE batches SET rows = rows - (SELECT count(*) FROM gone WHERE row_id >> {ROW_BITS} = batch)"
+                f"UPDATE batches SET rows = rows - (SELECT count(*) FROM erased WHERE row_id >> {ROW_BITS} = batch)"
             )
-            database.run("INSERT INTO forgotten FROM doomed EXCEPT FROM forgotten")
+            database.run("INSERT INTO forgotten FROM erased_keys EXCEPT FROM forgotten")
+            # regrow 0.2.0 quoted cells in the reasons for which it refused files.
             for (refusal,) in database.run("SELECT DISTINCT refusal FROM files WHERE refusal IS NOT NULL"):
-                # regrow 0.2.0 kept these whole, as it did alerts.
                 database.run(
                     "UPDATE files SET refusal = ? WHERE refusal = ?", redacted(project, refusal), refusal
                 )
-            remove(project.forgotten_path)  # it is made again from the store, so it is never behind
-    return len(gone)
-
-
-def _erase_from_log(path: Path, ids: np.ndarray) -> int:
-    matches = is_forgotten(read_log(path, ["key"])[0], ids)
-    if matches.any():
-        write_checked(path, read_log(path).filter(~matches))
-    return int(matches.sum())
+            remove(project.forgotten_path)  # it is made again from the store, so it is never out of date
+    count_again(project)
+    return len(erased)

@@ -66,7 +66,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
         unsettled, retracted = _unsettled(database, cutoff), _batches(database, "retracted")
     sides = SideTables(project, as_of.side_parts if as_of else None)
-    side_parts = as_of.side_parts if as_of else sides.remember(schema, parsed)
+    side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
     dataset = dataset_of(parsed, labels, schema, sides)
     with project.spilling():
         dataset = replace(dataset, columns=_compact_features(dataset.columns, parsed), ids=row_ids)

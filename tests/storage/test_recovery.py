@@ -55,7 +55,9 @@ def test_an_older_store_is_noticed_and_can_be_brought_up_to_date(folder, tmp_pat
 @pytest.mark.parametrize("content", [None, b"", b'{"format": 1, "champion": "\xff"}'])
 def test_a_lost_registry_crowns_nobody_until_a_person_does(copy, content):
     before = copy.run("status")
-    copy.project.ledger_path.unlink() if content is None else copy.project.ledger_path.write_bytes(content)
+    copy.project.registry_path.unlink() if content is None else copy.project.registry_path.write_bytes(
+        content
+    )
     for command in (["train"], ["rollback"], ["prune", "--keep", "0"]):
         assert "regrow promote VERSION" in " ".join(copy.refuse(*command).split())
     with pytest.raises(regrow.RegrowError, match="backup"):
@@ -73,7 +75,7 @@ def test_a_lost_registry_crowns_nobody_until_a_person_does(copy, content):
 
 def test_a_rebuilt_registry_gives_no_number_twice(copy):
     shutil.rmtree(copy.project.versions / "v1")
-    copy.project.ledger_path.unlink()
+    copy.project.registry_path.unlink()
     copy.run("promote", "v2")
     assert read_registry(copy.project).next_version() == "v3"
     assert "no earlier champion" in copy.refuse("rollback")

@@ -1,0 +1,59 @@
+"""Erasing all that a project holds about some keys."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from regrow.errors import SpecError
+from regrow.storage.forgotten import forgotten_ids
+from regrow.storage.prediction_log import erase_from_logs
+from regrow.storage.project import Project
+from regrow.storage.records import read_alerts, set_alert
+from regrow.storage.redaction import redacted
+from regrow.storage.scratch import clear_scratch
+from regrow.storage.side_tables import erase_from_side_tables
+from regrow.storage.store.erasing import erase_from_store
+from regrow.system.files import remove
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.hashing import text_hashes
+from regrow.tables.schema.preparing import row_keys
+from regrow.tables.schema.schema import Schema
+
+
+class Forgotten(Struct, frozen=True):
+    keys: int
+    rows: int
+    logged_predictions: int
+
+
+def forget_keys(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
+    """Erase every stored row and logged score of these keys. Later files do not bring them back.
+
+    The store changes first, in one atomic step. If a later step fails, a second call finishes the job.
+    """
+    key_ids = _key_ids(keys, project.schema)
+    # A running retrain would still train on these rows.
+    with project.lock("retrain", "Waiting for a retrain to end"), project.lock("ingest"):
+        clear_scratch(project)
+        rows = erase_from_store(project, key_ids)
+        all_ids = forgotten_ids(project)
+        logged = erase_from_logs(project, all_ids)
+        erase_from_side_tables(project, all_ids)
+        for topic, alert in read_alerts(project).items():  # regrow 0.2.0 quoted cells in alerts
+            set_alert(project, topic, redacted(project, alert.message))
+        for page in project.reports.glob("data-*.html"):
+            remove(page)
+    return Forgotten(len(keys), rows, logged)
+
+
+def _key_ids(keys: Sequence[Sequence[str]], schema: Schema) -> np.ndarray:
+    if not schema.key:
+        raise SpecError("Rows are forgotten by their key, and regrow.toml names none. Set key first.")
+    if wrong := [key for key in keys if len(key) != len(schema.key)]:
+        raise SpecError(
+            f"{','.join(wrong[0])!r} is not a whole key. Give {','.join(schema.key)}, joined by commas."
+        )
+    table = pa.Table.from_pylist([dict(zip(schema.key, key, strict=True)) for key in keys])
+    return text_hashes(row_keys(RawTable(table, "the keys"), schema).drop_null())

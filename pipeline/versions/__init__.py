@@ -1,0 +1,1 @@
+"""Managing versions outside a retrain: promote, roll back, pin, prune and adopt."""
