@@ -1,3 +1,6 @@
+import subprocess
+import sys
+from itertools import combinations
 from xml.etree import ElementTree
 
 import lightgbm as lgb
@@ -5,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from regrow.report.svg.tree_graph import tree_file
+from regrow.report.svg.tree_graph import tree_chart, tree_file
 from regrow.report.tree import Node, Tree, read_tree
 from regrow.score.bundle import Bundle, write_bundle
 from regrow.score.documents import Metadata
@@ -14,7 +17,8 @@ from regrow.storage.registry.versions import open_version
 from regrow.tables.schema.encoding import Encoder
 from regrow.tables.schema.encoding_features import Plain
 from regrow.tables.schema.schema import Schema, Target
-from tests.report.pages import SCRIPT
+from tests.projects import customers
+from tests.report.pages import SCRIPT, report_of
 
 
 def test_a_weekday_split_names_its_days(tmp_path):
@@ -65,6 +69,30 @@ def test_the_first_splits_make_a_tree(multiclass):
     assert sum(float(node.lines[1].partition("%")[0]) for node in tree.nodes[1:]) == pytest.approx(
         100, abs=0.2
     )
+
+
+@pytest.mark.parametrize("parents", [[], [0, 0, 1, 1, 2, 2], [0, 0, 2, 2, 3, 3, 6, 6]])
+def test_no_boxes_overlap_or_leave_the_chart(parents):
+    nodes = [Node(("x" * (9 * i % 31), ""), None, parent, "") for i, parent in enumerate([None, *parents])]
+    chart = ElementTree.fromstring(str(tree_chart(Tree(nodes, ""))))
+    boxes = [[float(box.get(name)) for name in ("y", "x", "width")] for box in chart.iter("rect")]
+    assert all(0 <= x < x + width <= float(chart.get("width")) for _, x, width in boxes)
+    for (y, x, width), (other_y, other_x, _) in combinations(boxes, 2):
+        assert y < other_y or x + width < other_x
+
+
+def test_only_a_tree_file_needs_pygraphviz(regression, copy_of, monkeypatch):
+    code = (
+        "import sys; sys.modules['pygraphviz'] = None; import regrow.flows.retrain, regrow.pipeline.reports"
+    )
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    folder = copy_of(regression)
+    folder.ingest("later.csv", customers(100, start=400)[["age", "plan", "spend", "value"]])
+    assert folder.run("train")["report"].endswith("v2.html")
+    assert "One tree" in report_of(folder, "v2").headings
+    assert "pip install" in folder.refuse("report", "--tree", "1")
 
 
 def test_graphviz_takes_names_as_text():

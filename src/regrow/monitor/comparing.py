@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from regrow.checks.calendars import follows_the_calendar
 from regrow.checks.drift import Drift, find_drift
 from regrow.checks.limits import is_id, keeps_growing
 from regrow.checks.profile import Profile, profile
 from regrow.checks.values import finite, numbers
+from regrow.monitor.calendars import follows_the_calendar
 from regrow.monitor.findings import RowsDrift, Source
 from regrow.score.model import Model
 

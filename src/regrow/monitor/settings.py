@@ -5,6 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from regrow.tables.durations import seconds
+
 
 class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     retrain_on_drift: bool = False
@@ -26,6 +28,4 @@ class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
         written = getattr(self, setting)
         if written is None:
             return None
-        from regrow.spec.durations import seconds  # it imports the spec, which imports this module
-
         return math.inf if written == "never" else seconds(written, setting)

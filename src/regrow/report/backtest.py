@@ -7,13 +7,13 @@ from markupsafe import Markup
 
 from regrow.clock import show_time
 from regrow.figures import count
-from regrow.report.blocks import grid, listing, metadata, table
-from regrow.report.frame import render_frame
-from regrow.report.markup import joined, tag
-from regrow.report.svg.axes import Axis, shown
+from regrow.report.html.blocks import card, grid, listing, table
+from regrow.report.html.document import render_document
+from regrow.report.html.markup import joined, tag
+from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import intervals, with_interval
 from regrow.report.svg.plot import TONES, Plot
-from regrow.report.wording import metric_name, metric_title
+from regrow.report.wording import metric_name, metric_title, shown
 from regrow.spec.settings import Spec
 
 if TYPE_CHECKING:
@@ -38,18 +38,18 @@ def render_backtest(result: "Backtest", project: str, spec: Spec) -> str:
     ]
     top = joined(tag("p.answer", result.conclusion), (tag("p.lead", note) for note in result.notes))
     cards = grid(
-        metadata(
+        card(
             "Score over time",
             _lines(result, {one.title: one.by_period for one in result.schedules}, title, never.title),
             "Each point scores the rows of one period, by models that had not seen them.",
             size="double",
         ),
-        metadata(
+        card(
             "Gain over never retraining",
             intervals({one.title: one.gain for one in retrained}, f"gain in {metric}", mark=0),
             "With 95% intervals. One that crosses the dashed line is within noise.",
         ),
-        metadata(
+        card(
             "Gain over time",
             _lines(
                 result, gains | {never.title: [0] * len(result.periods)}, f"gain in {metric}", never.title
@@ -57,15 +57,15 @@ def render_backtest(result: "Backtest", project: str, spec: Spec) -> str:
             "Above the line of never retraining is better.",
             size="double",
         ),
-        metadata("What was replayed", _method(result, spec)),
-        metadata(
+        card("What was replayed", _method(result, spec)),
+        card(
             "All schedules",
             table(["Retrain", "Retrains", f"{metric} (95%)", "Gain (95%)"], rows, numbers=[1, 2, 3]),
             size="whole",
         ),
     )
     subtitle = f"{spec.target}: {count(result.rows, 'row')} from {start} to {end}"
-    return render_frame(f"Backtest of {project}", subtitle, top, {"Schedules compared": cards})
+    return render_document(f"Backtest of {project}", subtitle, top, {"Schedules compared": cards})
 
 
 def _lines(

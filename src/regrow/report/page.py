@@ -6,9 +6,9 @@ import msgspec
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.blocks import grid, metadata, sentence
-from regrow.report.frame import render_frame
-from regrow.report.markup import joined, tag
+from regrow.report.html.blocks import card, grid, sentence
+from regrow.report.html.document import render_document
+from regrow.report.html.markup import joined, tag
 from regrow.report.sections.data import data_charts, data_lead
 from regrow.report.sections.features import features_section, shap_shares, shares_by_column
 from regrow.report.sections.overview import overview
@@ -55,21 +55,21 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
         "Data": facts
         and joined(tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)),
         "One tree": grid(
-            metadata(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
+            card(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
         ),
         "Data checks": evaluation and checks_section(evaluation),
         "Lineage": lineage_section(bundle),
         "History": history_section(bundle.version, standing),
     }
     top = overview(bundle.version, evaluation, standing, outcomes, drivers, measure)
-    return render_frame(f"{Path(standing.project).name} {bundle.version}", _purpose(bundle), top, sections)
+    return render_document(f"{Path(standing.project).name} {bundle.version}", _purpose(bundle), top, sections)
 
 
 def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
     remarks = notes and grid(
-        metadata("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
+        card("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
     )
-    return render_frame(
+    return render_document(
         source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task, most=24)), {}
     )
 

@@ -6,9 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from regrow.errors import SpecError
-from regrow.report.markup import shortened
-from regrow.report.svg.axes import shown
-from regrow.report.wording import class_name
+from regrow.report.html.markup import shortened
+from regrow.report.wording import class_name, shown
 from regrow.score.bundle import Bundle
 from regrow.score.text import (
     CATEGORICAL,

@@ -1,12 +1,33 @@
-"""The names under which the report shows regrow's terms."""
+"""How numbers, metrics, classes and times are written in the report."""
 
+import math
 from datetime import UTC, datetime
+from typing import Literal
 
+import numpy as np
+
+from regrow.figures import figure, percent
 from regrow.tables.schema.schema import Label
+
+Unit = Literal["number", "count", "share", "time"]
+"""A count has whole ticks, a share is shown in percent, and a time is seconds since 1970."""
 
 _METRICS = {"logloss": "log loss", "average_precision": "average precision", "r2": "R²"}
 _ACRONYMS = ("auc", "f1", "rmse", "mae", "mape", "ndcg")
 _BASELINES = {"constant": "constant guess", "linear": "linear model", "default_lightgbm": "default LightGBM"}
+
+
+def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:
+    """One value, for a label, a tooltip or a table."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    if unit == "time":
+        return str(np.datetime64(int(value), "s"))[:10]
+    if unit == "share":
+        text = f"{value:.1%}" if 0.001 <= abs(value) < 0.999 else percent(value)
+    else:  # It may be a year.
+        text = f"{value:.0f}" if 1000 <= abs(value) < 10_000 and unit == "number" else figure(value, digits)
+    return "−" + text[1:] if text[0] == "-" else text
 
 
 def metric_name(metric: str) -> str:

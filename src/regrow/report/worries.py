@@ -6,8 +6,7 @@ from regrow.evaluate.verdicts import Score
 from regrow.figures import count
 from regrow.report.standing import Standing
 from regrow.report.stats.outcomes import Outcomes
-from regrow.report.svg.axes import shown
-from regrow.report.wording import rival_name
+from regrow.report.wording import rival_name, shown
 from regrow.score.documents import Evaluation
 
 _FEW_ROWS = 100

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regrow.report.frame import standalone
-from regrow.report.markup import plain, shortened, tag, text_width
+from regrow.report.html.document import standalone
+from regrow.report.html.markup import plain, shortened, tag, text_width
 from regrow.report.stats.outcomes import Outcomes
-from regrow.report.svg.axes import Axis, shown
+from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import bars
+from regrow.report.wording import shown
 
 quickly = settings(derandomize=True, deadline=None, max_examples=150)
 

@@ -1,20 +1,20 @@
 """The rows themselves: the target, each column, and how they go together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.blocks import grid, metadata, responsive, swatches, table, titled
-from regrow.report.markup import joined, shortened, tag
-from regrow.report.sections.pairs import correlations, pair_plot
-from regrow.report.stats.fact_types import ColumnFacts, DataFacts, Kind, Relation
-from regrow.report.svg.axes import Axis, Unit, shown
-from regrow.report.svg.bands import band_chart, unit_of
-from regrow.report.svg.charts import DOUBLE, SMALL, bars, histogram
-from regrow.report.svg.plot import TONES, WIDTH, Plot
+from regrow.report.html.blocks import DOUBLE, SMALL, WIDTH, card, grid, responsive, swatches, table, titled
+from regrow.report.html.markup import joined, shortened, tag
+from regrow.report.stats.fact_types import ColumnFacts, DataFacts, Kind, Pair, Relation
+from regrow.report.svg.axes import Axis
+from regrow.report.svg.charts import band_chart, bars, heatmap, histogram, unit_of
+from regrow.report.svg.plot import LOW_TO_HIGH, TONES, Plot
+from regrow.report.wording import Unit, shown
 from regrow.tables.kinds import Task
 
 _MOST_CLASSES = 30
@@ -35,9 +35,7 @@ def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
         grid(
             _target(facts),
             over_time,
-            metadata(
-                "Columns", _column_table(facts, most), size="whole" if over_time or not task else "double"
-            ),
+            card("Columns", _column_table(facts, most), size="whole" if over_time or not task else "double"),
         ),
         titled(
             "Distributions",
@@ -79,7 +77,7 @@ def _over_time(facts: DataFacts, task: Task | None) -> Markup | None:
             facts.over_time, kind, "Target over time", width=width, height=160, unit=unit, series=series
         )
 
-    return metadata(f"The {quantity} over time", responsive(chart, DOUBLE), size="double")
+    return card(f"The {quantity} over time", responsive(chart, DOUBLE), size="double")
 
 
 def _by_value(
@@ -95,7 +93,7 @@ def _by_value(
         chart = band_chart(
             relation.bands, columns[name].kind, f"Target by {name}", width=SMALL, unit=unit, mark=mark
         )
-        cards.append(metadata(name, chart))
+        cards.append(card(name, chart))
     lead = f"The {quantity} by each column's value.{reading}"
     return titled("The target by value", lead, grid(cards, small=True), key)
 
@@ -122,7 +120,7 @@ def _target(facts: DataFacts) -> Markup | None:
         return None
     title = f"The target, {facts.target.name}"
     if not facts.classes:
-        return metadata(
+        return card(
             title,
             _histogram(facts.target, WIDTH, 220),
             f"The median is {shown(facts.target.quantiles[1], 'count')}.",
@@ -133,7 +131,7 @@ def _target(facts: DataFacts) -> Markup | None:
     if len(kept) < len(facts.classes):
         caption += f" The {len(kept)} commonest of {len(facts.classes):,} are shown."
     row = 34 if len(shares) <= 5 else 22 if len(shares) <= 10 else 15
-    return metadata(title, bars(shares, "Rows by class", "share", row=row), caption)
+    return card(title, bars(shares, "Rows by class", "share", row=row), caption)
 
 
 def _histogram(column: ColumnFacts, width: int, height: int) -> Markup:
@@ -146,13 +144,11 @@ def _histogram(column: ColumnFacts, width: int, height: int) -> Markup:
 
 def _distribution(column: ColumnFacts) -> Markup | None:
     if column.histogram:
-        return metadata(column.name, _histogram(column, SMALL, 110))
+        return card(column.name, _histogram(column, SMALL, 110))
     if not column.top:
         return None
     row = min(130 // len(column.top), 28)
-    return metadata(
-        column.name, bars(column.top, f"Categories of {column.name}", "share", width=SMALL, row=row)
-    )
+    return card(column.name, bars(column.top, f"Categories of {column.name}", "share", width=SMALL, row=row))
 
 
 def _column_table(facts: DataFacts, most: int) -> Markup:
@@ -215,4 +211,71 @@ def _violins(relation: Relation, column: ColumnFacts, classes: Sequence[str]) ->
             smooth = np.convolve(np.pad(shares, 2, "edge"), [1, 2, 1], "valid")
             half = 0.44 * smooth / smooth.max()
             plot.band(middles, row - half, row + half, tone, opacity=0.75)
-    return metadata(column.name, plot.svg(f"{column.name} by class"))
+    return card(column.name, plot.svg(f"{column.name} by class"))
+
+
+def correlations(facts: DataFacts) -> Markup | None:
+    if not facts.correlations:
+        return None
+    strengths, names = np.array(facts.correlations), Axis.of(facts.correlated)
+    chart = heatmap(
+        names, names, strengths, lambda row, column: _brief(strengths[row, column]), "Correlations"
+    )
+    first, second = max(combinations(range(len(strengths)), 2), key=lambda cell: abs(strengths[cell]))
+    both = " and ".join(shortened(facts.correlated[place], 140) for place in (first, second))
+    closest = f"{both} ({shown(strengths[first, second], digits=2)})"
+    return card(
+        "Rank correlation",
+        chart,
+        f"Green rise together; orange, one falls as the other rises. The closest are {closest}.",
+    )
+
+
+def _brief(correlation: float) -> str:
+    return f"{correlation:z.2f}".replace("0.", ".").replace("1.00", "1").replace("-", "−")
+
+
+def pair_plot(
+    facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None, key: Markup | None
+) -> Markup | None:
+    pairs = [pair for pair in facts.pairs if any(pair.rows)]
+    if not pairs:
+        return None
+    means = [mean for pair in pairs for mean, rows in zip(pair.means, pair.rows, strict=True) if rows]
+    cuts = np.quantile(means, [1 / 3, 2 / 3])
+    caption = "A larger dot holds more rows."
+    if task == "multiclass":
+        caption += " Its colour is the class that holds half of them or more."
+    elif task:
+        unit: Unit = "share" if task == "binary" else "number"
+        what = f"“{facts.shown_classes[-1]}”" if task == "binary" else "mean target"
+        low, high = (shown(cut, unit, 3) for cut in cuts)
+        key = swatches(
+            dict(zip((f"{what} up to {low}", "between", f"over {high}"), LOW_TO_HIGH, strict=True))
+        )
+
+    def tone(mean: float) -> str:
+        if task == "multiclass":
+            return TONES[int(mean)] if mean >= 0 else "muted"
+        return LOW_TO_HIGH[np.searchsorted(cuts, mean)] if task else "main"
+
+    panels = [_pair(pair, columns[pair.x], columns[pair.y], tone) for pair in pairs]
+    return card("Pair plot", joined(key, tag("div.panels", panels)), caption, size="double")
+
+
+def _pair(pair: Pair, across: ColumnFacts, up: ColumnFacts, tone: Callable[[float], str]) -> Markup:
+    x, y = (
+        Axis(one.histogram.low, one.histogram.high, one.name, unit_of(one.kind))
+        for one in (across, up)
+        if one.histogram
+    )
+    plot, rows = Plot(x, y, width=236, height=125), np.reshape(pair.rows, (-1, pair.across))
+    ys, xs = (
+        np.linspace(axis.low, axis.high, 2 * cells + 1)[1::2]
+        for axis, cells in zip((y, x), rows.shape, strict=True)
+    )
+    largest = min(70 / len(rows), 9)
+    for row, column in np.argwhere(rows):
+        radius = 1 + largest * (rows[row, column] / rows.max()) ** 0.5
+        plot.dots([xs[column]], [ys[row]], tone(pair.means[row * pair.across + column]), radius=radius)
+    return plot.svg(f"{pair.y} against {pair.x}")

@@ -8,13 +8,13 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.blocks import grid, metadata, names_of, responsive, table
-from regrow.report.markup import joined, tag
-from regrow.report.sections.effects import effect_charts, shap_summary
-from regrow.report.stats.fact_types import Explanation
-from regrow.report.svg.axes import Axis, shown
-from regrow.report.svg.charts import bars, curves
-from regrow.report.svg.plot import Plot
+from regrow.report.html.blocks import DOUBLE, SMALL, card, grid, names_of, responsive, table, titled
+from regrow.report.html.markup import joined, tag
+from regrow.report.stats.fact_types import Effect, Explanation
+from regrow.report.svg.axes import Axis
+from regrow.report.svg.charts import band_chart, bars, curves
+from regrow.report.svg.plot import LOW_TO_HIGH, Plot
+from regrow.report.wording import shown
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 from regrow.score.links import Curve, link_of
@@ -25,6 +25,7 @@ from regrow.tables.schema.schema import Schema
 
 _TOP, _NULLS = 12, 30
 _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw score", "ranking": "score"}
+_EFFECTS = 8
 
 
 def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]]:
@@ -74,18 +75,18 @@ def features_section(
             evaluation and _choice(bundle.metadata.schema, evaluation),
         ),
         grid(
-            metadata(
+            card(
                 "Gain",
                 ranked(gains, "Gain by column"),
                 "Each column's share of the loss that the splits removed.",
             ),
-            metadata(
+            card(
                 "Splits",
                 ranked(splits, "Splits by column"),
                 "Each column's share of the splits.",
             ),
             bool(rises)
-            and metadata(
+            and card(
                 "Permutation",
                 bars(_top(rises), "Permutation importance"),
                 f"The rise in {loss} on unseen rows when the column is shuffled.",
@@ -100,7 +101,7 @@ def _choice(schema: Schema, evaluation: Evaluation) -> Markup:
     selection, learned = evaluation.learning.selection, evaluation.learning.learned_features
     kept, dropped = len(selection.kept), left_out(schema, selection.dropped, evaluation.unlisted)
     reasons = by_reason(dropped)
-    return metadata(
+    return card(
         f"It reads {kept:,} of {count(kept + len(dropped), 'column')}",
         joined(
             table(["left out", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
@@ -145,7 +146,7 @@ def _null_importances(selection: Selection) -> Markup | None:
 
     caption = "A column that gains as much on a shuffled target is only fitting noise."
     some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
-    return metadata("Null importances", responsive(chart), caption + some)
+    return card("Null importances", responsive(chart), caption + some)
 
 
 def _sweep(selection: Selection, loss: str) -> Markup | None:
@@ -161,9 +162,7 @@ def _sweep(selection: Selection, loss: str) -> Markup | None:
             "Loss by number of columns"
         )
 
-    return metadata(
-        "Cut-off sweep", responsive(chart), "Cross-validated, keeping the most important columns."
-    )
+    return card("Cut-off sweep", responsive(chart), "Cross-validated, keeping the most important columns.")
 
 
 def _unit(bundle: Bundle) -> str:
@@ -171,3 +170,55 @@ def _unit(bundle: Bundle) -> str:
     if bundle.metadata.preprocessing.transform or link_of(bundle.parsed_model).curve is Curve.EXPONENTIAL:
         return "log of the target"
     return _UNITS[bundle.metadata.schema.target.task]
+
+
+def shap_summary(explanation: Explanation, unit: str) -> Markup:
+    """A beeswarm in bins, so that it needs no single row."""
+    effects = [effect for effect in explanation.effects if effect.counts]
+    sample = count(explanation.rows, "sampled row")
+    if not effects:
+        sizes = {effect.column: effect.size for effect in explanation.effects[:_TOP]}
+        return card(
+            "SHAP summary",
+            responsive(lambda width: bars(sizes, "Mean SHAP value", width=width), DOUBLE),
+            f"The mean size of each column's effect on a class's {unit}, in {sample}.",
+            size="double",
+        )
+    caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
+    chart = responsive(lambda width: _swarm(effects, explanation.reach, unit, width), DOUBLE)
+    return card("SHAP summary", chart, caption, size="double")
+
+
+def _swarm(effects: list[Effect], reach: float, unit: str, width: int) -> Markup:
+    edges = np.linspace(-reach, reach, len(effects[0].counts) + 1)
+    used = np.flatnonzero(np.any([effect.counts for effect in effects], axis=0))
+    x = Axis.over([edges[used[0]], edges[used[-1] + 1]], f"effect on the {unit}", zero=True)
+    plot = Plot(
+        x, Axis.of([effect.column for effect in effects]), width=width, height=max(22 * len(effects), 120)
+    )
+    plot.rule(x=0).key(dict(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True)))
+    plot.key({"category or missing": "muted"})
+    gap = (edges[1] - edges[0]) / 12
+    for row, effect in enumerate(effects):
+        for place in np.flatnonzero(effect.counts):
+            level = effect.levels[place]
+            tone = "muted" if level is None else LOW_TO_HIGH[(level > 0.38) + (level > 0.62)]
+            half = 0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6
+            plot.box((edges[place] + gap, edges[place + 1] - gap), (row - half, row + half), tone)
+    return plot.svg("SHAP summary")
+
+
+def effect_charts(explanation: Explanation, unit: str) -> Markup:
+    cards = (
+        card(
+            effect.column,
+            band_chart(effect.bands, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL),
+        )
+        for effect in explanation.effects[:_EFFECTS]
+        if len(effect.bands) > 1 and effect.size
+    )
+    return titled(
+        "How each column moves the prediction",
+        f"The mean SHAP value ({unit}) by the column's own value. Above 0, it raises the prediction.",
+        grid(cards, small=True),
+    )

@@ -6,13 +6,12 @@ from markupsafe import Markup
 
 from regrow.evaluate.verdicts import Score
 from regrow.figures import count
-from regrow.report.blocks import folded, metadata, responsive, sentence
-from regrow.report.main_charts import scores
-from regrow.report.markup import joined, shortened, tag
+from regrow.report.html.blocks import WIDTH, card, folded, responsive, sentence
+from regrow.report.html.markup import joined, shortened, tag
 from regrow.report.standing import PastDecision, Standing
 from regrow.report.stats.outcomes import Outcomes
 from regrow.report.svg.charts import bars, intervals
-from regrow.report.wording import metric_name, moment, rival_name
+from regrow.report.wording import metric_name, metric_title, moment, rival_name
 from regrow.report.worries import find_worries, lead_over
 from regrow.score.documents import Evaluation
 
@@ -31,13 +30,19 @@ def overview(
     worries = find_worries(evaluation, standing, outcomes, drivers)
     return tag(
         "div.answers",
-        metadata("Is it good?", _quality(version, evaluation, outcomes)),
-        metadata("Is it live?", _liveness(version, evaluation, standing)),
-        metadata("What drives it?", _drivers(drivers, measure)),
-        metadata(
+        card("Is it good?", _quality(version, evaluation, outcomes)),
+        card("Is it live?", _liveness(version, evaluation, standing)),
+        card("What drives it?", _drivers(drivers, measure)),
+        card(
             "What should I worry about?", _worries(worries, evaluation.learning.notes if evaluation else ())
         ),
     )
+
+
+def score_chart(evaluation: Evaluation, version: str, width: int = WIDTH) -> Markup:
+    baselines = {rival_name(name): score for name, score in reversed(evaluation.baselines.items())}
+    title = metric_title(evaluation.metric, evaluation.higher_is_better)
+    return intervals({version: evaluation.score, **baselines}, title, main=version, width=width)
 
 
 def _quality(version: str, evaluation: Evaluation | None, outcomes: Outcomes) -> Markup:
@@ -61,7 +66,7 @@ def _quality(version: str, evaluation: Evaluation | None, outcomes: Outcomes) ->
     return joined(
         tag(f"p.answer.{mood}", answer),
         words and tag("p", words),
-        lead is not None and responsive(lambda width: scores(evaluation, version, width)),
+        lead is not None and responsive(lambda width: score_chart(evaluation, version, width)),
         tag(
             "p.note",
             f"On {rows}, {evaluation.holdout}.",

@@ -5,8 +5,8 @@ from markupsafe import Markup
 from regrow.checks.results import CheckResult
 from regrow.clock import show_time
 from regrow.figures import count
-from regrow.report.blocks import badge, grid, listing, metadata, names_of, sentence, table
-from regrow.report.markup import joined, tag
+from regrow.report.html.blocks import badge, card, grid, listing, names_of, sentence, table
+from regrow.report.html.markup import joined, tag
 from regrow.report.standing import Standing
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import with_interval
@@ -42,8 +42,7 @@ def checks_section(evaluation: Evaluation) -> Markup:
     )
     return joined(
         tag("p.lead", lead, (f" {line}" for line in evaluation.ingested)),
-        bool(rows)
-        and grid(metadata("Expectations", table(["result", "check", "where"], rows), size="whole")),
+        bool(rows) and grid(card("Expectations", table(["result", "check", "where"], rows), size="whole")),
     )
 
 
@@ -76,7 +75,7 @@ def lineage_section(bundle: Bundle) -> Markup:
         "model's SHA-256": tag("span", bundle.manifest.checksums["model.txt"]),
         **lineage.libraries,
     }
-    return grid(metadata("Its rows", listing(data)), metadata("Its making", listing(making), size="double"))
+    return grid(card("Its rows", listing(data)), card("Its making", listing(making), size="double"))
 
 
 def history_section(version: str, standing: Standing) -> Markup:
@@ -106,12 +105,12 @@ def history_section(version: str, standing: Standing) -> Markup:
     chart = _score_chart(standing)
     return grid(
         chart,
-        metadata(
+        card(
             "Versions",
             table(["version", "made", "decision", "score (95% interval)"], versions, most=6),
             size="double" if chart else "whole",
         ),
-        metadata(
+        card(
             "Decisions", table(["version", "when", "what", "why"], decisions[:_LISTED], most=6), size="whole"
         ),
     )
@@ -132,7 +131,7 @@ def _score_chart(standing: Standing) -> Markup | None:
         plot.dots(
             [place], [score.value], tone, name, tips=[f"{one.version}: {with_interval(score)}"], radius=4
         )
-    return metadata(
+    return card(
         "Score by version",
         plot.svg("Score by version"),
         "Each was judged on its own rows, so a rise or fall may be the data's.",

@@ -7,16 +7,16 @@ from markupsafe import Markup
 
 from regrow.evaluate.verdicts import Score
 from regrow.figures import count
-from regrow.report.blocks import grid, metadata, responsive
-from regrow.report.markup import joined, tag
-from regrow.report.sections.classes import binary_cards, multiclass_cards
+from regrow.report.html.blocks import WIDTH, card, grid, responsive
+from regrow.report.html.markup import joined, tag
+from regrow.report.sections.classification import binary_cards, multiclass_cards
 from regrow.report.sections.training import loss_title
 from regrow.report.stats.fact_types import RankingFacts
 from regrow.report.stats.outcomes import Outcomes, bands_by
-from regrow.report.svg.axes import Axis, shown
+from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import TALL, bars, curves, histogram, intervals
-from regrow.report.svg.plot import WIDTH, Plot
-from regrow.report.wording import rival_name
+from regrow.report.svg.plot import Plot
+from regrow.report.wording import rival_name, shown
 from regrow.score.documents import Evaluation
 
 _STAGES = {
@@ -75,9 +75,9 @@ def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Mar
         gains.append(tag("p.note", f"Cross-validated {title} while learning"))
         gains.append(sized(lambda width: intervals(stages, "", main=list(stages)[-1], width=width, row=18)))
     return joined(
-        bool(gains) and metadata("Gain from each stage", gains),
+        bool(gains) and card("Gain from each stage", gains),
         bool(coefficients)
-        and metadata(
+        and card(
             "The linear baseline",
             sized(lambda width: bars(coefficients, "The linear baseline's coefficients", width=width)),
             "Its largest coefficients; numbers are standardised.",
@@ -109,13 +109,13 @@ def _regression(outcomes: Outcomes) -> list[Markup]:
     )
     shading = "The median, with the middle 50% and 90% of rows shaded."
     return [
-        metadata("Predicted against actual", fit.svg("Predicted against actual"), shading),
-        metadata(
+        card("Predicted against actual", fit.svg("Predicted against actual"), shading),
+        card(
             "Residuals by prediction",
             spread(residuals, "actual − predicted").rule(y=0, tone="ink").svg("Residuals"),
             shading,
         ),
-        metadata("Residuals", errors.rule(x=0, tone="ink").svg("Histogram of residuals"), f"{others}."),
+        card("Residuals", errors.rule(x=0, tone="ink").svg("Histogram of residuals"), f"{others}."),
     ]
 
 
@@ -127,7 +127,7 @@ def _ranking(facts: RankingFacts) -> list[Markup]:
 
     def chart(title: str, across: str, series: dict[str, tuple[float, ...]], up: str) -> Markup:
         x = Axis.over(places, across, "count")
-        return metadata(
+        return card(
             title, responsive(lambda width: curves(x, places, series, up, width=width).svg(title)), over
         )
 

@@ -6,13 +6,13 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.blocks import grid, listing, metadata, responsive, sentence, table, titled
-from regrow.report.markup import joined, tag
+from regrow.report.html.blocks import SMALL, card, grid, listing, responsive, sentence, table, titled
+from regrow.report.html.markup import joined, tag
 from regrow.report.stats.fact_types import Curve, Studies
-from regrow.report.svg.axes import Axis, shown
-from regrow.report.svg.charts import SMALL, bars, curves
+from regrow.report.svg.axes import Axis
+from regrow.report.svg.charts import bars, curves
 from regrow.report.svg.plot import Plot
-from regrow.report.wording import metric_name
+from regrow.report.wording import metric_name, shown
 from regrow.score.documents import Evaluation
 from regrow.score.training_summary import Trial, best_first
 
@@ -35,13 +35,13 @@ def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: S
     notes = [note for note in evaluation.notes if note not in summary.notes]
     return joined(
         grid(
-            rounds and metadata("Loss by round", rounds, "The best trial, on rows that its folds left out."),
-            by_trial and metadata("Loss by trial", by_trial, _trials_caption(trials)),
-            bool(seconds) and metadata("Seconds by stage", bars(seconds, "Seconds by stage", tone="muted")),
-            metadata(
+            rounds and card("Loss by round", rounds, "The best trial, on rows that its folds left out."),
+            by_trial and card("Loss by trial", by_trial, _trials_caption(trials)),
+            bool(seconds) and card("Seconds by stage", bars(seconds, "Seconds by stage", tone="muted")),
+            card(
                 "The judged model", joined(listing(size), (tag("p.note", sentence(note)) for note in notes))
             ),
-            metadata(
+            card(
                 "Its parameters",
                 tag(
                     "div.columns",
@@ -56,12 +56,12 @@ def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: S
             "Would more rows or other settings help?",
             f"The chosen configuration, trained again on a part of {studies.rows:,} rows and scored on the rest.",
             grid(
-                metadata(
+                card(
                     "Learning curve",
                     _curve(studies.learning, title),
                     "If the loss on unseen rows is still falling, more rows should help.",
                 ),
-                metadata(
+                card(
                     "Validation curve",
                     _curve(studies.validation, title),
                     "Where the two lines part and the upper one rises, it overfits.",
@@ -73,7 +73,7 @@ def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: S
             f"Each finished trial's {title} against one parameter. The best is in green.",
             grid(_parameter_cards(_comparable(trials)), small=True),
         ),
-        len(trials) > 1 and grid(metadata("The best trials", _trial_table(trials, title), size="whole")),
+        len(trials) > 1 and grid(card("The best trials", _trial_table(trials, title), size="whole")),
     )
 
 
@@ -160,7 +160,7 @@ def _parameter_cards(trials: Sequence[Trial]) -> list[Markup]:
         plot.dots(values, [trial.loss for trial in tried], "muted", radius=2.5)
         if tried[0] is trials[0]:
             plot.dots(values[:1], [tried[0].loss], tips=[_value(tried[0].params[name])], radius=4.5)
-        cards.append(metadata(name, plot.svg(f"Loss against {name}")))
+        cards.append(card(name, plot.svg(f"Loss against {name}")))
     return cards
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from regrow.evaluate.formulas import decide
 from regrow.evaluate.metrics import get_metric
-from regrow.report.svg.axes import shown
-from regrow.report.wording import class_name
+from regrow.report.wording import class_name, shown
 from regrow.sampling import sample_rows
 from regrow.score.bundle import Bundle
 from regrow.tables.kinds import Task

@@ -3,14 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
-from regrow.figures import figure, percent
-
-Unit = Literal["number", "count", "share", "time"]
-"""A count has whole ticks, a share is shown in percent, and a time is seconds since 1970."""
+from regrow.report.wording import Unit, shown
 
 _DAY = 86_400
 _CALENDAR = {"Y": "%Y", "M": "%b %Y", "D": "%b %d", "h": "%H:%M", "m": "%H:%M"}
@@ -95,19 +92,6 @@ class Axis:
             if len(values) <= most:
                 return values
         return values[:: math.ceil(len(values) / most)]
-
-
-def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:
-    """One value, for a label, a tooltip or a table."""
-    if value is None or not math.isfinite(value):
-        return "–"
-    if unit == "time":
-        return str(np.datetime64(int(value), "s"))[:10]
-    if unit == "share":
-        text = f"{value:.1%}" if 0.001 <= abs(value) < 0.999 else percent(value)
-    else:  # It may be a year.
-        text = f"{value:.0f}" if 1000 <= abs(value) < 10_000 and unit == "number" else figure(value, digits)
-    return "−" + text[1:] if text[0] == "-" else text
 
 
 def _round_step(least: float, *, whole: bool) -> float:

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from markupsafe import Markup
 
-from regrow.report.markup import shortened, tag, text_width
+from regrow.report.html.blocks import WIDTH
+from regrow.report.html.markup import shortened, tag, text_width
 from regrow.report.svg.axes import Axis
 
-WIDTH = 360
 TONES = ("main", "orange", "blue", "purple", "pink", "gold")
 """For several series, in order. There are also "muted" and "ink"."""
 LOW_TO_HIGH = ("blue", "purple", "orange")

@@ -1,84 +1,79 @@
-"""Drawing a tree with the Graphviz that comes in pygraphviz's wheel."""
+"""Drawing a tree: its first splits for the report, or all of it as a file."""
 
 import html
 
-import pygraphviz
 from markupsafe import Markup
 
-from regrow.report.markup import plain, shortened, tag, text_width
+from regrow.errors import RegrowError
+from regrow.report.html.markup import plain, shortened, tag, text_width
 from regrow.report.tree import Node, Tree
 
 FORMATS = ("png", "svg", "dot")
 
-_POINTS = 72
-_HEIGHT, _WIDEST = 40, 190
+_HEIGHT, _LEVEL, _WIDEST, _GAP = 40, 70, 190, 10
 _FILLS = {"": "#f5f6f4", "raises": "#f8e7db", "lowers": "#e0e8f6"}
 _LARGEST_PICTURE = "160,160"
-"""In inches. Cairo cannot make a bitmap much larger."""
+"""In inches. Cairo cannot make a much larger bitmap."""
 
 
 def tree_chart(tree: Tree) -> Markup:
-    """For the page. Graphviz places empty boxes, so it needs no fonts and never sees users' text."""
+    """The tree in the report. It is laid out here, so that a retrain needs no drawing library."""
     lines = [[shortened(line, _WIDEST) for line in node.lines] for node in tree.nodes]
-    widths = [max(map(text_width, pair)) + 20 for pair in lines]
-    graph = _graph(tree, nodesep=0.16, ranksep=0.42)
-    for place, width in enumerate(widths):
-        graph.add_node(place, label="", fixedsize=True, width=width / _POINTS, height=_HEIGHT / _POINTS)
-    graph.layout("dot")
-    _, _, right, top = map(float, graph.graph_attr["bb"].split(","))
-    places = [graph.get_node(place).attr["pos"].split(",") for place in range(len(widths))]
-    centres = [(float(x), top - float(y)) for x, y in places]
+    widths = [max(map(text_width, pair)) + 16 for pair in lines]
+    centres = _layout(tree, widths)
     edges, boxes = [], []
     for node, (x, y), (first, second), width in zip(tree.nodes, centres, lines, widths, strict=True):
         if node.parent is not None:
-            (from_x, from_y), to_y = centres[node.parent], y - _HEIGHT / 2
-            edges.append(tag("path.edge", d=f"M{from_x:.0f} {from_y + _HEIGHT / 2:.0f}v8H{x:.0f}V{to_y:.0f}"))
-            edges.append(tag("text", node.answer, x=x + 5, y=to_y - 6))
-        boxes.append(
-            tag(
-                "g",
-                tag("title", " ".join(node.lines)),
-                tag(
-                    f"rect.node.{_side(node)}",
-                    x=x - width / 2,
-                    y=y - _HEIGHT / 2,
-                    width=width,
-                    height=_HEIGHT,
-                    rx=7,
-                ),
-                tag("text.strong", first, x=x, y=y - 3),
-                tag("text", second, x=x, y=y + 12),
-                text_anchor="middle",
-            )
-        )
-    size = {"width": right + 40, "viewBox": f"-4 -4 {right + 40:.0f} {top + 8:.0f}"}
+            from_x, from_y = centres[node.parent]
+            edges.append(tag("path.edge", d=f"M{from_x:.0f} {from_y + _HEIGHT}v8H{x:.0f}V{y}"))
+            edges.append(tag("text", node.answer, x=x + 5, y=y - 6))
+        box = tag(f"rect.node.{_side(node)}", x=x - width / 2, y=y, width=width, height=_HEIGHT, rx=7)
+        texts = tag("text.strong", first, x=x, y=y + 17), tag("text", second, x=x, y=y + 32)
+        boxes.append(tag("g", tag("title", " ".join(node.lines)), box, texts, text_anchor="middle"))
+    width, height = 2 * centres[0][0] + 40, centres[-1][1] + _HEIGHT + 8
+    size = {"width": width, "viewBox": f"0 -4 {width:.0f} {height}"}
     return tag("svg.chart.tree", edges, boxes, **size, role="img", aria_label=tree.description)
 
 
+def _layout(tree: Tree, widths: list[float]) -> list[tuple[float, int]]:
+    """The middle of each node's top edge. Each subtree gets a strip of its own, so no boxes overlap."""
+    strips, below = [0.0] * len(widths), [0.0] * len(widths)
+    for index, node in reversed(list(enumerate(tree.nodes))):
+        strips[index] = max(widths[index] + _GAP, below[index])
+        if node.parent is not None:
+            below[node.parent] += strips[index]
+    centres, free = [(strips[0] / 2, 0)], {}
+    for node, strip in zip(tree.nodes, strips, strict=True):
+        if node.parent is not None:
+            x, y = centres[node.parent]
+            left = free.get(node.parent, x - below[node.parent] / 2)
+            centres.append((left + strip / 2, y + _LEVEL))
+            free[node.parent] = left + strip
+    return centres
+
+
 def tree_file(tree: Tree, format: str) -> bytes:
-    """In one of FORMATS."""
-    graph = _graph(
-        tree, rankdir="LR", nodesep=0.12, label=_label(tree.description), labelloc="t", fontname="Helvetica"
-    )
+    """The tree as Graphviz draws it, in one of FORMATS."""
+    try:
+        import pygraphviz
+    except (ImportError, OSError) as error:
+        raise RegrowError(
+            f"Drawing a whole tree needs pygraphviz, which cannot be imported: {error}. "
+            "Run `pip install --force-reinstall pygraphviz`."
+        ) from error
+
+    graph = pygraphviz.AGraph(directed=True, ordering="out", rankdir="LR", nodesep=0.12)
+    graph.graph_attr.update(label=_label(tree.description), labelloc="t", fontname="Helvetica")
     if format == "png":
         graph.graph_attr["size"] = _LARGEST_PICTURE
-    graph.node_attr.update(style="rounded,filled", color="#8b9791", fontname="Helvetica", fontsize=11)
-    graph.edge_attr.update(color="#8b9791", fontname="Helvetica", fontsize=10)
-    for place, node in enumerate(tree.nodes):
-        graph.add_node(place, label=_label(*node.lines), fillcolor=_FILLS[_side(node)])
+    style = {"color": "#8b9791", "fontname": "Helvetica"}
+    graph.node_attr.update(style, shape="box", style="rounded,filled", fontsize=11)
+    graph.edge_attr.update(style, fontsize=10)
+    for index, node in enumerate(tree.nodes):
+        graph.add_node(index, label=_label(*node.lines), fillcolor=_FILLS[_side(node)])
         if node.parent is not None:
-            graph.add_edge(node.parent, place, label=node.answer)
+            graph.add_edge(node.parent, index, label=node.answer)
     return graph.string().encode() if format == "dot" else graph.draw(format=format, prog="dot")
-
-
-def _graph(tree: Tree, **settings: object) -> pygraphviz.AGraph:
-    graph = pygraphviz.AGraph(directed=True, ordering="out", **settings)
-    graph.node_attr["shape"] = "box"
-    graph.add_nodes_from(range(len(tree.nodes)))
-    graph.add_edges_from(
-        (node.parent, place) for place, node in enumerate(tree.nodes) if node.parent is not None
-    )
-    return graph
 
 
 def _side(node: Node) -> str:
@@ -86,7 +81,7 @@ def _side(node: Node) -> str:
 
 
 def _label(*lines: str) -> str:
-    """Graphviz reads backslashes, entities and <...> in a label as its own syntax."""
+    """Escapes backslashes, entities and <...>, which Graphviz reads as its own syntax."""
     return r"\n".join(
         html.escape(shortened(plain(line), 600), quote=False).replace("\\", r"\\") for line in lines
     )

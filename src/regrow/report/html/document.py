@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from regrow.report.markup import joined, tag
+from regrow.report.html.markup import joined, tag
 
 _MARGIN = 14
 
 
-def render_frame(title: str, subtitle: object, top: object, sections: Mapping[str, object]) -> str:
+def render_document(title: str, subtitle: object, top: object, sections: Mapping[str, object]) -> str:
     """`top` is the first screen. Sections are given by title; empty ones are left out."""
     style = _stylesheet("charts.css") + _stylesheet("page.css")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
@@ -54,4 +54,4 @@ def standalone(chart: Markup) -> str:
 
 
 def _stylesheet(name: str) -> Markup:
-    return Markup(files("regrow.report").joinpath(name).read_text(encoding="utf-8"))
+    return Markup(files("regrow.report.html").joinpath(name).read_text(encoding="utf-8"))

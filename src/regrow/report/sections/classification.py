@@ -4,12 +4,13 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.evaluate.formulas import Ranked
-from regrow.report.blocks import metadata, table
-from regrow.report.markup import tag
+from regrow.report.html.blocks import DOUBLE, WIDTH, card, table
+from regrow.report.html.markup import tag
 from regrow.report.stats.outcomes import Outcomes, bands_by
-from regrow.report.svg.axes import Axis, shown
-from regrow.report.svg.charts import DOUBLE, TALL, heatmap
-from regrow.report.svg.plot import WIDTH, Plot
+from regrow.report.svg.axes import Axis
+from regrow.report.svg.charts import TALL, heatmap
+from regrow.report.svg.plot import Plot
+from regrow.report.wording import shown
 
 _CURVE_POINTS, _MOST_CLASSES = 200, 30
 _SURE = 0.7
@@ -36,8 +37,8 @@ def binary_cards(outcomes: Outcomes) -> list[Markup]:
     trade.rule(y=precision[-1], name="chance").line(recall[kept], precision[kept])
     trade.dots(here, [hits / (hits + false_alarms) if hits else None], "orange", name, radius=4.5)
     return [
-        metadata("ROC curve", roc.svg("ROC curve"), f"AUC {shown(outcomes.score('auc'))}; chance gives 0.5."),
-        metadata(
+        card("ROC curve", roc.svg("ROC curve"), f"AUC {shown(outcomes.score('auc'))}; chance gives 0.5."),
+        card(
             "Precision and recall",
             trade.svg("Precision against recall"),
             f"Average precision {shown(outcomes.score('average_precision'))}; chance gives {chance}.",
@@ -65,7 +66,7 @@ def multiclass_cards(outcomes: Outcomes) -> list[Markup]:
     right = outcomes.predictions.argmax(axis=1) == outcomes.target
     return [
         _confusion(outcomes),
-        metadata("By class, the hardest first", by_class),
+        card("By class, the hardest first", by_class),
         _calibration(outcomes.predictions.max(axis=1), right, "the class it picks"),
     ]
 
@@ -87,7 +88,7 @@ def _confusion(outcomes: Outcomes) -> Markup:
     caption = "Rows; the colour is their share of the actual class."
     if len(kept) < len(whole):
         caption += f" The {len(kept)} commonest classes."
-    return metadata(
+    return card(
         "Confusion matrix", tag("div.scroll", chart) if large else chart, caption, size="double" * large
     )
 
@@ -105,7 +106,7 @@ def _calibration(probabilities: np.ndarray, happened: np.ndarray, what: str) -> 
     )
     tips = [f"said {shown(x, 'share')}, saw {shown(y, 'share')}" for x, y in zip(said, seen, strict=True)]
     plot.line([0, top], [0, top], "muted", dashed=True).line(said, seen).dots(said, seen, tips=tips)
-    return metadata(
+    return card(
         "Calibration",
         plot.svg("Calibration"),
         f"For {what}. True probabilities lie on the dashed line.",

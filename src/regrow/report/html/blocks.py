@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
-from regrow.report.markup import joined, tag
-from regrow.report.svg.charts import HALF
-from regrow.report.svg.plot import WIDTH
+from regrow.report.html.markup import joined, tag
 
+SMALL, WIDTH, HALF, DOUBLE = 256, 360, 520, 740
+"""The width of a chart in a small card, an ordinary card, half of the page and a double card."""
 _ROWS_SHOWN = 12
 
 
-def metadata(title: object, content: object, caption: object = None, *, size: str = "") -> Markup:
+def card(title: object, content: object, caption: object = None, *, size: str = "") -> Markup:
     """`size` may be "double" (two columns of a grid) or "whole"."""
     return tag(
         f"figure.card.{size}", tag("h3", title), content, tag("figcaption", caption) if caption else None

@@ -1,0 +1,1 @@
+"""HTML building blocks, and the stylesheets."""
