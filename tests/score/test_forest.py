@@ -202,11 +202,27 @@ def test_a_booster_that_stopped_early_scores_with_its_best_iteration():
     assert_same_bits(Forest.from_lightgbm(booster).predict(table()[0]), booster.predict(table()[0]))
 
 
+@pytest.mark.parametrize("method", ["predict", "leaves"])
+@pytest.mark.parametrize("failing", ["import", "compile"])
+def test_lightgbm_takes_over_if_numba_fails(text, monkeypatch, failing, method):
+    rows = hard_rows(text)
+    expected = oracle(text, rows, pred_leaf=method == "leaves")
+    if failing == "import":
+        monkeypatch.setitem(sys.modules, "regrow.score.kernel.trees", None)
+    else:
+        monkeypatch.delattr("regrow.score.kernel.compiled.Kernel.__call__")
+    with pytest.warns(RuntimeWarning, match="LightGBM gives the same scores") as caught:
+        score = getattr(Forest.from_text(text), method)
+        assert_same_bits(score(rows), expected)
+        assert_same_bits(score(rows[:0]), expected[:0])
+    assert len(caught) == 1
+
+
 def test_scoring_imports_nothing_heavy(text):
     program = (
         "import sys; from regrow.score.forest import Forest;"
         "Forest.from_text(sys.stdin.read()).predict([[0.0] * 6] * 99);"
-        "print({'lightgbm', 'sklearn', 'pandas', 'tl2cgen'} & set(sys.modules))"
+        "print({'lightgbm', 'sklearn', 'pandas', 'tl2cgen', 'treelite'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", program], input=text, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("set()\n", "")

@@ -50,6 +50,14 @@ def test_one_changed_number_is_refused_or_still_scores(span, word):
         assert_same_bits(forest.predict(rows)[:1], forest.predict(rows[:1]))
 
 
+def test_splits_that_the_root_does_not_reach_are_refused():
+    text = re.sub(
+        r"left_child=.*\nright_child=.*", "left_child=-1 1\nright_child=-2 -3", written(0, leaves=(3, 3))
+    )
+    with pytest.raises(DataError, match="do not form a tree"):
+        Forest.from_text(text)
+
+
 def test_windows_line_ends():
     text = train(2).model_to_string()
     rows = hard_rows(text)

@@ -1,29 +1,26 @@
-"""The fast scorer, for any LightGBM model."""
+"""The fast scorer for any LightGBM model, and LightGBM's own scoring behind the same methods."""
 
+import warnings
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from regrow.errors import SpecError
-from regrow.score.intermediate import to_treelite
-from regrow.score.kernel.blocks import leaves_of_blocks, score_blocks, work_area
-from regrow.score.kernel.curves import apply_curve
-from regrow.score.kernel.masks import BLOCK
-from regrow.score.kernel.program import Program, plan_program
-from regrow.score.kernel.questions import Questions, plan_questions
-from regrow.score.kernel.walk import Paths, plan_paths, score_rows, walk_area
-from regrow.score.links import Curve, link_of
-from regrow.score.matrices import checked_matrix, in_slices
+from regrow.score.links import link_of
+from regrow.score.matrices import as_float64, checked_matrix
 from regrow.score.nodes import read_nodes
-from regrow.score.text import parse_model, text_of
+from regrow.score.text import ModelText, parse_model, text_of
+from regrow.system.threads import default_threads
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+    from regrow.score.kernel.trees import KernelTrees
 
 
-class Forest:
-    """A LightGBM model on the vector kernel. Raw scores equal LightGBM's bit for bit.
-
-    Threads can share one, and it can be pickled.
-    """
+class LightGBMForest:
+    """A model that LightGBM itself scores."""
 
     def __init__(self, model_text: str) -> None:
         model = parse_model(model_text)
@@ -33,14 +30,7 @@ class Forest:
         self.iterations = self.trees // self.outputs
         self.nodes = model.nodes
         self._text = model_text
-        self._link = link_of(model)
-        self._linear = model.linear
-        if not self._linear:
-            self._nodes = read_nodes(to_treelite(model, number_leaves=True))
-        # A block pays for every node however few its rows are; a walk pays for each row's path.
-        size = self.nodes / self.trees
-        self._most_walked = int(3 + size / (9 * np.log2(size + 1)))
-        self._row_nanoseconds = 2 * self.features + 0.3 * self.trees + self.nodes / BLOCK
+        self._prepare(model)
 
     @classmethod
     def from_lightgbm(cls, model: Any) -> Self:
@@ -60,32 +50,14 @@ class Forest:
     def predict(
         self, matrix: Any, raw_score: bool = False, threads: int | None = None, trees: int | None = None
     ) -> np.ndarray:
-        """Shape (rows,), or (rows, outputs) with several. `trees` keeps the first so many iterations."""
-        matrix, iterations = checked_matrix(matrix, self.features), self._iterations(trees)
-        out = np.empty((len(matrix), self.outputs))
-        curve, slope, averaged = self._link
-
-        def fill(rows: np.ndarray, scores: np.ndarray) -> None:
-            self._sum(rows, iterations, scores)
-            if not raw_score and (averaged or curve is not Curve.IDENTITY):
-                apply_curve(scores, int(curve), slope, iterations if averaged else 1, scores)
-
-        in_slices(fill, matrix, out, threads, self._row_nanoseconds)
-        return out if self.outputs > 1 else out.ravel()
+        outputs = self._ask_lightgbm(matrix, threads, trees, raw_score=raw_score)
+        return outputs if self.outputs > 1 else outputs.ravel()
 
     def leaves(self, matrix: Any, threads: int | None = None, trees: int | None = None) -> np.ndarray:
-        """The leaf that each row reaches in each tree, as `Booster.predict(pred_leaf=True)` numbers them."""
-        matrix, iterations = checked_matrix(matrix, self.features), self._iterations(trees)
-        out = np.empty((len(matrix), iterations * self.outputs), np.int32)
+        return self._ask_lightgbm(matrix, threads, trees, pred_leaf=True)
 
-        def fill(rows: np.ndarray, leaves: np.ndarray) -> None:
-            if self._linear:
-                self._ask_lightgbm(rows, iterations, leaves, pred_leaf=True)
-            else:
-                leaves_of_blocks(rows, *self._blocks, out.shape[1], work_area(*self._blocks), leaves)
-
-        in_slices(fill, matrix, out, threads, self._row_nanoseconds)
-        return out
+    def _prepare(self, model: ModelText) -> None:
+        """LightGBM reads the text for itself."""
 
     def _iterations(self, trees: int | None) -> int:
         if trees is None:
@@ -94,31 +66,71 @@ class Forest:
             raise SpecError(f"trees is {trees!r}. Give a whole number from 1 up, or None for all of them.")
         return min(int(trees), self.iterations)
 
-    def _sum(self, rows: np.ndarray, iterations: int, out: np.ndarray) -> None:
-        if self._linear:
-            self._ask_lightgbm(rows, iterations, out, raw_score=True)
-        elif min(len(rows), BLOCK) <= self._most_walked:
-            score_rows(rows, self._paths, iterations * self.outputs, walk_area(self._paths), out)
-        else:
-            score_blocks(rows, *self._blocks, iterations * self.outputs, work_area(*self._blocks), out)
-
-    def _ask_lightgbm(self, rows: np.ndarray, iterations: int, out: np.ndarray, **what: bool) -> None:
-        if len(rows):
-            out[:] = self._booster.predict(rows, num_iteration=iterations, num_threads=1, **what).reshape(
-                out.shape
-            )
+    def _ask_lightgbm(self, matrix: Any, threads: int | None, trees: int | None, **what: Any) -> np.ndarray:
+        """Of shape (rows, values). LightGBM gives no width for an empty matrix, so one row stands in."""
+        matrix = checked_matrix(matrix, self.features, threads)
+        rows = as_float64(matrix) if len(matrix) else np.zeros((1, self.features))
+        found = self._booster.predict(
+            rows, num_iteration=self._iterations(trees), num_threads=threads or default_threads(), **what
+        )
+        return np.asarray(found).reshape(len(rows), -1)[: len(matrix)]
 
     @cached_property
-    def _blocks(self) -> tuple[Questions, Program]:
-        questions, answer = plan_questions(self._nodes, self.features)
-        return questions, plan_program(self._nodes, answer)
+    def _booster(self) -> "Booster":
+        from lightgbm import Booster
 
-    @cached_property
-    def _paths(self) -> Paths:
-        return plan_paths(self._nodes)
+        return Booster(model_str=self._text)
 
-    @cached_property
-    def _booster(self) -> Any:
-        import lightgbm
 
-        return lightgbm.Booster(model_str=self._text)
+class Forest(LightGBMForest):
+    """A LightGBM model on the vector kernel. Raw scores equal LightGBM's bit for bit.
+
+    Threads can share one, and it can be pickled. LightGBM scores a model with linear trees. It also takes
+    over, with a warning, if numba cannot import or compile the kernel.
+    """
+
+    _kernel: "KernelTrees | None" = None
+
+    def predict(
+        self, matrix: Any, raw_score: bool = False, threads: int | None = None, trees: int | None = None
+    ) -> np.ndarray:
+        """Shape (rows,), or (rows, outputs) with several. `trees` keeps the first so many iterations."""
+        matrix, iterations = checked_matrix(matrix, self.features, threads), self._iterations(trees)
+        if kernel := self._kernel:
+            try:
+                return kernel.predict(matrix, raw_score, threads, iterations)
+            except Exception as error:  # noqa: BLE001
+                self._give_up_kernel(error)
+        return super().predict(matrix, raw_score, threads, iterations)
+
+    def leaves(self, matrix: Any, threads: int | None = None, trees: int | None = None) -> np.ndarray:
+        """The leaf that each row reaches in each tree, as `Booster.predict(pred_leaf=True)` numbers them."""
+        matrix, iterations = checked_matrix(matrix, self.features, threads), self._iterations(trees)
+        if kernel := self._kernel:
+            try:
+                return kernel.leaves(matrix, threads, iterations)
+            except Exception as error:  # noqa: BLE001
+                self._give_up_kernel(error)
+        return super().leaves(matrix, threads, iterations)
+
+    def _prepare(self, model: ModelText) -> None:
+        nodes, link = read_nodes(model), link_of(model)
+        if not model.linear:
+            try:
+                from regrow.score.kernel.trees import KernelTrees
+
+                self._kernel = KernelTrees(nodes, link, self.features, self.outputs)
+            except Exception as error:  # noqa: BLE001
+                self._give_up_kernel(error)
+
+    def _give_up_kernel(self, error: Exception) -> None:
+        """The kernel uses numba's low-level interfaces, so another numba may raise any kind of error."""
+        if isinstance(error, MemoryError):
+            raise error
+        self._kernel = None
+        warnings.warn(
+            f"regrow's fast kernel failed with {error!r:.200}. LightGBM gives the same scores, but more "
+            "slowly. Check that numba is installed and fits this version of NumPy.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

@@ -16,6 +16,7 @@ import numpy as np
 
 from regrow.errors import DataError
 from regrow.score.c import compiler, supervisor
+from regrow.score.c.source import NO_TL2CGEN
 from regrow.score.matrices import checked_matrix, in_slices
 from regrow.score.text import parse_model
 from regrow.system.threads import default_threads
@@ -43,7 +44,7 @@ class LibraryBuild:
         self._process: subprocess.Popen[bytes] | None = None
         self._why_not: str | None = None
         if find_spec("tl2cgen") is None:
-            self._why_not = compiler.NO_TL2CGEN
+            self._why_not = NO_TL2CGEN
         elif compiler.find_compiler() is None:
             self._why_not = compiler.NO_COMPILER
         elif not compiler.could_fit(model.nodes, seconds, threads):
@@ -106,7 +107,7 @@ class Library:
         self.outputs: int = library.regrow_outputs()
 
     def predict(self, matrix: Any, raw_score: bool = False, threads: int | None = None) -> np.ndarray:
-        matrix = checked_matrix(matrix, self.features)
+        matrix = checked_matrix(matrix, self.features, threads)
         out = np.empty((len(matrix), self.outputs))
 
         def fill(rows: np.ndarray, scores: np.ndarray) -> None:

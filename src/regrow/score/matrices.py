@@ -15,7 +15,10 @@ _SLICE_CELLS = 1 << 21  # bounds the memory for converting a slice, and the wait
 _THREAD_NANOSECONDS = 300_000  # less work than this does not pay for starting a thread
 
 
-def checked_matrix(matrix: Any, features: int) -> np.ndarray:
+def checked_matrix(matrix: Any, features: int, threads: int | None = None) -> np.ndarray:
+    """The matrix as a NumPy array of numbers with one column for each feature. Checks `threads` too."""
+    if threads is not None and threads < 1:
+        raise SpecError(f"threads is {threads!r}. Give 1 or more, or None for every core.")
     if hasattr(matrix, "columns"):
         matrix = _frame_values(matrix)
     try:
@@ -58,8 +61,6 @@ def in_slices(
     row_nanoseconds: float,
 ) -> None:
     """Call `fill(rows, their part of out)` for every row. `row_nanoseconds` is a rough guess of its cost."""
-    if threads is not None and threads < 1:
-        raise SpecError(f"threads is {threads!r}. Give 1 or more, or None for every core.")
     if len(matrix) <= _BLOCK:
         fill(as_float64(matrix), out)
         return

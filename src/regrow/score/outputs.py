@@ -30,7 +30,7 @@ def score_columns(
     columns = prediction_columns(model, predictions, as_text=as_text)
     columns["model_version"] = pa.repeat(model.version, len(matrix))
     if outputs.raw:
-        raw = scorer.tree_outputs(matrix, raw_score=True, threads=threads, trees=outputs.trees)
+        raw = scorer.forest.predict(matrix, raw_score=True, threads=threads, trees=outputs.trees)
         columns |= _by_class("raw_score", raw, model)
     if outputs.explain:
         values = scorer.explain(inputs, threads)
@@ -42,7 +42,7 @@ def score_columns(
         # The feature a with the class b_c would meet the feature a_b with the class c.
         columns |= zip(distinct([name for name, _ in parts]), (part for _, part in parts), strict=True)
     if outputs.leaves:
-        leaves = scorer.leaves(matrix, threads=threads, trees=outputs.trees)
+        leaves = scorer.forest.leaves(matrix, threads=threads, trees=outputs.trees)
         columns |= {f"leaf_{tree}": column for tree, column in enumerate(leaves.T)}
     return predictions, columns
 

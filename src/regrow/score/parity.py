@@ -97,12 +97,12 @@ def edge_rows(model: ModelText, real_rows: np.ndarray, count: int, seed: int = 0
 def _split_values(model: ModelText) -> tuple[np.ndarray, np.ndarray]:
     """Each split's feature, and its threshold or a code in the range of its categories.
 
-    Read from the text, so that a fault in the way to the back ends cannot hide itself.
+    Read from the text and not with `read_nodes`, so that a bug in `read_nodes` cannot hide itself.
     """
     features: list[np.ndarray] = [np.empty(0, np.int64)]
     values: list[np.ndarray] = [np.empty(0)]
     random = np.random.default_rng(0)
-    for tree in (model.trees[place] for place in sample_rows(len(model.trees), _MOST_TREES)):
+    for tree in (model.trees[index] for index in sample_rows(len(model.trees), _MOST_TREES)):
         if int(tree["num_leaves"]) > 1:
             features.append(numbers(tree["split_feature"]))
             values.append(numbers(tree["threshold"], np.float64))

@@ -1,4 +1,4 @@
-"""A model ready to score parsed columns: its LightGBM text and the recipe for its inputs."""
+"""A model ready to score parsed columns: its LightGBM text and the preprocessing of its inputs."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -8,14 +8,13 @@ import pyarrow as pa
 from msgspec import Struct
 
 from regrow.errors import DataError
+from regrow.score.forest import Forest, LightGBMForest
 from regrow.score.text import ModelText, parse_model
 from regrow.system.threads import default_threads
 from regrow.tables.schema.encoding import Encoder
 
 if TYPE_CHECKING:
     from lightgbm import Booster
-
-    from regrow.score.forest import Forest
 
 _CHUNK_CELLS = 8_000_000
 
@@ -39,10 +38,8 @@ class Scorer:
         return type(self), (self.model_text, self.preprocessing)
 
     @cached_property
-    def forest(self) -> "Forest":
-        from regrow.score.forest import Forest
-
-        return Forest.from_text(self.model_text)
+    def forest(self) -> LightGBMForest:
+        return Forest(self.model_text)
 
     @cached_property
     def parsed(self) -> ModelText:
@@ -64,21 +61,11 @@ class Scorer:
     def predict_matrix(
         self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None
     ) -> np.ndarray:
-        outputs = self.tree_outputs(matrix, threads=threads, trees=trees)
+        outputs = self.forest.predict(matrix, False, threads, trees)
         return np.expm1(outputs) if self.preprocessing.transform else outputs
 
-    def tree_outputs(
-        self,
-        matrix: np.ndarray,
-        raw_score: bool = False,
-        threads: int | None = None,
-        trees: int | None = None,
-    ) -> np.ndarray:
-        """As `Forest.predict`: the recipe's transform is not undone."""
-        return self.forest.predict(matrix, raw_score, threads, trees)
-
-    def leaves(self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None) -> np.ndarray:
-        return self.forest.leaves(matrix, threads, trees)
+    def tree_outputs(self, matrix: np.ndarray, raw_score: bool, threads: int | None) -> np.ndarray:
+        return self.forest.predict(matrix, raw_score, threads)
 
     def explain(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
         """SHAP values by `encoder.inputs`, then the base value; they sum to the raw score.
@@ -102,25 +89,8 @@ class Scorer:
 
 
 class LightGBMScorer(Scorer):
-    """For a model on which the vector kernel disagreed with LightGBM."""
+    """Scores with LightGBM itself, for example a model on which the vector kernel disagreed with it."""
 
-    def tree_outputs(
-        self,
-        matrix: np.ndarray,
-        raw_score: bool = False,
-        threads: int | None = None,
-        trees: int | None = None,
-    ) -> np.ndarray:
-        outputs = self._ask(matrix, threads, trees, raw_score=raw_score)
-        return outputs if outputs.shape[1] > 1 else outputs.ravel()
-
-    def leaves(self, matrix: np.ndarray, threads: int | None = None, trees: int | None = None) -> np.ndarray:
-        return self._ask(matrix, threads, trees, pred_leaf=True)
-
-    def _ask(self, matrix: np.ndarray, threads: int | None, trees: int | None, **what: Any) -> np.ndarray:
-        """Of shape (rows, values). LightGBM does not say how many for an empty matrix, so a row stands in."""
-        rows = matrix if len(matrix) else np.zeros((1, matrix.shape[1]))
-        found = self.booster.predict(
-            rows, num_iteration=trees, num_threads=threads or default_threads(), **what
-        )
-        return np.asarray(found).reshape(len(rows), -1)[: len(matrix)]
+    @cached_property
+    def forest(self) -> LightGBMForest:
+        return LightGBMForest(self.model_text)

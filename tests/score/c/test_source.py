@@ -1,8 +1,10 @@
+import re
 import subprocess
 
 import numpy as np
 import pytest
 
+from regrow.errors import DataError
 from regrow.score.c.compiler import find_compiler
 from regrow.score.c.source import write_source
 from regrow.score.library import Library
@@ -54,6 +56,16 @@ def test_every_kind_of_model_matches_lightgbm(kind, tmp_path):
 )
 def test_random_forests_match_lightgbm(shape, level, tmp_path):
     assert_matches(written(2, **shape), tmp_path, level)
+
+
+def test_a_checkpoint_with_an_unknown_header_is_left_as_it_is(tmp_path, monkeypatch):
+    monkeypatch.setattr("treelite.__version__", "4.999.0")
+    assert_matches(written(0), tmp_path)
+
+
+def test_a_damaged_model_never_reaches_treelite(tmp_path):
+    with pytest.raises(DataError, match="do not form a tree"):
+        write_source(re.sub(r"left_child=\S+", "left_child=99", written(0)), tmp_path)
 
 
 def test_a_c_program_gets_lightgbms_score_on_the_values_that_tl2cgen_misreads(tmp_path, capfd):

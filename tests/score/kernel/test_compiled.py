@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+from regrow.score.kernel.compiled import Kernel
 from tests.score.forests import assert_same_bits, hard_rows, oracle, written
 
 KERNEL = """
@@ -71,6 +73,22 @@ def test_a_cache_that_cannot_be_written_is_still_read(tmp_path):
     # Permissions do not stop root, so numba's test of a folder is made to fail.
     read_only = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
     assert run(read_only + CALL, tmp_path) == "1 cached"
+
+
+@pytest.mark.parametrize(
+    "name", ["NullCache", "InTreeCacheLocator", "Cache._load_overload", "Cache._save_overload"]
+)
+def test_kernels_work_if_numba_changes_its_cache(name, monkeypatch, tmp_path):
+    monkeypatch.delattr(f"numba.core.caching.{name}")
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", "" if "Locator" in name else str(tmp_path))
+    monkeypatch.delitem(sys.modules, "regrow.score.kernel.cache", raising=False)
+
+    def copy(matrix, out):
+        out[0] = matrix[0, 0]
+
+    out = np.zeros(1)
+    Kernel(copy)(np.ones((1, 1)), out)
+    assert out[0] == 1
 
 
 def test_scores_are_right_without_wide_vectors_and_cached_kernels_load_without_the_compiler(tmp_path):

@@ -14,7 +14,6 @@ from regrow.errors import RegrowError, SpecError
 MODEL_NAME = "model.txt"
 LIBRARY_NAME = "model.so"
 NO_COMPILER = "There is no C compiler: install gcc or clang, or name one in CC."
-NO_TL2CGEN = "tl2cgen is not installed (it has no wheel for Linux on Arm)."
 
 # What gcc takes for a node at -O1, with some room. -O0 takes over half of that and scores at half the
 # speed; -O2 takes far longer and scores no faster.

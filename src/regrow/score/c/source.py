@@ -1,4 +1,4 @@
-"""A model as C source: the trees from tl2cgen, with its faulty tests rewritten, behind one safe function.
+"""A model as C source: the trees from tl2cgen, with its wrong tests rewritten, behind one safe function.
 
 tl2cgen overlays a "missing" marker on each value, which takes ordinary doubles such as 0.7 + 0.2 + 0.1
 for missing ones. Here a missing value is a NaN and there is no marker. The rewritten tests are also far
@@ -8,16 +8,15 @@ shorter, which is most of what the compiler's time depends on.
 import contextlib
 import io
 import re
-import struct
 import tempfile
 from importlib.resources import files
 from pathlib import Path
 
 from regrow.errors import DataError, SpecError
-from regrow.score.c.compiler import NO_TL2CGEN
-from regrow.score.intermediate import to_treelite
 from regrow.score.links import Curve, link_of
 from regrow.score.text import ZERO, ModelText, parse_model
+
+NO_TL2CGEN = "tl2cgen is not installed (it has no wheel for Linux on Arm)."
 
 _UNIT_NODES = 2_000  # compilers slow down on longer functions
 
@@ -71,10 +70,9 @@ def _generate(model: ModelText) -> tuple[list[str], int]:
         import tl2cgen
     except ImportError as error:
         raise SpecError(NO_TL2CGEN) from error
+    from regrow.score.c.treelite_model import to_treelite
+
     trees = to_treelite(model)
-    # The older treelite inside tl2cgen reads any 4.x checkpoint, but complains on stderr about newer ones.
-    checkpoint = struct.pack("=3i", 4, 1, 0) + trees.serialize_bytes()[12:]
-    trees.serialize_bytes = lambda: checkpoint  # type: ignore[method-assign]
     count = min(len(model.trees), -(-model.nodes // _UNIT_NODES))
     with tempfile.TemporaryDirectory() as scratch:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints its progress

@@ -1,4 +1,7 @@
-"""Compiled kernels on disk. numba's own cache fails on a damaged file, and reads only where it can write."""
+"""Compiled kernels on disk. numba's own cache fails on a damaged file, and reads only where it can write.
+
+This module uses numba's internals. If it raises any error, `Kernel` compiles without a cache.
+"""
 
 import pickle
 import zlib
@@ -10,7 +13,7 @@ from numba.core import caching, config, serialize
 
 
 class KernelCache(caching.NullCache):
-    """Reads the first folder that has a sound entry, and writes to the first that takes one."""
+    """Reads the first folder that has an undamaged entry, and writes to the first that takes one."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         is_named = config.CACHE_DIR  # type: ignore[attr-defined]

@@ -9,7 +9,6 @@ from typing import Any
 import numba
 
 from regrow.score import links, text
-from regrow.score.kernel.cache import KernelCache
 
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -42,10 +41,16 @@ class Kernel:
         self.dispatcher(matrix, *arguments)
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
-        dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(self._function)
-        dispatcher._cache = KernelCache(self._function)
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()
+        options = {"nogil": True, **_OPTIONS}
+        try:
+            from regrow.score.kernel.cache import KernelCache
+
+            dispatcher = numba.njit(**options)(self._function)
+            dispatcher._cache = KernelCache(self._function)
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+        except Exception:  # noqa: BLE001 - the cache uses numba's internals, which any release may change
+            return numba.njit(signature, **options)(self._function)
         return dispatcher
 
 
