@@ -1,12 +1,11 @@
-"""Looking at a project's champion: drift, live accuracy and staleness, and the alerts that follow."""
+"""Monitoring a project's champion: drift, live accuracy and age, and the alerts that follow."""
 
 from regrow.clock import show_span
 from regrow.errors import SpecError, did_you_mean
 from regrow.figures import count, figure
-from regrow.monitor.ages import data_age, model_age
-from regrow.monitor.comparing import Sample, Watch
-from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift, Source
-from regrow.pipeline.monitor.live_scores import last_batch_known, live_accuracy, settled_labels
+from regrow.monitor.drift import DriftCheck, Sample
+from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift, Source, data_age, model_age
+from regrow.pipeline.monitor.live_scores import last_batch_known, live_accuracy, mature_labels
 from regrow.pipeline.monitor.recent_rows import StoredRows, scored_rows
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
@@ -24,20 +23,20 @@ _NAMED_DRIFTS = 3
 
 
 def monitor(project: Project) -> Findings:
-    """Look, and raise or clear the alerts that `status` shows. Nothing else is changed."""
+    """Run the checks, and raise or clear the alerts that `status` shows. Nothing else is changed."""
     schema, settings, registry = project.schema, project.spec.monitor, read_registry(project)
     entry = registry.entry()
     champion, ignored = Bundle(project.versions / entry.version), _ignored(schema, settings.ignore)
     joinable = bool(schema.key and logged_files(project))
     with opened_typed(project) as database:
         define_current(database, schema)
-        # Several queries read this view, and working it out is most of the time that the store is held.
-        database.run("CREATE TEMP TABLE standing AS FROM current")
-        database.run("CREATE OR REPLACE TEMP VIEW current AS FROM standing")
+        # Several queries read this view, and computing it takes most of the time that the store is locked.
+        database.run("CREATE TEMP TABLE current_once AS FROM current")
+        database.run("CREATE OR REPLACE TEMP VIEW current AS FROM current_once")
         arrivals = dict(database.run("SELECT batch, stored_at FROM batches WHERE rows > 0 AND NOT retracted"))
         last_batch = last_batch_known(entry, champion, arrivals)
         stored = StoredRows(database, project, champion, last_batch)
-        labels = settled_labels(database, project) if joinable else None
+        labels = mature_labels(database, project) if joinable else None
         new_labels = database.value(
             f"SELECT count(*) FROM current WHERE label_row >> {ROW_BITS} > {last_batch}"
         )
@@ -46,7 +45,7 @@ def monitor(project: Project) -> Findings:
     live = None if labels is None else live_accuracy(project, registry, labels, arrivals)
     data = data_age(list(arrivals.values()), settings)
     model = model_age(entry.created, settings, replaceable=bool(new_labels) and not registry.pinned)
-    alerts = {
+    alerts = {  # by the topics under which they are stored
         "drift in ingested rows": _drift_alert(drift.get("ingested"), entry.version),
         "drift in scored rows": _drift_alert(drift.get("scored"), entry.version),
         "live accuracy": _accuracy_alert(live),
@@ -56,15 +55,19 @@ def monitor(project: Project) -> Findings:
         "stale model": _age_alert(model, f"The champion {entry.version} is {{}} old. Run `regrow train`."),
     }
     new = [alert for topic, alert in alerts.items() if set_alert(project, topic, alert) and alert]
-    notes = {
-        f"No rows have been ingested since {entry.version}.": "ingested" not in drift,
-        "No recent rows have been scored with `regrow predict`.": "scored" not in drift,
-        f"Drift cannot be measured: the store has none of the rows that {entry.version} learned from. Ingest "
-        "some.": not (champion.profile or stored.has_history),
-        "Live accuracy needs a key in regrow.toml, to join scores to their labels.": not schema.key,
-        "No settled label has arrived for a row that was new to the version that scored it.": joinable
-        and not live,
-    }
+    notes = []
+    if "ingested" not in drift:
+        notes.append(f"No rows have been ingested since {entry.version}.")
+    if "scored" not in drift:
+        notes.append("No recent rows have been scored with `regrow predict`.")
+    if not (champion.profile or stored.has_history):
+        notes.append(
+            f"Drift cannot be measured: the store has no training rows of {entry.version}. Ingest some."
+        )
+    if not schema.key:
+        notes.append("Live accuracy needs a key in regrow.toml, to join scores to their labels.")
+    if joinable and not live:
+        notes.append("Live accuracy is not known yet: no new row that was scored has a mature label.")
     return Findings(
         version=entry.version,
         alerts=tuple(filter(None, alerts.values())),
@@ -74,7 +77,7 @@ def monitor(project: Project) -> Findings:
         live=live,
         data_age=data,
         model_age=model,
-        notes=tuple(note for note, applies in notes.items() if applies),
+        notes=tuple(notes),
     )
 
 
@@ -88,14 +91,14 @@ def _drift(
     }
     if not any(recent.values()):
         return {}
-    watch = Watch(
+    check = DriftCheck(
         model, stored.history(model), champion.holdout.predictions, ignored, project.spec.monitor.drift
     )
-    return {source: watch.compare(source, rows) for source, rows in recent.items() if rows}
+    return {source: check.compare(source, rows) for source, rows in recent.items() if rows}
 
 
 def _ignored(schema: Schema, named: tuple[str, ...]) -> set[str]:
-    """The features that the user named, those that place a row, and those derived from its time alone."""
+    """The features that the user named, the key and the time, and features derived from the time alone."""
     found = match_columns(named, schema.all_types())
     for name in set(named) - found.keys():
         raise SpecError(
@@ -112,7 +115,9 @@ def _drift_alert(rows: RowsDrift | None, version: str) -> str | None:
     named, others = rows.drifted[:_NAMED_DRIFTS], len(rows.drifted) - _NAMED_DRIFTS
     more = f" `regrow monitor` lists {others:,} more." if others > 0 else ""
     sentences = " ".join(drift.sentence for drift in named)
-    return f"The latest {rows.source} rows have drifted from what {version} learned. {sentences}{more}"
+    return (
+        f"The latest {rows.source} rows have drifted from the training rows of {version}. {sentences}{more}"
+    )
 
 
 def _accuracy_alert(live: LiveAccuracy | None) -> str | None:
@@ -121,7 +126,7 @@ def _accuracy_alert(live: LiveAccuracy | None) -> str | None:
     return (
         f"{live.version} does worse live than on its holdout: {live.metric} {figure(live.score.value or 0)} "
         f"on {count(live.rows, 'row')}, against {figure(live.holdout.value or 0)}. Retrain, and check that "
-        "scored files are made as training files are."
+        "the files that you score are prepared like the training files."
     )
 
 

@@ -16,8 +16,7 @@ from regrow import sql
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.from_rows import group_codes
 from regrow.evaluate.bootstrap import score_with_interval
-from regrow.monitor.accuracy import clearly_worse
-from regrow.monitor.findings import LiveAccuracy
+from regrow.monitor.findings import LiveAccuracy, clearly_worse
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.prediction_log import (
     DamagedLogError,
@@ -38,8 +37,8 @@ _MOST_LABELS = 2_000_000
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 200_000
 
 
-def settled_labels(database: Database, project: Project) -> pa.Table:
-    """The latest settled labels, each with the batch in which its row was first labelled."""
+def mature_labels(database: Database, project: Project) -> pa.Table:
+    """The latest mature labels, each with the batch in which its row was first labelled."""
     schema, stored = project.schema, feature_column(project.schema)
     cutoff = label_cutoff(database, project)
     return database.table(f"""
@@ -63,7 +62,7 @@ def settled_labels(database: Database, project: Project) -> pa.Table:
 
 
 def last_batch_known(entry: Entry, bundle: Bundle | None, arrivals: Mapping[int, datetime]) -> int:
-    """The last batch that a version can have learned from."""
+    """The last batch that a version can have trained on."""
     if bundle and bundle.lineage.snapshot:
         return max(bundle.lineage.snapshot.batches, default=0)
     return max((batch for batch, stored in arrivals.items() if stored <= entry.created), default=0)
@@ -72,26 +71,28 @@ def last_batch_known(entry: Entry, bundle: Bundle | None, arrivals: Mapping[int,
 def live_accuracy(
     project: Project, registry: RegistryState, labels: pa.Table, arrivals: Mapping[int, datetime]
 ) -> LiveAccuracy | None:
-    """Of the champion and the champions before it, back to the last outright win.
+    """The live accuracy of the champion and the champions before it, back to the anchor.
 
-    With nightly retrains, a version is long replaced when its labels come. Before that win, the scores are
-    those of a model that has been beaten: they are shown if there are no others, and raise no alert.
+    With nightly retrains, a version is replaced long before its labels come. Versions before the anchor have
+    been beaten, so their scores are shown only if there are no others, and raise no alert.
     """
-    crowned = [made.version for made in registry.decisions if made.action in ("promoted", "adopted")]
-    undone = {made.version for made in registry.decisions if made.action == "rolled back"}
-    since_win = takewhile(lambda version: version != registry.anchor, reversed(crowned))
-    unbeaten = set(since_win) - undone | {str(registry.anchor), str(registry.champion)}
-    for versions, answerable in ((unbeaten, True), (set(crowned) - unbeaten, False)):
+    champions = [
+        decision.version for decision in registry.decisions if decision.action in ("promoted", "adopted")
+    ]
+    rolled_back = {decision.version for decision in registry.decisions if decision.action == "rolled back"}
+    since_anchor = takewhile(lambda version: version != registry.anchor, reversed(champions))
+    unbeaten = set(since_anchor) - rolled_back | {str(registry.anchor), str(registry.champion)}
+    for versions, can_alert in ((unbeaten, True), (set(champions) - unbeaten, False)):
         runs = _runs(project, registry, versions, arrivals)
         if len(runs) and len(rows := _latest_matches(runs, labels, project.schema)):
-            return _measure(project, registry, rows, answerable=answerable)
+            return _measure(project, registry, rows, can_alert=can_alert)
     return None
 
 
 def _runs(
     project: Project, registry: RegistryState, versions: set[str], arrivals: Mapping[int, datetime]
 ) -> pa.Table:
-    """These versions' log files, each with the limits of what its version had learned."""
+    """These versions' log files, each with the last batch and time that its version trained on."""
     question, limits = question_of(project.schema), {}
     files = [
         path
@@ -101,7 +102,7 @@ def _runs(
     entries = {entry.version: entry for entry in registry.versions}
     for version in set(map(logged_version, files)):
         entry, bundle = entries[version], None
-        with suppress(DamagedVersionError):  # or pruned: then the registry has to do
+        with suppress(DamagedVersionError):  # a damaged or pruned version still has its registry entry
             bundle = Bundle(project.versions / version)
         last_time = bundle.lineage.last_time if bundle else None
         by_time_alone = entry.decision == "adopted" and last_time is not None
@@ -109,7 +110,7 @@ def _runs(
             "last_batch": math.inf if by_time_alone else float(last_batch_known(entry, bundle, arrivals)),
             "last_time": math.inf if last_time is None else last_time,
         }
-    runs = {path.name.partition(".")[0]: place for place, path in enumerate(files)}  # a run has two files
+    runs = {path.name.partition(".")[0]: index for index, path in enumerate(files)}  # a run has two files
     return pa.Table.from_pylist(
         [
             {
@@ -130,7 +131,7 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
     with sql.connect() as connection:
         connection.register("runs", runs)
         connection.register("labels", labels)
-        # The names are patterns to DuckDB, and a project's path may hold brackets or stars.
+        # The names are patterns to DuckDB, and a project's path may contain brackets or stars.
         patterns = [glob.escape(name) for name in runs["filename"].to_pylist()]
         query = f"""
             WITH matches AS (
@@ -154,7 +155,7 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
             raise DamagedLogError(sql.first_line(error)) from None
 
 
-def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, answerable: bool) -> LiveAccuracy:
+def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, can_alert: bool) -> LiveAccuracy:
     schema, metric = project.schema, project.metric
     dataset = Dataset(
         schema.target.task,
@@ -169,9 +170,9 @@ def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, answe
     if schema.target.task == "multiclass":
         predictions = predictions.reshape(len(rows), -1)
     score = score_with_interval(metric, dataset, metric.as_judged(predictions, rows["threshold"].to_numpy()))
-    shares = Counter(rows["version"].to_pylist())
-    entries = [entry for entry in registry.versions if entry.version in shares]
-    main = max(reversed(entries), key=lambda entry: shares[entry.version])
+    counts = Counter(rows["version"].to_pylist())
+    entries = [entry for entry in registry.versions if entry.version in counts]
+    main = max(reversed(entries), key=lambda entry: counts[entry.version])
     holdout = main.score if main.metric == metric.name else None
     return LiveAccuracy(
         version=main.version,
@@ -180,5 +181,5 @@ def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, answe
         rows=len(rows),
         score=score,
         holdout=holdout,
-        worse=answerable and clearly_worse(metric, dataset, score, holdout, project.spec.monitor.tolerance),
+        worse=can_alert and clearly_worse(metric, dataset, score, holdout, project.spec.monitor.tolerance),
     )

@@ -1,4 +1,4 @@
-"""The rows that drift is looked for in: the latest ingested, the latest scored, and the champion's own."""
+"""The rows that are compared for drift: the latest ingested and scored rows, and the training rows."""
 
 from datetime import timedelta
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from regrow.clock import now
 from regrow.datasets.from_rows import group_codes
-from regrow.monitor.comparing import History, Sample
+from regrow.monitor.drift import History, Sample
 from regrow.pipeline.retyping import retyped_for
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
@@ -49,7 +49,7 @@ class StoredRows:
             known, new = "FROM learned", f"{batch} > {last_batch}"
         self._known = self._sample(database, known)
         self.has_history = bool(len(self._known))
-        # The whole of the last batch, and as many rows before it as it takes to have enough.
+        # The last batch, filled up with earlier new rows if it is small.
         self._new = self._sample(
             database,
             f"""WITH new AS MATERIALIZED (SELECT row_id FROM current WHERE {new})
@@ -83,8 +83,8 @@ class StoredRows:
         return Sample(retyped_for(model.metadata, features).table, times)
 
 
-def scored_rows(project: Project, model: Model, learned_until: float | None) -> Sample | None:
-    """The sample of the last scoring run, and as many rows before it as it takes to have enough.
+def scored_rows(project: Project, model: Model, trained_until: float | None) -> Sample | None:
+    """The sample of the last scoring run, filled up from earlier runs if it is small.
 
     Runs of other versions count while they are recent, so that a nightly promotion hides nothing.
     """
@@ -92,8 +92,8 @@ def scored_rows(project: Project, model: Model, learned_until: float | None) -> 
     taken = np.empty(0, np.uint64)
     samples = [path for path in logged_files(project) if path.name.endswith(SAMPLE)]
     for path in reversed(samples[-_MOST_LOGS:]):
-        ours = logged_version(path) == model.version
-        if len(taken) >= _ENOUGH_ROWS or not (ours or now() - logged_at(path) < _STILL_RECENT):
+        same_version = logged_version(path) == model.version
+        if len(taken) >= _ENOUGH_ROWS or not (same_version or now() - logged_at(path) < _STILL_RECENT):
             continue
         if (log := read_sample(path)) is None:
             continue
@@ -101,11 +101,11 @@ def scored_rows(project: Project, model: Model, learned_until: float | None) -> 
         times = log["time"].to_numpy()
         if not inputs.columns or (parts and inputs.schema != parts[0].inputs.schema):
             continue
-        # The same customers scored every night are no more evidence than they were the first night.
+        # A row that is scored every night counts only once.
         identities = row_hashes(inputs if log["key"].null_count else log.select(["key"]))
         fresh = ~np.isin(identities, taken)
-        if not ours and learned_until is not None:
-            fresh &= ~(times <= learned_until)
+        if not same_version and trained_until is not None:
+            fresh &= ~(times <= trained_until)
         rows = np.flatnonzero(fresh)[: _ENOUGH_ROWS - len(taken) if parts else None]
         if len(rows):
             parts.append(Sample(inputs.take(rows), times[rows]))

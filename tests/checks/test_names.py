@@ -13,7 +13,7 @@ from regrow.checks.profile import looks_broken, profile
 from regrow.checks.settings import CheckSettings
 from regrow.checks.suite import draft_suite
 from regrow.checks.validation import validate
-from regrow.monitor.comparing import History, without_the_clock
+from regrow.monitor.drift import History, mark_time_columns
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import draft
 from regrow.tables.io.reading import read_raw
@@ -64,7 +64,7 @@ def findings(names):
     checked = validate(later, suite, CheckSettings(), already_bad={}, source="later.csv")
     known, past = profile(first), History(first, np.full(400, np.nan), np.zeros(400), None)
     place = [*names, "label"].index
-    drifts = find_drift(without_the_clock(known, later, past, 0.1), later)
+    drifts = find_drift(mark_time_columns(known, later, past, 0.1), later)
     lines = [entry["kwargs"] for entry in json.loads(suite)["expectations"][1:]]
     return {
         "types": [(place(name), kind) for name, kind in drafted.spec.columns.pairs()],

@@ -34,7 +34,7 @@ def replayed(dataset, intervals, *, start=40, delay=0, window=None):
     return played, conclude(played, intervals, metric, start, dated=False)
 
 
-def test_no_prediction_depends_on_a_label_that_had_not_settled():
+def test_no_prediction_depends_on_a_label_that_was_not_mature():
     dataset = world()
     spoiled = replace(dataset, target=np.where(dataset.times >= 35, 100 - dataset.target, dataset.target))
     honest, other = (replayed(rows, [20], delay=5)[0] for rows in (dataset, spoiled))
@@ -82,10 +82,10 @@ def timeline_of(times, delay=0, window=None, *, dated=True):
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 50), min_size=1), st.integers(0, 9), st.integers(0, 20), st.integers(0, 60))
-def test_the_known_rows_are_the_settled_ones_within_the_window(times, delay, window, moment):
+def test_the_known_rows_are_the_mature_ones_within_the_window(times, delay, window, moment):
     timeline = timeline_of(times, delay, window)
-    settled = sorted(time for time in times if time + delay < moment)
-    expected = [time for time in settled if not window or time > settled[-1] - window]
+    mature = sorted(time for time in times if time + delay < moment)
+    expected = [time for time in mature if not window or time > mature[-1] - window]
     assert list(timeline.times[timeline.known_at(moment)]) == expected
 
 

@@ -1,1 +1,1 @@
-"""Watching a live model, and replaying its history."""
+"""Monitoring a live model (findings, drift, calendars), and backtests (timeline, replay, backtest)."""

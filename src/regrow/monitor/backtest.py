@@ -1,4 +1,4 @@
-"""A backtest's result: each schedule's score, and what they say together."""
+"""A backtest's result: each schedule's score, and which schedule is enough."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from regrow.monitor.replay import Replay
 from regrow.monitor.timeline import NEVER, periods_of
 
 _WORTHWHILE = 0.01
-"""Of the loss. Models fitted on the same rows with another seed can differ by about this much."""
+"""A share of the loss. Models that differ only in their seed can differ by about this much."""
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
@@ -56,13 +56,13 @@ def conclude(
     times, predictions = replay.scored.times, replay.predictions
     assert times is not None
     periods, codes = np.unique(periods_of(times, list(intervals.values())), return_inverse=True)
-    # Whole periods are resampled: a model's luck lasts for as long as it serves.
+    # Whole periods are resampled, because the errors of one model are not independent.
     rows = replace(replay.scored.without_columns(), times=codes.astype(float))
     parts = [np.flatnonzero(codes == code) for code in range(len(periods))]
 
     def score_on(part: np.ndarray, name: str) -> float | None:
-        some = rows.take(part)
-        value = metric(some.target, predictions[name][part], some.weights, some.groups)
+        period = rows.take(part)
+        value = metric(period.target, predictions[name][part], period.weights, period.groups)
         return float(value) if np.isfinite(value) else None
 
     schedules = tuple(
@@ -77,9 +77,10 @@ def conclude(
     )
     best = max(reversed(schedules), key=lambda schedule: schedule.gain.value or 0)
     leads = {
-        one.rival: one.gain for one in compare(metric, rows, predictions[best.every], [*predictions.items()])
+        comparison.rival: comparison.gain
+        for comparison in compare(metric, rows, predictions[best.every], [*predictions.items()])
     }
-    enough, conclusion = _verdict(best, leads, metric.loss(schedules[-1].score.value or 0))
+    enough, conclusion = _recommend(best, leads, metric.loss(schedules[-1].score.value or 0))
     return Backtest(
         metric=metric.name,
         higher_is_better=metric.higher_is_better,
@@ -97,27 +98,33 @@ def conclude(
     )
 
 
-def _verdict(best: Schedule, leads: dict[str, Score], loss: float) -> tuple[str, str]:
-    """`leads` are the best schedule's over each, the most frequent first; `loss` is that of never retraining."""
+def _recommend(best: Schedule, leads: dict[str, Score], loss: float) -> tuple[str, str]:
+    """The schedule that is enough, and a sentence that says why.
+
+    `leads` are the best schedule's gains over each schedule. `loss` is the loss of never retraining.
+    """
     if leads[NEVER].low is None:
         return NEVER, "There are too few rows after the start to tell the schedules apart."
 
-    def excuse(name: str) -> str | None:
+    def why_negligible(name: str) -> str | None:
         lead = leads[name]
         if (lead.low or 0) <= 0:
             return "within noise"
         return f"under {percent(_WORTHWHILE)} of the loss" if (lead.value or 0) < _WORTHWHILE * loss else None
 
-    enough = next(name for name in reversed(leads) if excuse(name))
+    enough = next(name for name in reversed(leads) if why_negligible(name))
     if best.every == NEVER:
         return NEVER, "Retraining would not have helped: no interval scored better than never retraining."
     if enough == NEVER:
-        return NEVER, f"Retraining would have made no clear difference: its best gain is {excuse(NEVER)}."
+        return (
+            NEVER,
+            f"Retraining would have made no clear difference: its best gain is {why_negligible(NEVER)}.",
+        )
     gain = f"Retraining {best.title} would have cut the loss by {percent((best.gain.value or 0) / loss)}"
     if enough == best.every:
         return enough, f"{gain} against never retraining, and clearly beats every rarer schedule."
     return enough, (
-        f"{gain} against never retraining. Its lead over {_title(enough)} is {excuse(enough)}, "
+        f"{gain} against never retraining. Its lead over {_title(enough)} is {why_negligible(enough)}, "
         f"so {_title(enough)} may be enough."
     )
 

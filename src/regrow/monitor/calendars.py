@@ -1,6 +1,6 @@
 """Columns that say when a row happened. Later rows always differ in them, so that is not drift.
 
-They are told by their values: `month` may be called anything, and `visits_per_day` is a measurement.
+They are recognised by their values: a month may have any name, and `visits_per_day` is a measurement.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.97
 
 
 def follows_the_calendar(before: pa.ChunkedArray, times: np.ndarray, now: pa.ChunkedArray) -> bool:
-    """Of a column's training rows, with their times in seconds (NaN for none), and its recent rows."""
+    """`before` is a column of the training rows, `times` their times (or NaN), and `now` the recent rows."""
     if before.null_count > len(before) / 2 or pc.count_distinct(before).as_py() > _DAYS_IN_A_YEAR:
         return False
     if not pa.types.is_floating(before.type):
@@ -31,9 +31,9 @@ def follows_the_calendar(before: pa.ChunkedArray, times: np.ndarray, now: pa.Chu
         return False
     dated = _is_set_by_the_date(before, times)
     old = finite(old[np.argsort(times, kind="stable")])
-    if not _could_count(np.r_[old, new]):
+    if not _in_calendar_range(np.r_[old, new]):
         return dated and bool(np.abs(new).max() <= 2 * np.abs(old).max())  # such as the sine of the month
-    return dated or _goes_round(old) or _counts_on(old, new)
+    return dated or _cycles(old) or _continues_counting(old, new)
 
 
 def _names_months_or_days(*columns: pa.ChunkedArray) -> bool:
@@ -41,7 +41,7 @@ def _names_months_or_days(*columns: pa.ChunkedArray) -> bool:
     return any(starts <= set(names.split()) for names in (_MONTHS, _WEEKDAYS))
 
 
-def _could_count(values: np.ndarray) -> bool:
+def _in_calendar_range(values: np.ndarray) -> bool:
     ranges = ((0, _DAYS_IN_A_YEAR), _YEARS, (100 * _YEARS[0], 100 * _YEARS[1]))  # the last is yyyymm
     within = any(low <= values.min() and values.max() <= high for low, high in ranges)
     return within and np.array_equal(values, np.round(values))
@@ -57,9 +57,9 @@ def _is_set_by_the_date(column: pa.ChunkedArray, times: np.ndarray) -> bool:
     for part in (read(moments).to_numpy() for read in _PARTS):
         if pa.types.is_floating(column.type) and np.mean(numbers(column) == part) > _NEARLY_ALL:
             return True
-        levels, places = np.unique(part, return_inverse=True)
+        levels, level_codes = np.unique(part, return_inverse=True)
         counts = np.zeros((len(levels), codes.max() + 1))
-        np.add.at(counts, (places, codes), 1)
+        np.add.at(counts, (level_codes, codes), 1)
         # With one time for each level, anything that a day's rows share would seem to follow from it.
         if (
             varies
@@ -70,14 +70,14 @@ def _is_set_by_the_date(column: pa.ChunkedArray, times: np.ndarray) -> bool:
     return False
 
 
-def _goes_round(values: np.ndarray) -> bool:
+def _cycles(values: np.ndarray) -> bool:
     """Whether values, oldest first, mostly change by going up by one."""
     steps = np.diff(values)
     steps = steps[steps != 0]
     return len(steps) >= 3 and np.ptp(values) >= 3 and bool(np.mean(steps == 1) > 0.7)
 
 
-def _counts_on(old: np.ndarray, new: np.ndarray) -> bool:
-    """Whether the recent values take up where an unbroken run of earlier ones ended."""
+def _continues_counting(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether the recent values continue an unbroken run of earlier values."""
     unbroken = (np.diff(np.unique(np.r_[old, new])) == 1).all()
     return bool(unbroken and old.min() > 0 and new.min() >= old.max() and new.max() > old.max())

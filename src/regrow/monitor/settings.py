@@ -11,11 +11,11 @@ from regrow.tables.durations import seconds
 class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     retrain_on_drift: bool = False
     drift: Annotated[float, Meta(gt=0, le=1)] = 0.1
-    """The least distance that counts as drift: the share of rows that would have to move to undo it."""
+    """The smallest distance that counts as drift. A distance is the share of rows that moved."""
     ignore: tuple[str, ...] = ()
     """Features whose drift is expected."""
     tolerance: Annotated[float, Meta(ge=0)] = 0.1
-    """How much more loss live scores may have than the holdout, as a share of it."""
+    """How much higher the live loss may be than the holdout's loss, as a share of it."""
     max_data_age: str | None = None
     max_model_age: str | None = None
 

@@ -14,8 +14,8 @@ NEVER = "never"
 
 _HOUR, _DAY, _WEEK = 3600, 86_400, 604_800
 # Each is a multiple of the one before it, so that the rarer schedule reuses the other's models.
-_LADDER: dict[str, float] = {"1h": _HOUR, "6h": 6 * _HOUR, "1d": _DAY}
-_LADDER |= {f"{weeks}w": weeks * _WEEK for weeks in (1, 4, 12, 48)}
+_USUAL_INTERVALS: dict[str, float] = {"1h": _HOUR, "6h": 6 * _HOUR, "1d": _DAY}
+_USUAL_INTERVALS |= {f"{weeks}w": weeks * _WEEK for weeks in (1, 4, 12, 48)}
 _FIRST_SHARE = 0.3
 _MOST_RETRAINS, _FEWEST_PERIODS = 80, 1.5
 _INTERVALS = 3
@@ -47,29 +47,31 @@ class Timeline:
         return cls(dataset.take(order), times[order], asked[order], delay, window, dated)
 
     def known_at(self, moment: float) -> range:
-        """The rows that a retrain at this moment would learn from."""
+        """The rows that a retrain at this moment would train on."""
         end = int(self.times.searchsorted(moment - self.delay))
         if not (self.window and end):
             return range(end)
         return range(self.times.searchsorted(self.times[end - 1] - self.window, "right"), end)
 
     def default_start(self) -> float:
-        """Once the labels of the earliest rows have settled; at midnight, where the history is long."""
+        """When the labels of the earliest rows are mature. In a long history, the midnight after that."""
         later = self.times[self.times > self.times[0]]
         start = max(self.times[int(_FIRST_SHARE * len(self.times))], *later[:1], self.times[0]) + self.delay
         return math.ceil(start / _DAY) * _DAY if self.dated and self.times[-1] - start > 10 * _DAY else start
 
     def default_intervals(self, start: float) -> dict[str, float]:
-        """The shortest intervals that the times can tell apart and that do not need too many models."""
+        """The shortest intervals that are no finer than the times, and do not need too many models."""
         step = float(np.median(np.diff(np.unique(self.times))))
         span = self.times[-1] - start + step
         shortest, longest = max(0.9 * step, span / _MOST_RETRAINS), span / _FEWEST_PERIODS
-        fitting = [(name, length) for name, length in _LADDER.items() if shortest <= length <= longest]
+        fitting = [
+            (name, length) for name, length in _USUAL_INTERVALS.items() if shortest <= length <= longest
+        ]
         if not (self.dated and fitting):
             least = max(step, 2 * span / _MOST_RETRAINS)
             base = _round_up(least) if least > step else step
             lengths = [base * times for times in (1, 3, 9) if times == 1 or base * times <= longest]
-            fitting = [(show_span(one) if self.dated else f"{one:g}", one) for one in lengths]
+            fitting = [(show_span(length) if self.dated else f"{length:g}", length) for length in lengths]
         return dict(fitting[:_INTERVALS])
 
 
@@ -81,7 +83,7 @@ def serving_moments(asked: np.ndarray, start: float, interval: float) -> np.ndar
 
 
 def periods_of(times: np.ndarray, intervals: Sequence[float]) -> np.ndarray:
-    """For each row, the start of its stretch of the chart. There are about twenty."""
+    """For each row, the start of its period. There are about twenty periods."""
     start, span = times.min(), np.ptp(times)
     if span == 0:
         return times

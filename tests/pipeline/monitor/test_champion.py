@@ -108,7 +108,7 @@ def test_small_runs_are_pooled_and_repeated_rows_count_once(live):
     assert answer["live"]["rows"] == 150
 
 
-def test_only_settled_labels_of_rows_new_to_the_version_count(live):
+def test_only_mature_labels_of_rows_new_to_the_version_count(live):
     new = churners(240, start=2000)
     score(live, pd.concat([churners(2000), new]))
     live.ingest("unlabelled.csv", new.drop(columns="churn"))
@@ -158,7 +158,7 @@ def test_scores_of_a_pruned_version_still_count_and_those_of_a_challenger_do_not
 
 def test_stale_data_and_models_are_alerts(live, monkeypatch):
     live.ingest("new.csv", churners(100, start=2000))
-    monkeypatch.setattr("regrow.monitor.ages.now", lambda: now() + timedelta(days=100))
+    monkeypatch.setattr("regrow.monitor.findings.now", lambda: now() + timedelta(days=100))
     assert live.run("monitor")["alerts"] == [
         "No rows have been stored for 100 days. Check the sources and the schedule.",
         "The champion v1 is 100 days old. Run `regrow train`.",

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +12,7 @@ from regrow.evaluate.metrics import Metric
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.fitting import MemberPlan, fit
 from regrow.learn.lgbm.parameters import Params, under_main_names
-from regrow.learn.problem import Problem
+from regrow.learn.problem import make_problem
 from regrow.learn.search.incumbent import Incumbent
 from regrow.learn.settings import LearnSettings
 from regrow.report.stats.fact_types import Curve, Studies
@@ -52,7 +51,7 @@ class Study:
         fixed |= throughput | {"num_iterations": self._rounds}
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
         settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
-        self._problem = Problem(dataset, settings, metric, time.perf_counter)
+        self._problem = make_problem(dataset, settings, metric)
         self._learning, self._unseen = map(dataset.take, make_folds(dataset, gap, settings.seed)[0])
 
     def run(self) -> Studies:
@@ -83,7 +82,7 @@ class Study:
         )
         selector = Selector(list(encoder.inputs), problem.settings.seed)
         selector.sweep(incumbent, "null", math.inf)
-        return selector.selection(incumbent.cv.plan)
+        return selector.selection(incumbent.features)
 
     def _losses(self, learning: Dataset, params: Params) -> tuple[float | None, float | None]:
         """On the rows learned from, and on the unseen ones."""

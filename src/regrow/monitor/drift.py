@@ -1,7 +1,7 @@
-"""Drift in recent rows that the model's own history does not explain.
+"""Drift in recent rows, beyond what is usual in the training rows.
 
 Rows are seldom independent: a day's rows share its weather, a query's rows share its words. So a column
-that has moved counts only if it went further than like stretches of the training rows did.
+has drifted only if it moved further than it did in similar periods of the training rows.
 """
 
 import math
@@ -21,7 +21,7 @@ from regrow.monitor.calendars import follows_the_calendar
 from regrow.monitor.findings import RowsDrift, Source
 from regrow.score.model import Model
 
-_STEADY_STRETCHES, _MOST_STRETCHES = 6, 40
+_STEADY_PERIODS, _MOST_PERIODS = 6, 40
 _MOST_COMPARISONS = 4000
 
 
@@ -34,44 +34,48 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class History(Sample):
-    """A sample of the rows that the model learned from."""
+    """A sample of the model's training rows."""
 
     batches: np.ndarray
     groups: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
-class Watch:
+class DriftCheck:
     model: Model
     history: History
     holdout_predictions: np.ndarray
     ignored: Collection[str]
     least: float
+    """The smallest distance that counts as drift."""
 
     def compare(self, source: Source, recent: Sample) -> RowsDrift:
-        stretches = stretches_like(recent, self.history)
+        periods = periods_like(recent, self.history)
         names = [name for name in recent.inputs.column_names if name not in self.ignored]
         reference = self.model.profile or profile(self.history.inputs)
         inputs = recent.inputs.select(names)
-        reference = without_the_clock(reference, inputs, self.history, self.least)
-        columns = unexplained_drift(reference, inputs, self.history.inputs, stretches, self.least)
+        reference = mark_time_columns(reference, inputs, self.history, self.least)
+        columns = unexplained_drift(reference, inputs, self.history.inputs, periods, self.least)
         whole = set(self.model.features) <= set(recent.inputs.column_names)
-        scores = self._score_drift(recent, stretches) if whole else None
+        scores = self._score_drift(recent, periods) if whole else None
         return RowsDrift(source, len(recent.inputs), tuple(columns), scores)
 
-    def _score_drift(self, recent: Sample, stretches: list[np.ndarray]) -> Drift | None:
-        """The holdout was scored before the refit, and training rows in sample: each alone can mislead."""
+    def _score_drift(self, recent: Sample, periods: list[np.ndarray]) -> Drift | None:
+        """Drift has to show against both the holdout and the training rows, since each alone can mislead.
+
+        The holdout was scored before the refit, and the model has been fitted to the training rows.
+        """
         scores = self._named(self.model.scorer.predict(recent.inputs))
         moved = []
         if len(self.holdout_predictions):
-            reference = _steady(profile(self._named(self.holdout_predictions)))
+            reference = _not_growing(profile(self._named(self.holdout_predictions)))
             moved = find_drift(reference, scores, self.least, "on the holdout")
             if not moved[0].drifted:
                 return moved[0]
         if not len(self.history.inputs):
             return next(iter(moved), None)
         before = self._named(self.model.scorer.predict(self.history.inputs))
-        own = unexplained_drift(_steady(profile(before)), scores, before, stretches, self.least)
+        own = unexplained_drift(_not_growing(profile(before)), scores, before, periods, self.least)
         confirmed = {drift.column for drift in own if drift.drifted}
         both = (drift for drift in moved or own if drift.drifted and drift.column in confirmed)
         return next(both, structs.replace((moved or own)[0], drifted=False))
@@ -84,15 +88,15 @@ class Watch:
         return pa.table(list(predictions.T), names)
 
 
-def without_the_clock(reference: Profile, recent: pa.Table, history: History, least: float) -> Profile:
-    """The profile, in which just the columns that move because time passes are marked as growing.
+def mark_time_columns(reference: Profile, recent: pa.Table, history: History, least: float) -> Profile:
+    """The profile, with `grows` set for exactly the columns that change because time passes.
 
     The profile itself saw the rows in the order of their files, which may be sorted by anything.
     """
     if not len(history.inputs):
         return reference
     columns, by_time = dict(reference.columns), np.argsort(history.times, kind="stable")
-    for drift in find_drift(_steady(reference), recent, least):
+    for drift in find_drift(_not_growing(reference), recent, least):
         name = drift.column
         if drift.drifted and name in history.inputs.column_names and columns[name].kind != "datetime":
             before = history.inputs[name]
@@ -104,43 +108,46 @@ def without_the_clock(reference: Profile, recent: pa.Table, history: History, le
 
 
 def unexplained_drift(
-    reference: Profile, recent: pa.Table, before: pa.Table, stretches: list[np.ndarray], least: float
+    reference: Profile, recent: pa.Table, before: pa.Table, periods: list[np.ndarray], least: float
 ) -> list[Drift]:
-    """`find_drift`, less the moves that `stretches` of the rows `before`, the latest first, also made."""
+    """Like `find_drift`, but a move is not drift if `periods` of the rows `before` made it too."""
     drifts = find_drift(reference, recent, least)
     moved = [drift.column for drift in drifts if drift.drifted]
-    if not moved or len(stretches) < 2:
+    if not moved or len(periods) < 2:
         return drifts
-    # Where hundreds of columns move at once, a rough look at their past will do.
-    stride = min(math.ceil(len(moved) * len(stretches) / _MOST_COMPARISONS), len(stretches) - 1)
-    parts = [before.select(moved).take(rows) for rows in stretches[::stride]]
-    strays = [_distances(reference, part, least) for part in parts]
+    # If hundreds of columns move at once, fewer periods are compared, to save time.
+    stride = min(math.ceil(len(moved) * len(periods) / _MOST_COMPARISONS), len(periods) - 1)
+    parts = [before.select(moved).take(rows) for rows in periods[::stride]]
+    from_whole = [_distances(reference, part, least) for part in parts]
     steps = [
-        _distances(_steady(profile(earlier)), later, least) for later, earlier in pairwise([recent, *parts])
+        _distances(_not_growing(profile(earlier)), later, least)
+        for later, earlier in pairwise([recent, *parts])
     ]
 
-    def stands(drift: Drift) -> bool:
+    def is_unusual(drift: Drift) -> bool:
         name, step = drift.column, steps[0][drift.column]
-        if strays[0][name] and not step:
+        if from_whole[0][name] and not step:
             return False  # it moved before the model was trained, and has stayed there
-        usual, margin = _usual([stray[name] for stray in strays], least)
+        usual, margin = _usual([distances[name] for distances in from_whole], least)
         if drift.distance > usual + min(margin, 0.75 * (1 - usual)):
             return True
-        # One old change of level puts many stretches far from the whole, yet each is like the one before.
-        return len(parts) >= _STEADY_STRETCHES and step > sum(_usual([one[name] for one in steps[1:]], least))
+        # After an old change of level, many periods are far from the whole, but each is like the one before.
+        return len(parts) >= _STEADY_PERIODS and step > sum(
+            _usual([distances[name] for distances in steps[1:]], least)
+        )
 
-    judged = [structs.replace(drift, drifted=drift.drifted and stands(drift)) for drift in drifts]
-    return sorted(judged, key=lambda drift: not drift.drifted)
+    checked = [structs.replace(drift, drifted=drift.drifted and is_unusual(drift)) for drift in drifts]
+    return sorted(checked, key=lambda drift: not drift.drifted)
 
 
-def stretches_like(recent: Sample, history: History) -> list[np.ndarray]:
-    """Positions in the history, cut into parts like the recent rows, the latest first."""
+def periods_like(recent: Sample, history: History) -> list[np.ndarray]:
+    """Row indices of the history, cut into periods as long as the recent rows. The latest comes first."""
     if not len(history.inputs):
         return []
     if np.isfinite(history.times).all():
         moments, known = np.unique(history.times), recent.times[np.isfinite(recent.times)]
         step = np.median(np.diff(moments)) if len(moments) > 1 else 1
-        # Rows that came without a time are taken for a day's.
+        # Rows that came without a time count as one day.
         length = np.ptp(known) + step if len(known) else max(step, min(86_400, np.ptp(moments) / 30))
         parts = (moments[-1] - history.times) // length
     elif history.groups is not None:
@@ -149,7 +156,7 @@ def stretches_like(recent: Sample, history: History) -> list[np.ndarray]:
     else:
         parts = -history.batches
     names = np.unique(parts)
-    chosen = np.unique(np.linspace(0, len(names) - 1, _MOST_STRETCHES).astype(int))
+    chosen = np.unique(np.linspace(0, len(names) - 1, _MOST_PERIODS).astype(int))
     return [np.flatnonzero(parts == name) for name in names[chosen]]
 
 
@@ -164,7 +171,7 @@ def _distances(reference: Profile, table: pa.Table, least: float) -> dict[str, f
     return {drift.column: drift.distance * drift.drifted for drift in find_drift(reference, table, least)}
 
 
-def _steady(summary: Profile) -> Profile:
-    """Scores, and a short stretch of a column, may rise with the row number without being a counter."""
+def _not_growing(summary: Profile) -> Profile:
+    """Scores, and a short period of a column, may rise with the row number without being a counter."""
     columns = {name: structs.replace(column, grows=False) for name, column in summary.columns.items()}
     return Profile(summary.rows, columns)

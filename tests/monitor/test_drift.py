@@ -7,7 +7,7 @@ import pytest
 
 from regrow.checks.drift import find_drift
 from regrow.checks.profile import profile
-from regrow.monitor.comparing import History, Sample, stretches_like, unexplained_drift, without_the_clock
+from regrow.monitor.drift import History, Sample, mark_time_columns, periods_like, unexplained_drift
 
 DAY = 86_400
 
@@ -28,8 +28,8 @@ def history(*samples, groups=None):
 
 
 def drifted(past, recent):
-    reference = without_the_clock(profile(past.inputs), recent.inputs, past, 0.1)
-    found = unexplained_drift(reference, recent.inputs, past.inputs, stretches_like(recent, past), 0.1)
+    reference = mark_time_columns(profile(past.inputs), recent.inputs, past, 0.1)
+    found = unexplained_drift(reference, recent.inputs, past.inputs, periods_like(recent, past), 0.1)
     return {drift.column for drift in found if drift.drifted}
 
 
