@@ -1,4 +1,4 @@
-"""The stated limits on input. Each sits well above real use."""
+"""The limits on input, which are far above normal use, and the errors for input that breaks them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -13,13 +13,13 @@ MIB = 1 << 20
 MAX_COLUMNS = 20_000
 MAX_CELL = 4 * MIB
 MAX_LINE = 16 * MIB
-MAX_TABLE = 16_384 * MIB  # read whole; streaming has no limit
+MAX_TABLE = 16_384 * MIB  # for a table that is read whole; streaming has no limit
 MAX_WORKBOOK = 1_024 * MIB
 MAX_SHEET_CELLS = 50_000_000
 MAX_FILLING = 4  # cells for each character of text
 MAX_RATIO = 200
-RATIO_FREE = 128 * MIB  # this much may unpack at any ratio
-RATIO_FREE_COLUMNS = 2_048 * MIB  # Parquet packs repeated values far tighter than gzip can
+RATIO_FREE = 128 * MIB  # The ratio is not checked up to this size.
+RATIO_FREE_COLUMNS = 2_048 * MIB  # Parquet compresses repeated values much more than gzip.
 _SPLIT = "Split it into smaller files, which can be ingested one by one."
 
 
@@ -31,7 +31,7 @@ def check_columns(count: int, source: str) -> None:
 
 
 def within_memory(tables: Iterable[pa.Table], source: str, fix: str = _SPLIT) -> Iterator[pa.Table]:
-    """The parts of a table, for as long as all of them together can be held."""
+    """Pass on the parts of a table, and raise an error once they no longer fit in memory together."""
     rows, sizes = 0, np.zeros(1, np.int64)
     for table in tables:
         rows += len(table)
@@ -62,6 +62,10 @@ def check_filling(cells: int, characters: int, source: str) -> None:
             f"{source} is not a table: its lines hold very few of its columns. "
             "Write the same columns on every line."
         )
+
+
+def empty_file(source: str) -> DataError:
+    return DataError(f"{source} is empty. Check the export that wrote it.")
 
 
 def cell_too_large(source: str) -> DataError:

@@ -119,6 +119,22 @@ def test_json_lines_lose_nothing(tmp_path, monkeypatch):
     assert next(stream_raw(path, columns=["late"])).cells.column_names == ["late"]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_json_lines_as_python_writes_them(tmp_path, end):
+    raw = read(tmp_path, end.join(['{"x": NaN, "y": "a\u2028b"}', "", '{"x": -Infinity}']), "t.jsonl")
+    assert parsed(raw, "number") == [None, -np.inf]
+    assert raw.cells["y"].to_pylist() == ["a\u2028b", None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(["x;y", "1,5;a", "2,5;b"], {"x": [1.5, 2.5], "y": ["a", "b"]}), (["x", 1.234], {"x": [1.234]})],
+)
+def test_a_sheet_of_one_column_may_hold_pasted_lines(tmp_path, cells, expected):
+    pd.Series(cells).to_excel(path := tmp_path / "t.xlsx", index=False, header=False)
+    assert read_table(path).to_dict("list") == expected
+
+
 def test_the_sheet_is_the_first_table_or_the_named_one(tmp_path):
     workbook = openpyxl.Workbook()
     workbook.active.append(["Read the next sheet"])

@@ -1,8 +1,13 @@
-"""CSV and its kin. Arrow parses each block; Python's parser takes over a block with ragged lines."""
+"""CSV, TSV and other delimited text.
+
+Arrow parses each block. It cannot keep a ragged line or see a quote after a space, so the csv module reads
+the blocks that have those.
+"""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +19,13 @@ from regrow.errors import DataError
 from regrow.tables import limits
 from regrow.tables.arrays import null_where
 from regrow.tables.io.footers import cut_footer
-from regrow.tables.io.header import NO_SEPARATOR, Layout, filled, find_layout, split_rows
-from regrow.tables.io.repeated_headers import shorten, without_clutter
+from regrow.tables.io.header import NO_SEPARATOR, Layout, filled, find_layout, shorten, split_rows
 from regrow.tables.io.text import not_text
 from regrow.tables.names import clean_names
-from regrow.tables.options import Conventions, ReadOptions
-from regrow.tables.raw import RawTable, without_empty_rows
+from regrow.tables.options import Conventions
+from regrow.tables.raw import RawTable
 
+_SAMPLE_SIZE = 1 << 16
 _END = "\x1eend"  # A row added to each block. If it does not come back, the block ends inside quotes.
 
 
@@ -31,26 +36,25 @@ class _Rows(NamedTuple):
 
 
 def read_delimited(
-    blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions
+    blocks: Iterable[tuple[str, bool]], source: str, separator: str | None
 ) -> Iterator[RawTable]:
+    """One part for each block of text. `separator` is used unless the text clearly has another one."""
     try:
-        yield from _read(blocks, source, options)
+        yield from _read(blocks, source, separator)
     except csv.Error:
         raise limits.cell_too_large(source) from None
 
 
-def _read(blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions) -> Iterator[RawTable]:
+def _read(blocks: Iterable[tuple[str, bool]], source: str, separator: str | None) -> Iterator[RawTable]:
     layout, unfinished = None, ""
     for block, is_last in blocks:
         text, skipped = unfinished + block, []
         if layout is None:
-            layout = _layout_of(text, source, options)
-            text = text[layout.start :]
-            if layout.units:
-                skipped.append(f"the units {shorten(' '.join(filled(layout.units)))!r}")
+            layout = _checked_layout(text, source, separator)
+            text, skipped = text[layout.start :], list(layout.skipped)
         if is_last:
-            text, notes = cut_footer(text, layout)
-            skipped += [f"the footer {shorten(note)!r}" for note in notes]
+            text, footer = cut_footer(text, layout)
+            skipped += footer
         open_end = bool(text) and not text.endswith(("\n", "\r"))
         cells, ragged, unfinished = _parse(text + "\n" if open_end else text, layout, source)
         if len(unfinished) > limits.MAX_LINE:
@@ -63,20 +67,19 @@ def _read(blocks: Iterator[tuple[str, bool]], source: str, options: ReadOptions)
             raise _half_written(source, f"stops in mid-row, at {shorten(text[-999:].splitlines()[-1])!r}")
         conventions = Conventions(None if layout.separator == NO_SEPARATOR else layout.separator)
         raw = RawTable(cells, source, conventions, open_end=open_end, skipped=tuple(skipped))
-        raw = without_clutter(raw, ragged, layout)
-        yield raw if options.keep_empty_rows else without_empty_rows(raw)
+        yield _without_repeated_headers(raw, ragged, layout)
 
 
-def _half_written(source: str, symptom: str) -> DataError:
+def _half_written(source: str, problem: str) -> DataError:
     return DataError(
-        f"{source} {symptom}, so it looks half written. Export it again, or wait until it is complete."
+        f"{source} {problem}, so it looks half written. Export it again, or wait until it is complete."
     )
 
 
-def _layout_of(text: str, source: str, options: ReadOptions) -> Layout:
-    layout = find_layout(text, options.separator, source)
+def _checked_layout(text: str, source: str, separator: str | None) -> Layout:
+    layout = find_layout(text, separator, source)
     if layout is None:
-        raise DataError(f"{source} is empty. Check the export that wrote it.")
+        raise limits.empty_file(source)
     header = "".join(layout.header)
     if header.count("\0") > len(header) / 4 or header.lower().startswith(("<!doctype", "<html", "<?xml")):
         raise not_text(source)
@@ -87,7 +90,9 @@ def _layout_of(text: str, source: str, options: ReadOptions) -> Layout:
 def _parse(text: str, layout: Layout, source: str) -> _Rows:
     names = clean_names(layout.header)
     closed = text + _END + layout.separator * (len(names) - 1) + "\n"
-    if not (layout.spaced and '"' in text):
+    head = text[:_SAMPLE_SIZE]
+    is_spaced = head.count(layout.separator + " ") > 0.8 * head.count(layout.separator)
+    if not (is_spaced and '"' in text):
         cells = _parse_with_arrow(closed, names, layout.separator)
         if cells is not None and len(cells) and cells.column(0)[-1].as_py() == _END:
             return _Rows(cells[:-1], {}, "")
@@ -139,3 +144,41 @@ def _parse_with_python(
     texts = null_where(pc.equal(texts, ""), texts)
     columns = [texts.take(np.arange(column, len(cells), width)) for column in range(width)]
     return pa.table(columns, names=names), ragged, start
+
+
+def _without_repeated_headers(raw: RawTable, ragged: dict[int, int], layout: Layout) -> RawTable:
+    """Drop the headers and titles of files that were joined, and mark the other ragged rows as broken."""
+    cells, width = raw.cells, len(layout.header)
+    drop = np.zeros(len(cells), bool)
+    skipped = list(raw.skipped)
+    for position in _repeated_headers(cells, layout):
+        drop[position] = True
+        skipped.append("a repeated header")
+        if position - 1 in ragged or (position and layout.titles):
+            first, *others = (column[position - 1].as_py() for column in cells.columns)
+            if first and not any(others) and (position - 1 in ragged or " " in first):
+                drop[position - 1] = True
+                skipped.append(f"the title {shorten(first)!r}")
+    dropped_before, needed = np.cumsum(drop), layout.needed_width
+    broken = {
+        position - int(dropped_before[position]): f"the line has {count} cells where the header has {width}"
+        for position, count in ragged.items()
+        if not drop[position] and not needed <= count <= width
+    }
+    cells = cells.filter(~drop) if drop.any() else cells
+    return replace(raw, cells=cells, broken=broken, skipped=tuple(dict.fromkeys(skipped)))
+
+
+def _repeated_headers(cells: pa.Table, layout: Layout) -> list[int]:
+    """Positions of the rows that repeat the header."""
+    named = [(column, name) for column, name in enumerate(layout.header) if name]
+    if len(named) < 2 or not len(cells):
+        return []
+    column, name = named[-1]
+    candidates = pc.indices_nonzero(pc.starts_with(pc.ascii_ltrim_whitespace(cells.column(column)), name))
+    for column, name in named:
+        if not len(candidates):
+            return []
+        texts = pc.utf8_trim(cells.column(column).take(candidates), ' \t\ufeff"')
+        candidates = candidates.filter(pc.equal(texts, name).combine_chunks())
+    return candidates.to_pylist()

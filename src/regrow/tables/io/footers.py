@@ -1,10 +1,10 @@
-"""Where the table ends in a text file: above its totals and notes."""
+"""Where the table ends in a text file or a sheet: above its totals and notes."""
 
 import re
 from contextlib import suppress
 from typing import Literal
 
-from regrow.tables.io.header import Layout, Row, filled, is_value, lines_of, split_rows
+from regrow.tables.io.header import LINE, Layout, Row, filled, is_value, shorten, split_rows
 from regrow.tables.parse.missing import means_missing
 from regrow.tables.parse.numbers import Marks, looks_like_number, read_number
 
@@ -18,24 +18,30 @@ _NOTE = re.compile(
 
 
 def cut_footer(text: str, layout: Layout) -> tuple[str, list[str]]:
-    """The rows at the end of a file without what follows them, and the lines cut that were not blank."""
-    lines = list(lines_of(text[-_TAIL_SIZE:]))[len(text) > _TAIL_SIZE :]
-    if len(layout.header) == 1:
-        return text, []
-    rows = [next(split_rows(iter([line]), layout.separator), []) for line in lines]
-    end = len(rows)
-    notes: list[str] = []
-    while end and len(notes) < _MOST_NOTES and not lines[end - 1].count('"') % 2:
-        if filled(rows[end - 1]):
+    """The last block of a text file without its footer, and a description of each line that was cut."""
+    lines = LINE.findall(text[-_TAIL_SIZE:])[len(text) > _TAIL_SIZE :]
+    rows = [next(split_rows([line], layout.separator), []) for line in lines]
+    # A line with an odd number of quotes belongs to a cell of several lines, so it is data.
+    first = max((index + 1 for index, line in enumerate(lines) if line.count('"') % 2), default=0)
+    end, skipped = find_footer(rows, layout, first, open_end=not text.endswith(("\n", "\r")))
+    return text[: len(text) - sum(map(len, lines[end:]))], skipped
+
+
+def find_footer(
+    rows: list[Row], layout: Layout, first: int = 0, open_end: bool = False
+) -> tuple[int, list[str]]:
+    """Where the footer starts in a table's last rows, at `first` or later, and a description of its lines."""
+    end, width = len(rows), len(layout.header)
+    skipped: list[str] = []
+    while end > first and width > 1 and len(skipped) < _MOST_NOTES:
+        if cells := filled(rows[end - 1]):
             above = rows[max(0, end - 1 - _ROWS_COMPARED) : end - 1]
-            is_finished = lines[end - 1].endswith(("\n", "\r"))
-            if not _is_footer(rows[end - 1], above, len(layout.header), is_finished):
+            if not _is_footer(rows[end - 1], above, width, is_finished=end < len(rows) or not open_end):
                 break
-            notes.insert(0, layout.separator.join(filled(rows[end - 1])))
+            skipped.insert(0, f"the footer {shorten(layout.separator.join(cells))!r}")
         end -= 1
-    if not notes:  # Empty rows that set nothing off are rows whose every value is missing.
-        return text, []
-    return text[: len(text) - sum(map(len, lines[end:]))], notes
+    # Without a footer, the empty rows at the end are rows in which every value is missing.
+    return end if skipped else len(rows), skipped
 
 
 def _is_footer(row: Row, above: list[Row], width: int, is_finished: bool) -> bool:
@@ -51,25 +57,25 @@ def _is_footer(row: Row, above: list[Row], width: int, is_finished: bool) -> boo
     if _NOTE(cells[0]):
         return is_short or not any(_NOTE(other[0]) for other in data)
     since_data = above[max(position for position, other in enumerate(above) if other is data[-1]) + 1 :]
-    is_set_off = any(not filled(other) for other in since_data)
-    # A line of full width is also a row with one value, so it takes more words than a value has.
-    spaces = 0 if is_short else max(not is_set_off, *(other[0].strip().count(" ") for other in data))
+    has_gap_above = any(not filled(other) for other in since_data)
+    # A line of full width could be a row with one value, so a note must have more words than any value.
+    spaces = 0 if is_short else max(not has_gap_above, *(other[0].strip().count(" ") for other in data))
     is_prose = cells[0].count(" ") > spaces
     if is_prose and len(cells) == 1 and all(is_value(other[0].strip()) for other in data[-5:]):
         return is_finished or not cells[0][0].isdigit()
-    return is_set_off and (is_prose or cells[0].endswith(":")) and (is_short or width > 2)
+    return has_gap_above and (is_prose or cells[0].endswith(":")) and (is_short or width > 2)
 
 
 def _is_total(row: Row, data: list[Row]) -> bool:
     """Total is also a brand and a category, so the row has to differ from the data in some other way."""
-    label, *figures = filled(row)
-    place = [cell.strip() for cell in row].index(label)
-    if any(other[place].strip() == label for other in data if place < len(other)):
+    label, *numbers = filled(row)
+    label_column = [cell.strip() for cell in row].index(label)
+    if any(other[label_column].strip() == label for other in data if label_column < len(other)):
         return False
-    if not all(looks_like_number(cell) or means_missing(cell) for cell in figures):
+    if not all(looks_like_number(cell) or means_missing(cell) for cell in numbers):
         return False
     if len(row) < len(data[-1]) or all(
-        is_value(other[place].strip()) for other in data[-5:] if other[place:]
+        is_value(other[label_column].strip()) for other in data[-5:] if other[label_column:]
     ):
         return True
     columns = [[other[column].strip() for other in data] for column in range(len(data[-1]))]
@@ -77,14 +83,17 @@ def _is_total(row: Row, data: list[Row]) -> bool:
         not cell.strip() and all(cells) and not any(map(looks_like_number, cells))
         for cell, cells in zip(row, columns, strict=False)
     )
-    standings = set(map(_standing, row, columns))
+    comparisons = set(map(_compare, row, columns))
     if len(data) == 1:
-        return lacks_a_label and "sum" in standings
-    return "sum" in standings or (lacks_a_label and "beyond" in standings)
+        return lacks_a_label and "sum" in comparisons
+    return "sum" in comparisons or (lacks_a_label and "outside" in comparisons)
 
 
-def _standing(cell: str, cells: list[str]) -> Literal["sum", "beyond"] | None:
-    """How a number stands out from those above it. If they are only the column's end, its sum is more than theirs."""
+def _compare(cell: str, cells: list[str]) -> Literal["sum", "outside"] | None:
+    """Whether a cell is the sum of the numbers above it, or only outside their range.
+
+    Of a long column only the last numbers are known, so any larger number counts as the sum.
+    """
     for mark in ".,":
         marks = Marks(mark, mark, mark)
         with suppress(ValueError):
@@ -94,5 +103,5 @@ def _standing(cell: str, cells: list[str]) -> Literal["sum", "beyond"] | None:
                 return None
             excess = (number - sum(numbers)) / (sum(numbers) or float("nan"))
             is_more = excess > 0 and len(cells) > _ROWS_COMPARED / 2 and min(numbers) >= 0
-            return "sum" if abs(excess) < 1e-3 or is_more else "beyond"
+            return "sum" if abs(excess) < 1e-3 or is_more else "outside"
     return None

@@ -8,26 +8,20 @@ import pyarrow as pa
 
 from regrow.errors import DataError
 from regrow.tables.io.folders import Folder, is_dataset, partition_folders, partition_values
-from regrow.tables.io.parts import with_one_schema
 from regrow.tables.names import clean_names, match_columns
 from regrow.tables.raw import RawTable
-
-FileReader = Callable[[Path], Iterator[RawTable]]
 
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
-def read_folder(folder: Folder, read_file: FileReader) -> Iterator[RawTable]:
+def read_folder(folder: Folder, read_file: Callable[[Path], Iterator[RawTable]]) -> Iterator[RawTable]:
+    """The parts of all files. They spell their column names alike, but their columns and types may differ."""
     source = folder.path.resolve().name
     for log, kind in _LOGS.items():
         if any((above / log).exists() for above in (folder.path, *folder.path.absolute().parents)):
             raise DataError(
                 f"{source} is a {kind} table, whose files also hold deleted rows. Export it as plain Parquet."
             )
-    return with_one_schema(lambda: _parts(folder, source, read_file))
-
-
-def _parts(folder: Folder, source: str, read_file: FileReader) -> Iterator[RawTable]:
     may_differ = is_dataset(folder.path)
     known: dict[str, None] = {}
     first: list[str] = []
@@ -40,26 +34,25 @@ def _parts(folder: Folder, source: str, read_file: FileReader) -> Iterator[RawTa
             )
         values = partition_values(file)
         partition = dict(zip(clean_names(values), values.values(), strict=True))
-        for part in _naming(shown, read_file(file)):
+        for part in _with_folder_in_errors(shown, read_file(file)):
             own = [*part.cells.column_names, *part.unread]
             shared = match_columns(first := first or own, own)
             if not shared or not (may_differ or len(shared) == len(first) == len(own)):
                 raise DataError(
                     f"{shown} has other columns than {folder.parts[0].name}, so {source} is not one table. "
-                    "Write the same header to each file, move the odd one out, or name the files one by one."
+                    "Write the same header to each file, move the other file away, or name the files one by one."
                 )
             cells = part.cells
-            for name in [name for name in partition if name not in match_columns(partition, own)]:
-                cells = cells.append_column(
-                    name, pa.repeat(pa.scalar(partition[name], pa.string()), len(cells))
-                )
+            for name, value in partition.items():
+                if name not in match_columns(partition, own):
+                    cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(cells)))
             spelled = {given: name for name, given in match_columns(known, cells.column_names).items()}
             names = [spelled.get(name, name) for name in cells.column_names]
             known |= dict.fromkeys(names)
             yield replace(part, cells=cells.rename_columns(names), source=source)
 
 
-def _naming(shown: Path, parts: Iterator[RawTable]) -> Iterator[RawTable]:
+def _with_folder_in_errors(shown: Path, parts: Iterator[RawTable]) -> Iterator[RawTable]:
     """Every partition may have a file of the same name."""
     try:
         yield from parts

@@ -1,4 +1,4 @@
-"""The one front door for tables: any file, folder or frame, whole or in parts."""
+"""Reading any file, folder or frame, whole or in parts. Every command reads its tables here."""
 
 import warnings
 from collections.abc import Collection, Iterator
@@ -16,6 +16,7 @@ from regrow.system.spill import spilled
 from regrow.tables import limits
 from regrow.tables.io.folders import Folder, Location, located
 from regrow.tables.io.frames import read_frame
+from regrow.tables.io.parts import with_one_schema
 from regrow.tables.names import is_unnamed, match_columns
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parse.conventions import Survey
@@ -30,9 +31,9 @@ _OTHER_FORMATS = {
     b"SQLite format": "an SQLite database",
     b"Obj\x01": "an Avro file",
     b"ARROW1": "an Arrow file",
-    b"BZh9": "packed with bzip2",
-    b"\xfd7zXZ": "packed with xz",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"BZh9": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\x80\x04\x95": "a pickle",
     b"\x80\x05\x95": "a pickle",
 }
@@ -65,7 +66,7 @@ def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
 
 
 def read_filled(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
-    """The same without its empty rows, for learning."""
+    """`read_raw` without the empty rows, for training."""
     return without_empty_rows(read_raw(source, options))
 
 
@@ -105,7 +106,7 @@ def stream_raw(
 def read_table(path: Any, **options: Any) -> "pd.DataFrame":
     """A file or folder as a DataFrame, with numbers as numbers and dates as dates. Options are those of [read].
 
-    A warning tells of ragged lines and of unreadable cells, which both become missing.
+    Ragged lines and unreadable cells become missing values, with a warning.
     """
     from regrow.tables.io.to_pandas import to_dataframe
 
@@ -128,11 +129,11 @@ def _blank_columns(cells: pa.Table) -> list[str]:
 def _parts(
     path: Location, options: ReadOptions, columns: Collection[str] | None = None, whole: bool = False
 ) -> Iterator[RawTable]:
-    """Content decides the format before the name does. Each reader is imported only when it is needed."""
+    """The content decides the format, then the name. Each reader is imported only when it is needed."""
     if isinstance(path, Folder):
         from regrow.tables.io.partitions import read_folder
 
-        return read_folder(path, lambda file: _parts(file, options, columns, whole))
+        return with_one_schema(lambda: read_folder(path, lambda file: _parts(file, options, columns, whole)))
     start = _first_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
@@ -142,15 +143,17 @@ def _parts(
     if start.startswith(b"PK\x03\x04"):
         from regrow.tables.io.workbooks import read_workbook
 
-        return read_workbook(path, options)
-    if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
+        parts = read_workbook(path, options.sheet)
+    elif suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
         from regrow.tables.io.jsonlines import read_json_lines
 
-        return read_json_lines(path, options)
-    from regrow.tables.io.delimited import read_delimited
-    from regrow.tables.io.text import file_blocks
+        return with_one_schema(lambda: read_json_lines(path, options))
+    else:
+        from regrow.tables.io.delimited import read_delimited
+        from regrow.tables.io.text import file_blocks
 
-    return read_delimited(file_blocks(path, options.encoding), path.name, options)
+        parts = read_delimited(file_blocks(path, options.encoding), path.name, options.separator)
+    return parts if options.keep_empty_rows else map(without_empty_rows, parts)
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -165,7 +168,7 @@ def _first_bytes(path: Path) -> bytes:
     except OSError as error:
         raise DataError(f"Cannot open {str(path)[:200]!r}: {error.strerror}.") from None
     if not start:
-        raise DataError(f"{path.name} is empty. Check the export that wrote it.")
+        raise limits.empty_file(path.name)
     for signature, description in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise DataError(f"{path.name} is {description}. Save it as CSV, Parquet, JSON Lines or xlsx.")

@@ -1,105 +1,90 @@
-"""Spreadsheets. The rules for CSV find a sheet's header and footer; the cells between keep their types."""
+"""Spreadsheets. The header and the footer are found as in a text file, and the cells keep their types."""
 
 import csv
 import io
 import re
 import zipfile
 import zlib
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import msgspec
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from regrow.errors import DataError, did_you_mean
 from regrow.tables import limits
 from regrow.tables.io.delimited import read_delimited
-from regrow.tables.io.footers import cut_footer
-from regrow.tables.io.header import filled, find_layout
-from regrow.tables.io.repeated_headers import shorten
-from regrow.tables.io.text import blocks
+from regrow.tables.io.footers import find_footer
+from regrow.tables.io.header import NO_SEPARATOR, filled, find_layout, layout_of
 from regrow.tables.names import match_columns
-from regrow.tables.options import Conventions, ReadOptions
+from regrow.tables.options import Conventions
 from regrow.tables.parse.typed import as_text, column_of, flat_table
-from regrow.tables.raw import RawTable, without_empty_rows
+from regrow.tables.raw import RawTable
 
 Row = list[Any]
 
-_EDGE_ROWS = 250  # at each end of a sheet: more than the rules for headers and footers look at
+_EDGE_ROWS = 250  # more than the rules for headers and footers look at
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>\s*<[^/]')
 
 
-def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
+def read_workbook(path: Path, sheet: str | None) -> Iterator[RawTable]:
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as file:
             _check_size(archive, path)
             with CalamineWorkbook.from_filelike(file) as workbook:
-                rows = _sheet(workbook, archive, path.name, options.sheet).to_python()
+                rows = _sheet(workbook, archive, path.name, sheet).to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(
             f"{path.name} is not a readable workbook ({error}). Save it again as xlsx or CSV."
         ) from None
-    if raw := _table(rows, path.name):
-        yield raw if options.keep_empty_rows else without_empty_rows(raw)
-        return
-    # The lines of a text file were pasted into one column, or there is no table at all.
-    text, as_csv = (
-        io.StringIO("".join(_lines(rows)), newline=""),
-        msgspec.structs.replace(options, separator=","),
-    )
-    for part in read_delimited(blocks(text, path.name), path.name, as_csv):
-        yield replace(part, conventions=Conventions())
+    if separator := _pasted_separator(rows, path.name):
+        text = "".join(f"{as_text(cell)}\n" for [cell] in rows)
+        [raw] = read_delimited([(text, True)], path.name, separator)
+        yield replace(raw, conventions=Conventions())
+    else:
+        yield _table(rows, path.name)
 
 
-def _table(rows: list[Row], source: str) -> RawTable | None:
-    head = _lines(rows[:_EDGE_ROWS])
-    layout = find_layout("".join(head), ",", source)
-    if layout is None or len(layout.header) != len(rows[0]):
+def _pasted_separator(rows: list[Row], source: str) -> str | None:
+    """The separator, if the sheet's only column holds the lines of a text file, such as "a;b;c"."""
+    if not rows or len(rows[0]) > 1:
         return None
-    start = _lines_within(head, layout.start)
-    skipped = [f"the units {shorten(' '.join(filled(layout.units)))!r}"] if layout.units else []
-    body = rows[start:]
+    # The writer quotes commas, which are too common in ordinary cells to count.
+    csv.writer(text := io.StringIO()).writerows(map(_texts, rows[:_EDGE_ROWS]))
+    layout = find_layout(text.getvalue(), None, source)
+    return layout.separator if layout and len(layout.header) > 1 else None
+
+
+def _texts(row: Row) -> list[str]:
+    return [as_text(cell) or "" for cell in row]
+
+
+def _table(rows: list[Row], source: str) -> RawTable:
+    separator = "," if rows and len(rows[0]) > 1 else NO_SEPARATOR
+    layout = layout_of(enumerate(map(_texts, rows), 1), separator, source)
+    if layout is None:
+        raise DataError(f"{source} holds no table. Name the right sheet under [read] in regrow.toml.")
+    body, skipped = rows[layout.start :], list(layout.skipped)
 
     if len(filled(layout.header)) > 1:
-        header = [row for row in rows[:start] if _count(row)][-2 if layout.units else -1]
-        for at in [at for at, row in enumerate(body) if row == header][::-1]:
-            has_title = (
-                bool(at and layout.titles) and _count(body[at - 1]) == 1 and " " in str(body[at - 1][0])
-            )
-            del body[at - has_title : at + 1]
+        header = [row for row in rows[: layout.start] if filled(_texts(row))][layout.titles]
+        for index in reversed([index for index, row in enumerate(body) if row == header]):
+            above = _texts(body[index - 1]) if index and layout.titles else []
+            has_title = len(filled(above)) == 1 and " " in above[0]
+            del body[index - has_title : index + 1]
             skipped.append("a repeated header")
 
-    tail = _lines(body[-_EDGE_ROWS:])
-    kept, notes = cut_footer("".join(tail), layout)
-    del body[len(body) - len(tail) + _lines_within(tail, len(kept)) :]
-    skipped += [f"the footer {shorten(note)!r}" for note in notes]
+    tail = list(map(_texts, body[-_EDGE_ROWS:]))
+    end, footer = find_footer(tail, layout)
+    del body[len(body) - len(tail) + end :]
 
-    columns = [_column([row[place] for row in body]) for place in range(len(layout.header))]
-    return RawTable(flat_table(layout.header, columns, source), source, skipped=tuple(dict.fromkeys(skipped)))
-
-
-def _count(row: Row) -> int:
-    return len(filled(list(map(str, row))))
-
-
-def _lines(rows: Sequence[Row]) -> list[str]:
-    def line(row: Row) -> str:
-        csv.writer(text := io.StringIO()).writerow(map(as_text, row))
-        return text.getvalue()
-
-    return list(map(line, rows))
-
-
-def _lines_within(lines: list[str], characters: int) -> int:
-    return bisect_left(list(accumulate(map(len, lines), initial=0)), characters)
+    columns = [_column([row[index] for row in body]) for index in range(len(layout.header))]
+    cells = flat_table(layout.header, columns, source)
+    return RawTable(cells, source, skipped=tuple(dict.fromkeys(skipped + footer)))
 
 
 def _column(cells: Row) -> pa.ChunkedArray:
@@ -121,7 +106,7 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
 
 
 def _check_extent(archive: zipfile.ZipFile, sheet: str, source: str) -> None:
-    """A sheet is held as a full grid up to its last value, so one stray value far away would take all memory."""
+    """A sheet is held as a full grid up to its last value, so one distant value could use all memory."""
     letters, rows, rest = set[bytes](), 0, b""
     with suppress(LookupError, ElementTree.ParseError), archive.open(_member(archive, sheet)) as member:
         while block := member.read(limits.MIB):
@@ -130,10 +115,8 @@ def _check_extent(archive: zipfile.ZipFile, sheet: str, source: str) -> None:
                 rows = max(rows, int(cells[-1][1]))
             rest = block[-200:]
     last = max(letters, key=lambda name: (len(name), name), default=b"")
-    if (
-        rows * sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
-        > limits.MAX_SHEET_CELLS
-    ):
+    width = sum((letter - 64) * 26**power for power, letter in enumerate(last[::-1]))
+    if rows * width > limits.MAX_SHEET_CELLS:
         raise DataError(
             f"{source} has values up to cell {last.decode()}{rows} of the sheet {sheet!r}, and the limit is "
             f"{limits.MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
@@ -146,15 +129,14 @@ def _member(archive: zipfile.ZipFile, sheet: str) -> str:
         ElementTree.fromstring(archive.read(name))
         for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
     )
-    about = {entry.get("name"): entry.attrib for entry in book.iterfind(".//{*}sheet")}[sheet]
-    wanted = {key.rpartition("}")[2]: value for key, value in about.items()}["id"]
+    metadata = {entry.get("name"): entry.attrib for entry in book.iterfind(".//{*}sheet")}[sheet]
+    wanted = {key.rpartition("}")[2]: value for key, value in metadata.items()}["id"]
     target = {link.get("Id"): link.attrib for link in links}[wanted]["Target"]
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
-def _sheet(workbook: Any, archive: zipfile.ZipFile, source: str, wanted: str | None) -> Any:
+def _sheet(workbook: CalamineWorkbook, archive: zipfile.ZipFile, source: str, wanted: str | None) -> Any:
     """The sheet that the user named, or else the first visible one that holds more than a note."""
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     def load(name: str) -> Any:
         _check_extent(archive, name, source)
@@ -169,12 +151,12 @@ def _sheet(workbook: Any, archive: zipfile.ZipFile, source: str, wanted: str | N
             f"{did_you_mean(wanted, names)} Change sheet under [read] in regrow.toml."
         )
     narrow = []
-    for about in workbook.sheets_metadata:
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            sheet = load(about.name)
+    for metadata in workbook.sheets_metadata:
+        if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible:
+            sheet = load(metadata.name)
             if sheet.width > 1 and sheet.height > 1:
                 return sheet
             narrow += [sheet] if sheet.height else []
     if not narrow:
-        raise DataError(f"{source} is empty. Check the export that wrote it.")
+        raise limits.empty_file(source)
     return narrow[0]

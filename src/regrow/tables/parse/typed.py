@@ -30,6 +30,12 @@ _FLAT = (
     pa.types.is_decimal128,
 )
 _PLAIN = frozenset({str, float, int, bool, type(None)})
+_ARROW_TYPES: dict[type, pa.DataType] = {
+    str: pa.string(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+}
 _MOST_DIGITS = 38  # of a flat decimal
 _DECLARED, _PERIOD = b"regrow.declared", b"regrow.period"
 
@@ -84,7 +90,9 @@ def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
     """Python values as a flat column: of a type that holds them all without loss, or else as text."""
     kinds = set(map(type, values))
     if not kinds <= _PLAIN or (float in kinds and len(kinds - {type(None)}) > 1):
-        values = [value if type(value) is str else plain_value(value) for value in values]
+        values = [
+            value if type(value) in _PLAIN and value == value else plain_value(value) for value in values
+        ]
         kinds = set(map(type, values))
     with suppress(OverflowError, ValueError):
         if (typed := _of_one_type(values, kinds - {type(None)})) is not None:
@@ -95,8 +103,8 @@ def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
 def _of_one_type(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
     if not kinds:
         return None
-    if len(kinds) == 1 and kinds <= {str, float, bool, date}:
-        return pa.array(values)
+    if len(kinds) == 1 and kinds <= _ARROW_TYPES.keys():
+        return pa.array(values, _ARROW_TYPES[kinds.pop()])
     if kinds <= {int, float, Decimal}:
         return _numbers(values, kinds)
     return _moments(values) if all(issubclass(kind, date) for kind in kinds) else None
