@@ -18,12 +18,12 @@ from regrow.monitor.timeline import NEVER, Timeline
 from regrow.pipeline.moments import is_dated, read_moment
 from regrow.pipeline.rebuild import working_copy
 from regrow.report.backtest import render_backtest
-from regrow.spec.durations import seconds
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
 from regrow.storage.records import require_store_unless_new
 from regrow.storage.store.snapshot import take_snapshot
 from regrow.system.files import write_whole
+from regrow.tables.durations import seconds
 
 BUDGET = 60
 _MOST_INTERVALS = 5

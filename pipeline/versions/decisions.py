@@ -20,10 +20,11 @@ def promote(project: Project, version: str, reason: str) -> Decision:
             if entry.version == registry.champion:
                 raise RegrowError(f"{entry.version} is already the champion.")
             _require_undamaged(project, entry.version)
+            code = "approved" if entry.waiting else None
             # Approving a waiting version moves the anchor only if the gate would have moved it.
             # Otherwise small losses could add up, one approval at a time.
             registry.crown(entry.version, outright=entry.outright or not entry.waiting)
-            return registry.log("promoted", entry.version, reason, "hand")
+            return registry.log("promoted", entry.version, reason, "hand", code)
     except LostRegistryError:
         if not version_numbers(project):
             raise

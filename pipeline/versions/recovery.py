@@ -16,7 +16,7 @@ def rebuild_registry(project: Project, champion: str, reason: str) -> Decision:
     numbers = range(1, max(version_numbers(project)) + 1)
     registry = RegistryState(versions=[_entry(project, f"v{number}") for number in numbers])
     registry.decisions = [
-        Decision(entry.created, entry.decision, entry.version, entry.reason, "gate")
+        Decision(entry.created, entry.decision, entry.version, entry.reason, "gate", entry.code)
         for entry in registry.kept_versions
     ]
     chosen = registry.entry(champion)
@@ -25,7 +25,8 @@ def rebuild_registry(project: Project, champion: str, reason: str) -> Decision:
     # Choosing an older version is a rollback of the later ones, which the next retrain must not undo.
     later = registry.versions[registry.versions.index(chosen) + 1 :]
     registry.rolled_back = [entry.version for entry in later if entry.decision == "promoted"]
-    decision = registry.log("promoted", chosen.version, reason or "The registry was rebuilt.", "hand")
+    reason = reason or "The registry was rebuilt."
+    decision = registry.log("promoted", chosen.version, reason, "hand", "registry_rebuilt")
     with suppress(FileNotFoundError):
         project.registry_path.replace(project.registry_path.with_suffix(".damaged.json"))
     save_registry(project, registry)

@@ -42,6 +42,8 @@ class Entry(Struct):
     waiting: bool = False
     """It passed the gate, but a pin or manual promotion kept it from going live."""
     pruned: bool = False
+    code: str | None = None
+    """The reason code of the gate's verdict."""
 
 
 class Decision(Struct, frozen=True):
@@ -50,6 +52,8 @@ class Decision(Struct, frozen=True):
     version: str
     reason: str
     by: Decider
+    code: str | None = None
+    """The reason, for programs. None if the action says it all, or regrow 0.2.0 logged it."""
 
 
 class RegistryState(Struct):
@@ -115,8 +119,10 @@ class RegistryState(Struct):
         for entry in self.versions:
             entry.waiting = False
 
-    def log(self, action: Action, version: str, reason: str, by: Decider) -> Decision:
-        self.decisions.append(Decision(now(), action, version, reason, by))
+    def log(
+        self, action: Action, version: str, reason: str, by: Decider, code: str | None = None
+    ) -> Decision:
+        self.decisions.append(Decision(now(), action, version, reason, by, code))
         return self.decisions[-1]
 
 

@@ -28,27 +28,27 @@ def define_live(
 ) -> None:
     """Define the view `live`: the usable stored rows.
 
-    `batches` and `releases` turn the store back to what it was when a snapshot was named.
-    `among` narrows all to the rows that meet a condition, which must take or leave a key's rows together.
+    `batches` and `releases` give the store as it was when a snapshot was taken.
+    `among` is a condition on the rows. It must hold for all rows of a key, or for none.
     """
     database.run(f"CREATE OR REPLACE TEMP VIEW stored AS FROM features WHERE {among}")
     held = "release IS NULL" + ("" if releases is None else f" OR release > {int(releases)}")
     database.run(f"""
         CREATE OR REPLACE TEMP VIEW live AS
         SELECT row_id, key_id, time, remainder, label, is_full FROM stored
-        WHERE {standing(database, batches)} AND (time IS NOT NULL OR NOT is_full)
+        WHERE {not_retracted(database, batches)} AND (time IS NOT NULL OR NOT is_full)
           AND row_id NOT IN (SELECT row_id FROM quarantine WHERE {held})
     """)
 
 
-def standing(database: Database, batches: Sequence[int] | None = None) -> str:
-    """The condition that a stored row is neither retracted nor a cut line that came again whole."""
+def not_retracted(database: Database, batches: Sequence[int] | None = None) -> str:
+    """The SQL condition that a row is not retracted, and is not a cut line that later came whole."""
     active = "SELECT batch FROM batches WHERE NOT retracted"
     if batches is not None:
         active = f"SELECT unnest({list(map(int, batches))}::INTEGER[])"
     repeated = ""
     if database.value(f"SELECT count(*) FROM batches WHERE batch NOT IN ({active})"):
-        # A row that a later batch repeated outlives the retraction of its own batch.
+        # A row that a later batch repeated stays when its own batch is retracted.
         repeated = f"OR row_id IN (SELECT row_id FROM repeats WHERE batch IN ({active}))"
     return f"""(row_id >> {ROW_BITS} IN ({active}) {repeated})
         AND row_id NOT IN (SELECT completes FROM batches WHERE completes IS NOT NULL AND batch IN ({active}))"""
@@ -66,17 +66,25 @@ SELECT key_id FROM stored GROUP BY key_id, time, remainder HAVING count(*) > 1
 UNION SELECT key_id FROM stored WHERE NOT is_full
 """
 
-# A label that came without a time belongs to the first row of its key: ingest saw that there was only one.
-# Once a row has been seen without its label, only unlabelled rows correct its features, because features
-# exported after the outcome would leak it.
+# A label with no time belongs to the row that ingest matched it with, even if that row is retracted later.
+# That is the nearest row of its key, preferring in turn rows stored before it, never in quarantine, and live.
+# Once a row has come without its label, only unlabelled rows correct its features, because features that
+# were exported after the outcome would leak it.
 _CORRECTED = f"""
-WITH first_times AS (
-    SELECT key_id, arg_min(time, row_id) AS first_time, arg_min(remainder, row_id) AS first_remainder FROM live
-    WHERE is_full AND key_id IN (SELECT key_id FROM live WHERE time IS NULL) GROUP BY key_id
+WITH candidates AS (
+    SELECT label.row_id, f.time, f.remainder, f.row_id IN (SELECT row_id FROM live) AS is_live,
+        f.row_id IN (SELECT row_id FROM quarantine) AS was_held, f.row_id - label.row_id AS distance
+    FROM live label JOIN stored f USING (key_id) WHERE label.time IS NULL AND f.is_full AND f.time IS NOT NULL
+), matched AS (
+    SELECT row_id, arg_min(time, rank) AS own_time, arg_min(remainder, rank) AS own_remainder FROM (
+        SELECT *, abs(distance) + ((if(distance > 0, 4, 0) + if(was_held, 2, 0) + if(is_live, 0, 1))::BIGINT << 60)
+            AS rank
+        FROM candidates WHERE is_live OR NOT was_held
+    ) GROUP BY row_id
 ), placed AS (
-    SELECT row_id AS id, key_id, coalesce(time, first_time) AS time,
-        if(live.time IS NULL, first_remainder, remainder) AS remainder, label AS said, is_full
-    FROM live LEFT JOIN first_times USING (key_id) WHERE key_id IN (FROM revisited)
+    SELECT row_id AS id, key_id, coalesce(time, own_time) AS time,
+        if(live.time IS NULL, own_remainder, remainder) AS remainder, label AS said, is_full
+    FROM live LEFT JOIN matched USING (row_id) WHERE key_id IN (FROM revisited)
 )
 SELECT
     CASE WHEN arg_min(said IS NULL, id) FILTER (is_full)
@@ -98,7 +106,7 @@ WHERE q.release IS NULL
         AND (l.time = f.time AND l.remainder = f.remainder OR f.time IS NULL) AND (l.is_full OR NOT f.is_full)
   )
 """
-"""Rows that wait in quarantine: not released, not retracted, and not put right by a later row."""
+"""Rows that wait in quarantine: not released, not retracted, and not corrected by a later row."""
 
 
 def positions_among(database: Database, row_ids: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -114,9 +122,9 @@ def positions_among(database: Database, row_ids: np.ndarray, among: np.ndarray) 
     positions = positions_of(row_ids)
     # Most rows are there themselves. The others may have been corrected.
     absent = np.flatnonzero(positions < 0)
-    database.lend("absent", pa.table({"row_id": row_ids[absent], "place": absent}))
+    database.lend("absent", pa.table({"row_id": row_ids[absent], "position": absent}))
     twins = database.table("""
-        SELECT place, twin.row_id FROM absent JOIN features own ON own.row_id = absent.row_id
+        SELECT position, twin.row_id FROM absent JOIN features own ON own.row_id = absent.row_id
         JOIN features twin USING (key_id, time, remainder) WHERE twin.row_id != own.row_id
     """)
     found = positions_of(twins[1].to_numpy())

@@ -10,9 +10,8 @@ from msgspec import Struct
 from regrow.errors import DataError
 from regrow.storage.file_marks import FileMark
 from regrow.storage.project import FRAME
-from regrow.storage.store.current_rows import define_live
 from regrow.storage.store.database import Database
-from regrow.storage.store.deduplication import Content, Matches, SeenStart, match_rows
+from regrow.storage.store.deduplication import Content, Matches, StoredStart, match_rows
 from regrow.storage.store.resent_rows import resent_rows
 from regrow.tables.names import match_columns
 from regrow.tables.raw import RawTable
@@ -60,7 +59,7 @@ class Incoming:
     file: FileMark | None
     content: Content | None
     """None for a query, whose rows are compared one by one."""
-    start: SeenStart
+    start: StoredStart
     matches: Matches | None
     """None if all rows are in its seen start."""
     news: np.ndarray
@@ -128,7 +127,7 @@ def compare(
     rows, labels_only, notes = examined
     source = file.source if file else raw.source
     content = Content(raw, rows, source) if file else None
-    start = content.seen_start(database) if content else SeenStart()
+    start = content.stored_start(database, labels_only=labels_only) if content else StoredStart()
     is_news = np.arange(len(rows.labels)) >= start.rows
     if start.batch and database.value("SELECT retracted FROM batches WHERE batch = ?", start.batch):
         notes.append(
@@ -137,7 +136,6 @@ def compare(
         )
     matches = None
     if schema.key and is_news.any():
-        define_live(database)
         matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)
         notes += _keyed_notes(raw, schema, matches, is_news, labels_only)
         is_news &= ~matches.forgotten & ~_unchanged(rows, matches)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regrow.storage.store.current_rows import standing
+from regrow.storage.store.current_rows import not_retracted
 from regrow.storage.store.database import ROW_BITS, Database
 from regrow.tables.schema.rows import TypedRows
 
@@ -17,7 +17,7 @@ _LEAST_CHANCE = 1e-6
 
 
 def resent_rows(database: Database, rows: TypedRows) -> np.ndarray:
-    """For each row, the id of the stored row that it sends again, or -1. No stored row answers for two."""
+    """For each row, the id of the stored row that it sends again, or -1. No stored row is matched twice."""
     found = np.full(len(rows.labels), -1)
     stored, sizes = _equal_stored_rows(database, rows)
     if stored.empty:
@@ -27,7 +27,7 @@ def resent_rows(database: Database, rows: TypedRows) -> np.ndarray:
     stored["offered"] = counts.reindex(stored.content).to_numpy()
     if not _holds_all(database, stored, sizes.sum(), len(found)):
         stored = stored[stored.batch.isin(_resent_batches(stored, sizes, counts))]
-    numbered = (one.assign(copy=one.groupby("content").cumcount()) for one in (offered, stored))
+    numbered = (table.assign(copy=table.groupby("content").cumcount()) for table in (offered, stored))
     pairs = pd.merge(*numbered, on=["content", "copy"])
     found[pairs.position] = pairs.row_id
     return found
@@ -37,7 +37,7 @@ def _equal_stored_rows(database: Database, rows: TypedRows) -> tuple[pd.DataFram
     """The stored rows that equal an offered one, and how many rows each batch has in the offered span of time."""
     database.lend("offered", pa.table({"content": rows.contents, "time": rows.times}))
     span = database.run("SELECT min(time), max(time) FROM offered")[0]
-    stored = f"FROM features WHERE {standing(database)} AND (time IS NULL OR time BETWEEN ? AND ?)"
+    stored = f"FROM features WHERE {not_retracted(database)} AND (time IS NULL OR time BETWEEN ? AND ?)"
     batch = f"row_id >> {ROW_BITS} AS batch"
     equal = database.table(
         f"SELECT row_id, content, {batch} {stored} AND content IN (SELECT content FROM offered) ORDER BY row_id",
@@ -67,7 +67,7 @@ def _resent_batches(stored: pd.DataFrame, sizes: pd.Series, counts: pd.Series) -
 
 
 def _holds_all(database: Database, stored: pd.DataFrame, size: int, offered: int) -> bool:
-    """Whether each stored row is offered, and not by luck. This also tells for rows of only a few kinds."""
+    """Whether each stored row is offered, and not by luck. This also works when there are few distinct rows."""
     kinds = stored.groupby("content").offered.agg(["size", "first"])
     then, now = kinds["size"].to_numpy(), kinds["first"].to_numpy()
     if len(stored) < size or (now < then).any():
