@@ -1,7 +1,7 @@
 UV := .tools/bin/uv
 RUN := $(UV) run --no-sync
 
-.PHONY: setup demo test lint wheel
+.PHONY: setup demo test lint wheel lowest
 
 setup: $(UV)
 	$(UV) sync --locked
@@ -20,6 +20,9 @@ lint: setup
 
 wheel: $(UV)
 	scripts/check_wheel.sh $(UV)
+
+lowest: $(UV)
+	scripts/check_lowest.sh $(UV)
 
 $(UV):
 	python3 -m venv .tools
