@@ -24,28 +24,28 @@ from regrow.storage.registry.versions import add_version
 from regrow.storage.store.snapshot import take_snapshot
 from regrow.tables.schema.schema import Schema
 
-_TRIED_ROWS = 5000
+_CHECKED_ROWS = 5000
 
 
 def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -> Decision:
-    """Rows up to `trained_until` count as seen by it; with no time column, all that are stored by now."""
+    """Rows up to `trained_until` count as its training rows. With no time column, all stored rows do."""
     schema, text = project.schema, text_of(file)
     last_time = _last_time(trained_until, schema)
     snapshot = take_snapshot(project)
     if not len(snapshot.dataset):
         raise DataError("The store has no labelled rows to try the model on. Run `regrow ingest FILE` first.")
-    some = snapshot.dataset.take(sample_rows(len(snapshot.dataset), _TRIED_ROWS))
-    metadata = card_for(text, schema, some.widened().columns)
+    sample = snapshot.dataset.take(sample_rows(len(snapshot.dataset), _CHECKED_ROWS))
+    metadata = card_for(text, schema, sample.widened().columns)
     scorer = Scorer(text, metadata.preprocessing)
-    inputs = _inputs(metadata, some)
-    _require_right_way_round(schema, some, scorer.predict(inputs))
+    inputs = _inputs(metadata, sample)
+    _check_class_order(schema, sample, scorer.predict(inputs))
     agrees = disagreement(scorer.forest, text, metadata.preprocessing.encoder.encode(inputs)) is None
-    seen = snapshot.row_ids[:0] if schema.time else snapshot.row_ids  # with times, last_time tells
+    trained_on = snapshot.row_ids[:0] if schema.time else snapshot.row_ids  # or last_time says it
     files = {
         "model.txt": text,
         "model.json": Metadata(metadata.schema, metadata.preprocessing, agrees),
         "lineage.json": Lineage(adopted_from=file.name, last_time=last_time if schema.time else None),
-        "rows.parquet": pa.table({"row_id": np.sort(seen)}),
+        "rows.parquet": pa.table({"row_id": np.sort(trained_on)}),
         "regrow.toml": project.spec_text,
     }
     with editing_registry(project) as registry:
@@ -72,8 +72,8 @@ def _inputs(metadata: Metadata, dataset: Dataset) -> pa.Table:
     return parsed.table
 
 
-def _require_right_way_round(schema: Schema, dataset: Dataset, predictions: np.ndarray) -> None:
-    """A model file does not name its classes, so a mix-up shows only in its scores."""
+def _check_class_order(schema: Schema, dataset: Dataset, predictions: np.ndarray) -> None:
+    """A model file does not name its classes, so only its predictions show that their order is wrong."""
     classes = schema.target.classes
     if dataset.task == "binary" and get_metric("auc", "binary")(dataset.target, predictions) < 0.4:
         raise DataError(

@@ -15,7 +15,7 @@ from regrow.learn.settings import LearnSettings
 from regrow.monitor.backtest import Backtest, conclude
 from regrow.monitor.replay import replay
 from regrow.monitor.timeline import NEVER, Timeline
-from regrow.pipeline.moments import is_dated, read_moment
+from regrow.pipeline.moments import read_moment
 from regrow.pipeline.rebuild import working_copy
 from regrow.report.backtest import render_backtest
 from regrow.spec.resolving import time_span
@@ -25,10 +25,17 @@ from regrow.storage.store.snapshot import take_snapshot
 from regrow.system.files import write_whole
 from regrow.tables.durations import seconds
 
-BUDGET = 60
-_MOST_INTERVALS = 5
+_DEFAULT_BUDGET = 60
+_MAX_INTERVALS = 5
 _NEEDS_HISTORY = "A backtest needs labelled rows from several times. Ingest a longer history."
-_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo", "quarterly": "3mo", "yearly": "1y"}
+_NAMED_INTERVALS = {
+    "hourly": "1h",
+    "daily": "1d",
+    "weekly": "1w",
+    "monthly": "1mo",
+    "quarterly": "3mo",
+    "yearly": "1y",
+}
 
 
 def backtest(
@@ -46,23 +53,25 @@ def backtest(
             "A backtest replays rows in time order, and regrow.toml names no time column. "
             "Set time to the column that says when a row happened."
         )
-    dated = is_dated(schema)
+    dated = schema.dated
     intervals = {text: _length(text, dated=dated) for text in every if text != NEVER}
-    if len(intervals) > _MOST_INTERVALS:
-        raise SpecError(f"--every gives {len(intervals)} intervals. Give at most {_MOST_INTERVALS}.")
+    if len(intervals) > _MAX_INTERVALS:
+        raise SpecError(f"--every gives {len(intervals)} intervals. Give at most {_MAX_INTERVALS}.")
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise SpecError(f"--output is {str(output)!r}. Give the name of an .html file.")
     given_start = None if start is None else read_moment(start, "--start", schema)
     settings = _settings(project, budget, threads)
 
-    timeline = _timeline(project, dated=dated)
+    timeline = _timeline(project)
     first = timeline.default_start() if given_start is None else given_start
     if first > timeline.asked.max():
         raise DataError(
-            f"The replay would start on {show_time(first, dated=dated)}, after the last settled row, of "
+            f"The replay would start on {show_time(first, dated=dated)}, after the last mature label, of "
             f"{show_time(timeline.times[-1], dated=dated)}. Give an earlier --start, or ingest a longer history."
         )
-    intervals = dict(sorted((intervals or timeline.default_intervals(first)).items(), key=lambda one: one[1]))
+    intervals = dict(
+        sorted((intervals or timeline.default_intervals(first)).items(), key=lambda item: item[1])
+    )
     intervals[NEVER] = math.inf
     metric = project.metric
     result = conclude(
@@ -73,8 +82,8 @@ def backtest(
     return structs.replace(result, report=str(path))
 
 
-def _timeline(project: Project, *, dated: bool) -> Timeline:
-    spec = project.spec
+def _timeline(project: Project) -> Timeline:
+    spec, dated = project.spec, project.schema.dated
     require_store_unless_new(project)
     if not project.store_path.exists():
         raise DataError(f"The store is empty. {_NEEDS_HISTORY}")
@@ -86,12 +95,12 @@ def _timeline(project: Project, *, dated: bool) -> Timeline:
     if dated and 0 < future.sum() < 0.01 * len(future):  # a mistyped date would stretch the chart
         dataset = dataset.take(np.flatnonzero(~future))
     if not len(dataset):
-        raise DataError(f"The store has no settled labels. {_NEEDS_HISTORY}")
+        raise DataError(f"The store has no mature labels. {_NEEDS_HISTORY}")
     timeline = Timeline.of(
         dataset, time_span(spec, "label_delay") or 0, time_span(spec, "window"), dated=dated
     )
     if timeline.times[0] == timeline.times[-1]:
-        raise DataError(f"All rows with settled labels have the same {spec.time!r}. {_NEEDS_HISTORY}")
+        raise DataError(f"All rows with mature labels have the same {spec.time!r}. {_NEEDS_HISTORY}")
     return timeline
 
 
@@ -100,14 +109,14 @@ def _settings(project: Project, budget: float | None, threads: int | None) -> Le
     return structs.replace(
         learn,
         continue_training=False,
-        budget=budget or BUDGET,
+        budget=budget or _DEFAULT_BUDGET,
         trials=None if budget else learn.trials,
         threads=threads or learn.threads,
     )
 
 
 def _length(text: str, *, dated: bool) -> float:
-    length = seconds(_WORDS.get(text, text), "--every") if dated else _number(text)
+    length = seconds(_NAMED_INTERVALS.get(text, text), "--every") if dated else _number(text)
     if length <= 0:
         raise SpecError(f"--every is {text!r}. Give a length above 0.")
     return length

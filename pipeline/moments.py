@@ -1,4 +1,4 @@
-"""A moment that the user gives in an option, on the scale of the project's time column."""
+"""Reading a time that the user gives in an option, such as --start."""
 
 import math
 from contextlib import suppress
@@ -10,8 +10,8 @@ from regrow.tables.schema.schema import Schema
 
 
 def is_dated(schema: Schema) -> bool:
-    """Whether moments are dates, as they are unless the time column holds plain numbers."""
-    return schema.time is None or schema.types[schema.time] == "datetime"
+    """Whether times are dates. They are, unless the time column holds plain numbers."""
+    return schema.time is None or schema.dated
 
 
 def read_moment(text: str, option: str, schema: Schema) -> float:
@@ -22,5 +22,9 @@ def read_moment(text: str, option: str, schema: Schema) -> float:
             return value.replace(tzinfo=UTC).timestamp()
         if isinstance(value, float) and math.isfinite(value):
             return value
-    wanted = "a date such as 2024-06-30" if is_dated(schema) else f"a number, as {schema.time!r} holds those"
+    wanted = (
+        "a date such as 2024-06-30"
+        if is_dated(schema)
+        else f"a number, because {schema.time!r} holds numbers"
+    )
     raise SpecError(f"{option} is {text!r}. Give {wanted}.")

@@ -36,7 +36,7 @@ def predict_file(
     threads: int | None = None,
     refuse_broken: bool = False,
 ) -> Scored:
-    """Write one row for each of the file's, a part at a time. The output appears whole or not at all."""
+    """Write one output row for each input row, in chunks. The output appears whole or not at all."""
     source, table = Path(table), located(table)
     if output.exists() and any(file.exists() and output.samefile(file) for file in files_of(table)):
         raise DataError(f"{output} is the input file. Choose another name for the output.")
@@ -51,25 +51,25 @@ def predict_file(
         *model.columns,
         *side_columns,
     }
-    rows, doubts, skipped = 0, dict[str, str](), dict[str, None]()
+    rows, warnings, skipped = 0, dict[str, str](), dict[str, None]()
     with logging_scores(None if outputs.trees else project, model) as record, TableWriter(output) as writer:
         parts = ((raw, *model.prepare(raw)) for raw in stream_raw(table, schema.read, wanted))
         for raw, inputs, found in parts if threads == 1 else one_ahead(parts):
-            doubts = found | doubts
+            warnings = found | warnings
             skipped |= dict.fromkeys(f"{source}: skipped {what}." for what in raw.skipped)
-            if refuse_broken and doubts:
-                raise DataError(f"{source} looks broken: {' '.join(doubts.values())} Fix the file.")
+            if refuse_broken and warnings:
+                raise DataError(f"{source} looks broken: {' '.join(warnings.values())} Fix the file.")
             predictions, columns = score_columns(model, inputs, outputs, threads, as_text=writer.is_text)
             writer.write(pa.table(_passed_through(raw, model, outputs, set(columns)) | columns))
             record(raw, inputs, predictions)
             rows += len(predictions)
         if rows == 0:
             raise DataError(f"{source} has no rows to score. Export it again.")
-    return Scored(rows, model.version, str(output), (*doubts.values(), *skipped))
+    return Scored(rows, model.version, str(output), (*warnings.values(), *skipped))
 
 
 def _passed_through(raw: RawTable, model: Model, outputs: Outputs, taken: set[str]) -> dict[str, object]:
-    """The key columns that the file has, and those asked for, cell for cell."""
+    """The file's key columns and those of --keep, with their cells unchanged."""
     names = raw.cells.column_names
     kept = require_columns(
         raw.source, [*names, *raw.unread], split_names(outputs.keep, names), "Check --keep."

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
-    """The features and target of every row that was trainable then."""
+    """The features and target of the rows that the version could train on."""
     bundle = open_version(project, version)
     if bundle.lineage.snapshot is None:
         raise RegrowError(f"{bundle.version} was adopted, so its rows are not known. Name another version.")
@@ -30,9 +30,8 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
         target = then.schema.target
     labels = snapshot.dataset.target
     if target.classes:
-        labels = typed_labels(target.classes, is_as_written(target.name, then.schema.read))[
-            labels.astype(int)
-        ]
+        classes = typed_labels(target.classes, is_as_written(target.name, then.schema.read))
+        labels = classes[labels.astype(int)]
     return snapshot.dataset.widened().columns.append_column(target.name, pa.array(labels))
 
 
@@ -58,16 +57,15 @@ def working_copy(project: Project, spec: bytes | None = None) -> Iterator[Projec
         copy.spec_path.write_bytes(spec or project.spec_text.encode())
         copy.folder = project.folder  # where the spec's relative paths start
         with opened(project, read_only=True):
-            _copy(
-                project.state.glob(f"{project.store_path.name}*"), project, copy
-            )  # with its log, after a crash
+            # After a crash, the store has a log file too.
+            _copy(project.state.glob(f"{project.store_path.name}*"), project, copy)
         with project.lock("side_tables"):
             _copy([project.side_counts_path, *project.side_tables.rglob("*")], project, copy)
         yield copy
 
 
 def _copy(paths: Iterable[Path], project: Project, copy: Project) -> None:
-    """Not `copytree`, whose error does not tell that the disk is full."""
+    """`copytree` would hide that the disk is full."""
     for path in filter(Path.is_file, paths):
         target = copy.state / path.relative_to(project.state)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What learning found, as tables: trials, importances and out-of-fold predictions."""
+"""The results of training, as tables: trials, importances and out-of-fold predictions."""
 
 from functools import partial
 
@@ -21,16 +21,16 @@ from regrow.tables.schema.sql_names import free_name
 
 
 def trials(project: Project, version: str | None) -> pa.Table:
-    """In the order they ran, with a column for each parameter."""
+    """In the order they ran, with a column for each hyperparameter."""
     found = (version is None and running_trials(project)) or _trained(project, version).trials
-    facts = ("state", "loss", "rounds", "seconds", "rows", "nodes", "origin")
-    columns = {name: pa.array([getattr(trial, name) for trial in found]) for name in facts}
+    fields = ("state", "loss", "rounds", "seconds", "rows", "nodes", "origin")
+    columns = {name: pa.array([getattr(trial, name) for trial in found]) for name in fields}
     for name in dict.fromkeys(name for trial in found for name in trial.params):
         values = [trial.params.get(name) for trial in found]
         kinds = {type(value) for value in values if value is not None}
         is_plain = kinds <= {int, float} or kinds in ({str}, {bool})
         columns[name] = pa.array(
-            values if is_plain else [None if one is None else str(one) for one in values]
+            values if is_plain else [None if value is None else str(value) for value in values]
         )
     return pa.table({"trial": np.arange(1, len(found) + 1), **columns})
 

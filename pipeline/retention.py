@@ -1,4 +1,4 @@
-"""Removing old versions and prediction logs. The store, and so the user's rows, is never touched."""
+"""Removing old versions and prediction logs. The stored rows are never removed."""
 
 import time
 from contextlib import suppress
@@ -21,13 +21,13 @@ class Removed(Struct, frozen=True):
 
 def apply_retention(project: Project) -> Removed:
     keep = project.spec.retention.versions
-    there = sum(not entry.pruned for entry in read_registry(project).versions)
-    versions = prune(project, keep, f"[retention] keeps {keep}", "retention") if there > keep else []
+    kept = len(read_registry(project).kept_versions)
+    versions = prune(project, keep, f"[retention] keeps {keep}", "retention") if kept > keep else []
     return Removed(versions, _remove_old_logs(project))
 
 
 def _remove_old_logs(project: Project) -> int:
-    """A log's days count from when its labels are due, since live accuracy needs both."""
+    """A log's age counts from the day its labels are due, because live accuracy needs both."""
     spec = project.spec
     delay = time_span(spec, "label_delay") if isinstance(spec.label_delay, str) else 0
     oldest = time.time() - spec.retention.prediction_days * _DAY - (delay or 0)

@@ -1,4 +1,4 @@
-"""A project's state, from its small files alone, so that it answers at once and during a retrain."""
+"""A project's state. It is read from small files, so it is quick and works during a retrain."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -48,7 +48,6 @@ def read_status(project: Project) -> Status:
     registry = read_registry(project)
     champion = registry.entry() if registry.champion else None
     score = (champion and champion.score) or Score(None)
-    versions = [entry for entry in registry.versions if not entry.pruned]
     alerts = [alert.message for alert in read_alerts(project).values()]
     spec, store = None, read_store_summary(project)
     try:
@@ -59,7 +58,7 @@ def read_status(project: Project) -> Status:
 
             store = count_again(project)
     except (RegrowError, OSError) as error:
-        if not any(str(error) in alert for alert in alerts):  # a failed run may have said so
+        if not any(str(error) in alert for alert in alerts):  # a failed run may have raised the same alert
             alerts.append(str(error))
     return Status(
         project=str(project.folder),
@@ -70,7 +69,7 @@ def read_status(project: Project) -> Status:
         age_seconds=(now() - champion.created).total_seconds() if champion else None,
         pinned=registry.pinned,
         rollback_target=registry.rollback_target,
-        waiting=next((entry.version for entry in reversed(versions) if entry.waiting), None),
+        waiting=registry.waiting,
         retraining=is_locked(project.lock_path("retrain")),
         rows=store.rows,
         labelled=store.labelled,
@@ -80,7 +79,7 @@ def read_status(project: Project) -> Status:
         sources=source_names(spec) if spec else [],
         schedule=spec.schedule.cron_lines() if spec else {},
         time_zone=spec.schedule.time_zone if spec else None,
-        versions=versions,
+        versions=registry.kept_versions,
         decisions=registry.decisions,
         alerts=alerts,
     )

@@ -1,4 +1,4 @@
-"""The size, time and hash of a file or folder, by which it is known again."""
+"""The size, time and hash of a file or folder, by which regrow recognises it."""
 
 import hashlib
 from collections.abc import Collection
@@ -29,7 +29,7 @@ class FolderMark(FileMark):
 
 
 def stamp(location: Location) -> tuple[int, int]:
-    """Its size and the time of its last change, which for a folder may be the renaming of a partition."""
+    """Its size and the time of its last change. Renaming a partition counts as a change of its folder."""
     statuses = [file.stat() for file in files_of(location)]
     times = [status.st_mtime_ns for status in statuses]
     if isinstance(location, Folder):
@@ -51,25 +51,25 @@ def mark_file(location: Location, source: str) -> FileMark:
     return FileMark(source, size, modified, digest.hexdigest())
 
 
-def changed(location: Location, source: str, seen: Collection[FileMark]) -> Location | None:
-    """Those of its files that were not seen under their present name, size and time."""
-    stamps = {(mark.source, mark.size, mark.modified) for mark in seen}
+def changed_files(location: Location, source: str, known: Collection[FileMark]) -> Location | None:
+    """Its files whose name, size and time match no known mark."""
+    stamps = {(mark.source, mark.size, mark.modified) for mark in known}
     return only(location, lambda file: (_name(location, source, file), *stamp(file)) not in stamps)
 
 
-def unseen(location: Location, seen: Collection[FileMark]) -> Location | None:
-    """Those of its files whose bytes were not seen under any name."""
-    sizes, contents = {mark.size for mark in seen}, {mark.sha256 for mark in seen}
+def new_contents(location: Location, known: Collection[FileMark]) -> Location | None:
+    """Its files whose bytes match no known mark, under any name."""
+    sizes, contents = {mark.size for mark in known}, {mark.sha256 for mark in known}
     return only(
         location, lambda file: stamp(file)[0] not in sizes or mark_file(file, "").sha256 not in contents
     )
 
 
-def replaces_seen_parts(folder: Folder, source: str, seen: Collection[FileMark]) -> bool:
-    """Whether one of these new parts lies where a seen one has changed or gone, as after a compaction."""
+def replaces_known_parts(folder: Folder, source: str, known: Collection[FileMark]) -> bool:
+    """Whether a known part has changed or gone in a partition that has new parts, as after a compaction."""
     names = {Path(_name(folder, source, part)) for part in folder.parts}
     partitions = {name.parent for name in names}
-    beside = (name for mark in seen if (name := Path(mark.source)).parent in partitions)
+    beside = (name for mark in known if (name := Path(mark.source)).parent in partitions)
     return any(name in names or not (folder.path / name.relative_to(source)).exists() for name in beside)
 
 

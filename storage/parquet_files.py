@@ -9,13 +9,13 @@ from regrow.errors import RegrowError
 from regrow.system.files import replacing
 
 
-def read_checked(path: Path, way_back: str, columns: list[str] | None = None) -> pa.Table:
+def read_checked(path: Path, fix: str, columns: list[str] | None = None) -> pa.Table:
     with path.open("rb") as file:
         try:
             table = pq.ParquetFile(file, page_checksum_verification=True).read(columns)
             table.validate(full=True)
         except (pa.ArrowException, OSError, UnicodeDecodeError):
-            raise RegrowError(f"{path} is damaged. {way_back}") from None
+            raise RegrowError(f"{path} is damaged. {fix}") from None
     return table
 
 

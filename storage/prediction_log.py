@@ -21,9 +21,9 @@ import pyarrow.parquet as pq
 
 from regrow.errors import RegrowError
 from regrow.score.model import Model
-from regrow.storage.forgotten import forgotten_ids, is_forgotten
 from regrow.storage.parquet_files import read_checked, write_checked
 from regrow.storage.project import Project
+from regrow.storage.store.forgotten import forgotten_ids, is_forgotten
 from regrow.system.files import remove_partial, replacing
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.preparing import row_keys, row_times
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 SAMPLE = ".sample.parquet"
 _MOMENT = "%Y%m%dT%H%M%S"
 _NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 6}-*-*-*.parquet"
-_SAMPLE_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 200_000, 500, 2000
+_SAMPLE_CELLS, _MIN_SAMPLED, _MAX_SAMPLED = 200_000, 500, 2000
 _LOG = pa.schema(
     {
         "key": pa.string(),
@@ -57,7 +57,7 @@ class DamagedLogError(RegrowError):
 
 
 def logged_files(project: Project) -> list[Path]:
-    """The prediction logs, oldest first. Each is named by the moment, the version and its question."""
+    """The prediction logs, oldest first. A name holds the time, the version and `question_of` its schema."""
     return sorted(project.predictions.glob(_NAMES))
 
 
@@ -78,7 +78,7 @@ def read_log(path: Path, columns: list[str] | None = None) -> pa.Table:
 
 
 def read_sample(path: Path) -> pa.Table | None:
-    """None if it holds no inputs, or retention has taken it meanwhile."""
+    """None if it holds no inputs, or if retention has just deleted it."""
     try:
         sample = read_log(path)
     except FileNotFoundError:
@@ -100,7 +100,7 @@ def erase_from_logs(project: Project, key_ids: np.ndarray) -> int:
 
 
 def question_of(schema: Schema) -> str:
-    """A short name for what is predicted, and of which rows. Labels fit only scores of the same question."""
+    """A hash of the target, key and time. Labels can only be compared with scores that have the same hash."""
     target = schema.target
     question = target.name, target.task, [*map(label_key, target.classes)], schema.key, schema.time
     return f"{zlib.crc32(msgspec.json.encode(question)):08x}"
@@ -108,24 +108,24 @@ def question_of(schema: Schema) -> str:
 
 @contextmanager
 def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
-    """Yield a function that logs scored rows. The scores matter more, so a log that fails is given up."""
+    """Yield a function that logs scored rows. The scores matter more, so a failing log only warns."""
     files, writing = ExitStack(), list[_Log]()
 
     @contextmanager
     def or_give_up() -> Iterator[None]:
         try:
-            with ExitStack() as on_fault:
-                on_fault.push(files)
+            with ExitStack() as on_error:
+                on_error.push(files)
                 yield
-                on_fault.pop_all()
+                on_error.pop_all()
         except (OSError, RegrowError) as error:
             writing.clear()
             log.warning("These scores are not logged, so `regrow monitor` will not see them. %s", error)
 
     def record(raw: RawTable, inputs: pa.Table, predictions: np.ndarray) -> None:
         with or_give_up():
-            for one in writing:
-                one.add(raw, inputs, predictions)
+            for scores in writing:
+                scores.add(raw, inputs, predictions)
 
     with files:
         if project and os.access(project.state, os.W_OK):
@@ -166,7 +166,7 @@ class _Log:
     def __init__(self, model: Model, writer: pq.ParquetWriter, forgotten: np.ndarray) -> None:
         self._forgotten = forgotten
         self._model, self._writer, self._random = model, writer, np.random.default_rng(0)
-        self._size = min(max(_SAMPLE_CELLS // max(len(model.features), 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+        self._size = min(max(_SAMPLE_CELLS // max(len(model.features), 1), _MIN_SAMPLED), _MAX_SAMPLED)
         self._rows, self._draws = _LOG.empty_table(), np.empty(0)
         self._inputs: list[pa.Table] = []
 

@@ -29,6 +29,7 @@ class Project:
         self.store_summary_path = self.state / "store.json"
         self.registry_path = self.state / "registry.json"
         self.alerts_path = self.state / "alerts.json"
+        self.scored_path = self.state / "scored.json"
         self.forgotten_path = self.state / "forgotten.json"
         self.versions = self.state / "versions"
         self.libraries = self.state / "libraries"
@@ -46,7 +47,7 @@ class Project:
         return self._read_spec()
 
     def outline(self) -> str | None:
-        """What there is of a regrow.toml that a first table has yet to complete; None once it is whole."""
+        """The text of a regrow.toml that the first table still has to complete. None if it is complete."""
         from regrow.spec.outline import is_outline
 
         text = self._read_spec() if self.spec_path.exists() else ""
@@ -136,7 +137,10 @@ class Project:
     def lock(
         self, name: str, waiting: str | None = None, *, shared: bool = False
     ) -> AbstractContextManager[None]:
-        """Against deadlock, in this order: retrain, ingest, predictions, side_tables, store, registry, alerts."""
+        """Take locks in this order, or risk a deadlock:
+
+        retrain, ingest, predictions, side_tables, store, registry, alerts.
+        """
         self.make_state()
         return locked(self.lock_path(name), waiting, shared=shared)
 

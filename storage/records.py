@@ -32,7 +32,7 @@ class StoreSummary(Struct, frozen=True):
     batches: int = 0
     last_stored: datetime | None = None
     state: str = ""
-    """Names the store as it was counted."""
+    """A hash of the store's state when it was counted."""
 
 
 class Alert(Struct, frozen=True):
@@ -40,27 +40,15 @@ class Alert(Struct, frozen=True):
     since: datetime
 
 
-def read_record(path: Path, kind: type[Record], default: Record) -> Record:
-    """For a file that cannot be made again."""
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except FileNotFoundError:
-        return default
-    except UNDECODABLE:
-        raise RegrowError(
-            f"{path} is damaged. Restore it from a backup, or delete it to go on without what it recorded."
-        ) from None
-
-
 def read_derived(path: Path, kind: type[Record]) -> Record | None:
-    """None if the file is missing or damaged, and so has to be made again."""
+    """Read a file that can be made again. None if it is missing or damaged."""
     with suppress(FileNotFoundError, *UNDECODABLE):
         return msgspec.json.decode(path.read_bytes(), type=kind)
     return None
 
 
 def write_record(path: Path, record: object) -> None:
-    """On a full disk the reserve beside it makes room, and after that the reports that are quickly made again."""
+    """On a full disk, this makes room: it deletes the reserve, and then reports, which can be made again."""
     content = msgspec.json.format(msgspec.json.encode(record))
     with ExitStack() as afterwards:
         for spare in chain(path.parent.glob(_RESERVE), path.parent.glob("reports/v*.html")):
@@ -75,19 +63,19 @@ def write_record(path: Path, record: object) -> None:
 
 
 def keep_reserve(path: Path) -> None:
-    """Hold enough of the disk, or what is left of it, to write this record once more."""
+    """Hold enough disk space to write this record once more, or as much as is left."""
     with suppress(OSError), path.with_name(_RESERVE).open("ab", buffering=0) as reserve:
         lacking = _RESERVE_BYTES + path.stat().st_size - reserve.tell()
         reserve.write(os.urandom(max(lacking, 0)))  # zeros may take no room
 
 
 def read_store_summary(project: Project) -> StoreSummary:
-    """As last counted. One that was lost has no `state`."""
+    """The counts as they were last saved. If the file is lost, `state` is empty."""
     return read_derived(project.store_summary_path, StoreSummary) or StoreSummary()
 
 
 def require_store_unless_new(project: Project) -> None:
-    """An empty store in place of a lost one would let a model of a few rows unseat the champion."""
+    """If an empty store replaced a lost one, a model trained on a few rows could replace the champion."""
     path = project.store_path
     traces = chain(project.state.glob(f"{path.stem}.*"), project.versions.glob("v*"))
     if any(traces) and not path.exists():
@@ -95,12 +83,12 @@ def require_store_unless_new(project: Project) -> None:
 
 
 def read_alerts(project: Project) -> dict[str, Alert]:
-    """What needs the user's attention, by topic. The next run that finds a cause raises a lost one again."""
+    """What needs the user's attention, by topic. A lost alert returns when a run finds its cause again."""
     return read_derived(project.alerts_path, dict[str, Alert]) or {}
 
 
 def set_alert(project: Project, topic: str, message: str | None) -> bool:
-    """Raise the topic's alert, or clear it with None. True if this raised one that was not there."""
+    """Raise the topic's alert, or clear it with None. True if the alert is new."""
     with project.lock("alerts"):
         alerts = read_alerts(project)
         earlier = alerts.pop(topic, None)

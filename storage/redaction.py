@@ -24,7 +24,7 @@ _CELL = re.compile(
 
 
 def redacted(project: Project, message: str) -> str:
-    """The message with … for each cell. What regrow.toml says too, such as a column's name, stays."""
+    """The message with … for each cell. Text that is also in regrow.toml, such as a column's name, stays."""
     spec = ""
     with suppress(OSError):
         spec = project.spec_path.read_text(errors="replace")
@@ -39,7 +39,7 @@ def redacted(project: Project, message: str) -> str:
 
 @contextmanager
 def withholding_cells(project: Project) -> Iterator[None]:
-    """Around work whose faults are recorded. `showing_cells`, further out, gives the message back."""
+    """Around work whose errors are recorded. An outer `showing_cells` restores the full message."""
     try:
         yield
     except DataError as error:

@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from regrow.clock import now
-from regrow.storage.file_marks import FileMark, changed, mark_file, stamp, unseen
+from regrow.errors import RegrowError
+from regrow.storage.file_marks import FileMark, changed_files, mark_file, new_contents, stamp
 from regrow.storage.project import Project
-from regrow.storage.records import read_record, write_record
+from regrow.storage.records import read_derived, write_record
 from regrow.storage.source_files import matching_files, wait_until_written
 from regrow.tables.io.folders import Location, only
 
@@ -20,29 +21,28 @@ class Scoring(Struct, frozen=True):
 
 
 def files_to_score(project: Project, source: str, *, again: bool) -> list[Location]:
-    """The files, and the parts of datasets, that were not scored yet; if there is none, `again` takes the newest."""
-    done = _history(project)
-    outputs = {scoring.output for scoring in done}
+    """The files, and the parts of datasets, that are not scored yet. If there is none, `again` takes the newest."""
+    history = _history(project)
+    outputs = {scoring.output for scoring in history}
     matches = matching_files(project, source)
     tables = [
         table for match in matches if (table := only(match, lambda f: project.name_of(f) not in outputs))
     ]
-    seen, fresh = [scoring.file for scoring in done], []
+    known, to_score = [scoring.file for scoring in history], []
     for table in tables:
         name = project.name_of(Path(table))
-        if new := changed(table, name, seen):
+        if new := changed_files(table, name, known):
             wait_until_written(new)
-            if unseen(
-                new, seen
-            ):  # A dataset that was written anew is scored whole, though some parts are the same.
-                seen += mark_file(new, name).with_parts()
-                fresh.append(new)
-    return fresh or (sorted(tables, key=lambda table: stamp(table)[1])[-1:] if again else [])
+            # A rewritten dataset is scored whole, even if some of its parts are the same.
+            if new_contents(new, known):
+                known += mark_file(new, name).with_parts()
+                to_score.append(new)
+    return to_score or (sorted(tables, key=lambda table: stamp(table)[1])[-1:] if again else [])
 
 
 def record_scoring(project: Project, file: FileMark, output: Path) -> None:
     scorings = [Scoring(mark, project.name_of(output), now()) for mark in file.with_parts()]
-    write_record(_path(project), [*_history(project), *scorings])
+    write_record(project.scored_path, [*_history(project), *scorings])
 
 
 def last_scored(project: Project) -> datetime | None:
@@ -50,8 +50,11 @@ def last_scored(project: Project) -> datetime | None:
 
 
 def _history(project: Project) -> list[Scoring]:
-    return read_record(_path(project), list[Scoring], [])
-
-
-def _path(project: Project) -> Path:
-    return project.state / "scored.json"
+    path = project.scored_path
+    if not path.exists():
+        return []
+    if (history := read_derived(path, list[Scoring])) is None:
+        raise RegrowError(
+            f"{path} is damaged. Restore it from a backup, or delete it to go on without what it recorded."
+        )
+    return history

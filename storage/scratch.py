@@ -35,7 +35,7 @@ def frame_file(project: Project, frame: Any) -> Iterator[Path]:
     with scratch_path(project, ".parquet") as path:
         pq.write_table(cells, path, compression="lz4")
         written = path.stat().st_mtime - QUIET_SECONDS
-        os.utime(path, (written, written))  # it is whole, so nobody need wait for it to settle
+        os.utime(path, (written, written))  # it is complete, so ingest need not wait for it
         yield path
 
 

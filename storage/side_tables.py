@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from regrow.errors import DataError, RegrowError
 from regrow.spec.settings import digest_of
 from regrow.storage.file_marks import stamp
-from regrow.storage.forgotten import forgotten_ids, is_forgotten
 from regrow.storage.parquet_files import read_checked, write_checked
 from regrow.storage.project import Project
 from regrow.storage.records import read_derived, write_record
 from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.storage.store.forgotten import forgotten_ids, is_forgotten
 from regrow.system.files import remove_partial
 from regrow.tables.arrays import is_among
 from regrow.tables.compact import widen

@@ -1,4 +1,4 @@
-"""Where rows come from: the files that a spec's patterns match, once they are wholly written."""
+"""Where rows come from: the files that a spec's patterns match, once they are complete."""
 
 import fcntl
 import glob
@@ -29,9 +29,9 @@ _PATIENCE_SECONDS = 20
 
 
 def matching_files(project: Project, *patterns: str) -> list[Location]:
-    """The tables that paths, folders or globs name; those of each pattern in the natural order of their names.
+    """The tables that paths, folders or globs name. Each pattern's tables are in natural order: 2 before 10.
 
-    Each file is a table, except that the parts of a dataset are one together.
+    Each file is a table, but the parts of a dataset make one table together.
     """
     tables: dict[Path, set[Path]] = {}
     for pattern in patterns:
@@ -44,7 +44,7 @@ def matching_files(project: Project, *patterns: str) -> list[Location]:
 
 
 def _matches(project: Project, pattern: Path) -> Iterator[tuple[Path, Path]]:
-    """Each file, after the table that it belongs to: itself, or a dataset's folder."""
+    """Pairs of a table and a file of it. The table is the file itself, or a dataset's folder."""
     path, wildcard = project.folder / pattern, str(pattern)
     if path.is_file():
         yield path, path

@@ -13,6 +13,7 @@ from regrow.storage.project import FRAME
 from regrow.storage.store.batches import Incoming
 from regrow.storage.store.database import Database
 from regrow.storage.store.deduplication import Content, Matches, StoredStart, match_rows
+from regrow.storage.store.forgotten import forgotten_by_earlier_keys
 from regrow.storage.store.resent_rows import resent_rows
 from regrow.tables.names import match_columns
 from regrow.tables.raw import RawTable
@@ -93,11 +94,13 @@ def compare(
             f"{raw.source}: its first {start.rows:,} rows came with batch {start.batch}, which is retracted. "
             f"`regrow data retract {start.batch} --undo` brings them back."
         )
-    matches = None
+    matches, forgotten = None, forgotten_by_earlier_keys(database, raw, schema) & is_new
     if schema.key and is_new.any():
         matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)
-        notes += _notes_with_key(raw, schema, matches, is_new, labels_only)
-        is_new &= ~matches.forgotten & ~_unchanged(rows, matches)
+        forgotten |= matches.forgotten & is_new
+        if labels_only:
+            notes += _check_label_keys(raw.source, schema, matches, is_new & ~forgotten)
+        is_new &= ~_unchanged(rows, matches)
     elif is_new.any():
         matches = Matches.without_key(resent_rows(database, rows))
         is_new &= ~matches.known
@@ -105,7 +108,9 @@ def compare(
             content = None
         if not start.rows and source != FRAME:
             notes += _notes_without_key(database, source, matches)
-    new_rows = np.flatnonzero(is_new)
+    if forgotten.any():
+        notes.append(f"{raw.source}: {forgotten.sum():,} rows of forgotten keys are left out.")
+    new_rows = np.flatnonzero(is_new & ~forgotten)
     return Incoming(source, raw, rows, labels_only, file, content, start, matches, new_rows, tuple(notes))
 
 
@@ -154,19 +159,13 @@ def _notes_without_key(database: Database, source: str, matches: Matches) -> lis
     ]
 
 
-def _notes_with_key(
-    raw: RawTable, schema: Schema, matches: Matches, is_new: np.ndarray, labels_only: bool
-) -> list[str]:
-    if labels_only and (unclear := int((matches.ambiguous & is_new).sum())):
+def _check_label_keys(source: str, schema: Schema, matches: Matches, is_new: np.ndarray) -> list[str]:
+    """Refuse labels that match several stored rows, and give a note on those that match none."""
+    if ambiguous := (matches.ambiguous & is_new).sum():
         raise DataError(
-            f"{raw.source} has {unclear:,} labels for keys that are stored at several times. "
+            f"{source} has {ambiguous:,} labels for keys that are stored at several times. "
             f"Add the column {schema.time!r}, to say which row each label is for."
         )
-    notes = []
-    if forgotten := int((matches.forgotten & is_new).sum()):
-        notes.append(f"{raw.source}: {forgotten:,} rows of forgotten keys are left out.")
-    if labels_only and (orphans := int((~matches.known & ~matches.forgotten & is_new).sum())):
-        notes.append(
-            f"{raw.source}: {orphans:,} labels match no stored row. They apply if their rows arrive."
-        )
-    return notes
+    if unmatched := (~matches.known & is_new).sum():
+        return [f"{source}: {unmatched:,} labels match no stored row. They apply if their rows arrive."]
+    return []

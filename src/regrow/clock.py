@@ -1,4 +1,4 @@
-"""Moments, as they are stored and as they are shown."""
+"""Times, as they are stored and as they are shown."""
 
 from datetime import UTC, datetime
 

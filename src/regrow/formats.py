@@ -24,5 +24,5 @@ def require_format(found: int, supported: int, path: Path) -> None:
 
 
 def require_json_format(content: bytes, supported: int, path: Path) -> None:
-    """Look at the format alone, since the other fields of a newer one may be anything."""
+    """Read only the format number, since the other fields of a newer one may be anything."""
     require_format(msgspec.json.decode(content, type=_Versioned).format, supported, path)

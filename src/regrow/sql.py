@@ -13,12 +13,12 @@ Connection = duckdb.DuckDBPyConnection
 THREAD_BYTES = 250_000_000
 
 
-def most_memory() -> int:
+def max_memory() -> int:
     return max(total_memory() // 3, GIB)
 
 
 def threads() -> int:
-    return min(default_threads(), most_memory() // THREAD_BYTES)
+    return min(default_threads(), max_memory() // THREAD_BYTES)
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
@@ -27,7 +27,7 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "threads": threads(),
-        "memory_limit": f"{most_memory()}B",
+        "memory_limit": f"{max_memory()}B",
     }
     connection = duckdb.connect(str(path or ":memory:"), read_only=read_only, config=config)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")

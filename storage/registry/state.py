@@ -26,7 +26,7 @@ class LostRegistryError(RegrowError):
 
 
 class Entry(Struct):
-    """A version, as far as it can be known without opening its folder."""
+    """What the registry knows of a version without opening its folder."""
 
     version: str
     created: datetime
@@ -62,9 +62,9 @@ class RegistryState(Struct):
     earlier_champions: list[str] = []
     """Oldest first; a rollback returns to the last."""
     anchor: str | None = None
-    """The last version that won outright, or that a person chose."""
+    """The last version that was clearly better than its champion, or that the user chose."""
     rolled_back: list[str] = []
-    """Since the last promotion. A challenger has to win on rows that these never had."""
+    """Since the last promotion. A challenger has to win on rows that these did not have."""
     pinned: bool = False
     versions: list[Entry] = []
     decisions: list[Decision] = []
@@ -103,7 +103,7 @@ class RegistryState(Struct):
         name = "v" + str(version).strip().lower().removeprefix("v")
         found = next((entry for entry in self.versions if entry.version == name), None)
         if found is None or found.pruned:
-            there = ", ".join([entry.version for entry in self.versions if not entry.pruned][-10:]) or "none"
+            there = ", ".join(entry.version for entry in self.kept_versions[-10:]) or "none"
             raise RegrowError(
                 f"Version {version!r} {'was pruned' if found else 'does not exist'}. There are: {there}."
             )
@@ -141,24 +141,24 @@ def read_registry(project: Project) -> RegistryState:
 
 
 def _lost(project: Project, problem: str) -> LostRegistryError:
-    way_back = "delete it, since it has no versions to list."
+    fix = "delete it, since it has no versions to list."
     if numbers := version_numbers(project):
-        way_back = (
+        fix = (
             "name the champion with `regrow promote VERSION`, which rebuilds it from the versions. The latest "
             f"are {', '.join(f'v{number}' for number in numbers[-5:])}, and each has the gate's verdict in "
             f"its metrics.json, under {project.versions}."
         )
-    return LostRegistryError(f"{project.registry_path} {problem}. Restore it from a backup, or {way_back}")
+    return LostRegistryError(f"{project.registry_path} {problem}. Restore it from a backup, or {fix}")
 
 
 def version_numbers(project: Project) -> list[int]:
-    """Of the folders that are there, whatever the registry says."""
+    """The numbers of the version folders on disk, whatever the registry says."""
     return sorted(int(path.name[1:]) for path in project.versions.glob("v*") if path.name[1:].isdecimal())
 
 
 @contextmanager
 def editing_registry(project: Project) -> Iterator[RegistryState]:
-    """Yield the registry to change. It is saved only if the block ends well."""
+    """Yield the registry to change. It is saved only if the block raises no error."""
     project.require_spec()
     with project.lock("registry"):
         registry = read_registry(project)

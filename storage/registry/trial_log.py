@@ -1,4 +1,4 @@
-"""The trials of the search that is under way, saved as each ends so that a killed one can resume."""
+"""The trials of the running search. Each is saved when it ends, so that a killed search can resume."""
 
 from contextlib import suppress
 
@@ -11,7 +11,7 @@ from regrow.system.files import remove
 
 
 def running_trials(project: Project) -> list[Trial]:
-    """Those of the search that is under way, or was interrupted, for a reader that holds no lock."""
+    """The trials of a running or interrupted search. This needs no lock."""
     with suppress(FileNotFoundError):
         for path in project.searches.glob("*.jsonl"):
             return _whole_trials(path.read_bytes())
@@ -26,7 +26,7 @@ def _whole_trials(content: bytes) -> list[Trial]:
 
 
 class SearchLog:
-    """`name` stands for the rows and settings searched; the log of any other search is dropped."""
+    """`name` identifies the search's rows and settings. The logs of other searches are deleted."""
 
     def __init__(self, project: Project, name: str) -> None:
         self.path = project.searches / f"{name}.jsonl"

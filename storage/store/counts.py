@@ -16,7 +16,7 @@ _SMALL_SHARE = 0.2
 
 
 def refresh_summary(project: Project, database: Database) -> StoreSummary:
-    """Count the committed rows, unless they have been counted as they are."""
+    """Count the committed rows, unless the store is unchanged since the last count."""
     known = read_store_summary(project)
     return known if known.state == _state(database) else _save(project, database, _count(project, database))
 
@@ -58,7 +58,7 @@ def _save(project: Project, database: Database, counts: np.ndarray) -> StoreSumm
 
 
 def _state(database: Database) -> str:
-    """Changes with an ingest, a retraction, a release, an erasure, or a spec that types the rows anew."""
+    """Changes with an ingest, a retraction, a release, an erasure, or a spec that changes the rows' types."""
     return digest_of(
         [
             database.run("SELECT batch, rows, retracted FROM batches ORDER BY batch"),

@@ -25,9 +25,9 @@ ROW_BITS = 32
 """A row's id is its batch shifted left by this much, plus its position in its file."""
 
 _OTHER_PROGRAM_SECONDS = 600
-_BYTES_A_COLUMN, _ROWS_A_THREAD = 8_000_000, 8192
+_BYTES_PER_COLUMN, _ROWS_PER_THREAD = 8_000_000, 8192
 _SHORT_CELL_BYTES = 32
-_ROW_GROUP, _MOST_GROUP_BYTES = 122_880, 128 << 20
+_ROW_GROUP, _MAX_GROUP_BYTES = 122_880, 128 << 20
 _TABLES = f"""
 CREATE TABLE store AS SELECT {STORE_FORMAT} AS format, '' AS features_digest;
 CREATE TABLE layouts (layout INTEGER, names VARCHAR[], types VARCHAR[]);
@@ -41,7 +41,7 @@ CREATE TABLE contents (
 );
 CREATE TABLE files (source VARCHAR, size BIGINT, modified BIGINT, sha256 VARCHAR, refusal VARCHAR, rules VARCHAR);
 CREATE TABLE quarantine (row_id BIGINT, reason VARCHAR, ragged BOOLEAN, release INTEGER);
-CREATE TABLE forgotten (key_id UBIGINT);
+CREATE TABLE forgotten (key_id UBIGINT, names VARCHAR[]);
 """
 
 
@@ -78,13 +78,13 @@ class Database:
         ]
         found = self.run(f"SELECT {', '.join(texts)} FROM features LIMIT 1") if texts else []
         longest_row = sum(stats.get("max_string_length", 0) for row in found for stats in row)
-        a_thread = sql.THREAD_BYTES + _ROWS_A_THREAD * longest_row
-        needed = a_thread * max(sql.threads(), 2) + _BYTES_A_COLUMN * columns
-        self.run(f"SET memory_limit = '{min(needed, sql.most_memory())}B'")
+        per_thread = sql.THREAD_BYTES + _ROWS_PER_THREAD * longest_row
+        needed = per_thread * max(sql.threads(), 2) + _BYTES_PER_COLUMN * columns
+        self.run(f"SET memory_limit = '{min(needed, sql.max_memory())}B'")
 
     def allow_memory(self) -> None:
-        """For any work: DuckDB fails if a few thousand long cells do not fit within its limit."""
-        self.run(f"SET memory_limit = '{sql.most_memory()}B'")
+        """Raise the limit to its maximum. DuckDB fails if a few thousand long cells do not fit in it."""
+        self.run(f"SET memory_limit = '{sql.max_memory()}B'")
 
     def insert(self, name: str, table: pa.Table) -> None:
         if table.nbytes > _SHORT_CELL_BYTES * len(table) * table.num_columns:
@@ -109,11 +109,11 @@ def _tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
 
 def _by_row_group(table: pa.Table) -> pa.Table | pa.RecordBatchReader:
     """DuckDB compresses on several threads only what comes to it in batches of its own size."""
-    if len(table) < 2 * _ROW_GROUP or table.nbytes * _ROW_GROUP > _MOST_GROUP_BYTES * len(table):
+    if len(table) < 2 * _ROW_GROUP or table.nbytes * _ROW_GROUP > _MAX_GROUP_BYTES * len(table):
         return table
     groups = (table.slice(start, _ROW_GROUP).combine_chunks() for start in range(0, len(table), _ROW_GROUP))
     return pa.RecordBatchReader.from_batches(
-        table.schema, (one for group in groups for one in group.to_batches())
+        table.schema, (batch for group in groups for batch in group.to_batches())
     )
 
 
@@ -126,7 +126,7 @@ def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
             f"DuckDB cannot keep a store in {str(project.folder)!a}, because of the {odd[0]!a} in that path. "
             "Rename the folder, or move the project."
         )
-    with project.lock("store"), _explaining_faults(path):
+    with project.lock("store"), _explaining_errors(path):
         if not path.exists():
             _create(project)
         with _connect_when_free(path, read_only) as connection:
@@ -140,7 +140,7 @@ def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
 def rewriting(project: Project, database: Database, *, without: pa.Table) -> Iterator[None]:
     """Replace the open store by a copy without these row ids, which would stay readable in its free blocks.
 
-    Within the block, queries go to the copy. Afterwards `database` is only good for closing.
+    Within the block, queries go to the copy. Afterwards `database` can only be closed.
     """
     path, old = project.store_path, sql.quoted(database.value("SELECT current_database()"))
     database.run("CHECKPOINT")  # no log of the old file may be replayed on the new one
@@ -169,7 +169,7 @@ def _create(project: Project) -> None:
 def _replacing_store(path: Path, database: Database) -> Iterator[None]:
     """Send queries to a new file, which takes the store's place only once it has been read back whole.
 
-    DuckDB's own checkpoint at closing fails in silence, and leaves the rows in a log under the file's old name.
+    DuckDB's own checkpoint at closing can fail silently, and leaves the rows in a log under the file's old name.
     """
     for leftover in path.parent.glob(f"{PARTIAL}*{path.name}*"):
         remove(leftover)
@@ -202,7 +202,7 @@ def _format(database: Database) -> int:
 
 
 def _require_last_batch(project: Project, database: Database) -> None:
-    """DuckDB opens an old backup, or a file whose log is lost or cut, without a word."""
+    """DuckDB opens an old backup, or a file whose log is lost or cut, with no error."""
     counted = read_store_summary(project).last_stored
     if counted and not database.value("SELECT count(*) FROM batches WHERE stored_at >= ?", counted):
         raise RegrowError(
@@ -214,7 +214,7 @@ def _require_last_batch(project: Project, database: Database) -> None:
 
 
 @contextmanager
-def _explaining_faults(path: Path) -> Iterator[None]:
+def _explaining_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException as error:
@@ -222,7 +222,7 @@ def _explaining_faults(path: Path) -> Iterator[None]:
             f"The store {path} ran out of memory: {sql.first_line(error)}. Allow more memory, or split the file."
         ) from error
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.InterruptException):
-        raise  # no fault of the file
+        raise  # not caused by the file
     except duckdb.Error as error:
         raise RegrowError(
             f"The store {path} cannot be used: {sql.first_line(error)}. If the disk is full, free some space and "

@@ -7,7 +7,6 @@ import pyarrow as pa
 from msgspec import Struct
 
 from regrow.errors import SpecError
-from regrow.storage.forgotten import forgotten_ids
 from regrow.storage.prediction_log import erase_from_logs
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
@@ -15,6 +14,7 @@ from regrow.storage.redaction import redacted
 from regrow.storage.scratch import clear_scratch
 from regrow.storage.side_tables import erase_from_side_tables
 from regrow.storage.store.database import ROW_BITS, rewriting
+from regrow.storage.store.forgotten import forgotten_ids, record_forgotten_key
 from regrow.storage.store.typed_rows import count_again, opened_typed
 from regrow.system.files import remove
 from regrow.tables.raw import RawTable
@@ -69,7 +69,10 @@ def erase_from_store(project: Project, key_ids: np.ndarray) -> int:
             database.run(
                 f"UPDATE batches SET rows = rows - (SELECT count(*) FROM erased WHERE row_id >> {ROW_BITS} = batch)"
             )
-            database.run("INSERT INTO forgotten FROM erased_keys EXCEPT FROM forgotten")
+            database.run(
+                "INSERT INTO forgotten (key_id) FROM erased_keys EXCEPT SELECT key_id FROM forgotten"
+            )
+            record_forgotten_key(database, project.schema)
             # regrow 0.2.0 quoted cells in the reasons for which it refused files.
             for (refusal,) in database.run("SELECT DISTINCT refusal FROM files WHERE refusal IS NOT NULL"):
                 database.run(

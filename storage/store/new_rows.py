@@ -12,6 +12,7 @@ from regrow.storage.file_marks import FileMark
 from regrow.storage.project import FRAME
 from regrow.storage.store.database import Database
 from regrow.storage.store.deduplication import Content, Matches, StoredStart, match_rows
+from regrow.storage.store.forgotten import forgotten_by_earlier_keys
 from regrow.storage.store.resent_rows import resent_rows
 from regrow.tables.names import match_columns
 from regrow.tables.raw import RawTable
@@ -134,6 +135,9 @@ def compare(
             f"{raw.source}: its first {start.rows:,} rows came with batch {start.batch}, which is retracted. "
             f"`regrow data retract {start.batch} --undo` brings them back."
         )
+    if (gone := forgotten_by_earlier_keys(database, raw, schema) & is_news).any():
+        notes.append(f"{raw.source}: {gone.sum():,} rows of forgotten keys are left out.")
+        is_news &= ~gone
     matches = None
     if schema.key and is_news.any():
         matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)

@@ -1,4 +1,7 @@
-"""The store's truth: every cell as it was read. Batches with the same columns share a table."""
+"""Every cell as it was read. The typed rows are rebuilt from these.
+
+Batches with the same columns share a table.
+"""
 
 import msgspec
 import numpy as np

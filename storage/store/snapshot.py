@@ -1,4 +1,4 @@
-"""A snapshot: the rows that a model may learn from, as they stand."""
+"""A snapshot: the rows that a model may train on, after all corrections."""
 
 import time
 from collections.abc import Iterator
@@ -34,16 +34,16 @@ class Snapshot:
     name: SnapshotName
     dataset: Dataset
     contents: np.ndarray
-    """For each example, the hash of the stored row that gave its features."""
+    """For each row, the hash of the stored row that gave its features."""
     fingerprint: str
     """Changes when a trainable row does, and only then."""
     unsettled: int
-    """Labelled rows that label_delay holds back."""
+    """How many labels are not mature yet, by label_delay."""
     retracted: tuple[int, ...]
 
     @property
     def row_ids(self) -> np.ndarray:
-        """Those stored rows' ids."""
+        """For each row, the id of the stored row that gave its features."""
         assert self.dataset.ids is not None
         return self.dataset.ids
 
@@ -64,7 +64,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
-        unsettled, retracted = _unsettled(database, cutoff), _batches(database, "retracted")
+        unsettled, retracted = _count_immature(database, cutoff), _batches(database, "retracted")
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
     dataset = dataset_of(parsed, labels, schema, sides)
@@ -86,13 +86,12 @@ def _trainable_rows(
     """Their ids, labels and hashes, and the columns that training reads."""
     names, stored_as = schema.training_columns(), feature_column(schema)
     rows = database.value("SELECT count(*) FROM trainable")
-    a_row = (
-        ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
-    )  # LightGBM's bins: a byte a cell
+    # LightGBM's bins take one byte for each cell.
+    row_bytes = ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
     fix = "Set window in regrow.toml to learn from recent rows only."
-    require_room(rows * a_row, f"Learning from {rows:,} rows", fix)
-    placed = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
-    row_ids, labels = (column.to_numpy() for column in placed.columns)
+    require_room(rows * row_bytes, f"Learning from {rows:,} rows", fix)
+    ordered = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
+    row_ids, labels = (column.to_numpy() for column in ordered.columns)
     wanted = {name: stored_as[name] for name in names}
     if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
         wanted[REMAINDER] = "remainder"
@@ -109,29 +108,29 @@ def _compact_features(features: pa.Table, parsed: pa.Table) -> pa.Table:
 
 
 def _fingerprint(dataset: Dataset, parsed: pa.Table, schema: Schema) -> str:
-    learned = dataset.columns.append_column("\x1flabel", pa.array(dataset.target))
+    table = dataset.columns.append_column("\x1flabel", pa.array(dataset.target))
     for role in (schema.time, schema.group, schema.weight):
-        if role and role not in learned.column_names:
-            learned = learned.append_column(role, parsed[role])
-    return table_digest(learned)
+        if role and role not in table.column_names:
+            table = table.append_column(role, parsed[role])
+    return table_digest(table)
 
 
 def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
-    """These rows of the feature table, compact. A few columns at a time, so that all are never held wide."""
+    """These rows of the feature table, compact. A few columns at a time, to save memory."""
     stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
     step = max(_CELLS_AT_ONCE // max(database.value(f"SELECT count(*) {stored}"), 1), 1)
-    scanned, places = row_ids, None
+    scanned, positions = row_ids, None
     for start in range(0, len(columns), step):
         ids, *cells = database.table(
             f"SELECT row_id, {', '.join(columns[start : start + step])} {stored}"
         ).columns
         if not np.array_equal(ids := ids.to_numpy(), scanned):  # ORDER BY would sort for every few columns
             order = np.argsort(ids, kind="stable")
-            scanned, places = ids, order[np.searchsorted(ids[order], row_ids)]
-        yield from (compact(column if places is None else column.take(places)) for column in cells)
+            scanned, positions = ids, order[np.searchsorted(ids[order], row_ids)]
+        yield from (compact(column if positions is None else column.take(positions)) for column in cells)
 
 
-def _unsettled(database: Database, cutoff: float | None) -> int:
+def _count_immature(database: Database, cutoff: float | None) -> int:
     return 0 if cutoff is None else database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
 
 
@@ -144,14 +143,14 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     group = schema.group and f", {feature_column(schema)[schema.group]}"
     joined = "JOIN features USING (row_id)" if group else ""
     table = database.table(f"SELECT t.label{group or ''} FROM trainable t {joined}")
-    unsettled = _unsettled(database, cutoff)
+    unsettled = _count_immature(database, cutoff)
     require_enough_rows(
         schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, unsettled
     )
 
 
 def label_cutoff(database: Database, project: Project) -> float | None:
-    """Labels settle by the data's clock: an export's last rows stay unsettled however old the export gets."""
+    """The latest time with a mature label. It counts from the newest row, however old the export is."""
     delay = time_span(project.spec, "label_delay")
     if not delay:
         return None
@@ -160,16 +159,16 @@ def label_cutoff(database: Database, project: Project) -> float | None:
 
 
 def _present(project: Project) -> float:
-    """So that one mistyped date in the future moves neither the cut-off nor the window."""
+    """Later rows are ignored as the newest, so that a mistyped date moves neither the cut-off nor the window."""
     return time.time() if project.schema.dated else 1e300
 
 
 def _define_trainable(database: Database, project: Project, cutoff: float | None) -> None:
-    settled = "label IS NOT NULL" + ("" if cutoff is None else f" AND time <= {float(cutoff)!r}::DOUBLE")
+    mature = "label IS NOT NULL" + ("" if cutoff is None else f" AND time <= {float(cutoff)!r}::DOUBLE")
     recent = "true"
     if window := time_span(project.spec, "window"):
         newest = database.value(
-            f"SELECT max(time) FROM current WHERE {settled} AND time <= ?", _present(project)
+            f"SELECT max(time) FROM current WHERE {mature} AND time <= ?", _present(project)
         )
         recent = "true" if newest is None else f"time > {newest - window!r}::DOUBLE"
-    database.run(f"CREATE OR REPLACE TEMP VIEW trainable AS FROM current WHERE {settled} AND {recent}")
+    database.run(f"CREATE OR REPLACE TEMP VIEW trainable AS FROM current WHERE {mature} AND {recent}")

@@ -1,4 +1,4 @@
-"""The feature table: the stored cells, typed and labelled under today's spec. Rebuilt when that changes."""
+"""The feature table: the stored cells, typed and labelled under the current spec. It is rebuilt when that changes."""
 
 import logging
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from regrow.storage.records import StoreSummary
 from regrow.storage.redaction import redacted
 from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.database import Database, opened
+from regrow.storage.store.forgotten import record_forgotten_key
 from regrow.storage.store.raw_rows import batch_cells
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.rows import TypedRows, type_rows
@@ -23,16 +24,16 @@ from regrow.tables.schema.schema import Schema
 log = logging.getLogger(__name__)
 
 _MANY_ROWS = 500_000
-"""The limit on a file's size leaves a batch with this many no room for long cells."""
+"""A batch of this many rows has no long cells, because a file's size is limited."""
 
 
 @contextmanager
 def opened_typed(project: Project) -> Iterator[Database]:
-    """The store, with its feature table true to the project's spec."""
+    """The store, with its feature table up to date with the project's spec."""
     schema = project.schema
     digest = digest_of(
         [
-            STORE_FORMAT,  # so an older store is migrated as any other change is applied: in one transaction
+            STORE_FORMAT,  # so an older store is migrated here too, in one transaction
             list(schema.types.items()),
             schema.target,
             schema.read,
@@ -45,6 +46,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
         if database.value("SELECT features_digest FROM store") != digest:
             with project.spilling(), database.transaction():
                 _rebuild(database, project)
+                record_forgotten_key(database, schema)
                 database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
             refresh_summary(project, database)
         yield database
@@ -63,7 +65,7 @@ def feature_column(schema: Schema) -> dict[str, str]:
 def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> pa.Table:
     # Without a key every row is its own identity.
     own = row_ids.astype(np.uint64)
-    placed = {
+    fixed = {
         "row_id": row_ids,
         "key_id": own if rows.key_ids is None else np.where(rows.key_ids == 0, own, rows.key_ids),
         "time": rows.times,
@@ -72,7 +74,7 @@ def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> 
         "is_full": np.full(len(row_ids), not labels_only),
         "content": rows.contents,
     }
-    return pa.table(placed | {f"f{index}": column for index, column in enumerate(rows.columns.columns)})
+    return pa.table(fixed | {f"f{index}": column for index, column in enumerate(rows.columns.columns)})
 
 
 def _rebuild(database: Database, project: Project) -> None:
@@ -91,12 +93,12 @@ def _rebuild(database: Database, project: Project) -> None:
             database.allow_memory()
         row_ids, raw = batch_cells(database, batch)
         rows = type_rows(raw, schema, labels_only=labels_only)
-        faulty = np.fromiter(rows.problems, np.int64)
-        faulty = faulty[~np.isin(row_ids[faulty], quarantined)]
-        if not retracted and len(faulty) > max(checks.few_bad_rows, checks.max_bad_share * len(row_ids)):
+        bad = np.fromiter(rows.problems, np.int64)
+        bad = bad[~np.isin(row_ids[bad], quarantined)]
+        if not retracted and len(bad) > max(checks.few_bad_rows, checks.max_bad_share * len(row_ids)):
             raise SpecError(
-                f"regrow.toml no longer fits the stored rows: in {len(faulty):,} of the {len(row_ids):,} rows of "
-                f"batch {batch}, for example, {redacted(project, rows.problems[faulty[0]])}. Mend regrow.toml, "
+                f"regrow.toml no longer fits the stored rows: in {len(bad):,} of the {len(row_ids):,} rows of "
+                f"batch {batch}, for example, {redacted(project, rows.problems[bad[0]])}. Fix regrow.toml, "
                 f"or leave the batch out with `regrow data retract {batch}`."
             )
         database.insert("features", feature_rows(rows, row_ids, labels_only=labels_only))

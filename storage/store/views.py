@@ -55,11 +55,11 @@ def _define_views(database: Database, schema: Schema) -> dict[str, str]:
     names = sql_names(cell_column)
     batch, number, reason = (free_name(name, names) for name in ("_batch", "_row", "_reason"))
     texts = ", ".join(f"{column} AS {sql.quoted(names[name])}" for name, column in cell_column.items())
-    place = f"row_id >> {ROW_BITS} AS {batch}, (row_id & {2**ROW_BITS - 1}) + 1 AS {number}"
-    database.run(f"CREATE TEMP VIEW history AS SELECT {place}, {texts} FROM cells")
+    position = f"row_id >> {ROW_BITS} AS {batch}, (row_id & {2**ROW_BITS - 1}) + 1 AS {number}"
+    database.run(f"CREATE TEMP VIEW history AS SELECT {position}, {texts} FROM cells")
     database.run(f"""
         CREATE TEMP VIEW quarantined AS
-        SELECT {place}, reason AS {reason}, {texts} FROM cells JOIN ({QUARANTINED}) USING (row_id)
+        SELECT {position}, reason AS {reason}, {texts} FROM cells JOIN ({QUARANTINED}) USING (row_id)
     """)
 
     values = {name: f"cells.{column}" for name, column in cell_column.items()}

@@ -73,6 +73,6 @@ def test_what_cannot_be_replayed_is_refused(folder):
     }.items():
         assert words in folder.refuse("backtest", *options)
     folder.edit(label_delay="1y")
-    assert "no settled labels" in folder.refuse("backtest")
+    assert "no mature labels" in folder.refuse("backtest")
     folder.edit(time=None, label_delay=None)
     assert "no time column" in folder.refuse("backtest")

@@ -64,6 +64,16 @@ def test_no_file_keeps_a_cell_and_nothing_brings_one_back(folder, prefect):
     assert folder.run("status")["rows"] == 399 + 600
 
 
+@pytest.mark.parametrize("key", [["id", "plan"], None])
+def test_a_forgotten_key_stays_out_when_the_key_changes(folder, key):
+    folder.start(churners(100), "--key", "id")
+    folder.run("data", "forget", "c5")
+    folder.edit(key=key)
+    receipt = folder.ingest("next.csv", churners(100, seed=1))
+    assert "1 rows of forgotten keys" in receipt["notes"][0]
+    assert folder.query("FROM history WHERE id = 'c5'").empty
+
+
 def test_the_other_rows_keep_their_order(folder):
     folder.start(churners(300), "--key", "id")
     folder.run("data", "forget", *churners(300).id[:299:2])
