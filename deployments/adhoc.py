@@ -7,10 +7,10 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from regrow.deployments import patches
 from regrow.deployments.server.connection import HOST, Server, using_server
 from regrow.deployments.server.home import Home
 from regrow.errors import RegrowError
@@ -20,30 +20,30 @@ from regrow.system.loopback import is_loopback
 
 @contextmanager
 def prefect_server(linger: float = 0) -> Iterator[Server | None]:
-    """regrow's server, starting in the background; None if the user has their own.
+    """Start regrow's server in the background, or join it. Yields None if the user has their own.
 
     It stays for `linger` seconds after the block, or until Python ends, so that the next call finds it.
     """
-    if _has_own_server():
+    if _user_has_server():
         yield None
         return
     with ExitStack() as stack:
         server = stack.enter_context(using_server())
         yield server
-        if linger and server.slot.port is None:
-            leave = stack.pop_all().close
-            atexit.register(leave)
-            timer = threading.Timer(linger, leave)
+        if linger and server.files.ui_port is None:
+            close = stack.pop_all().close
+            atexit.register(close)
+            timer = threading.Timer(linger, close)
             timer.daemon = True
             timer.start()
 
 
 def has_server() -> bool:
     """Whether a run would find its server running."""
-    return _has_own_server() or Home().served_port() is not None
+    return _user_has_server() or Home().served_port() is not None
 
 
-def _has_own_server() -> bool:
+def _user_has_server() -> bool:
     """A profile does not count: it may be left over from other work, and point at Prefect Cloud."""
     if (context := sys.modules.get("prefect.context")) and context.FlowRunContext.get():
         return True  # called from a flow of the user's, under which this run belongs
@@ -55,7 +55,7 @@ def _has_own_server() -> bool:
 
 @contextmanager
 def connected(server: Server | None, project: Project, *preload: str) -> Iterator[None]:
-    """Around one ad-hoc run. Modules are loaded while the server starts."""
+    """Record the flow that the block runs on the server. `preload` is imported while the server starts."""
     for module in ("regrow.flows", *preload):
         importlib.import_module(module)
     import httpx
@@ -65,11 +65,11 @@ def connected(server: Server | None, project: Project, *preload: str) -> Iterato
 
     with pointed_at(server), ExitStack() as stack:
         if server is None:
-            _require_answer()
+            _require_users_server()
         else:
             tag = shell_tag()
-            stack.enter_context(server.explaining(httpx.HTTPError))
-            stack.callback(_settle, server, project)
+            stack.enter_context(server.explain_errors(httpx.HTTPError))
+            stack.callback(_mark_crashed_runs, server, project)
             stack.enter_context(claim(server.home, project, tag))
             stack.enter_context(tags(tag))
         yield
@@ -79,35 +79,32 @@ def connected(server: Server | None, project: Project, *preload: str) -> Iterato
 def pointed_at(server: Server | None) -> Iterator[None]:
     """Point Prefect at the server and keep it off the terminal. Its logs and events are sent by the end."""
     importlib.import_module("regrow.flows")
-    from prefect.logging.handlers import PrefectConsoleHandler
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-    from regrow.deployments.server.proxies import bypass_proxies_for_loopback
-
-    bypass_proxies_for_loopback()
+    patches.bypass_proxies_for_loopback()
     updates: dict[Any, Any] = {}
     if server:
         server.wait_until_up()
-        updates = dict(_defaults(get_current_settings())) | {
+        with patches.guarded("your own Prefect settings may apply to this run"):
+            updates = dict(_defaults(get_current_settings()))
+        updates |= {
             "home": server.home.folder,
             "api.url": server.api_url,
             "api.auth_string": server.password,
         }
     if server or is_loopback(PREFECT_API_URL.value() or ""):
-        updates["client.server_version_check_enabled"] = False  # it has a client of its own, with proxies
-    consoles = [
-        handler for handler in logging.getLogger().handlers if isinstance(handler, PrefectConsoleHandler)
-    ]
+        updates["client.server_version_check_enabled"] = False  # that check would use a proxy
     with temporary_settings(updates), ExitStack() as stack:
-        for console in consoles:
-            stack.callback(console.setLevel, console.level)
-            console.setLevel(logging.CRITICAL)
-        stack.callback(_drain)
+        for handler in logging.getLogger().handlers:
+            if type(handler).__name__ == "PrefectConsoleHandler":
+                stack.callback(handler.setLevel, handler.level)
+                handler.setLevel(logging.CRITICAL)
+        stack.callback(patches.flush_logs_and_events)
         yield
 
 
 def _defaults(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Undoes the user's profile, prefect.toml, .env and variables, which are meant for their own server."""
+    """The default of each Prefect setting that the user has changed. Their changes are for their own server."""
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         if hasattr(value, "model_fields_set"):
@@ -116,27 +113,17 @@ def _defaults(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, field.get_default(call_default_factory=True, validated_data=vars(settings))
 
 
-def _drain() -> None:
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    # Beside an event loop, as in a notebook, drain_all would only return a coroutine.
-    with ThreadPoolExecutor(1) as thread:
-        for worker in (APILogWorker, EventsWorker):
-            thread.submit(worker.drain_all, timeout=10).result()
-
-
-def _settle(server: Server, project: Project) -> None:
+def _mark_crashed_runs(server: Server, project: Project) -> None:
     from prefect import get_client
 
-    from regrow.deployments.claims import settle_claims
+    from regrow.deployments.claims import mark_crashed_runs
 
     if server.is_running():
         with get_client(sync_client=True) as client:
-            settle_claims(server.home, client, project)
+            mark_crashed_runs(server.home, client, project)
 
 
-def _require_answer() -> None:
+def _require_users_server() -> None:
     import httpx
     from prefect import get_client
 

@@ -1,24 +1,30 @@
-"""Telling dead runs from live ones, which Prefect cannot: a run's process holds a lock that a kill releases."""
+"""Finding the runs whose process has died, which Prefect cannot do.
+
+A run's process holds a lock on a file, its claim. If the lock is free and the run has not ended, it crashed.
+"""
 
 import fcntl
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Crashed
 
-from regrow.deployments.listing import read_all
 from regrow.deployments.server.home import Home
 from regrow.spec.settings import digest_of
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
 from regrow.tasks.base import SHELL_TAG
 from regrow.tasks.notices import report_fault
+
+Item = TypeVar("Item")
+
+_PAGE_SIZE = 200
 
 
 def shell_tag() -> str:
@@ -35,29 +41,29 @@ def claim_path(home: Home, project: Project, name: str) -> Path:
 def claim(home: Home, project: Project, name: str) -> Iterator[BinaryIO]:
     """The claim lasts while any process has the file open."""
     home.claims.mkdir(exist_ok=True)
-    aside = home.claims / f".{name}"
-    with aside.open("wb") as file:
+    hidden = home.claims / f".{name}"
+    with hidden.open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        aside.rename(claim_path(home, project, name))  # so that it is never seen unlocked
+        hidden.rename(claim_path(home, project, name))  # so that it is never seen unlocked
         yield file
 
 
-def settle_claims(home: Home, client: SyncPrefectClient, project: Project) -> None:
+def mark_crashed_runs(home: Home, client: SyncPrefectClient, project: Project) -> None:
     """Mark as crashed each of the project's runs whose process ended before the run did.
 
-    Only this project's, since the notice goes to the webhook in this process's environment.
+    Other projects are left alone, because their webhooks may not be in this process's environment.
     """
     with locked(home.claims / ".settling"):
         for path in home.claims.glob(claim_path(home, project, "*").name):
             if not is_locked(path):
                 for run in client.read_flow_runs(flow_run_filter=_claimed_by(path.suffix[1:])):
-                    if needs_process(run):
+                    if _needs_process(run):
                         _mark_crashed(client, project, run, path.read_text(errors="replace"))
                 path.unlink()
 
 
-def needs_process(run: FlowRun) -> bool:
-    """A deployment's run that is paused ends its process, and gets a new one when it is resumed."""
+def _needs_process(run: FlowRun) -> bool:
+    """A deployment's run has no process while it is paused, and gets a new one when it is resumed."""
     state = run.state
     return state is not None and not (
         state.is_final() or state.is_scheduled() or (state.is_paused() and run.deployment_id)
@@ -65,12 +71,21 @@ def needs_process(run: FlowRun) -> bool:
 
 
 def end_run(client: SyncPrefectClient, run: FlowRun, state: State) -> None:
-    """Give a run that has no process, and its unfinished tasks, their last state."""
+    """Set the final state of a run that has no process, and of its unfinished tasks."""
     this_run = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
     for task in read_all(client.read_task_runs, flow_run_filter=this_run):
         if not (task.state and task.state.is_final()):
             client.set_task_run_state(task.id, state.fresh_copy(), force=True)
     client.set_flow_run_state(run.id, state, force=True)
+
+
+def read_all(read: Callable[..., list[Item]], **filters: Any) -> list[Item]:
+    """Call one of the client's `read_...` methods for every page of results."""
+    found: list[Item] = []
+    while True:
+        found += (page := read(**filters, limit=_PAGE_SIZE, offset=len(found)))
+        if len(page) < _PAGE_SIZE:
+            return found
 
 
 def _claimed_by(name: str) -> FlowRunFilter:
@@ -83,5 +98,5 @@ def _mark_crashed(client: SyncPrefectClient, project: Project, run: FlowRun, out
         reason += f" Its last output: {output.strip().splitlines()[-1][:300]}"
     end_run(client, run, Crashed(message=reason))
     flow = client.read_flow(run.flow_id).name
-    as_it_is_now = Project(project.folder)
-    report_fault(as_it_is_now, "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))
+    reloaded = Project(project.folder)  # regrow.toml may have changed
+    report_fault(reloaded, "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))

@@ -1,4 +1,4 @@
-"""A project's deployments, kept in step with its regrow.toml."""
+"""A project's deployments, kept up to date with its regrow.toml."""
 
 import logging
 import re
@@ -13,7 +13,7 @@ from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.client.schemas.sorting import DeploymentSort
 
-from regrow.deployments.listing import read_all
+from regrow.deployments.claims import read_all
 from regrow.errors import RegrowError
 from regrow.flows.monitor import monitor
 from regrow.flows.retrain import retrain
@@ -31,40 +31,38 @@ _TAG = "regrow"
 _TOPIC = "schedule"
 
 
-class Served:
+class ProjectDeployments:
     """A project under `regrow serve`. Each of its flows has a deployment called `name`."""
 
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.name = project, name
         self.schedule: ScheduleSettings | None = None
-        """The one that this process last deployed."""
+        """The schedule that this process last deployed."""
         self.flows: dict[UUID, str] = {}
-        """Their names, by deployment."""
-        self.fault: str | None = None
-        """Why regrow.toml as it stands is not in effect."""
+        """The name of each deployment's flow."""
+        self.error: str | None = None
+        """Why the current regrow.toml is not in effect."""
 
     def follow_edits(self, client: SyncPrefectClient) -> None:
-        """A spec that cannot be used keeps its last schedule, so that its runs fail where they are seen."""
-        earlier, fault = self.schedule, None
+        """Deploy the schedule if it has changed. A broken spec keeps its last one, so its runs fail visibly."""
+        earlier, message = self.schedule, None
         try:
             if (schedule := Project(self.project.folder).spec.schedule) != earlier:
                 self._deploy(client, schedule)
-                if earlier or self.fault:
+                if earlier or self.error:
                     log.info("%s: the edited schedule is in effect", self.name)
             keep_alert(self.project, _TOPIC, None)
-        except RegrowError as error:  # which `regrow status` finds for itself
-            fault = str(error)
-        except Exception as error:  # noqa: BLE001 - whatever it is, it is this project's alone
-            fault = (
-                f"regrow serve could not schedule {self.project.folder} ({type(error).__name__}: {error})."
-            )
-            keep_alert(self.project, _TOPIC, fault)
-        if fault and fault != self.fault:
-            log.warning("%s Its last schedule stands.", fault)
-        self.fault = fault
+        except RegrowError as error:  # needs no alert: `regrow status` reads the spec itself
+            message = str(error)
+        except Exception as error:  # noqa: BLE001 - one project must not stop the others
+            message = f"regrow serve could not schedule {self.project.folder} ({error!r})."
+            keep_alert(self.project, _TOPIC, message)
+        if message and message != self.error:
+            log.warning("%s Its last schedule stays in effect.", message)
+        self.error = message
 
     def _deploy(self, client: SyncPrefectClient, schedule: ScheduleSettings) -> None:
-        """Runs that are overdue stay, and so does a pause set in the UI; future runs are scheduled anew."""
+        """Overdue runs and a pause set in the UI are kept. Future runs are scheduled again."""
         for flow in _FLOWS:
             line = schedule.cron_lines().get(flow.name)
             crons = [CronSchedule(cron=line, timezone=schedule.time_zone)] if line else []
@@ -84,11 +82,11 @@ class Served:
 
 
 def deployment_names(projects: Sequence[Project]) -> list[str]:
-    """Each folder's name; where two are equal, with its parent's before it, and then with a hash after it."""
-    names = [_plain(project.folder.name) for project in projects]
+    """Each folder's name. Equal names get the parent folder's in front or, if still equal, a hash at the end."""
+    names = [_safe_name(project.folder.name) for project in projects]
     for longer in (
-        lambda folder: _plain(f"{folder.parent.name}-{folder.name}"),
-        lambda folder: _plain(f"{folder.name}-{digest_of(str(folder))[:6]}"),
+        lambda folder: _safe_name(f"{folder.parent.name}-{folder.name}"),
+        lambda folder: _safe_name(f"{folder.name}-{digest_of(str(folder))[:6]}"),
     ):
         counts = Counter(names)
         names = [
@@ -97,8 +95,8 @@ def deployment_names(projects: Sequence[Project]) -> list[str]:
     return names
 
 
-def take_over(client: SyncPrefectClient, served: Sequence[Served]) -> None:
-    """The deployments that the last `serve` left. Those of other projects go, or their runs would turn late."""
+def take_over(client: SyncPrefectClient, served: Sequence[ProjectDeployments]) -> None:
+    """Reuse the deployments of the last `serve`. Delete those of other projects, since nothing would run them."""
     owners = {(each.name, str(each.project.folder)): each for each in served}
     ours = DeploymentFilter.model_validate({"tags": {"all_": [_TAG]}})
     for deployment in read_all(
@@ -110,6 +108,6 @@ def take_over(client: SyncPrefectClient, served: Sequence[Served]) -> None:
             client.delete_deployment(deployment.id)
 
 
-def _plain(name: str) -> str:
-    """Prefect refuses these in a name."""
+def _safe_name(name: str) -> str:
+    """Prefect refuses these characters in a name."""
     return re.sub(r"[/%&<>]", "-", name).strip() or "project"

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from regrow.deployments import patches
 from regrow.deployments.adhoc import pointed_at
 from regrow.deployments.server.connection import Server, using_server
 from regrow.deployments.server.home import Home
@@ -24,7 +25,7 @@ from regrow.tasks.webhooks import warn_of_unset
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
 
-    from regrow.deployments.schedules import Served
+    from regrow.deployments.schedules import ProjectDeployments
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class ServedProject(Struct, frozen=True):
     folder: str
     schedule: ScheduleSettings
     sources: list[str]
-    fault: str | None
+    error: str | None = field(name="fault")
     """Why its regrow.toml cannot be used, if it cannot."""
 
 
@@ -48,50 +49,49 @@ class Serving(Struct, frozen=True):
 
 def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], None]) -> None:
     """Runs until KeyboardInterrupt."""
-    faults = [_fault(project) for project in projects]
-    if all(faults):
-        raise RegrowError("\n".join(map(str, faults)))
+    errors = [_spec_error(project) for project in projects]
+    if all(errors):
+        raise RegrowError("\n".join(map(str, errors)))
     for project in projects:
         warn_of_unset(project)
     if os.environ.get("PREFECT_API_URL"):
         log.warning(
             "regrow serve runs its own server. For the one in PREFECT_API_URL, see prefect.yaml in the docs."
         )
-    with _only_serve(Home()) as announcement, using_server(port) as server:
-        print(port, file=announcement, flush=True)
+    with _serve_lock(Home()) as port_file, using_server(port) as server:
+        print(port, file=port_file, flush=True)
         log.info("Starting Prefect's server")
-        from regrow.deployments.cron import check_with_cronsim
-        from regrow.deployments.schedules import Served, deployment_names, take_over
+        from regrow.deployments.schedules import ProjectDeployments, deployment_names, take_over
 
-        check_with_cronsim()
-        served = list(map(Served, projects, deployment_names(projects)))
+        patches.validate_with_cronsim()
+        served = list(map(ProjectDeployments, projects, deployment_names(projects)))
         with pointed_at(server):
             from prefect import get_client
 
             with get_client(sync_client=True) as client:
                 take_over(client, served)
-                for each in served:
-                    each.follow_edits(client)
-                described = list(map(_described, served, faults))
+                for deployments in served:
+                    deployments.follow_edits(client)
+                described = list(map(_describe, served, errors))
                 on_ready(Serving(server.url, str(server.home.password_path), described))
                 _poll(server, client, served)
 
 
-def _fault(project: Project) -> str | None:
+def _spec_error(project: Project) -> str | None:
     try:
         _ = project.schema
-    except Exception as error:  # noqa: BLE001 - whatever it is, it is this project's alone
+    except Exception as error:  # noqa: BLE001 - one project must not stop the others
         return str(error) if isinstance(error, RegrowError) else f"{project.folder}: {error!r}"
     return None
 
 
-def _described(served: "Served", fault: str | None) -> ServedProject:
+def _describe(served: "ProjectDeployments", error: str | None) -> ServedProject:
     project, schedule = served.project, served.schedule or ScheduleSettings()
-    sources = [] if fault else source_names(project.spec)
-    return ServedProject(served.name, str(project.folder), schedule, sources, fault or served.fault)
+    sources = [] if error else source_names(project.spec)
+    return ServedProject(served.name, str(project.folder), schedule, sources, error or served.error)
 
 
-def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"]) -> None:
+def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["ProjectDeployments"]) -> None:
     from regrow.deployments.dispatcher import Dispatcher
 
     dispatcher = Dispatcher(server, client, served)
@@ -108,8 +108,8 @@ def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["Served"
 
 
 @contextmanager
-def _only_serve(home: Home) -> Iterator[TextIO]:
-    """Yield the file in which ad-hoc runs look for the port."""
+def _serve_lock(home: Home) -> Iterator[TextIO]:
+    """Allow one `serve` for each user. Yields the file in which ad-hoc runs look for its port."""
     with home.serve_lock.open("a") as file:
         with locked(home.start_lock):
             if is_locked(home.serve_lock):

@@ -77,7 +77,7 @@ def test_each_part_can_be_killed_alone(folder: Folder, serve: Serve) -> None:
         assert serve.start().api.state(run) == "Cancelled"
 
         run = running_retrain(serve)
-        kill("server_process")
+        kill("server.process")
         eventually(lambda: "Starting it again" in serve.log.read_text())
     assert serve.api.ended(run)["state_name"] == "Completed"
     assert folder.run("status")["champion"] == "v1"
@@ -89,10 +89,10 @@ def test_a_hung_run_holds_up_other_projects_for_one_turn(
     from prefect import get_client
 
     from regrow.deployments.dispatcher import Dispatcher
-    from regrow.deployments.schedules import Served
+    from regrow.deployments.schedules import ProjectDeployments
 
     other = Folder(tmp_path / "other").start(churners(300))
-    served = [Served(folder.project, "churn"), Served(other.project, "other")]
+    served = [ProjectDeployments(folder.project, "churn"), ProjectDeployments(other.project, "other")]
     with using_server() as server, pointed_at(server), get_client(sync_client=True) as client:
         api, dispatcher = Api(server.url, server.password), Dispatcher(server, client, served)
         for each in served:

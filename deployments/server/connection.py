@@ -1,4 +1,4 @@
-"""Starting or joining regrow's Prefect server. This imports no Prefect, so both can load at once."""
+"""Starting or joining regrow's Prefect server. This does not import Prefect, so both processes load it at once."""
 
 import fcntl
 import http.client
@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from regrow.deployments.server.home import Home, Slot
+from regrow.deployments.server.home import Home, ServerFiles
 from regrow.errors import RegrowError
 from regrow.storage.locks import is_locked, locked
 
@@ -27,9 +27,9 @@ _STOP_SECONDS = 15
 class Server:
     password: str
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot, self.home = slot, slot.home
-        self.port = slot.port or 0
+    def __init__(self, files: ServerFiles) -> None:
+        self.files, self.home = files, files.home
+        self.port = files.ui_port or 0
         self._process: subprocess.Popen[bytes] | None = None
         self._was_up = False
 
@@ -49,38 +49,38 @@ class Server:
         }
 
     def is_running(self) -> bool:
-        return is_locked(self.slot.server_lock)
+        return is_locked(self.files.server_lock)
 
     def start(self) -> None:
-        """In the background, unless it is running."""
+        """Start it in the background, unless it is running."""
         with locked(self.home.start_lock):
             self.password = self.home.password()
             if not self.is_running():
-                self._process = _spawn(self.slot, self.port, self.password, again=self._was_up)
-            self.port = int(self.slot.server_lock.read_text())
+                self._process = _spawn(self.files, self.port, self.password, is_restart=self._was_up)
+            self.port = int(self.files.server_lock.read_text())
 
     def wait_until_up(self) -> None:
-        """The port listens from the start, so one request waits just as long as it must."""
+        """The port is open from the start, so one request waits until the server is ready."""
         connection = http.client.HTTPConnection(HOST, self.port, timeout=_START_SECONDS)
-        with self.explaining(OSError), closing(connection):
+        with self.explain_errors(OSError), closing(connection):
             connection.request("GET", "/api/health")
             connection.getresponse().read()
             self._was_up = True
 
     @contextmanager
-    def explaining(self, fault: type[Exception]) -> Iterator[None]:
-        """Around requests to it."""
+    def explain_errors(self, kind: type[Exception]) -> Iterator[None]:
+        """Turn a failed request to the server into a message that says what to do."""
         try:
             yield
-        except fault:
+        except kind:
             raise RegrowError(
-                f"Prefect's server failed; {self.slot.log_path} says why. Check that the disk has room. "
+                f"Prefect's server failed; {self.files.log_path} says why. Check that the disk has room. "
                 f"If its database is damaged, delete {self.home.folder}, which holds only the history of runs."
             ) from None
 
     @contextmanager
-    def kept_alive(self) -> Iterator[None]:
-        """A server that dies is started again on its port, in time for its clients' retries."""
+    def restart_on_crash(self) -> Iterator[None]:
+        """If the server dies, start it again on the same port, while its clients are still retrying."""
         done = threading.Event()
 
         def watch() -> None:
@@ -101,10 +101,10 @@ class Server:
             done.set()
             watcher.join()
 
-    def see_out(self) -> None:
+    def wait_for_exit(self) -> None:
         """Wait for it to end, unless others still use it."""
         deadline = time.monotonic() + _STOP_SECONDS
-        while time.monotonic() < deadline and not _has_clients(self.slot):
+        while time.monotonic() < deadline and not _has_clients(self.files):
             if not self.is_running() and (self._process is None or self._process.poll() is not None):
                 return
             time.sleep(0.02)
@@ -114,20 +114,21 @@ class Server:
 def using_server(port: int | None = None) -> Iterator[Server]:
     """Join the user's server, or start it. It stops when its last user leaves or is killed.
 
-    With a `port` it has its UI and scheduler. Without, it is that of `regrow serve`, or one that only records.
+    With a `port` it has the UI and the scheduler. Without one, it is the server of `regrow serve` if that is
+    running, and otherwise a server that only records runs.
     """
     home = Home()
-    server = Server(Slot(home, port or home.served_port()))
+    server = Server(ServerFiles(home, port or home.served_port()))
     with ExitStack() as stack:
-        stack.callback(server.see_out)
-        stack.enter_context(locked(server.slot.clients_lock, shared=True))
+        stack.callback(server.wait_for_exit)
+        stack.enter_context(locked(server.files.clients_lock, shared=True))
         server.start()
-        stack.enter_context(server.kept_alive())
+        stack.enter_context(server.restart_on_crash())
         yield server
 
 
 def own_environment(home: Home) -> dict[str, str]:
-    """For a process of ours, which none of the user's Prefect settings or profiles may reach."""
+    """The environment for regrow's child processes, without the user's Prefect settings and profiles."""
     return {
         **{name: value for name, value in os.environ.items() if not name.upper().startswith("PREFECT_")},
         "PREFECT_HOME": str(home.folder),
@@ -136,23 +137,27 @@ def own_environment(home: Home) -> dict[str, str]:
     }
 
 
-def _spawn(slot: Slot, port: int, password: str, *, again: bool) -> subprocess.Popen[bytes]:
+def _spawn(files: ServerFiles, port: int, password: str, *, is_restart: bool) -> subprocess.Popen[bytes]:
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise RegrowError(
             f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
-    with listener, slot.server_lock.open("w") as lock, slot.log_path.open("a" if again else "w") as output:
+    with (
+        listener,
+        files.server_lock.open("w") as lock,
+        files.log_path.open("a" if is_restart else "w") as output,
+    ):
         fcntl.flock(lock, fcntl.LOCK_EX)  # the child inherits it
         bound = listener.getsockname()[1]
         print(bound, file=lock, flush=True)
         inherited = (listener.fileno(), lock.fileno())
-        arguments = map(str, [*inherited, slot.port or 0])
+        arguments = map(str, [*inherited, files.ui_port or 0])
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "regrow.deployments.server.process", *arguments],
-            cwd=slot.home.folder,
-            env=own_environment(slot.home) | _settings(slot.home, bound, password),
+            cwd=files.home.folder,
+            env=own_environment(files.home) | _settings(files.home, bound, password),
             pass_fds=inherited,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -181,10 +186,10 @@ def _settings(home: Home, port: int, password: str) -> dict[str, str]:
     return {f"PREFECT_SERVER_{name}": str(value) for name, value in settings.items()}
 
 
-def _has_clients(slot: Slot) -> bool:
-    with slot.clients_lock.open("a") as lock:
+def _has_clients(files: ServerFiles) -> bool:
+    with files.clients_lock.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return not is_locked(slot.clients_lock)  # held exclusively, it is the server leaving
+            return not is_locked(files.clients_lock)  # an exclusive lock is the server's own, as it exits
     return False

@@ -21,14 +21,14 @@ class Home:
         self.start_lock = self.folder / "start.lock"
         self.migration_lock = self.folder / "migration.lock"
         self.serve_lock = self.folder / "serve.lock"
-        """Held by `regrow serve`, and holds its port."""
+        """Locked by `regrow serve`. It contains the port."""
 
     def password(self) -> str:
-        """As Prefect takes it: user:password. Made on first use, by a caller that holds the start lock."""
+        """As `user:password`. It is created on first use, so the caller must hold the start lock."""
         if not self.password_path.exists():
-            with replacing(self.password_path) as aside:
-                aside.touch(mode=0o600)
-                aside.write_text(f"regrow:{secrets.token_urlsafe(24)}")
+            with replacing(self.password_path) as temporary:
+                temporary.touch(mode=0o600)
+                temporary.write_text(f"regrow:{secrets.token_urlsafe(24)}")
         return self.password_path.read_text().strip()
 
     def served_port(self) -> int | None:
@@ -36,17 +36,17 @@ class Home:
         return (int(self.serve_lock.read_text() or 0) or None) if is_locked(self.serve_lock) else None
 
 
-class Slot:
-    """The files of one server: the one with the UI on `port`, or with None the one that only records runs.
+class ServerFiles:
+    """The files of one server. With a `ui_port` it has the UI and the scheduler; with None it only records runs.
 
-    All share one database, so `regrow serve` and ad-hoc runs never wait for each other's server to end.
+    All servers share one database, so `regrow serve` and ad-hoc runs never wait for each other's server to end.
     """
 
-    def __init__(self, home: Home, port: int | None) -> None:
-        self.home, self.port = home, port
-        name = f"server-{port}" if port else "server"
+    def __init__(self, home: Home, ui_port: int | None) -> None:
+        self.home, self.ui_port = home, ui_port
+        name = f"server-{ui_port}" if ui_port else "server"
         self.log_path = home.folder / f"{name}.log"
         self.server_lock = home.folder / f"{name}.lock"
-        """Held by the running server, and holds its port."""
+        """Locked by the running server. It contains the port."""
         self.clients_lock = home.folder / f"{name}.clients.lock"
-        """Shared by the processes that need the server, which stops once it can have this to itself."""
+        """Each process that needs the server holds a shared lock on it. The server stops when none does."""

@@ -11,42 +11,42 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from regrow.deployments.server.home import Home, Slot
+from regrow.deployments.server.home import Home, ServerFiles
 from regrow.storage.locks import locked
 from regrow.system.files import remove
 
 _SHUTDOWN_SECONDS = 10
 
 
-def main(listener: socket.socket, server_lock: int, slot: Slot) -> None:
+def main(listener: socket.socket, server_lock: int, files: ServerFiles) -> None:
     servers = list[Any]()
 
-    def leave() -> None:
+    def exit_now() -> None:
         """Free the port and the lock first, so that whoever waits for this process can start another."""
         listener.close()
         fcntl.flock(server_lock, fcntl.LOCK_UN)
         os._exit(0)
 
     def stop_when_unused() -> None:
-        with locked(slot.clients_lock):  # held to the end, so that a newcomer waits and starts another
+        with locked(files.clients_lock):  # held to the end, so a new client waits and starts another server
             if servers:
                 servers[0].should_exit = True
                 time.sleep(_SHUTDOWN_SECONDS)
-            leave()
+            exit_now()
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     with ExitStack() as starting:
-        starting.enter_context(_migrating(slot.home))
+        starting.enter_context(_migrating(files.home))
         from regrow.deployments.server.app import WebServer
 
-        servers.append(WebServer(full=slot.port is not None, on_started=starting.close))
+        servers.append(WebServer(full=files.ui_port is not None, on_started=starting.close))
         servers[0].run([listener])
-        leave()
+        exit_now()
 
 
 @contextmanager
 def _migrating(home: Home) -> Iterator[None]:
-    """Around a server's start. The first of each Prefect version migrates the database; others skip the check."""
+    """Let only the first start of each Prefect version migrate the database. Later starts skip the check."""
     migrated = home.folder / f"migrated-{version('prefect')}"
     with locked(home.migration_lock):
         if not migrated.exists():
@@ -62,4 +62,8 @@ def _migrating(home: Home) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), Slot(Home(), int(sys.argv[3]) or None))
+    main(
+        socket.socket(fileno=int(sys.argv[1])),
+        int(sys.argv[2]),
+        ServerFiles(Home(), int(sys.argv[3]) or None),
+    )

@@ -12,7 +12,7 @@ import pytest
 import regrow
 from regrow.deployments.adhoc import pointed_at
 from regrow.deployments.server.connection import HISTORY_DAYS, using_server
-from regrow.deployments.server.home import Home, Slot
+from regrow.deployments.server.home import Home, ServerFiles
 from regrow.storage.locks import is_locked
 from tests.deployments.services import REGROW, Api, Listener, eventually
 from tests.projects import Folder, churners
@@ -47,7 +47,7 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         runs = [train(folder, PREFECT_HOME=str(tmp_path)) for folder in folders]
         assert [run.wait() for run in runs] == [0, 0]
         assert cloud.calls == []
-    assert not is_locked(Slot(Home(), None).server_lock)
+    assert not is_locked(ServerFiles(Home(), None).server_lock)
 
     with closing(sqlite3.connect(Home().folder / "prefect.db")) as database, database:
         saved = database.execute(
@@ -76,7 +76,7 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
 def test_a_killed_run_is_marked_crashed_by_its_own_project_alone(tmp_path, prefect, api, hook):
     from prefect import get_client
 
-    from regrow.deployments.claims import settle_claims
+    from regrow.deployments.claims import mark_crashed_runs
 
     held, other = (Folder(tmp_path / name).start(churners(400)) for name in ("held", "other"))
     with held.project.lock("ingest"):
@@ -84,7 +84,7 @@ def test_a_killed_run_is_marked_crashed_by_its_own_project_alone(tmp_path, prefe
         try:
             [run] = eventually(lambda: [run for run in api.runs(held) if run["state_name"] == "Running"])
             with pointed_at(prefect), get_client(sync_client=True) as client:
-                settle_claims(prefect.home, client, held.project)
+                mark_crashed_runs(prefect.home, client, held.project)
             assert api.state(run) == "Running"
         finally:
             process.kill()

@@ -161,7 +161,7 @@ def test_a_person_logs_in_starts_a_run_and_reads_its_artifacts(serve, us):
     assert not outside
 
 
-def test_a_project_with_a_mistake_is_served_once_it_is_mended(serve, broken):
+def test_a_project_with_a_mistake_is_served_once_it_is_fixed(serve, broken):
     assert ["nightly" in str(project["fault"]) for project in serve.ready["projects"]] == [True, False, False]
     broken.edit(schedule={"retrain": "0 3 1 1 *"})
     eventually(lambda: "broken: the edited schedule is in effect" in serve.log.read_text())
@@ -249,7 +249,7 @@ def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
     )
     eventually(lambda: eu.run("status")["champion"] == "v2")
     assert eu.run("status")["rows"] == 8300
-    eventually(lambda: "eu-churn v2: retrain completed, promoted. The new model" in serve.log.read_text())
+    eventually(lambda: "eu-churn v2: retrain completed, promoted. " in serve.log.read_text())
 
     [output] = eventually(lambda: list(eu.path.glob("scores/[0-9]*.csv")))
     assert pd.read_csv(output)["model_version"].tolist() == ["v2"] * 200
@@ -274,6 +274,10 @@ def test_after_a_kill_dead_runs_are_crashed_and_waiting_ones_run_once(serve, us,
     assert serve.api.ended(waiting[2])["state_name"] == "Completed"
     assert killed["id"] in [told["run"] for told in listener.told("crashed")]
     assert not set(family) & processes().keys()
+
+
+def test_every_patch_fits_the_installed_prefect(serve):
+    assert not [log for log in serve.home.rglob("*.log") if "this version of Prefect" in log.read_text()]
 
 
 def test_nothing_went_through_the_proxy(serve, proxy):

@@ -56,8 +56,8 @@ def _lines(ready: "Serving") -> Iterator[str]:
     yield f"For its password, run: cat {shlex.quote(ready.password_file)}"
     for project in ready.projects:
         yield f"\n{project.name} ({project.folder})"
-        if project.fault:
-            yield f"  {project.fault} The other projects are served meanwhile."
+        if project.error:
+            yield f"  {project.error} The other projects are served meanwhile."
             continue
         flows = {flow: _when(project, flow) for flow in ("retrain", "score", "monitor")}
         sources = (
