@@ -84,7 +84,7 @@ def test_a_missed_notice_stands_in_status_until_it_is_delivered(send, hook, proj
     assert f"status {status}" in alert and "It broke." in alert
     assert "/moved" not in dict(hook.calls)
 
-    send("/mended", "Something else.")
+    send("/fixed", "Something else.")
     assert alerts(project) == [alert]
     webhooks.ping(project)
     assert alert in hook.calls[-1][1]["message"] and not alerts(project)
