@@ -18,7 +18,7 @@ def drafted(folder):
 
 @pytest.fixture
 def listed(drafted):
-    """Its ledger lists versions, which is all that status and completion read of them."""
+    """Its registry lists versions, which is all that status and completion read of them."""
     with editing_registry(drafted.project) as registry:
         registry.versions = [Entry(f"v{number}", now(), "promoted", "") for number in (1, 2, 3)]
         registry.versions[0].pruned, registry.champion = True, "v2"

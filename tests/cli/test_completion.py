@@ -13,6 +13,7 @@ COMPLETED = {
     r"train my\ d": "my data.csv",
     "export --format=tre": "--format=treelite",
     r"train my\ data.csv --drop age,mon": "age,Monthly $(fee)'s",
+    r"train my\ data.csv --target 'Monthly '": "Monthly $(fee)'s",
     r"train my\ data.csv --target 'Mon": "Monthly $(fee)'s",
 }
 
@@ -35,9 +36,10 @@ def test_tab_completes_in_the_shell_itself(shell, folder, on_path):
 
 
 def offered(line):
-    variables = {"_REGROW_COMPLETE": "fish_complete", "COMP_LINE": f"regrow {line}"}
+    typed = line.rpartition(" ")[2]
+    variables = {"_REGROW_COMPLETE": "fish_complete", "COMP_WORDS": f"regrow {line}", "COMP_CWORD": typed}
     result = CliRunner().invoke(cli, env=variables, prog_name="regrow", catch_exceptions=False)
-    return [candidate.rstrip("\t") for candidate in result.stdout.splitlines()[1:]]
+    return [candidate.removeprefix("plain,") for candidate in result.stdout.splitlines() if candidate]
 
 
 def test_what_is_offered(listed, monkeypatch):

@@ -97,7 +97,7 @@ import sys
 from regrow.cli.main import cli
 for command in ("--help", "status"):
     cli([command], standalone_mode=False)
-sys.exit(", ".join({"numpy", "pyarrow", "pandas", "duckdb", "prefect"} & set(sys.modules)) or None)
+sys.exit(", ".join({"numpy", "pyarrow", "pandas", "duckdb", "prefect", "rich"} & set(sys.modules)) or None)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=listed.path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -117,8 +117,8 @@ def test_a_first_model_says_what_is_next_and_a_skip_says_why(folder, prefect, tm
     folder.write("incoming/open.csv", churners(20, start=300).drop(columns="churn"))
     assert "(looked in incoming/*.csv; 20 new rows have no label yet)" in folder.run("train")["reason"]
 
-    assert "--format so" in folder.invoke("export", "-o", tmp_path / "model.so").stderr
-    assert folder.invoke("export", "--format", "bundle", "-o", tmp_path / "model.so").stderr == ""
+    assert folder.run("export", "-o", tmp_path / "model.txt")["format"] == "lightgbm"
+    assert folder.run("export", "--format", "bundle", "-o", tmp_path / "b.txt")["format"] == "bundle"
 
 
 @pytest.mark.parametrize(

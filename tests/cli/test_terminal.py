@@ -18,9 +18,9 @@ print("the answer")
 
 def test_a_long_step_is_seen_to_go_on_and_leaves_no_trace(tmp_path):
     with terminal([sys.executable, "-c", WORK], tmp_path, TERM="xterm") as user:
-        assert "Tuning" in user.wait_for(" s  3 trials\r")
+        assert "Tuning" in user.wait_for(" s  3 trials")
         user.type("\n")
-        assert user.wait_for("the answer").endswith("\r\x1b[K")
+        assert user.wait_for("the answer").endswith("\x1b[2K")
 
 
 def test_a_pipe_gets_plain_lines():

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
+from regrow.cli.startup import keep_pandas_from_arrow
 from regrow.errors import RegrowError
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
@@ -14,7 +15,7 @@ Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]
 
 
 def _completer(find: Callable[[click.Context], Mapping[str, str]]) -> Completer:
-    """`find` gives each value with its description. Of a list, only the last item is completed."""
+    """`find` gives each value with its description. In a list, only the last item is completed."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
         try:
@@ -25,7 +26,9 @@ def _completer(find: Callable[[click.Context], Mapping[str, str]]) -> Completer:
         return [
             CompletionItem(earlier + comma + value, help=description)
             for value, description in found.items()
-            if value.lower().startswith(start.lower()) and value not in earlier.split(",")
+            if value.isprintable()
+            and value.lower().startswith(start.lower())
+            and value not in earlier.split(",")
         ]
 
     return complete
@@ -47,13 +50,11 @@ def versions(context: click.Context) -> dict[str, str]:
 
 @_completer
 def columns(context: click.Context) -> dict[str, str]:
-    """Those of the file on the command line, or else the spec's."""
+    """The columns of the file on the command line, or else of the spec."""
     # While an option lacks its value, click leaves the arguments unparsed.
     file = context.params.get("file") or context.params.get("data") or next(iter(context.args), None)
     if not file:
         return dict(_project(context).spec.columns.pairs())
-    from regrow.cli.startup import keep_pandas_from_arrow
-
     keep_pandas_from_arrow()
     from regrow.tables.io.reading import stream_raw
 

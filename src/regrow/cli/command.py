@@ -40,7 +40,7 @@ def wants_json() -> bool:
 
 
 class Command(click.Command):
-    """Its examples end its help, and follow a complaint about missing or extra arguments."""
+    """A command with examples. They are shown in its help, and after an error about missing or extra arguments."""
 
     examples: Sequence[str] = ()
 
@@ -86,14 +86,14 @@ def command(
                 sys.exit(INTERRUPTED)
             answer.show()
 
-        made = click.command(name, cls=Command)(run)
-        made.examples, made.short_help = examples, made.get_short_help_str(limit=100)
-        where = f"The project's folder [default: {default_project or 'this one'}]."
-        made.params += [
-            click.Option(["--project"], type=FOLDER, metavar="DIR", help=where),
+        result = click.command(name, cls=Command)(run)
+        result.examples, result.short_help = examples, result.get_short_help_str(limit=100)
+        project_help = f"The project's folder [default: {default_project or 'this one'}]."
+        result.params += [
+            click.Option(["--project"], type=FOLDER, metavar="DIR", help=project_help),
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
         ]
-        return made
+        return result
 
     return decorate
 

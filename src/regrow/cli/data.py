@@ -16,7 +16,7 @@ from regrow.storage.project import Project
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SUMMARY = "List, take back, erase and query stored rows; read trials and importances."
+_SUMMARY = "List, retract, erase and query stored rows; read trials and importances."
 _SHOWN_ROWS = 50
 _optional_output = output_option("Write all rows to a .csv, .tsv or .parquet file.")
 
@@ -45,7 +45,7 @@ def batches(project: Project) -> Answer:
 @click.argument("batch", type=int)
 @click.option("--undo", is_flag=True, help="Put a retracted batch back.")
 def retract(project: Project, batch: int, undo: bool) -> Answer:
-    """Take a bad batch back. Its rows stay stored, but count for nothing."""
+    """Retract a bad batch. Its rows stay in the store, but are not used."""
     from regrow.storage.store.batches import set_retracted
 
     store = set_retracted(project, batch, not undo)
@@ -65,20 +65,16 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
 )
 def quarantine(project: Project, batch: int | None, release: bool, force: bool, limit: int) -> Answer:
     """List the rows that failed a check, or release them."""
-    from regrow.storage.store import quarantine
+    from regrow.pipeline.data.release import release_rows
+    from regrow.storage.store.quarantine import list_quarantine
 
     if force and not release:
         raise SpecError("--force goes with --release.")
-    released = quarantine.release(project, batch, force=force) if release else 0
-    total, held = quarantine.list_quarantine(project, batch, limit)
+    released = release_rows(project, batch, force=force) if release else 0
+    total, held = list_quarantine(project, batch, limit)
     lines = [f"Released {count(released, 'row')}."] * release
-    if held:
-        lines += columns(
-            [
-                ("batch", "source", "row", "why"),
-                *((row.batch, row.source, row.row, row.reason) for row in held),
-            ]
-        )
+    if rows := [(row.batch, row.source, row.row, row.reason) for row in held]:
+        lines += columns([("batch", "source", "row", "why"), *rows])
     advice = " Ingest corrected rows, or edit the rules and use --release." if total else ""
     return Answer(
         {"released": released, "quarantined": total, "rows": held},
@@ -89,20 +85,20 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
 @command()
 @click.argument("keys", nargs=-1, required=True, metavar="KEY...")
 def forget(project: Project, keys: tuple[str, ...]) -> Answer:
-    """Erase the rows, side rows and logged scores of these keys for good.
+    """Erase the rows, side rows and logged scores of these keys permanently.
 
     A key of several columns is its values joined by commas. Put -- before a key that starts with a dash.
     """
-    from regrow.storage.store import erasing
+    from regrow.pipeline.data.forget import forget_keys
 
     parts = list(csv.reader(keys)) if len(project.schema.key) > 1 else [[key] for key in keys]
-    gone = erasing.forget(project, parts)
+    erased = forget_keys(project, parts)
     lines = [
-        f"Erased {gone.rows:,} stored rows and {gone.logged_predictions:,} logged scores. "
+        f"Erased {erased.rows:,} stored rows and {erased.logged_predictions:,} logged scores. "
         "Later batches, side tables and scores cannot bring these keys back.",
-        "Models that learned from them remain until you retrain and prune, and so do your own source files.",
+        "Models that trained on them remain until you retrain and prune, and so do your own source files.",
     ]
-    return Answer(gone, lines)
+    return Answer(erased, lines)
 
 
 @command('regrow data query "SELECT count(*) FROM rows"')
@@ -112,7 +108,7 @@ def query(project: Project, sql: str, output: Path | None) -> Answer:
     """Read the store with SQL. Its tables are rows, history, batches and quarantined."""
     from regrow.storage.store.views import query_store
 
-    return _listed(query_store(project, sql), output)
+    return _show_table(query_store(project, sql), output)
 
 
 def _result_command(name: str, summary: str) -> click.Command:
@@ -122,15 +118,15 @@ def _result_command(name: str, summary: str) -> click.Command:
     def show(project: Project, version: str | None, output: Path | None) -> Answer:
         from regrow.pipeline import result_tables
 
-        return _listed(getattr(result_tables, name)(project, version), output, rounded=True)
+        return _show_table(getattr(result_tables, name)(project, version), output, rounded=True)
 
     show.help = summary
     return show
 
 
-def _listed(table: "pa.Table", output: Path | None, *, rounded: bool = False) -> Answer:
+def _show_table(table: "pa.Table", output: Path | None, *, rounded: bool = False) -> Answer:
     if output:
-        return _written(table, output)
+        return _write_table(table, output)
     shown = [
         [figure(cell) if rounded and isinstance(cell, float) else cell for cell in row.values()]
         for row in table.slice(0, _SHOWN_ROWS).to_pylist()
@@ -149,10 +145,10 @@ def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     """Rebuild the features and target that a version was trained on."""
     from regrow.pipeline.rebuild import rebuild_snapshot
 
-    return _written(rebuild_snapshot(project, version), output)
+    return _write_table(rebuild_snapshot(project, version), output)
 
 
-def _written(table: "pa.Table", output: Path) -> Answer:
+def _write_table(table: "pa.Table", output: Path) -> Answer:
     from regrow.tables.io.writing import TableWriter
 
     with TableWriter(output) as writer:

@@ -1,4 +1,4 @@
-"""promote, rollback, pin, unpin, prune and adopt."""
+"""The commands for manual decisions: promote, rollback, pin, unpin, prune and adopt."""
 
 from pathlib import Path
 
@@ -7,8 +7,8 @@ import click
 from regrow.cli import candidates
 from regrow.cli.command import Answer, command
 from regrow.cli.parameters import PATH
+from regrow.pipeline.versions import decisions
 from regrow.storage.project import Project
-from regrow.storage.registry import decisions
 from regrow.storage.registry.state import Decision, read_registry
 
 _reason = click.option("--reason", default="", metavar="TEXT", help="Saved in the log of decisions.")
@@ -39,7 +39,7 @@ def rollback(project: Project, reason: str) -> Answer:
     """Return to the champion before this one."""
     sentence = (
         "{champion} is the champion again. To replace it, a model has to win on rows that {version} never had.\n"
-        "If a batch was to blame, `regrow data retract` takes it back. `regrow promote {version}` undoes this."
+        "If a bad batch was the cause, `regrow data retract` takes it back. `regrow promote {version}` undoes this."
     )
     return _answer(project, decisions.roll_back(project, reason), sentence)
 
@@ -81,7 +81,7 @@ def prune(project: Project, keep: int, reason: str) -> Answer:
 @command("regrow adopt model.txt --trained-until 2024-06-30")
 @click.argument("model", type=PATH, metavar="MODEL.txt")
 @click.option(
-    "--trained-until", required=True, metavar="DATE", help="The last day or moment that it learned from."
+    "--trained-until", required=True, metavar="DATE", help="The last day or moment in its training rows."
 )
 @_reason
 def adopt(project: Project, model: Path, trained_until: str, reason: str) -> Answer:

@@ -35,14 +35,12 @@ def demo(project: Project, budget: float) -> Answer:
     with prefect_server():
         june, july, august = _write_months(folder)
         _announce(
-            f"\n1. Will a flight arrive over 15 minutes late? Learning from June 2013, in {shown_path(folder)}"
+            f"\n1. Will a flight be over 15 minutes late? Training on June 2013, in {shown_path(folder)}"
         )
         choices = Choices(target="arr_delay > 15", time="departure", key=("flight",))
         first = train(project, june, choices, budget=budget)
         _announce(*run_summary(first))
-        _announce(
-            "\n2. July arrives. A new model has to hold up against the champion on flights that neither has seen"
-        )
+        _announce("\n2. July arrives. A new model is compared with the champion on a holdout of July flights")
         second = train(project, july, Choices(), budget=budget)
         _announce(*run_summary(second))
     _announce("\n3. Scoring the first week of August")
@@ -75,9 +73,13 @@ def _announce(*lines: str) -> None:
 def _unused(folder: Path) -> Path:
     """Nothing is overwritten: a second demo gets a folder of its own."""
     names = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
-    if folder.name != _FOLDER and folder.exists() and any(folder.iterdir()):
+    if folder.name != _FOLDER and _has_files(folder):
         raise RegrowError(f"{folder} is not empty. Give the demo a new folder with --project.")
-    return next(one for one in itertools.chain([folder], names) if not (one.exists() and any(one.iterdir())))
+    return next(path for path in itertools.chain([folder], names) if not _has_files(path))
+
+
+def _has_files(folder: Path) -> bool:
+    return folder.exists() and any(folder.iterdir())
 
 
 def _write_months(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""export."""
+"""regrow export: a version for use outside its project."""
 
 import logging
 from pathlib import Path
@@ -27,7 +27,6 @@ _FORMAT_OF_SUFFIX = {
     ".json": "json",
     ".pkl": "pickle",
     ".pickle": "pickle",
-    ".c": "c",
     ".zip": "c",
     ".so": "so",
 }
@@ -40,7 +39,7 @@ _FORMAT_OF_SUFFIX = {
     "form",
     type=click.Choice(list(_HOW_TO_USE)),
     metavar="FORMAT",
-    help="One of those above [default: bundle].",
+    help="One of those above [default: by PATH's extension, or bundle].",
 )
 @output_option("Where it goes.", "PATH", type=PATH, required=True)
 def export(project: Project, version: str | None, form: str | None, output: Path) -> Answer:
@@ -61,15 +60,8 @@ def export(project: Project, version: str | None, form: str | None, output: Path
     bundle, path = open_version(project, version), output.expanduser().resolve()
     if path.is_relative_to(project.state.resolve()) or path in (project.spec_path, project.suite_path):
         raise SpecError(f"{output} is one of the project's own files. Give -o another name.")
-    exported = formats.export(bundle, form or "bundle", path)
+    exported = formats.export(bundle, form or _FORMAT_OF_SUFFIX.get(path.suffix.lower(), "bundle"), path)
     for warning in exported.warnings:
         log.warning("%s", warning)
-    if form is None and (meant := _FORMAT_OF_SUFFIX.get(path.suffix.lower())):
-        log.warning(
-            "%s is a folder that holds a bundle: a name does not choose the format. "
-            "If you meant --format %s, delete the folder and add that.",
-            output,
-            meant,
-        )
-    said = f"Exported {exported.version} as {exported.format}: {shown_path(path)}"
-    return Answer(exported, [said, _HOW_TO_USE[exported.format]])
+    summary = f"Exported {exported.version} as {exported.format}: {shown_path(path)}"
+    return Answer(exported, [summary, _HOW_TO_USE[exported.format]])

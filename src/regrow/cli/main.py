@@ -20,7 +20,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Train and score": [demo, training.train, predict, status, report, export],
     "Rows": [training.init, training.ingest, data],
     "Keep it fresh": [serve, monitoring.monitor, monitoring.backtest],
-    "Decide by hand": [
+    "Manual decisions": [
         decisions.promote,
         decisions.rollback,
         decisions.pin,
@@ -30,7 +30,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Shell": [completion],
 }
-_MEANT = {
+_SUGGESTIONS = {
     **dict.fromkeys(["fit", "retrain", "run", "tune"], "train"),
     **dict.fromkeys(["list", "versions"], "status"),
     **dict.fromkeys(["schedule", "ui"], "serve"),
@@ -45,14 +45,16 @@ class _Root(click.Group):
         width = max(map(len, self.commands))
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str()) for one in commands])
+                formatter.write_dl(
+                    [(f"{command.name:{width}}", command.get_short_help_str()) for command in commands]
+                )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         first = args[0].partition("=")[0] if args and not ctx.resilient_parsing else ""
         if first in ("--project", "--json"):
             ctx.fail(f"{first} goes after the command: regrow COMMAND {first} ...")
-        if first in _MEANT:
-            ctx.fail(f"No such command {first!r}. Did you mean `regrow {_MEANT[first]}`?")
+        if first in _SUGGESTIONS:
+            ctx.fail(f"No such command {first!r}. Did you mean `regrow {_SUGGESTIONS[first]}`?")
         return super().parse_args(ctx, [*args[1:], "--help"] if first == "help" else args)
 
 

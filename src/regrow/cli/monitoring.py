@@ -1,4 +1,4 @@
-"""monitor and backtest."""
+"""regrow monitor and regrow backtest."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from regrow.monitor.backtest import Backtest
     from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 @command()
@@ -30,15 +30,15 @@ def monitor(project: Project) -> Answer:
 
 def _finding_lines(found: "Findings") -> list[str]:
     summary = {
-        "champion": f"{found.version}, {_aged(found.model_age)}",
-        "newest batch": found.data_age and _aged(found.data_age),
+        "champion": f"{found.version}, {_format_age(found.model_age)}",
+        "newest batch": found.data_age and _format_age(found.data_age),
         **{f"{rows.source} rows": _drift_summary(rows) for rows in found.drift},
         "live accuracy": found.live and _accuracy_summary(found.live),
     }
     drifts = [
         (rows.source, f"{drift.distance:.2f}", drift.sentence)
         for rows in found.drift
-        for drift in rows.drifted[:_MOST_LISTED]
+        for drift in rows.drifted[:_MAX_LISTED]
     ]
     return [
         *([f"Alert: {alert}" for alert in found.alerts] or ["No alerts."]),
@@ -48,7 +48,7 @@ def _finding_lines(found: "Findings") -> list[str]:
     ]
 
 
-def _aged(age: "Age") -> str:
+def _format_age(age: "Age") -> str:
     return f"{show_span(age.seconds)} old" + (f" (stale after {show_span(age.limit)})" if age.limit else "")
 
 
@@ -60,8 +60,10 @@ def _drift_summary(rows: "RowsDrift") -> str:
 
 def _accuracy_summary(live: "LiveAccuracy") -> str:
     scorers = live.version if len(live.versions) == 1 else f"{live.versions[0]} to {live.versions[-1]}"
-    beside = f"; {live.version}'s holdout {_shown(live.holdout)}" if live.holdout else ""
-    return f"{live.metric} {_shown(live.score)} on {count(live.rows, 'row')} scored by {scorers}{beside}"
+    holdout = f"; {live.version}'s holdout {_format_score(live.holdout)}" if live.holdout else ""
+    return (
+        f"{live.metric} {_format_score(live.score)} on {count(live.rows, 'row')} scored by {scorers}{holdout}"
+    )
 
 
 @command("regrow backtest --every 1w,4w --budget 120")
@@ -91,8 +93,8 @@ def _backtest_lines(result: "Backtest") -> list[str]:
     *retrained, never = result.schedules
     rows = [
         ("retrain", "retrains", result.metric, "gain over never"),
-        *((one.title, one.retrains, _shown(one.score), _shown(one.gain)) for one in retrained),
-        (never.title, 0, _shown(never.score), None),
+        *((row.title, row.retrains, _format_score(row.score), _format_score(row.gain)) for row in retrained),
+        (never.title, 0, _format_score(never.score), None),
     ]
     return [
         f"Replayed {count(result.rows, 'row')} from {start} to {end}.",
@@ -103,5 +105,5 @@ def _backtest_lines(result: "Backtest") -> list[str]:
     ]
 
 
-def _shown(score: "Score") -> str:
+def _format_score(score: "Score") -> str:
     return shown_score(score.value, (score.low, score.high))

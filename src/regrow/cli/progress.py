@@ -1,29 +1,23 @@
-"""regrow's log on standard error. On a terminal, a line below it shows that the work goes on."""
+"""regrow's log on standard error. On a terminal, a spinner below it shows that the work goes on."""
 
-import itertools
 import logging
 import os
-import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import click
-
 from regrow.cli.terminal import printable, say
 
-_TICK_SECONDS = 0.2
-_PATIENCE_SECONDS = 1
-_ERASE_LINE = "\r\x1b[K"
+_SPINNER_DELAY_SECONDS = 1
+_REFRESH_SECONDS = 0.2
 
 
 @contextmanager
 def progress(*, endless: bool) -> Iterator[None]:
-    """The log of an `endless` command has the time on each line, and nothing that moves."""
-    is_live = not endless and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    handler = _LiveLog() if is_live else _Log()
+    """The log of an `endless` command has the time on each line, and no spinner."""
+    handler = _SpinnerLog() if sys.stderr.isatty() and not endless else _Log()
     if endless:
         handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger = logging.getLogger("regrow")
@@ -45,46 +39,46 @@ class _Log(logging.Handler):
         """Not `close`, which Prefect calls on every handler as it sets up its own logging."""
 
 
-class _LiveLog(_Log):
-    """The last line has the seconds that this step has taken, and its latest `progress` record."""
+class _SpinnerLog(_Log):
+    """A slow step gets a spinner, with its seconds and its latest `progress` record. Only then is rich imported."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._step_started, self._detail, self._is_drawn = time.monotonic(), "", False
-        self._ended = threading.Event()
-        self._ticker = threading.Thread(target=self._tick, daemon=True)
-        self._ticker.start()
+        self._start_step()
 
     def emit(self, record: logging.LogRecord) -> None:
         if hasattr(record, "progress"):
             self._detail = printable(record.getMessage())
             return
-        self._erase()
+        self.stop()
         super().emit(record)
-        self._step_started, self._detail = time.monotonic(), ""
+        self._start_step()
 
     def stop(self) -> None:
-        self._ended.set()
-        self._ticker.join()
-        self._erase()
+        self._step_ended.set()
+        self._thread.join()
 
-    def _tick(self) -> None:
-        assert self.lock
-        spinner = itertools.cycle("|/-\\")
-        with suppress(OSError):  # the terminal has gone, or was never this process's own
-            while not self._ended.wait(_TICK_SECONDS):
-                with self.lock:
-                    seconds = time.monotonic() - self._step_started
-                    # From the background, it would draw over the prompt.
-                    if seconds >= _PATIENCE_SECONDS and os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp():
-                        self._draw(f"  {next(spinner)} {seconds:.0f} s{self._detail}")
+    def _start_step(self) -> None:
+        self._detail, self._step_ended = "", threading.Event()
+        self._thread = threading.Thread(target=self._spin, args=[time.monotonic()], daemon=True)
+        self._thread.start()
 
-    def _draw(self, line: str) -> None:
-        fitting = line[: shutil.get_terminal_size().columns - 1]
-        click.echo(f"{_ERASE_LINE}{fitting}\r", nl=False, err=True)
-        self._is_drawn = True
+    def _spin(self, started: float) -> None:
+        if self._step_ended.wait(_SPINNER_DELAY_SECONDS):
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
 
-    def _erase(self) -> None:
-        if self._is_drawn:
-            click.echo(_ERASE_LINE, nl=False, err=True)
-            self._is_drawn = False
+        spinner, console = Spinner("line"), Console(stderr=True)
+        live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        with suppress(OSError), live:  # the terminal may close
+            console.show_cursor()  # or a killed command would leave it hidden
+            while not self._step_ended.wait(_REFRESH_SECONDS):
+                # A background job must not draw over the prompt.
+                if os.tcgetpgrp(console.file.fileno()) == os.getpgrp():
+                    spinner.update(text=Text(f"{time.monotonic() - started:.0f} s{self._detail}"))
+                    live.update(spinner, refresh=True)

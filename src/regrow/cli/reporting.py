@@ -1,4 +1,4 @@
-"""report."""
+"""regrow report: the HTML report of a version or of a file."""
 
 import os
 import sys
@@ -43,29 +43,20 @@ def report(
         raise SpecError("--target goes with --data FILE; a version has its own target.")
     if output and tree is None and output.suffix.lower() not in (".html", ".htm"):
         raise SpecError(f"A report cannot be written as {output.name!r}. End the name in .html.")
+    from regrow.pipeline import reports
+
     output = output and output.absolute()
     if data:
-        from regrow.pipeline.reports import write_data_report
-
-        path = write_data_report(project, data, target, output)
+        path = reports.write_data_report(project, data, target, output)
     else:
-        version, path = _of_version(project, version, full, tree, output)
+        version = reports.reported_version(project, version).version
+        if full:
+            reports.study_version(project, version)
+        if tree is None:
+            path = reports.write_report(project, version, output)
+        else:
+            path = reports.write_tree(project, version, tree, output)
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     if has_desktop and sys.stdout.isatty() and output is None:
         click.launch(str(path))
     return Answer({"version": version, "report": str(path)}, [shown_path(path)])
-
-
-def _of_version(
-    project: Project, version: str | None, full: bool, tree: int | None, output: Path | None
-) -> tuple[str, Path]:
-    from regrow.pipeline.reports import reported_version, write_report, write_tree
-
-    version = reported_version(project, version).version
-    if full:
-        from regrow.pipeline.reports import study_version
-
-        study_version(project, version)
-    if tree is not None:
-        return version, write_tree(project, version, tree, output)
-    return version, write_report(project, version, output)

@@ -1,4 +1,4 @@
-"""predict."""
+"""regrow predict: scoring a file."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""serve."""
+"""regrow serve: the Prefect UI and the schedules."""
 
 import shlex
 import signal
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     type=click.IntRange(1, 65_535),
     default=4200,
     metavar="N",
-    help="The UI's, on 127.0.0.1 [default: 4200].",
+    help="The UI's port, on 127.0.0.1 [default: 4200].",
 )
 def serve(project: Project, folders: tuple[Path, ...], port: int) -> NoReturn:
     """Run Prefect's UI and the projects' schedules, until stopped.
@@ -41,7 +41,7 @@ def serve(project: Project, folders: tuple[Path, ...], port: int) -> NoReturn:
     named = [*([project] if is_given or not folders else []), *map(Project, folders)]
 
     def say_ready(ready: "Serving") -> None:
-        """The answer comes now, since there is no end to wait for."""
+        """Print the answer now, because this command does not return."""
         Answer(ready, _lines(ready), wrap=False).show()
 
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -59,7 +59,7 @@ def _lines(ready: "Serving") -> Iterator[str]:
         if project.error:
             yield f"  {project.error} The other projects are served meanwhile."
             continue
-        flows = {flow: _when(project, flow) for flow in ("retrain", "score", "monitor")}
+        flows = {flow: _next_run(project, flow) for flow in ("retrain", "score", "monitor")}
         sources = (
             ", ".join(project.sources) or "none in regrow.toml, so new rows come only by `regrow ingest`"
         )
@@ -69,7 +69,7 @@ def _lines(ready: "Serving") -> Iterator[str]:
     yield "\nEdits to regrow.toml take effect as you save them. Ctrl-C stops."
 
 
-def _when(project: "ServedProject", flow: str) -> str:
+def _next_run(project: "ServedProject", flow: str) -> str:
     schedule, moment = project.schedule, now()
     if flow not in schedule.cron_lines():
         return "only when run from the UI"

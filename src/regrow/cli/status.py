@@ -1,4 +1,4 @@
-"""status."""
+"""regrow status: a project at a glance."""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from regrow.pipeline.status import Status
 
 _RECENT = 8
-_VERSIONS = "Versions (* is the champion; each was scored on rows of its own)"
+_VERSIONS = "Versions (* is the champion; each was evaluated on its own holdout)"
 
 
 @command("regrow status", "regrow status --project churn --json")
@@ -25,19 +25,16 @@ def status(project: Project) -> Answer:
     return Answer(found, _status_lines(project, found))
 
 
+def _champion(project: Project, status: "Status") -> str:
+    if not status.champion:
+        return "none yet" if status.retraining else f"none yet: run {suggested(project, 'train')}"
+    score = "" if status.score is None else f", {status.metric} {shown_score(status.score, status.interval)}"
+    return f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
+
+
 def _status_lines(project: Project, status: "Status") -> list[str]:
-    champion = "none yet" if status.retraining else f"none yet: run {suggested(project, 'train')}"
-    if status.champion:
-        score = (
-            f", {status.metric} {shown_score(status.score, status.interval)}"
-            if status.score is not None
-            else ""
-        )
-        champion = (
-            f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
-        )
     overview = {
-        "champion": champion,
+        "champion": _champion(project, status),
         "waiting": status.waiting
         and f"{status.waiting} passed the gate: {suggested(project, f'promote {status.waiting}')}",
         "rollback to": status.rollback_target,
@@ -61,25 +58,17 @@ def _status_lines(project: Project, status: "Status") -> list[str]:
     ]
     decisions = [
         (
-            f"{made.at.astimezone():%Y-%m-%d %H:%M}",
-            made.version,
-            made.action + " by hand" * (made.by == "hand"),
-            made.reason,
+            f"{decision.at.astimezone():%Y-%m-%d %H:%M}",
+            decision.version,
+            decision.action + " by hand" * (decision.by == "hand"),
+            decision.reason,
         )
-        for made in status.decisions
-        if made.by != "retention"
+        for decision in status.decisions
+        if decision.by != "retention"
     ]
     return [
         *(f"Alert: {alert}" for alert in status.alerts),
         *facts(overview, indent=""),
-        *(
-            [
-                "",
-                _VERSIONS,
-                *columns(versions, "  "),
-            ]
-            if versions
-            else []
-        ),
+        *(["", _VERSIONS, *columns(versions, "  ")] if versions else []),
         *(["", "Decisions", *columns(decisions[-_RECENT:], "  ")] if decisions else []),
     ]

@@ -21,7 +21,7 @@ def run_summary(run: "Run") -> list[str]:
     }
     return [
         "",
-        *(f"Check: {worry}" for worry in run.worries),
+        *(f"Check: {warning}" for warning in run.worries),
         f"{run.version} {run.decision}: {run.reason}",
         *facts({**run.facts(), **{name: path and shown_path(str(path)) for name, path in paths.items()}}),
         *(f"Note: {note}" for note in run.notes),
@@ -29,7 +29,7 @@ def run_summary(run: "Run") -> list[str]:
 
 
 def next_steps(run: "Run") -> list[str]:
-    """For a first model, and for one that the gate held back."""
+    """What to do after a first model, or after an undecided verdict."""
     project = Project(run.project)
     if run.decision == "promoted" and run.champion == run.version == "v1":
         return [

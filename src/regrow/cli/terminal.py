@@ -1,4 +1,4 @@
-"""Text as it is shown to a person."""
+"""Printing text, and aligning it in columns."""
 
 import re
 import shutil
@@ -21,12 +21,12 @@ def say(lines: Iterable[str], *, err: bool = False, wrap: bool = True, dim: bool
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Escape control characters, so that text from a table cannot control the terminal."""
     return "".join(c if c.isprintable() or c in "\n\u3000" else repr(c)[1:-1] for c in text)
 
 
 def wrapped(line: str, width: int) -> str:
-    """Broken between words, never inside a `command`. The last of several columns stays in its column."""
+    """Break a line between words, but never inside a `command`. In a table, the last column keeps its indent."""
     if len(line) <= width:
         return line
     last_column = max((gap.end() for gap in re.finditer(" {2,}", line)), default=0)
