@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+from msgspec import structs
 
 from regrow.errors import RegrowError
 from regrow.score.bundle import Bundle
@@ -39,10 +40,11 @@ def rebuild_snapshot(project: Project, version: str | None) -> pa.Table:
 def as_trained(project: Project, bundle: Bundle) -> Iterator[tuple[Project, Snapshot]]:
     """A copy of the project under a trained version's spec, and the snapshot that the version had."""
     with working_copy(project, bundle.files["regrow.toml"]) as copy:
+        copy.schema = structs.replace(copy.schema, format=bundle.metadata.schema.format)
         snapshot = take_snapshot(copy, bundle.lineage.snapshot)
         if snapshot.fingerprint != bundle.lineage.fingerprint:
             log.warning(
-                "These rows differ from those that %s had; keys may have been forgotten since.",
+                "These rows differ from those that %s had. Keys may have been forgotten, or regrow upgraded.",
                 bundle.version,
             )
         yield copy, snapshot

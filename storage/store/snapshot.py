@@ -22,6 +22,7 @@ from regrow.system.spill import spilled_columns
 from regrow.tables.compact import compact
 from regrow.tables.schema.hashing import table_digest
 from regrow.tables.schema.instants import REMAINDER
+from regrow.tables.schema.preparing import plainly_spelt
 from regrow.tables.schema.schema import Schema
 
 _CELLS_AT_ONCE = 10_000_000
@@ -65,6 +66,8 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         _define_trainable(database, project, cutoff)
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
         unsettled, retracted = _count_immature(database, cutoff), _batches(database, "retracted")
+    if schema.format == 1:  # only when the rows of an old version are rebuilt
+        parsed = plainly_spelt(parsed, schema.types)
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
     dataset = dataset_of(parsed, labels, schema, sides)

@@ -44,3 +44,16 @@ def test_it_knows_what_it_has_seen_and_goes_on(saved, prefect):
     assert saved.ingest("again.parquet", pd.read_csv(saved.path / "first.csv"))["batch"] is None
     assert saved.run("monitor")["live"]["rows"] > 200
     assert saved.run("train", saved.path / "new.csv")["version"] == "v3"
+
+
+def test_a_version_that_merged_spellings_keeps_its_scores_and_its_snapshot(tmp_path):
+    """regrow 0.2.0 read the shop "1.10" as "1.1", and did not join "paris" to the side table's "Paris"."""
+    shutil.unpack_archive(FIXTURES / "format-1-spellings.zip", tmp_path)
+    saved = Folder(tmp_path)
+    assert {"1.1", "1.10"} <= set(saved.query().shop)
+    for command, expected in [(["predict", tmp_path / "new.csv"], "v1"), (["data", "snapshot"], "snapshot")]:
+        saved.run(*command, "-o", tmp_path / "now.csv")
+        found, then = (
+            pd.read_csv(tmp_path / f"{name}.csv", dtype={"shop": str}) for name in ("now", expected)
+        )
+        pd.testing.assert_frame_equal(found, then, rtol=1e-12)
