@@ -1,4 +1,4 @@
-"""The formats that other libraries load. Each is one file with the guide inside, so the two cannot part."""
+"""The formats that other libraries load. Each is one file with the guide inside, so the two stay together."""
 
 import json
 import re
@@ -23,11 +23,11 @@ _NOT_TEXT = re.compile(r"-?[\d.]+|true|false|\d{4}-\d\d-\d\d.*").fullmatch
 _CHECKED_ROWS = 500
 
 
-def write_lightgbm(bundle: Bundle, path: Path) -> None:
+def _write_lightgbm(bundle: Bundle, path: Path) -> None:
     path.write_bytes(_annotated_text(bundle).encode())
 
 
-def write_json(bundle: Bundle, path: Path) -> None:
+def _write_json(bundle: Bundle, path: Path) -> None:
     dump = lightgbm.Booster(model_str=_annotated_text(bundle)).dump_model()
     dump["regrow"] = json.loads(guide_for(bundle.version, bundle.metadata).as_json())
     for tree, fields in zip(dump["tree_info"], bundle.parsed_model.trees, strict=True):
@@ -46,12 +46,12 @@ def _restore_thresholds(root: dict[str, Any], thresholds: list[float]) -> None:
                 node["threshold"] = thresholds[node["split_index"]]
 
 
-def write_treelite(bundle: Bundle, path: Path) -> None:
+def _write_treelite(bundle: Bundle, path: Path) -> None:
     model = bundle.parsed_model
     if model.linear or any(map(takes_zeros_for_missing, model.trees)):
         setting = "linear_tree" if model.linear else "zero_as_missing"
         raise DataError(
-            f"treelite cannot score {bundle.version} rightly, as it was trained with {setting}. "
+            f"treelite cannot score {bundle.version} correctly, as it was trained with {setting}. "
             f"Train it with {setting} = false, or export it with --format lightgbm."
         )
     booster = lightgbm.Booster(model_str=bundle.model_text)
@@ -93,6 +93,13 @@ def _pandas_categories(encoder: Encoder) -> list[tuple[str, ...]]:
 
     Levels are text, and would match nothing in a frame that holds them as numbers, booleans or dates.
     """
-    coded = [one for one in encoder.features if isinstance(one, Plain) and one.reading == "category"]
-    levels = [encoder.vocabularies[one.column].levels[: one.levels] for one in coded]
+    coded = [
+        feature
+        for feature in encoder.features
+        if isinstance(feature, Plain) and feature.reading == "category"
+    ]
+    levels = [encoder.vocabularies[feature.column].levels[: feature.levels] for feature in coded]
     return [] if any(all(map(_NOT_TEXT, known)) for known in levels) else levels
+
+
+WRITERS = {"lightgbm": _write_lightgbm, "json": _write_json, "treelite": _write_treelite}

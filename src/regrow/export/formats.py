@@ -1,27 +1,18 @@
-"""Exporting a version: which writer each format takes, and what its caller should know."""
+"""Exporting a version in one of the formats, with warnings about what its caller has to do."""
 
+import pickle
 import tempfile
 from pathlib import Path
-from pkgutil import resolve_name
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from regrow.export import native
 from regrow.export.c import package
 from regrow.export.destinations import new_file, new_folder
 from regrow.export.guide import computed_columns
-from regrow.score.bundle import Bundle
+from regrow.score.bundle import Bundle, write_bundle
+from regrow.score.documents import Metadata
 from regrow.score.model import Model
-
-# By name, since LightGBM takes a second to import and some formats do without it.
-_FILE_WRITERS = {
-    "pickle": "regrow.export.native:write_pickle",
-    "lightgbm": "regrow.export.foreign:write_lightgbm",
-    "json": "regrow.export.foreign:write_json",
-    "treelite": "regrow.export.foreign:write_treelite",
-    "so": "regrow.export.c.package:write_library",
-}
 
 
 class Exported(Struct, frozen=True):
@@ -34,32 +25,57 @@ class Exported(Struct, frozen=True):
 
 
 def export(bundle: Bundle, form: str, path: Path) -> Exported:
-    unchecked = None
-    if form in _FILE_WRITERS:
-        with new_file(path) as aside:
-            resolve_name(_FILE_WRITERS[form])(bundle, aside)
-    elif form == "bundle":
-        with new_folder(path) as aside:
-            native.write_portable_bundle(bundle, aside)
-    elif path.suffix.lower() == ".zip":
-        with new_file(path) as aside, tempfile.TemporaryDirectory() as scratch:
-            unchecked = package.write_package(bundle, Path(scratch))
-            with ZipFile(aside, "w", ZIP_DEFLATED) as archive:
-                for file in sorted(Path(scratch).iterdir()):
-                    archive.write(file, file.name)
-    else:
-        with new_folder(path) as aside:
-            unchecked = package.write_package(bundle, aside)
-    columns, warnings = _asked_of_the_caller(bundle, runs_sql=form in ("bundle", "pickle"))
-    if bundle.metadata.preprocessing.transform and form in ("lightgbm", "json", "treelite"):
-        warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
-    return Exported(bundle.version, form, str(path), columns, (*warnings, *filter(None, [unchecked])))
-
-
-def _asked_of_the_caller(bundle: Bundle, *, runs_sql: bool) -> tuple[tuple[str, ...], list[str]]:
-    metadata = bundle.metadata
+    metadata, runs_sql = bundle.metadata, form in ("bundle", "pickle")
     columns = tuple(Model.from_bundle(bundle).columns) if runs_sql else metadata.preprocessing.encoder.inputs
-    ways = computed_columns(metadata.schema)
-    return columns, [
-        f"The caller has to supply {name!r}, which is {ways[name]}." for name in columns if name in ways
+    computed = computed_columns(metadata.schema)
+    warnings = [
+        f"The caller has to supply {name!r}, which is {computed[name]}."
+        for name in columns
+        if name in computed
     ]
+    if metadata.preprocessing.transform and form in ("lightgbm", "json", "treelite"):
+        warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
+
+    is_folder = form == "bundle" or (form == "c" and path.suffix.lower() != ".zip")
+    with (new_folder if is_folder else new_file)(path) as aside:
+        if form == "bundle":
+            _write_portable_bundle(bundle, aside)
+        elif form == "pickle":
+            model = Model(bundle.version, bundle.model_text, _without_sources(metadata), bundle.profile)
+            aside.write_bytes(pickle.dumps(model))
+        elif form == "c":
+            warnings += (package.write_package if is_folder else _write_zipped_package)(bundle, aside)
+        elif form == "so":
+            package.write_library(bundle, aside)
+        else:
+            from regrow.export.foreign import WRITERS  # LightGBM takes a second to import
+
+            WRITERS[form](bundle, aside)
+    return Exported(bundle.version, form, str(path), columns, tuple(warnings))
+
+
+def _write_portable_bundle(bundle: Bundle, path: Path) -> None:
+    """Leaves out row ids, holdout labels, the spec, and any text that can quote a row or a source."""
+    evaluation = bundle.evaluation
+    contents = {
+        "model.txt": bundle.model_text,
+        "model.json": _without_sources(bundle.metadata),
+        "profile.json": bundle.profile,
+        "lineage.json": bundle.lineage,
+        "metrics.json": evaluation
+        and structs.replace(evaluation, worries=(), notes=(), ingested=(), checks=()),
+    }
+    write_bundle(path, bundle.version, {name: found for name, found in contents.items() if found is not None})
+
+
+def _without_sources(metadata: Metadata) -> Metadata:
+    sides = {name: structs.replace(join, source="") for name, join in metadata.schema.sides.items()}
+    return structs.replace(metadata, schema=structs.replace(metadata.schema, sides=sides))
+
+
+def _write_zipped_package(bundle: Bundle, path: Path) -> list[str]:
+    with tempfile.TemporaryDirectory() as scratch, ZipFile(path, "w", ZIP_DEFLATED) as archive:
+        warnings = package.write_package(bundle, Path(scratch))
+        for file in sorted(Path(scratch).iterdir()):
+            archive.write(file, file.name)
+    return warnings

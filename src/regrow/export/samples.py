@@ -1,4 +1,4 @@
-"""Made-up rows on which an export is checked. The store stays closed, and a bundle has none."""
+"""Made-up rows on which an export is checked. An export does not read the store."""
 
 from datetime import datetime, timedelta
 
@@ -14,7 +14,7 @@ _CENTURY = (-1e15, 2e15)  # in microseconds, as a profile has times
 
 
 def sample_inputs(bundle: Bundle) -> pa.Table:
-    """Parsed columns: known and unknown categories, numbers in the learned range, and missing cells."""
+    """Parsed columns: known and unknown categories, numbers in the training range, and missing cells."""
     random, profile = np.random.default_rng(0), bundle.profile
     encoder, types = bundle.metadata.preprocessing.encoder, bundle.metadata.schema.all_types()
     columns = {}

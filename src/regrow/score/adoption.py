@@ -27,7 +27,7 @@ _OBJECTIVES = {
 
 
 def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Metadata:
-    """Columns match by the names in the model; pandas categories keep the codes that it learned.
+    """Columns match by the names in the model; pandas categories keep the codes that they had in training.
 
     `stored` holds the features of some stored rows.
     """
@@ -82,7 +82,7 @@ def _columns(names: list[str], schema: Schema) -> list[str]:
     found = match_columns(names, types)
     columns = []
     for name in names:
-        alike = [one for one in schema.features if one.replace(" ", "_") == name]
+        alike = [feature for feature in schema.features if feature.replace(" ", "_") == name]
         column = alike[0] if alike else found.get(name)
         if column is None and re.fullmatch(r"Column_\d+", name):
             raise DataError(
@@ -102,7 +102,7 @@ def _columns(names: list[str], schema: Schema) -> list[str]:
         if len(alike) > 1:
             raise DataError(
                 f"The model reads {name!r}, which LightGBM writes for both {alike[0]!r} and {alike[1]!r}. "
-                "Drop the one that it did not learn from in regrow.toml."
+                "Drop the one that it was not trained on in regrow.toml."
             )
         columns.append(column)
     return columns

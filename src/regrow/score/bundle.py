@@ -39,7 +39,7 @@ class Predicted(NamedTuple):
 
 
 class Bundle:
-    """Opening one reads every file and checks it, so a prune meanwhile cannot take it away."""
+    """Opening a bundle reads and checks all its files, so it stays usable if its folder is then pruned."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -80,7 +80,7 @@ class Bundle:
 
     @property
     def profile(self) -> Profile | None:
-        """Of the model's input columns, on the rows it learned from."""
+        """Statistics of the model's input columns, on its training rows."""
         return self._document("profile.json", Profile)
 
     @property
@@ -89,19 +89,19 @@ class Bundle:
 
     @property
     def learned_rows(self) -> np.ndarray:
-        """The ids of the stored rows that it learned from."""
+        """The store's ids of its training rows."""
         return self._table("rows.parquet")["row_id"].to_numpy()
 
     @property
     def holdout(self) -> Predicted:
-        """With the judged model's predictions. An adopted version's is empty."""
+        """The holdout rows, with the predictions that the gate evaluated. Empty for an adopted model."""
         if "holdout.parquet" not in self.files:
             return Predicted(np.empty(0, np.int64), np.empty(0), np.empty(0))
         return _predicted(self._table("holdout.parquet"))
 
     @property
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The fields of `Predicted` for the rows of the search's folds, and each row's fold."""
+        """The fields of `Predicted` for the rows of the validation folds, and each row's fold."""
         table = self._table("folds.parquet")
         return *_predicted(table.drop_columns("fold")), table["fold"].to_numpy()
 
@@ -123,7 +123,7 @@ def holdout_table(row_ids: np.ndarray, target: np.ndarray, predictions: np.ndarr
 
 
 def write_bundle(folder: Path, version: str, contents: Mapping[str, object]) -> None:
-    """Write the folder aside, sync it and rename it. Contents are text, Arrow tables or documents."""
+    """The folder appears whole or not at all. Its contents are text, Arrow tables or documents."""
     files = {name: _serialised(content) for name, content in contents.items()}
     manifest = Manifest(
         BUNDLE_FORMAT, version, now(), {name: _checksum(file) for name, file in files.items()}

@@ -25,7 +25,7 @@ class Metadata(Struct, frozen=True):
     schema: Schema
     preprocessing: Preprocessing = field(name="recipe")
     kernel_agrees: bool = True
-    """If not, LightGBM itself scores this model."""
+    """Whether the vector kernel passed its check against LightGBM. If not, LightGBM scores this model."""
 
 
 class SnapshotName(Struct, frozen=True):
@@ -44,15 +44,15 @@ class Lineage(Struct, frozen=True, kw_only=True):
     fingerprint: str | None = None
     first_time: float | None = None
     last_time: float | None = None
-    """The latest row it learned from."""
+    """The time of its latest training row."""
     adopted_from: str | None = None
-    rival: str | None = None
+    rival: str | None = field(default=None, name="rival")
     """The champion when it was trained."""
     libraries: dict[str, str] = {}
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
-    """How a trained version did. Scores are those of the judged model, on rows that it had not seen."""
+    """How a trained version did. The scores are on the holdout, before any refit on the holdout's rows."""
 
     metric: str
     higher_is_better: bool
@@ -62,11 +62,11 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     holdout: str
     """Which rows were held out, in words."""
     holdout_rows: int
-    learning_rows: int
+    learning_rows: int = field(name="learning_rows")
     final_rows: int
-    """More than `learning_rows` if the saved model was refitted with the holdout."""
+    """More than the training rows if the saved model was refitted with the holdout."""
     learning: LearnSummary
-    worries: tuple[str, ...] = ()
+    worries: tuple[str, ...] = field(default=(), name="worries")
     notes: tuple[str, ...] = ()
     ingested: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()

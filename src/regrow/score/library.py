@@ -67,9 +67,9 @@ class LibraryBuild:
     def wait(self) -> str | None:
         """None once the library is at its path, or else a sentence on why it is not."""
         if self._process is not None:
-            said = self._process.communicate()[1].decode(errors="replace").strip().splitlines()
+            lines = self._process.communicate()[1].decode(errors="replace").strip().splitlines()
             if self._process.returncode:
-                self._why_not = said[-1] if said else supervisor.CANCELLED
+                self._why_not = lines[-1] if lines else supervisor.CANCELLED
             self._process = None
         return self._why_not
 
@@ -80,8 +80,8 @@ class LibraryBuild:
         self.wait()
 
 
-def load_afresh(path: str | os.PathLike[str]) -> ctypes.CDLL:
-    """The loader remembers libraries by name, and would hand back the old model after a rebuild."""
+def load_library(path: str | os.PathLike[str]) -> ctypes.CDLL:
+    """Load it under a new name. The system caches libraries by name, and would return the old one after a rebuild."""
     with tempfile.TemporaryDirectory() as scratch:
         alias = Path(scratch, f"{uuid.uuid4().hex}.so")
         alias.symlink_to(Path(path).absolute())
@@ -98,7 +98,7 @@ class Library:
     """A built library, with the Forest's `predict`. Loading one runs its code: load only your own."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        library = load_afresh(path)
+        library = load_library(path)
         self._predict = library.regrow_predict
         size, pointer = ctypes.c_size_t, ctypes.c_void_p
         self._predict.argtypes = [pointer, size, size, ctypes.c_int, pointer]

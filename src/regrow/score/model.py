@@ -30,7 +30,7 @@ Rows = Any
 
 
 class BrokenInputWarning(UserWarning):
-    """Rows were scored, but they do not look like those that the model learned from."""
+    """Rows were scored, but they do not look like the training rows."""
 
 
 class Model:
@@ -46,8 +46,8 @@ class Model:
         self.scorer = (Scorer if metadata.kernel_agrees else LightGBMScorer)(
             model_text, metadata.preprocessing
         )
-        self.task = metadata.schema.target.task
         target = metadata.schema.target
+        self.task = target.task
         self.classes = typed_labels(target.classes, is_as_written(target.name, metadata.schema.read))
         """In the order of `predict_proba`'s columns; of two, the positive one is last."""
         self.features = metadata.preprocessing.encoder.inputs
@@ -90,8 +90,9 @@ class Model:
     def predict(self, rows: Rows, threads: int | None = None) -> Any:
         """Labels or values, as an array; for one row as a dict, the one label or value."""
         predictions = self._predictions(rows, threads)
-        answers = self.classes[self.class_indices(predictions)] if len(self.classes) else predictions
-        return answers.item(0) if _is_one_row(rows) else answers
+        if len(self.classes):
+            predictions = self.classes[self.class_indices(predictions)]
+        return predictions.item(0) if _is_one_row(rows) else predictions
 
     def predict_proba(self, rows: Rows, threads: int | None = None) -> np.ndarray:
         """Each class's probability, in the order of `classes`: (rows, classes), or (classes,) for a dict."""
@@ -125,7 +126,7 @@ class Model:
         return (predictions >= self.metadata.preprocessing.threshold).view(np.uint8)
 
     def columns_among(self, present: Sequence[str]) -> list[str]:
-        """The columns it needs of a table. Side columns that the table brings are used, not looked up."""
+        """The columns that it needs from a table. Side columns that the table has are not looked up."""
         schema = self.schema
         supplied = []
         for side in schema.sides_for(self.features):
@@ -135,7 +136,7 @@ class Model:
         return schema.columns_for(self.features, supplied)
 
     def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
-        """The model's inputs for each row, and a sentence about each thing that looks broken, by topic."""
+        """The model's inputs for each row, and warnings by topic about input that looks broken."""
         present = [*raw.cells.column_names, *raw.unread]
         needed = self.columns_among(present)
         require_columns(
@@ -143,12 +144,12 @@ class Model:
         )
         parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
         inputs = parsed.features(self.schema, self.features, self._sides)
-        doubts = parsed.doubts(self._types)
+        messages = parsed.doubts(self._types)
         if raw.broken:
-            doubts["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
+            messages["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
         if self.profile:
-            doubts |= {f"unlike {name}": fault for name, fault in looks_broken(self.profile, inputs).items()}
-        return inputs, doubts
+            messages |= {f"unlike {name}": text for name, text in looks_broken(self.profile, inputs).items()}
+        return inputs, messages
 
     def _inputs(self, rows: Rows, stacklevel: int = 3) -> pa.Table:
         """Warnings point at the line that called the public method, `stacklevel` frames up."""
@@ -156,9 +157,9 @@ class Model:
             import pandas as pd
 
             rows = pd.DataFrame([rows] if _is_one_row(rows) else rows, dtype=object)
-        inputs, doubts = self.prepare(read_raw(rows, self.schema.read))
-        for doubt in doubts.values():
-            warnings.warn(doubt, BrokenInputWarning, stacklevel=stacklevel)
+        inputs, messages = self.prepare(read_raw(rows, self.schema.read))
+        for message in messages.values():
+            warnings.warn(message, BrokenInputWarning, stacklevel=stacklevel)
         return inputs
 
     def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
@@ -171,7 +172,7 @@ class Model:
         return set(self.features) <= self.schema.types.keys()
 
     def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray | None:
-        """A short cut for a row whose cells are all readable. Any other is left to the way of tables."""
+        """A fast path for one row. None if a cell cannot be read: the row is then scored as a table."""
         if not row.keys() >= set(self.features):
             fix = f"Model {self.version} needs each of model.columns; a value may be None."
             by_name = {str(name): value for name, value in row.items()}
@@ -188,9 +189,9 @@ class Model:
 
 
 def _is_one_row(rows: Rows) -> bool:
-    """A dict of values, as against a dict of columns."""
+    """True for a dict of values, and False for a dict of columns."""
     if not isinstance(rows, Mapping):
         return False
     return not rows or any(
-        isinstance(one, str | bytes) or not hasattr(one, "__len__") for one in rows.values()
+        isinstance(cell, str | bytes) or not hasattr(cell, "__len__") for cell in rows.values()
     )

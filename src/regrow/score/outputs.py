@@ -23,7 +23,7 @@ class Outputs:
 def score_columns(
     model: Model, inputs: pa.Table, outputs: Outputs, threads: int | None, *, as_text: bool
 ) -> tuple[np.ndarray, dict[str, object]]:
-    """The model's predictions for prepared rows, and the output columns. Text spells labels as training did."""
+    """The predictions for prepared rows, and the output columns. `as_text` writes labels as the data did."""
     scorer = model.scorer
     matrix = scorer.preprocessing.encoder.encode(inputs)
     predictions = scorer.predict_matrix(matrix, threads, outputs.trees)
@@ -39,7 +39,7 @@ def score_columns(
             for index, name in enumerate(distinct([*model.features, "base"]))
             for part in _by_class(f"shap_{name}", values[..., index], model).items()
         ]
-        # The feature a with the class b_c would meet the feature a_b with the class c.
+        # The feature a with the class b_c would get the same name as the feature a_b with the class c.
         columns |= zip(distinct([name for name, _ in parts]), (part for _, part in parts), strict=True)
     if outputs.leaves:
         leaves = scorer.forest.leaves(matrix, threads=threads, trees=outputs.trees)
@@ -50,8 +50,8 @@ def score_columns(
 def prediction_columns(model: Model, predictions: np.ndarray, *, as_text: bool) -> dict[str, object]:
     if not (labels := model.schema.target.classes):
         return {"prediction": predictions}
-    spelt = as_text and all(isinstance(label, str) for label in labels)
-    classes = pa.array(labels if spelt else model.classes.tolist())
+    as_written = as_text and all(isinstance(label, str) for label in labels)
+    classes = pa.array(labels if as_written else model.classes.tolist())
     return {
         "prediction": classes.take(model.class_indices(predictions)),
         **_by_class("probability", predictions, model),

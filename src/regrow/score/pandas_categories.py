@@ -18,7 +18,7 @@ from regrow.tables.schema.encoding import Vocabulary
 
 Levels = list[object]
 
-_CLEARLY = 0.01
+_MARGIN = 0.01
 """The share of a column's values by which one pairing must beat any other."""
 
 
@@ -29,7 +29,7 @@ class Column:
     """What LightGBM saw in it: "[least:most]", the categories that it kept, or "none" if it is unused."""
     kind: ColumnType
     counts: Counter[object]
-    """Of its stored values."""
+    """How often each value occurs in the stored rows."""
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -44,7 +44,7 @@ class Column:
         return bool(len(self.seen)) and self.stored(levels) != list(range(len(levels)))
 
     def misfit(self, levels: Levels | None) -> float:
-        """The share of the values that LightGBM cannot have seen as the codes of these levels, or else as they are."""
+        """The share of the values that do not fit `info`, as codes of these levels or, with None, as numbers."""
         seen = self.seen
         if levels is None:
             values = np.array([_parsed(value, "number") for value in self.counts], float)
@@ -68,54 +68,54 @@ def level_lists(model_text: str) -> list[Levels]:
         lists = (json.loads(line.partition("\n")[0]) if found else None) or []
     except ValueError:
         lists = None
-    if not isinstance(lists, list) or not all(isinstance(one, list) for one in lists):
+    if not isinstance(lists, list) or not all(isinstance(levels, list) for levels in lists):
         raise DataError("The model's pandas_categorical line is damaged. Write it with Booster.save_model.")
     return lists
 
 
 def owners(lists: list[Levels], columns: list[Column]) -> list[Column]:
-    """The column of each list. DataError unless the stored rows leave no doubt that matters."""
-    costs = np.array([[column.misfit(one) for column in columns] for one in lists])
+    """The column of each list. DataError if another pairing fits as well and would change the scores."""
+    costs = np.array([[column.misfit(levels) for column in columns] for levels in lists])
     costs[costs == 1] = np.inf  # A list of which no level occurs explains nothing.
     costs -= [column.misfit(None) for column in columns]
     # Where the values cannot tell, a column that is split as a category is the likelier.
     costs -= [1e-9 * (":" in column.info and "[" not in column.info) for column in columns]
-    least, places = _cheapest(costs)
+    least, indexes = _cheapest(costs)
     if least == np.inf:
         raise DataError(
             f"The model was trained with {len(lists)} pandas category columns, but their levels do not "
-            "match the stored rows. Ingest rows like those that it learned from. If a category was computed, "
+            "match the stored rows. Ingest rows like its training rows. If a category was computed, "
             "define it under [features]."
         )
 
-    def recoded(places: list[int]) -> list[tuple[int, Levels]]:
-        return [pair for pair in zip(places, lists, strict=True) if columns[pair[0]].recodes(pair[1])]
+    def recoded(indexes: list[int]) -> list[tuple[int, Levels]]:
+        return [pair for pair in zip(indexes, lists, strict=True) if columns[pair[0]].recodes(pair[1])]
 
-    for row, place in enumerate(places):
+    for row, index in enumerate(indexes):
         others = costs.copy()
-        others[row, place] = np.inf
-        cost, rivals = _cheapest(others)
-        if cost < least + _CLEARLY and recoded(rivals) != recoded(places):
+        others[row, index] = np.inf
+        cost, second = _cheapest(others)
+        if cost < least + _MARGIN and recoded(second) != recoded(indexes):
             raise DataError(
-                f"The model's file does not say whether {columns[place].name!r} or {columns[rivals[row]].name!r} was "
+                f"The model's file does not say whether {columns[index].name!r} or {columns[second[row]].name!r} was "
                 "a pandas category, and their values fit either. On its pandas_categorical line, which follows the "
                 "columns' order, add the list [0, 1, 2, ...] for the one that was not, up to its largest value."
             )
-    return [columns[place] for place in places]
+    return [columns[index] for index in indexes]
 
 
 def _cheapest(costs: np.ndarray) -> tuple[float, list[int]]:
-    """A column for each row, in rising order, at the least sum."""
+    """The lowest sum of one cost from each row, with columns in rising order, and those columns."""
     totals, before = [], np.zeros(costs.shape[1])
     for row in costs:
         totals.append(row + before)
         before = np.r_[np.inf, np.minimum.accumulate(totals[-1])[:-1]]
     if (least := totals[-1].min()) == np.inf:
         return least, []
-    places = [costs.shape[1]]
+    indexes = [costs.shape[1]]
     for total in reversed(totals):
-        places.insert(0, int(total[: places[0]].argmin()))
-    return least, places[:-1]
+        indexes.insert(0, int(total[: indexes[0]].argmin()))
+    return least, indexes[:-1]
 
 
 def _parsed(value: object, kind: ColumnType) -> object:

@@ -8,25 +8,14 @@ from regrow.sampling import sample_rows
 from regrow.score.matrices import as_float64, checked_matrix
 from regrow.score.text import CATEGORICAL, ZERO, ModelText, numbers, parse_model
 
-_TREE_VISITS = 1_000_000  # rows x trees, for each of the real and the edge rows: LightGBM sets the pace
+_TREE_VISITS = (
+    1_000_000  # rows x trees, for each of the real and the edge rows: LightGBM takes most of the time
+)
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _SINGLE_ROWS, _MOST_TREES = 20, 1000
-_SPECIAL = (
-    np.nan,
-    0.0,
-    -0.0,
-    ZERO,
-    -ZERO,
-    1e-40,
-    np.inf,
-    -np.inf,
-    -1.0,
-    -0.5,
-    0.5,
-    2.0**31,
-    1e300,
-    0.7 + 0.2 + 0.1,
-)
+_NEAR_ZERO = (0.0, -0.0, ZERO, -ZERO, 1e-40)
+_ODD_CODES = (-1.0, -0.5, 0.5, 2.0**31)
+_SPECIAL = (np.nan, *_NEAR_ZERO, np.inf, -np.inf, *_ODD_CODES, 1e300, 0.7 + 0.2 + 0.1)
 
 
 class Backend(Protocol):

@@ -26,7 +26,7 @@ class Preprocessing(Struct, frozen=True):
     threshold: float = 0.5
     """For two classes, the probability from which a row is called positive."""
     transform: Literal["log1p"] | None = None
-    """What was done to the target that the trees learned."""
+    """The function that was applied to the target before training."""
 
 
 class Scorer:

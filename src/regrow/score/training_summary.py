@@ -8,17 +8,17 @@ from msgspec import Struct
 
 class Trial(Struct, frozen=True):
     params: dict[str, Any]
-    """The searched LightGBM parameters, as values."""
+    """The hyperparameters that this trial tried."""
     loss: float | None
     """The cross-validated metric, or 1 minus it where higher is better. None unless complete."""
     rounds: int
     seconds: float
     state: Literal["complete", "pruned", "cut"] = "complete"
-    """pruned: hopeless after its first folds. cut: stopped by the deadline. Neither can win."""
+    """pruned: stopped after poor first folds. cut: stopped by the deadline. Neither can be the best trial."""
     origin: str = "search"
-    """Who proposed it: "start", "earlier" (the last run), "grown" (again, on more rows) or the tuner."""
+    """Where it came from: "start", "earlier" (the last run), "grown" (again, on more rows) or the tuner."""
     rows: int = 0
-    """The size of the sample it was scored on. Only losses at one size compare."""
+    """The size of the sample that it was scored on. Only losses at the same size can be compared."""
     nodes: int = 0
     slots: int = 1
     """How many trials could run at once, and so shared its seconds."""
@@ -31,7 +31,7 @@ def best_first(trials: Iterable[Trial]) -> list[Trial]:
 
 
 class CutOff(Struct, frozen=True):
-    """One point of the selection sweep."""
+    """The loss with a given number of columns, during feature selection."""
 
     columns: int
     loss: float
@@ -50,7 +50,7 @@ class Selection(Struct, frozen=True):
 class Importance(Struct, frozen=True):
     column: str
     gain: float
-    """The share of the model's total gain. A learned feature's gain is divided among its columns."""
+    """The share of the model's total gain. A generated feature's gain is divided among its columns."""
     split: float
     """The share of the model's splits."""
     permutation: float | None = None
@@ -58,7 +58,7 @@ class Importance(Struct, frozen=True):
 
 
 class Member(Struct, frozen=True):
-    """One of the configurations whose trees make up the model."""
+    """One of the hyperparameter sets whose trees are blended into the model."""
 
     params: dict[str, Any]
     rounds: int
@@ -70,13 +70,13 @@ class LearnSummary(Struct, frozen=True, kw_only=True):
 
     metric: str
     params: dict[str, Any]
-    """Those of the member with the most weight."""
+    """The hyperparameters of the member with the most weight."""
     members: tuple[Member, ...]
     rounds: int
     trees: int
     nodes: int
     rows: int
-    """How many rows the model learned from."""
+    """The number of training rows."""
     threshold: float
     loss_by_stage: dict[str, float]
     """Cross-validated on the last sample, in order: start, screened, link, features, tuned, selected, blended."""
@@ -86,6 +86,6 @@ class LearnSummary(Struct, frozen=True, kw_only=True):
     selection: Selection
     learned_features: tuple[str, ...]
     linear_coefficients: dict[str, float]
-    """The linear baseline's largest, for standardised inputs."""
+    """The linear baseline's largest coefficients, for standardised inputs."""
     seconds_by_stage: dict[str, float]
     notes: tuple[str, ...]

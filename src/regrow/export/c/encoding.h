@@ -20,7 +20,7 @@ typedef struct {
 enum reading { WHOLE, TIME, MONTH, DAY, WEEKDAY, HOUR };
 typedef struct { size_t column; enum reading reading; numbers edges; } part;
 
-enum feature_kind { PLAIN, SUBTRACT, DIVIDE, ADD, MULTIPLY, LOOKUP };
+enum feature_kind { PLAIN, SUBTRACT, DIVIDE, ADD, MULTIPLY, TARGET_ENCODING };
 typedef struct {
   enum feature_kind kind;
   const part *parts;
@@ -35,7 +35,7 @@ typedef struct {
   const char *version;
   const column *columns;
   size_t column_count;
-  dictionary places; /* of the columns, by name */
+  dictionary indexes; /* of the columns, by name */
   const feature *features;
   const char *const *labels;
   size_t label_count;

@@ -17,24 +17,25 @@ from regrow.export.samples import sample_inputs
 from regrow.score.bundle import Bundle
 from regrow.score.c.compiler import NO_COMPILER, find_compiler
 from regrow.score.c.source import write_source
-from regrow.score.library import Library, LibraryBuild, load_afresh
+from regrow.score.library import Library, LibraryBuild, load_library
 from regrow.score.parity import disagreement
 from regrow.tables.parse.columns import parse_value
 
 log = logging.getLogger(__name__)
 
+_TEMPLATES = files(__package__)
 _FIXED_FILES = ("regrow.h", "regrow.c", "encoding.h", "cells.c")
 _ERROR_SIZE = 512  # REGROW_ERROR_SIZE
 
 
-def write_package(bundle: Bundle, folder: Path) -> str | None:
-    """None if the source was built and checked; else a sentence on why it could not be."""
+def write_package(bundle: Bundle, folder: Path) -> list[str]:
+    """Write the source and check a build of it. Returns a warning if there is no compiler to check it with."""
     _write_source(bundle, folder)
     if find_compiler() is None:
-        return f"The source was not checked against LightGBM. {NO_COMPILER}"
+        return [f"The source was not checked against LightGBM. {NO_COMPILER}"]
     with tempfile.TemporaryDirectory() as scratch:
         _build_and_check(bundle, folder, Path(scratch, "model.so"))
-    return None
+    return []
 
 
 def write_library(bundle: Bundle, path: Path) -> None:
@@ -52,7 +53,7 @@ def _write_source(bundle: Bundle, folder: Path) -> None:
     guide = guide_for(bundle.version, bundle.metadata)
     write_source(bundle.model_text, folder)
     for name in _FIXED_FILES:
-        (folder / name).write_bytes((files(__package__) / name).read_bytes())
+        (folder / name).write_bytes((_TEMPLATES / name).read_bytes())
     (folder / "encoding.c").write_text(encoding_source(guide, bundle.metadata.schema.read))
     (folder / "regrow.json").write_text(guide.as_json(indent=1))
     (folder / "README.md").write_text(_readme(guide), encoding="utf-8")
@@ -70,10 +71,9 @@ def _readme(guide: Guide) -> str:
         for column in guide.columns
     ]
     labels = f", with the labels {quoted(guide.labels)}" if guide.labels else ""
-    return (
-        (files(__package__) / "package.md")
-        .read_text(encoding="utf-8")
-        .format(version=guide.version, target=quoted(guide.target) + labels, columns="\n".join(columns))
+    template = (_TEMPLATES / "package.md").read_text(encoding="utf-8")
+    return template.format(
+        version=guide.version, target=quoted(guide.target) + labels, columns="\n".join(columns)
     )
 
 
@@ -88,21 +88,20 @@ def _build_and_check(bundle: Bundle, source: Path, library: Path) -> None:
         raise RegrowError(f"{why_not} Name another compiler in CC, or use another --format.")
     inputs = sample_inputs(bundle)
     matrix = bundle.metadata.preprocessing.encoder.encode(inputs)
-    fault = disagreement(Library(library), bundle.model_text, matrix) or _misreading(
+    difference = disagreement(Library(library), bundle.model_text, matrix) or _encoding_difference(
         bundle, library, inputs.to_pylist()
     )
-    if fault:
-        raise RegrowError(f"{fault} Nothing was exported. Check the flags in CC, or use another --format.")
+    if difference:
+        raise RegrowError(
+            f"{difference} Nothing was exported. Check the flags in CC, or use another --format."
+        )
 
 
-def _misreading(bundle: Bundle, library: Path, rows: list[dict[str, object]]) -> str | None:
-    """A sentence on the first row that the library encodes otherwise than regrow does."""
-    encode, metadata = load_afresh(library).regrow_encode, bundle.metadata
-    encoder, types, options = (
-        metadata.preprocessing.encoder,
-        metadata.schema.all_types(),
-        metadata.schema.read,
-    )
+def _encoding_difference(bundle: Bundle, library: Path, rows: list[dict[str, object]]) -> str | None:
+    """A sentence on the first row that the library encodes differently from regrow."""
+    encode, metadata = load_library(library).regrow_encode, bundle.metadata
+    encoder = metadata.preprocessing.encoder
+    types, options = metadata.schema.all_types(), metadata.schema.read
     texts = ctypes.c_char_p * len(encoder.inputs)
     names = texts(*map(str.encode, encoder.inputs))
     found, error = np.empty(len(encoder.features)), ctypes.create_string_buffer(_ERROR_SIZE)
@@ -113,8 +112,8 @@ def _misreading(bundle: Bundle, library: Path, rows: list[dict[str, object]]) ->
         expected = encoder.encode_row(
             {name: parse_value(cells[name], types[name], options, name) for name in cells}
         )
-        for place in np.flatnonzero(~np.isclose(found, expected, rtol=0, atol=0, equal_nan=True)):
-            return f"The C code gives {found[place]} for {encoder.names[place]!r}, not {expected[place]}."
+        for index in np.flatnonzero(~np.isclose(found, expected, rtol=0, atol=0, equal_nan=True)):
+            return f"The C code gives {found[index]} for {encoder.names[index]!r}, not {expected[index]}."
     return None
 
 

@@ -48,19 +48,19 @@ static int compare_cells(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-static double look_up(const feature *of, const double *values) {
+static double target_encoding(const feature *of, const double *values) {
   const int64_t *found;
   int64_t cell = 0;
   size_t i;
   for (i = 0; i < of->part_count; i++) {
-    const part *one = &of->parts[i];
-    double value = read_part(one, values);
-    size_t band = 0;
+    const part *each = &of->parts[i];
+    double value = read_part(each, values);
+    size_t bin = 0;
     cell <<= CELL_BITS;
     if (isnan(value)) continue;
-    if (MODEL.columns[one->column].type == CATEGORY) band = (size_t)value;
-    else while (band < one->edges.count && one->edges.values[band] < value) band++;
-    cell |= (int64_t)band + 1;
+    if (MODEL.columns[each->column].type == CATEGORY) bin = (size_t)value;
+    else while (bin < each->edges.count && each->edges.values[bin] < value) bin++;
+    cell |= (int64_t)bin + 1;
   }
   if (!of->statistics.count) return of->otherwise;
   found = (const int64_t *)bsearch(&cell, of->cells, of->statistics.count, sizeof cell, compare_cells);
@@ -69,7 +69,7 @@ static double look_up(const feature *of, const double *values) {
 
 static double compute(const feature *of, const double *values) {
   double left, right, result;
-  if (of->kind == LOOKUP) return look_up(of, values);
+  if (of->kind == TARGET_ENCODING) return target_encoding(of, values);
   left = read_part(&of->parts[0], values);
   if (of->kind == PLAIN) return of->levels && left >= of->levels ? NAN : left;
   right = read_part(&of->parts[1], values);
@@ -82,12 +82,12 @@ static int read_cells(const char *const *names, const char *const *cells, size_t
                       char *given, char *error) {
   size_t i;
   for (i = 0; i < count; i++) {
-    const word *found = names[i] ? regrow_find(&MODEL.places, names[i]) : NULL;
-    size_t place;
+    const word *found = names[i] ? regrow_find(&MODEL.indexes, names[i]) : NULL;
+    size_t index;
     int status;
-    if (!found || given[place = (size_t)found->value]) continue;
-    given[place] = 1;
-    if ((status = regrow_read_cell(&MODEL.columns[place], cells[i], &values[place], error))) return status;
+    if (!found || given[index = (size_t)found->value]) continue;
+    given[index] = 1;
+    if ((status = regrow_read_cell(&MODEL.columns[index], cells[i], &values[index], error))) return status;
   }
   for (i = 0; i < MODEL.column_count; i++) {
     if (given[i]) continue;

@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from regrow.export.guide import Column, Guide
+from regrow.export.guide import Guide
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import parse_value
 from regrow.tables.parse.missing import MISSING_WORDS, missing_numbers
@@ -21,33 +21,33 @@ _WORDS_BY_TYPE: dict[str, dict[str, float]] = {
     "datetime": {},
 }
 # Not the quote or the backslash; nor "?", which starts a trigraph.
-_AS_THEY_ARE = frozenset(range(ord(" "), ord("~") + 1)) - set(b'"\\?')
+_UNESCAPED = frozenset(range(ord(" "), ord("~") + 1)) - set(b'"\\?')
 
 
 def encoding_source(guide: Guide, options: ReadOptions) -> str:
     blank = dict.fromkeys(MISSING_WORDS, math.nan)
     dictionaries = {"own_missing": dict.fromkeys(options.missing, math.nan)}
     columns = []
-    for place, column in enumerate(guide.columns):
+    for index, column in enumerate(guide.columns):
         if column.levels is None:
             kind, exact, loose = column.type.upper(), "own_missing", f"{column.type}_words"
             dictionaries[loose] = _WORDS_BY_TYPE[column.type] | blank
         else:
-            kind, exact, loose = "CATEGORY", f"levels_{place}", f"folded_{place}"
+            kind, exact, loose = "CATEGORY", f"levels_{index}", f"folded_{index}"
             vocabulary = Vocabulary(column.levels)
             dictionaries[exact] = _spellings(column.name, vocabulary, guide.missing, options)
             dictionaries[loose] = dict(vocabulary.spellings.loose)
         columns.append(_struct(_string(column.name), kind, f"&{exact}", f"&{loose}"))
     if all(column.levels is not None for column in guide.columns):
         del dictionaries["own_missing"]  # compilers warn of unused tables
-    places = _places(guide.columns)
+    indexes = {column.name: index for index, column in enumerate(guide.columns)}
     fields = {
         "version": _string(guide.version),
         "columns": _array("column", columns),
         "column_count": len(columns),
-        "places": _dictionary(places),
-        "features": _array("feature", [_feature(feature, places) for feature in guide.features]),
-        "labels": _array("char *const", [_string(spelt(label)) for label in guide.labels]),
+        "indexes": _dictionary(indexes),
+        "features": _array("feature", [_feature(feature, indexes) for feature in guide.features]),
+        "labels": _array("char *const", [_string(_label_text(label)) for label in guide.labels]),
         "label_count": len(guide.labels),
         "threshold": _number(guide.threshold or 0),
         "log1p_target": int(guide.transform == "log1p"),
@@ -69,18 +69,14 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
     )
 
 
-def spelt(label: Label) -> str:
+def _label_text(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
-
-
-def _places(columns: Sequence[Column]) -> dict[str, int]:
-    return {column.name: place for place, column in enumerate(columns)}
 
 
 def _spellings(
     name: str, vocabulary: Vocabulary, missing: Iterable[str], options: ReadOptions
 ) -> dict[str, float]:
-    """C folds only ASCII, so the usual other spellings of other levels are listed, with regrow's code for each."""
+    """The code of each spelling. C changes the case of ASCII only, so other levels are listed in each case."""
     others = [
         unicodedata.normalize(form, cased)
         for level in vocabulary.levels
@@ -95,11 +91,11 @@ def _spellings(
     }
 
 
-def _feature(feature: Feature, places: Mapping[str, int]) -> str:
+def _feature(feature: Feature, indexes: Mapping[str, int]) -> str:
     edges = feature.edges if isinstance(feature, TargetEncoding) else [()] * len(feature.parts)
     parts = [
-        _struct(places[part.column], _reading(part), _numbers(bands))
-        for part, bands in zip(feature.parts, edges, strict=True)
+        _struct(indexes[part.column], _reading(part), _numbers(bin_edges))
+        for part, bin_edges in zip(feature.parts, edges, strict=True)
     ]
     fields = [f".parts = {_array('part', parts)}", f".part_count = {len(parts)}"]
     if isinstance(feature, Combination):
@@ -108,7 +104,7 @@ def _feature(feature: Feature, places: Mapping[str, int]) -> str:
         levels = feature.levels if feature.reading == "category" else 0
         return _struct(".kind = PLAIN", *fields, f".levels = {levels}")
     return _struct(
-        ".kind = LOOKUP",
+        ".kind = TARGET_ENCODING",
         *fields,
         f".cells = {_array('int64_t', map(str, feature.cells))}",
         f".statistics = {_numbers(feature.values)}",
@@ -146,6 +142,4 @@ def _number(value: float) -> str:
 
 
 def _string(text: str) -> str:
-    return (
-        '"' + "".join(chr(byte) if byte in _AS_THEY_ARE else f"\\{byte:03o}" for byte in text.encode()) + '"'
-    )
+    return '"' + "".join(chr(byte) if byte in _UNESCAPED else f"\\{byte:03o}" for byte in text.encode()) + '"'

@@ -1,4 +1,4 @@
-"""Run as a program: watch over one build, and clear it away however it ends.
+"""Run as a program: run one build in a child process, and clean up however the build ends.
 
 A process that is killed cannot clean up, so this one, in a session of its own, does that for its parent.
 The model comes on standard input. If the build fails, the reason is the last line on standard error.

@@ -33,7 +33,7 @@ def answer_questions(
 ) -> None:
     """The bits of rows past `count` are arbitrary. Such rows still reach a leaf, and are never read."""
     columns = cast(scratch, np.float64)
-    places = cast(advance(columns, _COLUMNS * _COLUMN_STRIDE), np.uint32)
+    passed = cast(advance(columns, _COLUMNS * _COLUMN_STRIDE), np.uint32)
     store(answers, EVERY_ROW, repeat(-1))
     for position in range(len(questions.features)):
         if position % _COLUMNS == 0:
@@ -50,9 +50,9 @@ def answer_questions(
             _compare(column, count, cuts, feature.cuts, masks)
         else:
             _rank(
-                column, count, cuts, feature, advance(start_of(questions.cells), feature.first_cell), places
+                column, count, cuts, feature, advance(start_of(questions.cells), feature.first_cell), passed
             )
-            _mark(places, count, feature.cuts, masks)
+            _mark(passed, count, feature.cuts, masks)
     _combine(questions, answers)
 
 

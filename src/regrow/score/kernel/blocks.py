@@ -83,7 +83,7 @@ def score_blocks(
                 if batch:
                     _add_batch(values, first_slots, batch, codes, count, totals)
             for row in range(count):
-                out[np.uint64(start + row), output] = totals[_place(row)]
+                out[np.uint64(start + row), output] = totals[_offset(row)]
 
 
 @Kernel
@@ -100,7 +100,7 @@ def leaves_of_blocks(
             tree = program.trees[position]
             _find_leaves(tree, start_of(program.steps), answers, fences, codes)
             for row in range(count):
-                slot = tree.first_slot + _code(codes, _place(row), tree.leaves)
+                slot = tree.first_slot + _code(codes, _offset(row), tree.leaves)
                 out[start + row, position] = program.indexes[slot]
 
 
@@ -167,43 +167,46 @@ def _store_pair(codes: Any, pair: tuple[Any, Any]) -> None:
 
 
 @helper
-def _place(row: int) -> int:
+def _offset(row: int) -> int:
     """The transposition leaves row `8 * i + j` in byte `i` of mask `j`. Totals are kept in that order too."""
     return (row & 7) * MASK_BYTES + (row >> 3)
 
 
 @helper
-def _code(codes: Any, place: int, leaves: int) -> np.int64:
-    code = np.int64(codes[place])
+def _code(codes: Any, offset: int, leaves: int) -> np.int64:
+    code = np.int64(codes[offset])
     if leaves > 1 << 8:
-        code |= np.int64(codes[BLOCK + place]) << 8
+        code |= np.int64(codes[BLOCK + offset]) << 8
     if leaves > 1 << 16:
-        code |= np.int64(codes[2 * BLOCK + place]) << 16
+        code |= np.int64(codes[2 * BLOCK + offset]) << 16
     return code
 
 
 @helper
 def _add_large(values: Any, leaves: int, codes: Any, totals: Any) -> None:
     if leaves > 1 << 16:
-        for place in range(BLOCK):
-            totals[place] += values[_code(codes, place, leaves)]
+        for offset in range(BLOCK):
+            totals[offset] += values[_code(codes, offset, leaves)]
         return
-    for place in range(0, BLOCK, 8):
-        low, high = cast(advance(codes, place), np.int64)[0], cast(advance(codes, BLOCK + place), np.int64)[0]
+    for offset in range(0, BLOCK, 8):
+        low, high = (
+            cast(advance(codes, offset), np.int64)[0],
+            cast(advance(codes, BLOCK + offset), np.int64)[0],
+        )
         for row in range(8):
-            totals[place + row] += values[(low >> 8 * row & 255) | (high >> 8 * row & 255) << 8]
+            totals[offset + row] += values[(low >> 8 * row & 255) | (high >> 8 * row & 255) << 8]
 
 
 @helper
 def _add_batch(values: Any, first_slots: Any, batch: int, codes: Any, count: int, totals: Any) -> None:
     """Eight rows at a time, to hide the latency of addition."""
     for group in range(8 * ((count + 63) >> 6)):
-        place = (group & 7) * MASK_BYTES + (group & -8)
-        t = advance(totals, place)
+        offset = (group & 7) * MASK_BYTES + (group & -8)
+        t = advance(totals, offset)
         t0, t1, t2, t3, t4, t5, t6, t7 = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
         for tree in range(batch):
             leaves = advance(values, first_slots[tree])
-            word = cast(advance(codes, tree * BLOCK + place), np.int64)[0]  # loads are the bottleneck
+            word = cast(advance(codes, tree * BLOCK + offset), np.int64)[0]  # loads are the bottleneck
             t0 += leaves[word & 255]
             t1 += leaves[word >> 8 & 255]
             t2 += leaves[word >> 16 & 255]

@@ -30,7 +30,7 @@ def most_permuted_leaves(_: Any) -> Any:
 
 @intrinsic
 def add_permuted(_: Any, values: Any, leaves: Any, codes: Any, totals: Any) -> Any:
-    """For a whole block: totals[place] += values[codes[place]]."""
+    """For a whole block: totals[i] += values[codes[i]]."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values, leaves, codes, totals = args
@@ -50,8 +50,8 @@ def add_permuted(_: Any, values: Any, leaves: Any, codes: Any, totals: Any) -> A
 def _add(builder: Any, values: Any, slots: int, codes: Any, totals: Any) -> None:
     number = ir.IntType(64)
 
-    def vector_at(pointer: Any, kind: Any, place: Any) -> Any:
-        return builder.gep(builder.bitcast(pointer, kind.as_pointer()), [place])
+    def vector_at(pointer: Any, kind: Any, position: Any) -> Any:
+        return builder.gep(builder.bitcast(pointer, kind.as_pointer()), [position])
 
     signature = ir.FunctionType(_DOUBLES, [_DOUBLES, _INDEXES, _DOUBLES])
     permute = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.vpermi2var.pd.512")

@@ -23,7 +23,7 @@ TREE = np.dtype([("first_step", "i8"), ("leaves", "i8"), ("first_slot", "i8")])
 class Program(NamedTuple):
     trees: np.ndarray
     steps: np.ndarray  # byte offsets: (answer, left fence, right fence, own fence), parents before children
-    # Slots, a power of two for each tree, found by the Gray code of a leaf's place in the order:
+    # Slots, a power of two for each tree, found by the Gray code of a leaf's position in the order:
     values: np.ndarray
     indexes: np.ndarray
     most_leaves: int
@@ -41,10 +41,10 @@ def plan_program(nodes: Nodes, answer: np.ndarray) -> Program:
     width = np.ones(splits + leaves, np.int64)
     for level in reversed(levels):
         width[level] = width[nodes.left[level]] + width[nodes.right[level]]
-    place = np.zeros(splits + leaves, np.int64)  # of the node's leftmost leaf
+    position = np.zeros(splits + leaves, np.int64)  # of the node's leftmost leaf
     for level in levels:
-        place[nodes.left[level]] = place[level]
-        place[nodes.right[level]] = place[level] + width[nodes.left[level]]
+        position[nodes.left[level]] = position[level]
+        position[nodes.right[level]] = position[level] + width[nodes.left[level]]
 
     sizes = width[nodes.roots]
     slots = 1 << np.frexp(sizes - 1)[1].astype(np.int64)
@@ -56,12 +56,14 @@ def plan_program(nodes: Nodes, answer: np.ndarray) -> Program:
     # Level by level, so that a step seldom waits for the one before it, but one stretch of a large tree
     # after another, so that the fences in use stay in the L1 cache. No child lies left of its parent.
     order = np.concatenate([np.empty(0, np.int64), *levels])
-    stretch = np.repeat(trees["first_slot"], sizes - 1) + place[:splits] // _STRETCH_LEAVES
+    stretch = np.repeat(trees["first_slot"], sizes - 1) + position[:splits] // _STRETCH_LEAVES
     order = order[np.argsort(stretch[order], kind="stable")]
-    steps = np.column_stack([answer[order], place[order], (place + width)[order], place[nodes.right[order]]])
+    steps = np.column_stack(
+        [answer[order], position[order], (position + width)[order], position[nodes.right[order]]]
+    )
 
-    leaf_place = place[splits:][::-1]
-    slot = np.repeat(trees["first_slot"], sizes) + (leaf_place ^ (leaf_place >> 1))
+    leaf_position = position[splits:][::-1]
+    slot = np.repeat(trees["first_slot"], sizes) + (leaf_position ^ (leaf_position >> 1))
     values, indexes = np.zeros(slots.sum() + MOST_SLOTS), np.zeros(slots.sum(), np.int32)
     values[slot], indexes[slot] = nodes.value, nodes.index
     return Program(trees, (steps * MASK_BYTES).astype(np.uint32), values, indexes, int(sizes.max()))
