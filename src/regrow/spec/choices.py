@@ -25,13 +25,13 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sheet: str | None = None
 
     def require_agreement(self, spec: Spec, path: str) -> None:
-        """Once there is a spec, it decides. Repeating what it says is fine; anything else would be ignored."""
+        """Refuse a choice that differs from the existing spec, because it would be ignored."""
         for name in self.__struct_fields__:
             given = getattr(self, name)
             holder = spec.columns if name == "categorical" else spec if hasattr(spec, name) else spec.read
-            said = getattr(holder, "category" if name == "categorical" else name)
-            if given is not None and not _names(given) <= _names(said):
-                shown = list(said) if isinstance(said, tuple) else said
+            written = getattr(holder, "category" if name == "categorical" else name)
+            if given is not None and not _names(given) <= _names(written):
+                shown = list(written) if isinstance(written, tuple) else written
                 raise SpecError(
                     f"{path} already exists, and its {name} is {'not set' if not shown else repr(shown)}, not "
                     f"{','.join(given) if isinstance(given, tuple) else given!r}. Set it in that file, or start "

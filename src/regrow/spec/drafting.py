@@ -44,7 +44,7 @@ class Draft:
     """The table's good, labelled rows."""
 
     def unvarying(self, schema: Schema) -> dict[str, str]:
-        """The columns that have nothing to teach so far."""
+        """The columns that are empty or constant so far, each with which it is."""
         found = {}
         for name in self.rows.columns.column_names:
             column = self.rows.columns[name]
@@ -83,7 +83,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     elif dates := [name for name, kind in types.items() if kind == "datetime" and name not in drop]:
         notes.append(
             f"{dates[0]!r} holds dates, but no time is set, so the score is of rows picked at random. "
-            "If you will predict later rows, set time in regrow.toml, or the score may flatter."
+            "If you will predict later rows, set time in regrow.toml, or the score may be too good."
         )
 
     options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
@@ -112,12 +112,12 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable))
     dataset = dataset_of(parsed, rows.labels[usable], schema, None)
 
-    described = [name for name in schema.features if name != time and name not in categorical]
+    candidates = [name for name in schema.features if name != time and name not in categorical]
     leaks = find_leaks(dataset)
     suspects = {leak.column for leak in leaks} if spec.classes else set()
     dropped = {
         name: f"{name!r} only numbers the rows."
-        for name in described
+        for name in candidates
         if _numbers_the_rows(rows.columns[name], tracks_the_class=name in suspects)
     }
     for leak in leaks:

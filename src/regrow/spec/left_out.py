@@ -25,7 +25,7 @@ def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def in_a_line(reasons: Mapping[str, str], most: int = 20) -> str:
-    """For a summary. Of a long list, the first names and a count; --json and the report have them all."""
+    """One line for a summary. A long list is cut short; --json and the report have every name."""
     return "; ".join(
         ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most)) + f" ({why})"
         for why, names in by_reason(reasons).items()

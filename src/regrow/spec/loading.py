@@ -31,8 +31,8 @@ def parse_spec(text: str) -> Spec:
     return convert(document, Spec)
 
 
-def _syntax_advice(complaint: str) -> str:
-    return "".join(f" {fix}" for start, fix in _SYNTAX_FIXES.items() if complaint.startswith(start))
+def _syntax_advice(message: str) -> str:
+    return "".join(f" {fix}" for start, fix in _SYNTAX_FIXES.items() if message.startswith(start))
 
 
 def convert(document: object, kind: Any) -> Any:
@@ -67,15 +67,15 @@ def _refuse_unknown_keys(value: object, kind: inspect.Type, section: str) -> Non
 
 def _advice(key: str, siblings: list[str]) -> str:
     """The nearest valid key: beside this one if there is a close one, else wherever it belongs."""
-    homes = {path.rpartition(".")[2]: path for path, _ in reversed(list(_keys(inspect.type_info(Spec))))}
-    if key not in homes and (near := did_you_mean(key, siblings, cutoff=0.7)):
+    paths = {path.rpartition(".")[2]: path for path, _ in reversed(list(_keys(inspect.type_info(Spec))))}
+    if key not in paths and (near := did_you_mean(key, siblings, cutoff=0.7)):
         return near
-    nearest = did_you_mean(key, homes, cutoff=0.7)
+    nearest = did_you_mean(key, paths, cutoff=0.7)
     if not nearest:
         return f"{did_you_mean(key, siblings, cutoff=0.4)} The keys here are {', '.join(siblings)}."
-    section = next(path for name, path in homes.items() if repr(name) in nearest).rpartition(".")[0]
-    home = f"under [{section}]" if section else "at the top, above the first [section]"
-    return f"{'' if key in homes else nearest} That key belongs {home}."
+    section = next(path for name, path in paths.items() if repr(name) in nearest).rpartition(".")[0]
+    location = f"under [{section}]" if section else "at the top, above the first [section]"
+    return f"{'' if key in paths else nearest} That key belongs {location}."
 
 
 def _keys(kind: inspect.Type, section: str = "") -> Iterator[tuple[str, inspect.Type]]:

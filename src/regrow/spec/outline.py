@@ -21,10 +21,10 @@ def is_outline(text: str) -> bool:
 
 
 def outlined_choices(text: str, given: Choices) -> Choices:
-    """The outline's settings, and the given ones where it is silent."""
+    """The outline's settings, and the given ones for the keys that it does not set."""
     written = tomllib.loads(text)
-    said = {name: value for name, value in written.items() if name in _FILLED_IN and name != "classes"}
-    return convert(structs.asdict(given) | said, Choices)
+    stated = {name: value for name, value in written.items() if name in _FILLED_IN and name != "classes"}
+    return convert(structs.asdict(given) | stated, Choices)
 
 
 def completed(text: str, drafted: str) -> str:

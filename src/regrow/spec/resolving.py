@@ -13,7 +13,7 @@ from regrow.tables.parse.columns import is_as_written
 from regrow.tables.parse.labels import read_label
 from regrow.tables.schema.expressions import compile_expression
 from regrow.tables.schema.schema import Expression, Label, Schema, SideJoin, Target
-from regrow.tables.schema.target import class_places, label_text
+from regrow.tables.schema.target import class_indices, label_text
 
 
 def resolve(spec: Spec) -> Schema:
@@ -33,7 +33,7 @@ def resolve(spec: Spec) -> Schema:
         raise SpecError("Ranking needs the column that names each query: set group, or pass --group.")
     if spec.databases and not key:
         raise SpecError(
-            "A database's rows come in no fixed order. Set key, so that known rows are told from new."
+            "A database's rows come in no fixed order. Set key, so that regrow can tell new rows from stored ones."
         )
     if clash := set(target.reads) & {*key, time, group}:
         raise SpecError(f"{clash.pop()!r} is the target, so it cannot also be the key, time or group.")
@@ -168,7 +168,7 @@ def _classes(spec: Spec, name: str) -> tuple[Label, ...]:
         return spec.classes
     if len(keys) > 2:
         raise SpecError(f'classes lists {len(keys)} labels, so set task = "multiclass".')
-    [positive] = class_places(spec.classes, [spec.positive])
+    [positive] = class_indices(spec.classes, [spec.positive])
     if spec.positive is None or positive is None:
         raise SpecError(f"positive must be one of the classes {list(spec.classes)!r}, not {spec.positive!r}.")
     return spec.classes if positive == 1 else spec.classes[::-1]

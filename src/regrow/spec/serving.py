@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
 
-from regrow.errors import SpecError, did_you_mean
+from regrow.errors import SpecError
+from regrow.tables.options import require_time_zone
 
 Happening = Literal["failed", "crashed", "alert", "rejected", "undecided", "promoted", "scored"]
 
@@ -24,17 +25,17 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     score_output: str = "scores/{date}-{name}.csv"
     score_keep: tuple[str, ...] = ()
     score_patience_hours: Annotated[float, Meta(ge=0)] = 0
-    """For how long after the last scoring it is normal to find nothing new."""
+    """For this long after the last scoring, it is normal to find no new files."""
 
     def __post_init__(self) -> None:
         for name, line in self.cron_lines().items():
-            if fault := cron_fault(line):
+            if error := cron_fault(line):
                 raise SpecError(
-                    f"{name} is {line!r}, which is not a cron line ({fault}). Give the minute, hour, day, "
+                    f"{name} is {line!r}, which is not a cron line ({error}). Give the minute, hour, day, "
                     'month and weekday, such as "0 3 * * *" for 03:00 every day'
                 )
         if self.time_zone != "UTC":
-            _require_time_zone(self.time_zone)
+            require_time_zone(self.time_zone)
         if self.score and not self.score_source:
             raise SpecError('score needs the files to score. Add score_source, such as "to_score/*.csv"')
         require_output_pattern(self.score_output)
@@ -57,7 +58,7 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         for name, variable in (("webhook_env", self.webhook_env), ("ping_env", self.ping_env)):
             if not variable.isidentifier():  # not repeated in the message: it may be the secret itself
                 raise SpecError(
-                    f"{name} takes the name of an environment variable. Put the URL, which is a secret, in that"
+                    f"{name} takes the name of an environment variable. Put the secret URL in that variable"
                 )
 
 
@@ -87,18 +88,8 @@ def cron_fault(line: str) -> str | None:
 
 
 def due_times(line: str, time_zone: str, after: datetime) -> Iterator[datetime]:
-    """In UTC. They are what `regrow serve` shows, and what it runs."""
+    """The times, in UTC, at which `regrow serve` runs a cron line."""
     from cronsim import CronSim
 
     times = (due.astimezone(UTC) for due in CronSim(line, after.astimezone(ZoneInfo(time_zone))))
     return (due for due in times if due > after)  # in autumn's repeated hour, the first may be past
-
-
-def _require_time_zone(name: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        nearest = did_you_mean(name, available_timezones())
-        raise SpecError(
-            f'time_zone {name!r} is unknown.{nearest} Give a name such as "Europe/Paris"'
-        ) from None

@@ -1,22 +1,25 @@
 """What regrow.toml can hold. docs/spec.md describes each key."""
 
 import hashlib
-from typing import Annotated
+from typing import Annotated, get_args
+from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 from msgspec import Meta, Struct, structs
 
 from regrow.checks.settings import CheckSettings
 from regrow.cluster.settings import ClusterSettings
+from regrow.errors import SpecError
 from regrow.evaluate.verdicts import GateSettings
 from regrow.learn.settings import LearnSettings
 from regrow.monitor.settings import MonitorSettings
 from regrow.spec.serving import NotifySettings, RetentionSettings, ScheduleSettings
-from regrow.spec.urls import engine_of
 from regrow.tables.durations import Duration
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
 from regrow.tables.schema.schema import Label
+
+_ENGINES = {"duckdb": "duckdb", "sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
 
 
 class Columns(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -27,8 +30,7 @@ class Columns(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     text: tuple[str, ...] = ()
 
     def pairs(self) -> list[tuple[str, ColumnType]]:
-        kinds: tuple[ColumnType, ...] = ("number", "category", "boolean", "datetime", "text")
-        return [(name, kind) for kind in kinds for name in getattr(self, kind)]
+        return [(name, kind) for kind in get_args(ColumnType) for name in getattr(self, kind)]
 
 
 class Query(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -40,6 +42,25 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     def __post_init__(self) -> None:
         engine_of(self.url)
+
+
+def engine_of(url: str) -> str:
+    """duckdb, sqlite or postgresql. No message repeats the URL, which might hold a password."""
+    scheme, separator, rest = url.partition("://")
+    if not separator or scheme not in _ENGINES:
+        raise SpecError(
+            'A database url must look like "duckdb:///file.duckdb", "sqlite:///file.db" or '
+            '"postgresql://user@host:5432/name".'
+        )
+    engine = _ENGINES[scheme]
+    if engine == "postgresql":
+        user, options = rest.rpartition("@")[0], parse_qs(urlsplit(f"?{rest.partition('?')[2]}").query)
+        if ":" in user or {"password", "sslpassword"} & options.keys():
+            raise SpecError(
+                "A database url holds a password, and regrow.toml is kept in git and in every model. Remove "
+                "it, and set password_env to the name of an environment variable that holds it."
+            )
+    return engine
 
 
 class SideTable(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -86,7 +107,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     retention: RetentionSettings = RetentionSettings()
 
     def digest(self) -> str:
-        """A hash of the settings that shape a model or its verdict, the budget and threads aside."""
+        """A hash of the settings that affect a model or its verdict, except the budget and threads."""
         shaping = {name: getattr(self, name) for name in _SHAPING}
         shaping["learn"] = structs.replace(self.learn, budget=1, threads=None)
         return digest_of(shaping)

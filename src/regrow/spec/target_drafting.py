@@ -1,4 +1,4 @@
-"""Telling the task, the classes and the positive class from a first table's target."""
+"""Inferring the task, the classes and the positive class from a first table's target."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ from regrow.tables.raw import RawTable
 from regrow.tables.schema.preparing import parse_table
 from regrow.tables.schema.schema import Expression, Label, Target
 from regrow.tables.schema.target import (
-    class_places,
+    class_indices,
     is_missing_label,
     label_key,
     label_text,
@@ -32,7 +32,7 @@ from regrow.tables.schema.target import (
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30
 _MOST_NOTES = 3
-_GLANCE = 10_000
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def draft_target(
     def values_as(wanted: ColumnType) -> pa.ChunkedArray:
         reads = {column: types[column] for column in expression.reads} if expression else {name: wanted}
         parsed = parse_table(raw, reads, verbatim).table
-        rows = parsed.filter(raw.sound_rows()) if raw.broken else parsed
+        rows = parsed.filter(raw.intact_rows()) if raw.broken else parsed
         return label_values(Target(name, "regression", (), expression), rows).drop_null()
 
     values = values_as("number" if kind == "number" else "category")
-    counted = pc.value_counts(values[:_GLANCE])
+    counted = pc.value_counts(values[:_SAMPLE])
     if len(counted) <= MAX_CLASSES or kind != "number" or choices.task in ("binary", "multiclass"):
         counted = pc.value_counts(values)  # Otherwise it is a quantity, with perhaps millions of values.
     where = f"{raw.source}: the target {name!r}"
@@ -110,7 +110,7 @@ def draft_target(
         )
     if len(classes) == 2:
         return DraftTarget(
-            "binary", options, classes, _positive(counts, choices.positive, name), _doubts(texts, name)
+            "binary", options, classes, _positive(counts, choices.positive, name), _class_notes(texts, name)
         )
     if task == "binary" or choices.positive is not None:
         raise DataError(
@@ -119,7 +119,7 @@ def draft_target(
         )
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
-    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + _doubts(texts, name))
+    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + _class_notes(texts, name))
 
 
 def _holds_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
@@ -127,7 +127,11 @@ def _holds_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
 
 
 def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:
-    """Two values, or whole numbers: a handful, typed as text, or a run from 0 or 1 without a count's thin tail."""
+    """Whether numbers are classes. Any two values are.
+
+    Whole numbers are if there are very few, if they are typed as text, or if they run from 0 or 1 with similar
+    frequencies. A count is not, because its large values are rare.
+    """
     values, counts = (part.to_numpy() for part in counted.flatten())
     if len(values) == 2:
         return True
@@ -142,7 +146,7 @@ def _class_counts(labels: Counter[Label], kind: ColumnType, *, two: bool) -> Cou
     """Each label is a class, unless the others, or a call for `two` classes, show that it is none."""
     texts = {label: label_text(label) for label in labels}
     sure = [label for label, text in texts.items() if not is_missing_label(text)]
-    if kind == "number":  # Beside numbers, "None" is an answer, and other words are slips.
+    if kind == "number":  # Beside numbers, "None" is an answer, and other words are errors.
         sure = [label for label in sure if looks_like_number(texts[label]) or _is_answer(texts[label])]
     elif not (two and len(labels) > 2) and {truth_of(label_key(label)) for label in sure} != {True, False}:
         return labels
@@ -155,7 +159,7 @@ def _is_answer(text: str) -> bool:
 
 
 def _merged(counts: Counter[Label], key: Callable[[Label], object]) -> Counter[Label]:
-    """Labels with the same key as one, under the commonest spelling."""
+    """Labels with the same key as one, under the most frequent spelling."""
     spelling: dict[object, Label] = {}
     merged: Counter[Label] = Counter()
     for label, count in counts.most_common():
@@ -170,9 +174,8 @@ def _in_their_type(counts: Counter[Label], given: pa.DataType) -> Counter[Label]
         typed = [label if isinstance(label, bool) else _value(label_text(label), given) for label in counts]
     except ValueError:
         return counts
-    return (
-        Counter(dict(zip(typed, counts.values(), strict=True))) if len(set(typed)) == len(typed) else counts
-    )
+    typed_counts = Counter(dict(zip(typed, counts.values(), strict=True)))
+    return typed_counts if len(typed_counts) == len(counts) else counts
 
 
 def _value(text: str, given: pa.DataType) -> Label:
@@ -185,14 +188,14 @@ def _value(text: str, given: pa.DataType) -> Label:
     return value
 
 
-def _doubts(classes: list[str], name: str) -> tuple[str, ...]:
+def _class_notes(classes: list[str], name: str) -> tuple[str, ...]:
     """A note on each class that the user may not mean as one."""
     first: dict[str, str] = {}
     notes = []
     for label in classes:
-        twin = first.setdefault(label_key(label), label)
-        if twin != label or is_missing_label(label):
-            meaning = f"means {twin!r}" if twin != label else "means that the label is missing"
+        lookalike = first.setdefault(label_key(label), label)
+        if lookalike != label or is_missing_label(label):
+            meaning = f"means {lookalike!r}" if lookalike != label else "means that the label is missing"
             notes.append(
                 f"{name!r} has the class {label!r}. If it {meaning}, take it out of classes in regrow.toml."
             )
@@ -202,9 +205,9 @@ def _doubts(classes: list[str], name: str) -> tuple[str, ...]:
 def _positive(counts: Counter[Label], chosen: Label | None, name: str) -> Label:
     labels = list(counts)
     if chosen is not None:
-        if (place := class_places(labels, [chosen])[0]) is None:
+        if (index := class_indices(labels, [chosen])[0]) is None:
             raise SpecError(f"--positive is {chosen!r}, but the labels of {name!r} are {labels!r}.")
-        return labels[place]
+        return labels[index]
     keys = {label: label_key(label) for label in labels}
     # The letters T and Y may be anything, unless their partner is beside them.
     sure = None not in map(truth_of, keys.values())

@@ -19,7 +19,7 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         _line("task", spec.task),
         *([_line("classes", spec.classes)] if spec.classes else []),
         *(
-            [_line("positive", spec.positive, "`probability` is this class's")]
+            [_line("positive", spec.positive, "`probability` is the probability of this class")]
             if spec.task == "binary"
             else []
         ),
@@ -29,12 +29,12 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         _line(
             "time",
             spec.time,
-            "models are then judged on the latest rows",
+            "models are then evaluated on the latest rows",
             example=next(iter(spec.columns.datetime), "date"),
         ),
         _line("group", spec.group, "rows that share it are never split", example="customer"),
-        _line("label_delay", None, "how long a label takes to settle; needs time", example="30d"),
-        _line("window", None, "learn from rows this recent only; needs time", example="2y"),
+        _line("label_delay", None, "how long until a label is final; needs time", example="30d"),
+        _line("window", None, "train only on rows this recent; needs time", example="2y"),
         _line("sources", spec.sources, "ingested by every retrain", example=["incoming/*.csv"]),
         "",
         "# Stored, but not learned from. Add any column that is not known at the time of predicting.",

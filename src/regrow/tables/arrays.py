@@ -1,4 +1,4 @@
-"""Small steps on Arrow arrays that the readers and parsers share."""
+"""Small operations on Arrow arrays that the readers and parsers share."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 Result = TypeVar("Result")
 
 ROWS_AT_ONCE = 1 << 18  # Small enough for scratch copies, and for the 32-bit offsets of a string array.
-_MOST_THREADS = 8  # Each holds such copies.
+_MOST_THREADS = 8  # Each thread holds its own copies.
 
 
 def by_slices(work: Callable[[slice], Result], rows: int) -> list[Result]:
@@ -24,12 +24,12 @@ def by_slices(work: Callable[[slice], Result], rows: int) -> list[Result]:
 
 
 def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """`np.isin` for hashes, which it would sort."""
+    """`np.isin` for hashes, but faster, because it does not sort them."""
     return pc.is_in(values, pa.array(others)).to_numpy(zero_copy_only=False)
 
 
 def may_contain(texts: pa.Array, characters: str) -> bool:
-    """False only if no cell holds any of these ASCII characters. Far quicker than a search by cell."""
+    """False only if no cell holds any of these ASCII characters. Much faster than a search by cell."""
     _, offsets, data = texts.buffers()
     if not len(texts) or data is None:
         return False

@@ -61,11 +61,11 @@ def is_unnamed(name: str) -> bool:
 
 
 def distinct(names: Sequence[str], own: Collection[int] = ()) -> list[str]:
-    """The same names, with a number after each repeat. Those at the positions `own` have first claim."""
+    """The same names, with a number after each repeat. The names at the positions `own` are kept first."""
     made, taken, claimed = list(names), set(names), set[str]()
-    for place in sorted(range(len(names)), key=lambda place: place not in own):
-        if (name := names[place]) in claimed:
-            made[place] = next(one for number in count(2) if (one := f"{name}_{number}") not in taken)
-            taken.add(made[place])
+    for index in sorted(range(len(names)), key=lambda index: index not in own):
+        if (name := names[index]) in claimed:
+            made[index] = next(new for number in count(2) if (new := f"{name}_{number}") not in taken)
+            taken.add(made[index])
         claimed.add(name)
     return made

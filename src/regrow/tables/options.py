@@ -2,15 +2,15 @@
 
 import codecs
 from typing import Literal
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct
 
-from regrow.errors import SpecError
+from regrow.errors import SpecError, did_you_mean
 
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
-    """The [read] table of regrow.toml. `separator`, `decimal` and `day_first` yield to a file's evidence."""
+    """The [read] table of regrow.toml. What a file shows overrides `separator`, `decimal` and `day_first`."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -30,13 +30,18 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True,
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise SpecError(f'encoding {self.encoding!r} is unknown. Use a name such as "cp1252".') from None
-        try:
-            if self.time_zone is not None:
-                ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
-            raise SpecError(
-                f'time_zone {self.time_zone!r} is unknown. Use a name such as "Europe/Paris".'
-            ) from None
+        if self.time_zone is not None:
+            require_time_zone(self.time_zone)
+
+
+def require_time_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        nearest = did_you_mean(name, available_timezones())
+        raise SpecError(
+            f'time_zone {name!r} is unknown.{nearest} Use a name such as "Europe/Paris"'
+        ) from None
 
 
 class Conventions(Struct, frozen=True, omit_defaults=True):

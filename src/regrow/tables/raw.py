@@ -18,18 +18,18 @@ class RawTable:
     conventions: Conventions = field(default_factory=Conventions)
     broken: Mapping[int, str] = field(default_factory=dict)  # row position -> why its cells may be misplaced
     open_end: bool = False  # the last line has no line break
-    skipped: tuple[str, ...] = ()  # lines below the header that were not taken as rows, in words
+    skipped: tuple[str, ...] = ()  # describes the lines below the header that are not rows
     unread: tuple[str, ...] = ()  # columns of the file that the caller did not ask for
 
-    def sound_rows(self) -> np.ndarray:
+    def intact_rows(self) -> np.ndarray:
         """A mask of the rows that are not broken."""
-        sound = np.ones(len(self.cells), bool)
-        sound[list(self.broken)] = False
-        return sound
+        intact = np.ones(len(self.cells), bool)
+        intact[list(self.broken)] = False
+        return intact
 
 
 def without_empty_rows(raw: RawTable) -> RawTable:
-    empty = raw.sound_rows()
+    empty = raw.intact_rows()
     for column in raw.cells.columns:
         blank = pc.ascii_is_space(column).fill_null(True) if column.type == pa.string() else column.is_null()
         empty &= blank.to_numpy()

@@ -22,7 +22,7 @@ class Folder:
 
     path: Path
     parts: tuple[Path, ...]
-    rewritten: bool = False  # they take the place of parts that were read before
+    rewritten: bool = False  # they replace parts that were read before
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -58,11 +58,11 @@ def only(location: Location, is_wanted: Callable[[Path], bool]) -> Location | No
 
 
 def is_dataset(folder: Path) -> bool:
-    """Whether a folder was written as one table, and is not a place where separate files arrive."""
+    """Whether a folder was written as one table, rather than collecting separate files."""
     entries = list(folder.iterdir())
     if is_partition(folder) or any(entry.name in _MARKERS for entry in entries):
         return True
-    kept = [entry for entry in entries if not _is_bookkeeping(entry)]
+    kept = [entry for entry in entries if not _is_ignored(entry)]
     return bool(kept) and all(_PART(entry.name) or is_partition(entry) for entry in kept)
 
 
@@ -82,7 +82,7 @@ def partition_values(part: Path) -> dict[str, str | None]:
 
 def parts_of(path: Path) -> list[Path]:
     """The files with rows at or below a path. Hive writes a file of no bytes where a task had no rows."""
-    if _is_bookkeeping(path):
+    if _is_ignored(path):
         return []
     return _parts_in(path) if path.is_dir() else [path] if path.is_file() and path.stat().st_size else []
 
@@ -101,7 +101,7 @@ def _decoded(text: str) -> str:
     return unquote(os.fsencode(text), errors="backslashreplace")
 
 
-def _is_bookkeeping(path: Path) -> bool:
+def _is_ignored(path: Path) -> bool:
     return is_byproduct(path) or (path.name.startswith((".", "_")) and not is_partition(path))
 
 

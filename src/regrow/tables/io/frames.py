@@ -38,7 +38,7 @@ def read_frame(frame: Any) -> RawTable:
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[pa.ChunkedArray], list[pa.Field]]:
-    # A named index is a column that someone moved aside; an unnamed one only numbers the rows.
+    # A named index counts as a column. An unnamed one only numbers the rows.
     index = [
         (name, frame.index.get_level_values(level))
         for level, name in enumerate(frame.index.names)
@@ -47,7 +47,11 @@ def _from_pandas(frame: Any) -> tuple[list[str], list[pa.ChunkedArray], list[pa.
     named = [*index, *frame.items()]
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name, _ in named]
     columns, field = [_column(series) for _, series in named], pa.field("", pa.null())
-    return names, columns, [as_category(field) if one.dtype == "category" else field for _, one in named]
+    return (
+        names,
+        columns,
+        [as_category(field) if series.dtype == "category" else field for _, series in named],
+    )
 
 
 def _column(series: Any) -> pa.ChunkedArray:

@@ -20,15 +20,15 @@ _CELLS_AT_ONCE = 2_000_000
 
 def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> Iterator[RawTable]:
     try:
-        about = pq.read_metadata(path)
-        limits.check_columns(about.num_columns, path.name)
-        declared = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        metadata = pq.read_metadata(path)
+        limits.check_columns(metadata.num_columns, path.name)
+        declared = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         limits.check_ratio(declared, path.stat().st_size, path.name)
         if whole:
-            size = max(declared // max(about.num_columns, 1), 4 * about.num_rows)
-            _check_whole(about.num_rows, [size] * about.num_columns, path)
-        unit = _int96_unit(path, about)
-        with _open(path, about, unit, _repeating(about)) as file:
+            size = max(declared // max(metadata.num_columns, 1), 4 * metadata.num_rows)
+            _check_whole(metadata.num_rows, [size] * metadata.num_columns, path)
+        unit = _int96_unit(path, metadata)
+        with _open(path, metadata, unit, _repeating(metadata)) as file:
             yield from _parts(file, path, columns, whole)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
@@ -37,11 +37,11 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
 
 
 def _open(
-    path: Path, about: pq.FileMetaData, unit: str, dictionaries: list[str] | None = None
+    path: Path, metadata: pq.FileMetaData, unit: str, dictionaries: list[str] | None = None
 ) -> pq.ParquetFile:
     return pq.ParquetFile(
         path,
-        metadata=about,
+        metadata=metadata,
         read_dictionary=dictionaries,
         coerce_int96_timestamp_unit=unit,
         buffer_size=limits.MIB,
@@ -49,15 +49,15 @@ def _open(
     )
 
 
-def _int96_unit(path: Path, about: pq.FileMetaData) -> str:
-    """Spark's and Hive's times hold nanoseconds in any year. Arrow's nanoseconds wrap round after 2262."""
-    names = [column.path for column in about.schema if column.physical_type == "INT96"]
+def _int96_unit(path: Path, metadata: pq.FileMetaData) -> str:
+    """Spark's and Hive's times hold nanoseconds in any year. Arrow's nanoseconds overflow after 2262."""
+    names = [column.path for column in metadata.schema if column.physical_type == "INT96"]
     if names:
-        with _open(path, about, "us") as file:
+        with _open(path, metadata, "us") as file:
             times = (column for batch in file.iter_batches(columns=names) for column in batch.columns)
             if any(
-                not pa.types.is_timestamp(one.type) or try_cast(one, pa.timestamp("ns")) is None
-                for one in times
+                not pa.types.is_timestamp(column.type) or try_cast(column, pa.timestamp("ns")) is None
+                for column in times
             ):
                 return "us"
     return "ns"
@@ -68,16 +68,16 @@ def _check_whole(rows: int, column_sizes: list[int], path: Path) -> None:
     limits.check_ratio(sum(column_sizes), path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
 
 
-def _repeating(about: pq.FileMetaData) -> list[str]:
+def _repeating(metadata: pq.FileMetaData) -> list[str]:
     """Text columns that hold few values. Read as dictionaries, they can be sized before they are unpacked."""
-    if not about.num_row_groups:
+    if not metadata.num_row_groups:
         return []
-    group = about.row_group(0)
+    group = metadata.row_group(0)
     return [
         column.path_in_schema
-        for place, column in enumerate(map(group.column, range(about.num_columns)))
+        for index, column in enumerate(map(group.column, range(metadata.num_columns)))
         if column.physical_type == "BYTE_ARRAY"
-        and about.schema.column(place).name == column.path_in_schema
+        and metadata.schema.column(index).name == column.path_in_schema
         and column.total_compressed_size < 4 * group.num_rows + limits.MIB
     ]
 
@@ -94,26 +94,26 @@ def _parts(
 ) -> Iterator[RawTable]:
     schema, source = file.schema_arrow, path.name
     # pandas saves an unnamed index under such a name. It only numbers the rows.
-    places = {
-        name: place
-        for place, name in enumerate(clean_names(schema.names))
+    positions = {
+        name: index
+        for index, name in enumerate(clean_names(schema.names))
         if not name.startswith("__index_level_")
     }
-    if not places:
+    if not positions:
         raise DataError(f"{source} has no columns. Check the export that wrote it.")
-    wanted = set(places if columns is None else match_columns(columns, places).values())
-    names = [name for name in places if name in wanted] or list(places)[:1]
-    unread = tuple(name for name in places if name not in wanted and name != names[0])
-    stored = [schema.names[places[name]] for name in names]
+    wanted = set(positions if columns is None else match_columns(columns, positions).values())
+    names = [name for name in positions if name in wanted] or list(positions)[:1]
+    unread = tuple(name for name in positions if name not in wanted and name != names[0])
+    stored = [schema.names[positions[name]] for name in names]
     by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
     batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
     fields = stored_fields(pq.read_schema(path))  # as stored, not as read into dictionaries
     done, held = 0, np.zeros(len(names), np.int64)
     for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
-        table = pa.table(batch).select(stored if by_name else [places[name] for name in names])
+        table = pa.table(batch).select(stored if by_name else [positions[name] for name in names])
         held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
         _check_whole(len(table), held.tolist(), path)
-        cells = flat_table(names, table.columns, source, [fields[places[name]] for name in names])
+        cells = flat_table(names, table.columns, source, [fields[positions[name]] for name in names])
         for name, start, step in _counted_indexes(schema):
             cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])
         done += len(cells)
@@ -121,7 +121,7 @@ def _parts(
 
 
 def _counted_indexes(schema: pa.Schema) -> list[tuple[str, int, int]]:
-    """pandas saves a named index such as 1, 2, 3 only as a note: its name, start and step."""
+    """pandas saves a named index such as 1, 2, 3 only as metadata: its name, start and step."""
     notes = (schema.pandas_metadata or {}).get("index_columns", [])
     return [
         (str(note["name"]), note["start"], note["step"])

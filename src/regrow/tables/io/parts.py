@@ -30,7 +30,7 @@ def with_one_schema(read: Callable[[], Iterator[RawTable]]) -> Iterator[RawTable
         name: _common_type(seen) if seen else next(iter(fields[name])) for name, seen in extremes.items()
     }
     schema = pa.schema(
-        fields[name].get(one, pa.field(name, one)).with_nullable(True) for name, one in types.items()
+        fields[name].get(kind, pa.field(name, kind)).with_nullable(True) for name, kind in types.items()
     )
     for part in kept if size <= KEPT_BYTES else read():
         columns = [_as_type(part.cells, name, wanted) for name, wanted in types.items()]

@@ -95,7 +95,7 @@ def stream_raw(
         cells = part.cells.select(names)
         if not is_complete:
             survey.add(cells)
-            if survey.in_doubt:
+            if survey.is_ambiguous:
                 survey, is_complete = Survey(), True
                 for ahead in _parts(location, options):
                     survey.add(ahead.cells)
@@ -116,9 +116,9 @@ def read_table(path: Any, **options: Any) -> "pd.DataFrame":
         fields = ReadOptions.__struct_fields__
         hints = "".join(did_you_mean(name, fields) for name in options if name not in fields)
         raise SpecError(f"Cannot read with these options: {error}.{hints}") from None
-    frame, losses = to_dataframe(read_raw(path, settings), settings)
-    for loss in losses:
-        warnings.warn(loss, stacklevel=2)
+    frame, messages = to_dataframe(read_raw(path, settings), settings)
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
     return frame
 
 

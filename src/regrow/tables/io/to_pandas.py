@@ -13,28 +13,28 @@ from regrow.tables.raw import RawTable
 
 
 def to_dataframe(raw: RawTable, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    """The frame, and a sentence for each thing that did not make it in."""
+    """The frame, and a warning for each kind of data that was lost."""
     types = infer_types(raw, options)
     options = infer_options(raw, options, types)
-    sound = raw.sound_rows()
-    losses = []
+    intact = raw.intact_rows()
+    warnings = []
     if raw.broken:
         position, why = min(raw.broken.items())
-        losses.append(
+        warnings.append(
             f"{raw.source}: {len(raw.broken):,} of the rows were read as empty. In row {position + 1:,}, {why}."
         )
     columns = {}
     for name, kind in types.items():
         parsed = parse_column(raw, name, kind, options)
-        if len(bad := parsed.bad[sound[parsed.bad]]):
-            losses.append(
+        if len(bad := parsed.bad[intact[parsed.bad]]):
+            warnings.append(
                 f"{raw.source}, column {name!r}: {len(bad):,} of the cells cannot be read as {kind} and "
                 f"became missing, such as {raw.cells[name][bad[0]].as_py()!r} in row {bad[0] + 1:,}."
             )
         columns[name] = _series(
-            null_where(pa.array(~sound), parsed.values) if raw.broken else parsed.values, kind
+            null_where(pa.array(~intact), parsed.values) if raw.broken else parsed.values, kind
         )
-    return pd.DataFrame(columns, copy=False), losses
+    return pd.DataFrame(columns, copy=False), warnings
 
 
 def _series(values: pa.ChunkedArray, kind: ColumnType) -> pd.Series:

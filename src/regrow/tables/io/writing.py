@@ -18,7 +18,7 @@ from regrow.tables.parse.typed import flatten
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_START = r"^\s*[=@+-]|^[\t\r]"
-# A sign before a plain word, number or telephone number can call nothing and reach nothing.
+# A sign before a plain word, number or telephone number is not a formula that can do harm.
 _HARMLESS = r"^ *(?:[+-][\pL\pN_ .,:-]*|[+-][\d.]+[eE]\+\d+|\+[\d ().-]+)$"
 
 
@@ -64,9 +64,9 @@ class TableWriter:
     def _write_parquet(self, table: pa.Table) -> None:
         import pyarrow.parquet as pq
 
-        for place, field in enumerate(table.schema):
+        for index, field in enumerate(table.schema):
             if pa.types.is_interval(field.type) or pa.types.is_union(field.type):  # Parquet has no such type.
-                table = table.set_column(place, field.name, flatten(table[place]))
+                table = table.set_column(index, field.name, flatten(table[index]))
         if self._parquet is None:
             # Trying a dictionary on scores costs more than writing them.
             repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
@@ -77,7 +77,7 @@ class TableWriter:
     def _write_text(self, table: pa.Table, separator: str) -> None:
         if not self._file.tell():
             header = io.StringIO()
-            names = _neutralised(pa.array(table.column_names, pa.string())).to_pylist()
+            names = _escape_formulas(pa.array(table.column_names, pa.string())).to_pylist()
             csv.writer(header, delimiter=separator).writerow(names)
             self._file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
         columns = [_for_text(in_one_piece(flatten(column))) for column in table.columns]
@@ -96,10 +96,10 @@ def _for_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(cells.type):
         in_seconds = try_cast(cells, pa.timestamp("s", cells.type.tz))
         return cells if in_seconds is None else in_seconds
-    return _neutralised(cells) if cells.type == pa.string() else cells
+    return _escape_formulas(cells) if cells.type == pa.string() else cells
 
 
-def _neutralised(texts: pa.Array) -> pa.Array:
+def _escape_formulas(texts: pa.Array) -> pa.Array:
     """An apostrophe before each cell that a spreadsheet would run."""
     if not may_contain(texts, "=@+-\t\r"):
         return texts

@@ -1,7 +1,12 @@
-"""Raw cells to typed values: float64 for numbers and booleans, timestamp[us] for dates, else strings."""
+"""From raw cells to typed values: float64 for numbers and booleans, timestamp[us] for dates, else strings.
+
+`CellReader` defines what a cell means. Arrow's kernels give the same values for the common cells, much faster.
+"""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +17,14 @@ from regrow.tables.arrays import by_slices, in_one_piece, null_where, try_cast
 from regrow.tables.kinds import IN_WORDS, ColumnType
 from regrow.tables.names import fold
 from regrow.tables.options import DEFAULT_OPTIONS, Conventions, ReadOptions
-from regrow.tables.parse.cells import CellReader, Value
-from regrow.tables.parse.dates import TIMESTAMP, Order, order_for, read_plain_dates, wall_clocks
-from regrow.tables.parse.labels import read_plain_labels
-from regrow.tables.parse.missing import missing_numbers
-from regrow.tables.parse.numbers import Marks, marks_for, read_plain_numbers
-from regrow.tables.parse.typed import flatten, ordinals, period_of
+from regrow.tables.parse import dates, labels, numbers
+from regrow.tables.parse.dates import TIMESTAMP, Order
+from regrow.tables.parse.missing import means_missing, missing_numbers
+from regrow.tables.parse.numbers import Marks
+from regrow.tables.parse.typed import as_text, flatten, ordinals, period_of, plain_value
 from regrow.tables.raw import RawTable
+
+Value = float | str | datetime | None
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "number": pa.float64(),
@@ -35,6 +41,78 @@ _NO_FILE, _ANY_MARKS, _ANY_ORDER = Conventions(), Marks(), Order()
 class Parsed:
     values: pa.ChunkedArray
     bad: np.ndarray  # positions of the cells that are neither missing nor readable; null in `values`
+
+
+class CellReader(NamedTuple):
+    """Reads the cells of one column. ValueError for an unreadable cell; DataError for an ambiguous one."""
+
+    kind: ColumnType
+    options: ReadOptions
+    marks: Marks
+    order: Order
+    as_written: bool = False
+
+    @property
+    def wants_text(self) -> bool:
+        return self.kind in ("category", "text")
+
+    def read(self, cell: Any) -> Value:
+        if type(cell) not in (str, float, int):
+            cell = plain_value(cell)
+        if cell is None or cell != cell:
+            return None
+        if isinstance(cell, str):
+            return self._from_text(labels.trim(cell))
+        if isinstance(cell, bool):
+            return self._from_text("true" if cell else "false")
+        if isinstance(cell, int | float | Decimal):
+            return self._from_number(cell)
+        if isinstance(cell, date):
+            return self._from_date(cell)
+        return self._from_text(as_text(cell) or "")
+
+    def _from_text(self, text: str) -> Value:
+        missing = self.options.missing
+        if text in missing:
+            return None
+        if self.wants_text:
+            label = labels.read_label(text, self.as_written)
+            return (
+                None
+                if missing and labels.plain_spelling(label or "") in labels.missing_labels(missing)
+                else label
+            )
+        if means_missing(text):
+            return None
+        if self.kind == "datetime":
+            return dates.read_date(text, self.order, self.options.time_zone)
+        number = (
+            numbers.read_boolean(text) if self.kind == "boolean" else numbers.read_number(text, self.marks)
+        )
+        return None if missing and number in missing_numbers(missing) else number
+
+    def _from_number(self, number: float | Decimal) -> Value:
+        if self.options.missing and number in missing_numbers(self.options.missing):
+            return None
+        if self.wants_text:
+            return labels.spell_number(str(number))
+        if self.kind == "datetime":
+            return dates.date_from_number(number, self.options.time_zone)
+        value = float(Decimal(number)) if isinstance(number, int) else float(number)  # Huge ones give inf.
+        if self.kind == "boolean" and value not in (0, 1):
+            raise ValueError(number)
+        return value
+
+    def _from_date(self, day: date) -> Value:
+        moment = day if isinstance(day, datetime) else datetime(day.year, day.month, day.day)
+        moment = dates.wall_clock(moment, self.options.time_zone)
+        if self.options.missing and labels.spell_moment(moment) in self.options.missing:
+            return None
+        if self.wants_text:
+            return labels.spell_moment(moment)
+        if self.kind != "datetime":
+            raise ValueError(day)
+        return moment
 
 
 def parse_column(
@@ -75,8 +153,8 @@ def parse_value(
 
 
 def _reader(name: str, kind: ColumnType, conventions: Conventions, options: ReadOptions) -> CellReader:
-    marks = marks_for(name, conventions, options) if kind == "number" else _ANY_MARKS
-    order = order_for(name, conventions, options) if kind == "datetime" else _ANY_ORDER
+    marks = numbers.marks_for(name, conventions, options) if kind == "number" else _ANY_MARKS
+    order = dates.order_for(name, conventions, options) if kind == "datetime" else _ANY_ORDER
     return CellReader(kind, options, marks, order, is_as_written(name, options))
 
 
@@ -85,14 +163,14 @@ def is_as_written(column: str, options: ReadOptions) -> bool:
 
 
 def _parse(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
-    """Kernels read what they can. Each distinct cell that they leave null is then read in Python."""
+    """The values, and the positions of unreadable cells. Python reads the cells that the kernels leave null."""
     if cells.type == pa.float32() or (
         pa.types.is_decimal(cells.type) and reader.kind in ("number", "boolean")
     ):
         # Through text, so that the float32 0.1 equals the 0.1 of a CSV file.
         cells = cells.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_timestamp(cells.type):
-        cells = wall_clocks(cells, reader.options.time_zone)
+        cells = dates.wall_clocks(cells, reader.options.time_zone)
     values = _in_bulk(cells, reader)
     bad = _NO_ROWS
     if values.null_count > cells.null_count:
@@ -111,21 +189,21 @@ def _parse(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarray]:
 def _in_bulk(cells: pa.Array, reader: CellReader) -> pa.Array:
     missing, is_text = reader.options.missing, pa.types.is_string(cells.type)
     if reader.wants_text:
-        return read_plain_labels(cells, missing)
+        return labels.read_plain_labels(cells, missing)
     if is_text and missing:
         cells = null_where(pc.is_in(cells, pa.array(missing)), cells)
     if reader.kind == "number" and is_text:
-        return read_plain_numbers(cells, reader.marks)
+        return numbers.read_plain_numbers(cells, reader.marks)
     if reader.kind == "number" and not pa.types.is_temporal(cells.type):
         return cells.cast(pa.float64(), safe=False)
     if reader.kind == "datetime":
-        moments = read_plain_dates(cells, reader.order, reader.options.time_zone)
-        # Python decides on the dates beyond its calendar, and on those that the user calls missing.
-        doubtful = pc.or_(pc.less(moments, datetime.min), pc.greater(moments, datetime.max))
+        moments = dates.read_plain_dates(cells, reader.order, reader.options.time_zone)
+        # Leave to Python the dates outside its calendar, and those that are listed as missing.
+        special = pc.or_(pc.less(moments, datetime.min), pc.greater(moments, datetime.max))
         for spelling in missing:
             if (day := try_cast(pa.array([spelling]), TIMESTAMP)) is not None:
-                doubtful = pc.or_(doubtful, pc.equal(moments, day[0]))
-        return null_where(doubtful, moments)
+                special = pc.or_(special, pc.equal(moments, day[0]))
+        return null_where(special, moments)
     return pa.nulls(len(cells), ARROW_TYPES[reader.kind])
 
 

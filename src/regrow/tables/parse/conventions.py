@@ -10,57 +10,61 @@ from regrow.tables.options import Conventions
 from regrow.tables.parse import dates, numbers
 from regrow.tables.parse.missing import means_missing
 
-_GLANCE = 20
+_MOST_OTHER_VALUES = 20
 _SAMPLE = 2_000
 _CLEAR_MAJORITY = 0.95
 
 
 @dataclass
-class _Question:
-    """Which of two ways each column is written in. A cell that fits only one of them is a vote for it."""
+class _Vote:
+    """Finds which of two styles each column uses. A cell that fits only one style is a vote for it."""
 
     patterns: dict[str, str]
-    marks: str  # a cell with none of these characters reads the same both ways
+    marks: str  # a cell with none of these characters reads the same in both styles
     answers: dict[str, str] = field(default_factory=dict)
-    concerns: dict[str, bool] = field(default_factory=dict)
-    doubts: set[str] = field(default_factory=set)
+    applies: dict[str, bool] = field(default_factory=dict)  # False for a column of something else
+    ambiguous: set[str] = field(default_factory=set)
 
     def is_open(self, name: str) -> bool:
-        return name not in self.answers and self.concerns.get(name, True)
+        return name not in self.answers and self.applies.get(name, True)
 
     def ask(self, name: str, texts: pa.Array) -> None:
         if not self.is_open(name) or not may_contain(texts, self.marks):
             return
         for cells in (texts[:_SAMPLE], texts) if len(texts) > _SAMPLE else (texts,):
-            fits = {way: pc.match_substring_regex(cells, pattern) for way, pattern in self.patterns.items()}
+            fits = {
+                style: pc.match_substring_regex(cells, pattern) for style, pattern in self.patterns.items()
+            }
             both = pc.and_(*fits.values())
-            votes = {way: fit.true_count - both.true_count for way, fit in fits.items()}
-            if name not in self.concerns and not self._concerns(name, cells, pc.or_(*fits.values())):
+            votes = {style: fit.true_count - both.true_count for style, fit in fits.items()}
+            if name not in self.applies and not self._applies(name, cells, pc.or_(*fits.values())):
                 return
             if total := sum(votes.values()):
-                way = max(votes, key=votes.__getitem__)
-                self.answers[name] = way if votes[way] >= _CLEAR_MAJORITY * total else "mixed"
+                style = max(votes, key=votes.__getitem__)
+                self.answers[name] = style if votes[style] >= _CLEAR_MAJORITY * total else "mixed"
                 return
         if pc.match_substring_regex(texts.filter(both), f"[{self.marks}]").true_count:
-            self.doubts.add(name)
+            self.ambiguous.add(name)
 
-    def _concerns(self, name: str, cells: pa.Array, fitting: pa.Array) -> bool:
+    def _applies(self, name: str, cells: pa.Array, fitting: pa.Array) -> bool:
         """False for a column of something else, where a stray "1,2" says nothing about the file."""
         others = cells.filter(pc.invert(fitting)).value_counts()
-        counts = zip(others.field(0)[:_GLANCE].to_pylist(), others.field(1).to_numpy(), strict=False)
+        counts = zip(
+            others.field(0)[:_MOST_OTHER_VALUES].to_pylist(), others.field(1).to_numpy(), strict=False
+        )
         missing = sum(count for text, count in counts if means_missing(text.strip()))
         written = len(cells) - cells.null_count - missing
         if written:
-            self.concerns[name] = fitting.true_count >= written / 4
-        return self.concerns.get(name, True)
+            self.applies[name] = fitting.true_count >= written / 4
+        return self.applies.get(name, True)
 
 
 class Survey:
-    """Takes a file part by part. The first part in which a column shows its way settles that column."""
+    """Reads a file part by part. The first part in which a column shows its style decides for that column."""
 
     def __init__(self) -> None:
-        self._decimal = _Question(numbers.WRITTEN_WITH, ".,")
-        self._order = _Question(dates.WRITTEN_WITH, "-/.")
+        self._decimal = _Vote(numbers.WRITTEN_WITH, ".,")
+        self._order = _Vote(dates.WRITTEN_WITH, "-/.")
 
     def add(self, cells: pa.Table) -> None:
         for name, column in zip(cells.column_names, cells.columns, strict=True):
@@ -73,13 +77,13 @@ class Survey:
     def _ask(self, name: str, texts: pa.Array) -> None:
         self._decimal.ask(name, texts)
         if name in self._decimal.answers:
-            self._order.concerns[name] = False
+            self._order.applies[name] = False
         self._order.ask(name, texts)
 
     @property
-    def in_doubt(self) -> bool:
+    def is_ambiguous(self) -> bool:
         """Whether some cell so far needs evidence from later rows or from other columns."""
-        return any(asked.doubts - asked.answers.keys() for asked in (self._decimal, self._order))
+        return any(vote.ambiguous - vote.answers.keys() for vote in (self._decimal, self._order))
 
     def conventions(self, separator: str | None) -> Conventions:
         return Conventions(separator, dict(self._decimal.answers), dict(self._order.answers))

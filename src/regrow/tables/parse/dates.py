@@ -125,7 +125,7 @@ def _day_and_month(text: str, first: int, second: int, mark: str, order: Order) 
         raise ValueError(text)
     if leading is None:
         raise DataError(
-            f"{text!r} could start with the day or with the month, and nothing else settles it. "
+            f"{text!r} could start with the day or with the month, and nothing in the file shows which. "
             "Set day_first = true or day_first = false under [read] in regrow.toml."
         )
     return (first, second) if leading == "day" else (second, first)
@@ -176,7 +176,7 @@ def wall_clocks(moments: pa.Array, zone: str | None) -> pa.Array:
     unit = getattr(moments.type, "unit", None)
     if unit == "ns":
         moments = pc.floor_temporal(moments.cast(pa.timestamp("ns")), unit="microsecond")
-    elif unit in ("s", "ms"):  # Keep an absurd moment absurd, where it would wrap round to a plausible one.
+    elif unit in ("s", "ms"):  # Clip a time that is far out of range, or it would overflow to a valid one.
         furthest = 10**12 if unit == "s" else 10**15
         ticks = pc.min_element_wise(moments.cast(pa.int64()), furthest, skip_nulls=False)
         moments = pc.max_element_wise(ticks, -furthest, skip_nulls=False).cast(moments.type)
@@ -210,7 +210,7 @@ def _from_texts(texts: pa.Array, order: Order) -> pa.Array | None:
     for spelling in (TIMESTAMP, pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (moments := try_cast(texts, spelling)) is not None:
             return moments
-    if len(pc.unique(texts[:2_000])) < 500:  # A few distinct dates are quicker one by one.
+    if len(pc.unique(texts[:2_000])) < 500:  # A few distinct dates are faster in Python.
         return None
     if order.shown in ("day", "month"):
         as_iso = r"\3-\2-\1" if order.shown == "day" else r"\3-\1-\2"

@@ -15,7 +15,7 @@ from regrow.tables.arrays import may_contain
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parse.columns import Parsed, parse_column
-from regrow.tables.parse.labels import RESPELT, plain_spelling, read_label, trim
+from regrow.tables.parse.labels import PROGRAM_SPELLING, plain_spelling, read_label, trim
 from regrow.tables.parse.missing import means_missing
 from regrow.tables.parse.numbers import FALSE_WORDS, TRUE_WORDS, looks_like_number
 from regrow.tables.parse.typed import declared, period_of
@@ -23,12 +23,12 @@ from regrow.tables.raw import RawTable
 
 _SAMPLE = 500
 _FEW = 20  # distinct values; more than this is a measurement or an id rather than a list of choices
-_HABIT = 10  # A word that stands among numbers this often is the file's way to say "missing".
+_FREQUENT = 10  # A word that occurs this often among numbers is the file's word for "missing".
 
 
 def infer_types(raw: RawTable, options: ReadOptions = DEFAULT_OPTIONS) -> dict[str, ColumnType]:
     """Types from whole columns. "text" is ids and free text; integer codes are numbers. Never raises."""
-    raw, options = _sound_rows(raw), _decided(options)
+    raw, options = _intact_rows(raw), _with_any_convention(options)
     return {name: _infer(raw, name, options) for name in raw.cells.column_names}
 
 
@@ -37,7 +37,7 @@ def infer_options(
 ) -> ReadOptions:
     """`options`, with what this file shows added, so that a later file with fewer clues reads the same."""
     types = types or infer_types(raw, options)
-    raw, shown = _sound_rows(raw), raw.conventions
+    raw, shown = _intact_rows(raw), raw.conventions
     texts = [field.name for field in raw.cells.schema if field.name in types and field.type == pa.string()]
     numbers = [name for name in texts if types[name] == "number"]
     found: dict[str, object] = {}
@@ -54,7 +54,9 @@ def infer_options(
     words = {
         word
         for name in numbers
-        for word in _habits(_junk(raw, name, parse_column(raw, name, "number", _decided(options))))
+        for word in _frequent_words(
+            _unreadable(raw, name, parse_column(raw, name, "number", _with_any_convention(options)))
+        )
         # The setting covers every column, so a word that is also a common label stays.
         if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels)
     }
@@ -67,29 +69,33 @@ def infer_options(
 
 
 def keeping_apart(raw: RawTable, options: ReadOptions, names: Iterable[str]) -> ReadOptions:
-    """`options`, under which none of these columns of labels has two that read alike, such as 1 and 1.0."""
-    twinned = [name for name in names if _has_twins(raw.cells[name])]
-    return msgspec.structs.replace(options, as_written=tuple(dict.fromkeys([*options.as_written, *twinned])))
+    """`options`, with each of these columns under `as_written` if two of its labels read alike, as 1 and 1.0 do."""
+    lookalikes = [name for name in names if _has_lookalikes(raw.cells[name])]
+    return msgspec.structs.replace(
+        options, as_written=tuple(dict.fromkeys([*options.as_written, *lookalikes]))
+    )
 
 
-def _has_twins(cells: pa.ChunkedArray) -> bool:
+def _has_lookalikes(cells: pa.ChunkedArray) -> bool:
     if cells.type != pa.string():
         return False
-    repeats = len(pc.unique(_spread(cells))) < _SAMPLE / 2
+    repeats = len(pc.unique(_sample(cells))) < _SAMPLE / 2
     texts = pc.utf8_trim_whitespace(pc.unique(cells) if repeats else cells)
-    written = pc.unique(texts.filter(pc.match_substring_regex(texts, f"^(?:{RESPELT})$"))).to_pylist()
+    written = pc.unique(
+        texts.filter(pc.match_substring_regex(texts, f"^(?:{PROGRAM_SPELLING})$"))
+    ).to_pylist()
     labels = set(map(read_label, written))
     others = pa.array(labels.difference(written), pa.string())
     return len(labels) < len(written) or bool(pc.any(pc.is_in(texts, others)).as_py())
 
 
-def _sound_rows(raw: RawTable) -> RawTable:
+def _intact_rows(raw: RawTable) -> RawTable:
     if not raw.broken:
         return raw
-    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.sound_rows())), broken={})
+    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.intact_rows())), broken={})
 
 
-def _decided(options: ReadOptions) -> ReadOptions:
+def _with_any_convention(options: ReadOptions) -> ReadOptions:
     """1,234 is a number and 01/02/2024 is a date whichever way they are read."""
     return msgspec.structs.replace(options, decimal=options.decimal or ".", day_first=bool(options.day_first))
 
@@ -106,21 +112,21 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
     if pa.types.is_temporal(given) or period_of(raw.cells.field(name)):
         return "datetime"
     present = column.drop_null()
-    spread = _spread(present)
-    sample = replace(raw, cells=pa.table({name: spread}))
-    if given == pa.string() and _is_boolean(spread, options) and _is_boolean(present, options):
+    sample = _sample(present)
+    raw_sample = replace(raw, cells=pa.table({name: sample}))
+    if given == pa.string() and _is_boolean(sample, options) and _is_boolean(present, options):
         return "boolean"
     kinds: tuple[ColumnType, ...] = ("number", "datetime")
     for kind in kinds:
-        if len(parse_column(sample, name, kind, options).bad) > len(spread) * 0.8:
+        if len(parse_column(raw_sample, name, kind, options).bad) > len(sample) * 0.8:
             continue
         parsed = parse_column(raw, name, kind, options)
         if parsed.values.null_count == len(column) and not len(parsed.bad):
             continue
-        if kind == "number" and (_is_code(present, parsed.values) or _is_version(spread, present)):
+        if kind == "number" and (_is_code(present, parsed.values) or _is_version(sample, present)):
             break
-        is_numeral = kind == "datetime" and any(map(looks_like_number, map(str, spread.to_pylist())))
-        if not is_numeral and _mostly_readable(parsed, _junk(raw, name, parsed)):
+        is_numeral = kind == "datetime" and any(map(looks_like_number, map(str, sample.to_pylist())))
+        if not is_numeral and _mostly_readable(parsed, _unreadable(raw, name, parsed)):
             return kind
     labels = parse_column(raw, name, "category", options).values
     distinct = pc.count_distinct(labels).as_py()
@@ -129,11 +135,11 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
     )
 
 
-def _spread(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells from all along a column. Taken piece by piece, as `take` would first join the pieces."""
-    places = sample_rows(len(cells), _SAMPLE)
+    rows = sample_rows(len(cells), _SAMPLE)
     starts = np.cumsum([0, *map(len, cells.chunks)])
-    of_pieces = np.split(places, np.searchsorted(places, starts[1:-1]))
+    of_pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
     taken = zip(cells.chunks, of_pieces, starts, strict=False)
     return pa.chunked_array([piece.take(own - start) for piece, own, start in taken if len(own)], cells.type)
 
@@ -156,7 +162,7 @@ def _is_answer(text: str) -> bool:
 
 
 def _is_code(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
-    """Whether digits would lose something as numbers: their leading zeros, or their last places."""
+    """Whether digits would lose something as numbers: their leading zeros, or their last digits."""
     low, high = (end.as_py() or 0 for end in pc.min_max(numbers).values())
     if max(-low, high) >= 2**53 and not pa.types.is_floating(cells.type):
         return pc.all(pc.match_substring_regex(cells.cast(pa.string()), r"^\s*-?\d+\s*$|^\D*$")).as_py()
@@ -179,30 +185,32 @@ def _is_version(sample: pa.ChunkedArray, cells: pa.ChunkedArray) -> bool:
     return len(set(map(plain_spelling, labels))) < len(labels)
 
 
-def _junk(raw: RawTable, name: str, parsed: Parsed) -> Counter[str]:
+def _unreadable(raw: RawTable, name: str, parsed: Parsed) -> Counter[str]:
     if not len(parsed.bad):
         return Counter()
     return Counter(str(cell).strip() for cell in raw.cells[name].take(parsed.bad).to_pylist())
 
 
-def _habits(junk: Counter[str]) -> list[str]:
-    words = [word for word, count in junk.items() if count >= _HABIT and not any(map(str.isdigit, word))]
+def _frequent_words(unreadable: Counter[str]) -> list[str]:
+    words = [
+        word for word, count in unreadable.items() if count >= _FREQUENT and not any(map(str.isdigit, word))
+    ]
     return words if len(words) <= 2 else []
 
 
-def _mostly_readable(parsed: Parsed, junk: Counter[str]) -> bool:
+def _mostly_readable(parsed: Parsed, unreadable: Counter[str]) -> bool:
     good = len(parsed.values) - parsed.values.null_count
-    bad = junk.total()
+    bad = unreadable.total()
     if bad <= max(good / 100, 1 if good >= 3 else 0):
         return good > 0
-    # Beside a few distinct numbers, "3+" or "more" is one more choice. Many kinds of junk mean ids.
-    if len(junk) > _FEW or pc.count_distinct(parsed.values).as_py() <= _FEW:
+    # Beside a few distinct numbers, "3+" or "more" is one more choice. Many different bad cells mean ids.
+    if len(unreadable) > _FEW or pc.count_distinct(parsed.values).as_py() <= _FEW:
         return False
-    return bad - sum(junk[word] for word in _habits(junk)) <= good / 20
+    return bad - sum(unreadable[word] for word in _frequent_words(unreadable)) <= good / 20
 
 
 def _na_is_missing(measured: list[pa.ChunkedArray], labels: list[pa.ChunkedArray]) -> bool:
-    """Whether NA stands among numbers, booleans or dates, and no labels hold it among short capital codes."""
+    """Whether NA occurs among numbers, booleans or dates, and no column has it among short codes such as US."""
     if not any(map(_holds_na, measured)):
         return False
     for column in filter(_holds_na, labels):

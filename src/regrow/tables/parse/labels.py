@@ -1,4 +1,4 @@
-"""Categories and ids: as they were written, less what programs add when they save a table."""
+"""Categories and ids: as they were written, without what programs add when they save a table."""
 
 import re
 import unicodedata
@@ -18,8 +18,8 @@ _WHOLE = r"-?(?:0|[1-9]\d*)"
 _SCIENTIFIC = r"-?\d(?:\.\d+)?[eE][+-]\d{1,3}"
 _MOMENT = r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?"
 # pandas saves 7 as 7.0 beside an empty cell, R saves 100000 as 1e+05, and a spreadsheet True as TRUE.
-RESPELT = rf"{_WHOLE}\.0+|{_SCIENTIFIC}|{_MOMENT}|(?i:true|false)"
-_is_respelt = re.compile(RESPELT, re.ASCII).fullmatch
+PROGRAM_SPELLING = rf"{_WHOLE}\.0+|{_SCIENTIFIC}|{_MOMENT}|(?i:true|false)"
+_is_program_spelling = re.compile(PROGRAM_SPELLING, re.ASCII).fullmatch
 _is_number = re.compile(rf"{_WHOLE}(?:\.\d+|,\d\d?|,\d{{4,}})|{_SCIENTIFIC}", re.ASCII).fullmatch
 _is_moment = re.compile(_MOMENT, re.ASCII).fullmatch
 # Every cell that `read_label` or `plain_spelling` might change, and some that it leaves alone.
@@ -38,7 +38,7 @@ def read_label(text: str, as_written: bool = False) -> str | None:
         return text or None
     if text in MACHINE_WORDS:
         return None
-    return plain_spelling(text).lower() if _is_respelt(text) else text
+    return plain_spelling(text).lower() if _is_program_spelling(text) else text
 
 
 def plain_spelling(label: str) -> str:
@@ -80,11 +80,11 @@ def read_plain_labels(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
         return pa.nulls(len(cells), pa.string())
     texts = cells.cast(pa.string())
     mostly_repeats = len(texts) > 4_000 and len(pc.unique(texts[:2_000])) < 1_000
-    judged = pc.unique(texts) if mostly_repeats else texts
+    checked = pc.unique(texts) if mostly_repeats else texts
     words = pa.array([*MACHINE_WORDS, *missing_labels(missing)], pa.string())
-    irregular = pc.or_(pc.match_substring_regex(judged, _IRREGULAR), pc.is_in(judged, words))
+    irregular = pc.or_(pc.match_substring_regex(checked, _IRREGULAR), pc.is_in(checked, words))
     if mostly_repeats and irregular.true_count:
-        irregular = pc.is_in(texts, judged.filter(irregular))
+        irregular = pc.is_in(texts, checked.filter(irregular))
     return null_where(irregular, texts)
 
 
@@ -94,32 +94,35 @@ def loose_spelling(label: str) -> str:
 
 
 class Spellings:
-    """Known labels. An unseen spelling that fits several of them matches none, unless `first_in_doubt`."""
+    """Known labels. A new spelling that fits several of them matches none, or the first if `first_in_doubt`."""
 
     def __init__(self, known: Sequence[str], *, first_in_doubt: bool = False) -> None:
-        self._exact = {label: place for place, label in enumerate(known)}
+        self._exact = {label: index for index, label in enumerate(known)}
         self._first_in_doubt = first_in_doubt
 
     @cached_property
     def loose(self) -> dict[str, int]:
         fitting: dict[str, list[int]] = {}
-        for label, place in self._exact.items():
-            fitting.setdefault(loose_spelling(label), []).append(place)
+        for label, index in self._exact.items():
+            fitting.setdefault(loose_spelling(label), []).append(index)
         return {form: found[0] for form, found in fitting.items() if len(found) == 1 or self._first_in_doubt}
 
-    def place(self, label: str) -> int | None:
-        if (place := self._exact.get(label)) is not None:
-            return place
+    def find(self, label: str) -> int | None:
+        """The index of the known label that this one matches."""
+        if (index := self._exact.get(label)) is not None:
+            return index
         plain = plain_spelling(label)
         return self._exact[plain] if plain in self._exact else self.loose.get(fold(plain))
+
+    place = find
 
 
 def respelt(labels: pa.ChunkedArray, known: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text labels, where each that is not among `known` takes the spelling of the one that it matches."""
     distinct, known = pc.unique(labels).drop_null(), pc.unique(known).drop_null()
-    unseen = distinct.filter(pc.invert(pc.is_in(distinct, known)))
-    if not len(unseen):
+    unknown = distinct.filter(pc.invert(pc.is_in(distinct, known)))
+    if not len(unknown):
         return labels
     spellings = Spellings(known.to_pylist())
-    matches = known.take(pa.array(map(spellings.place, unseen.to_pylist()), pa.int64()))
-    return pc.coalesce(matches.take(pc.index_in(labels, unseen)), labels)
+    matches = known.take(pa.array(map(spellings.find, unknown.to_pylist()), pa.int64()))
+    return pc.coalesce(matches.take(pc.index_in(labels, unknown)), labels)

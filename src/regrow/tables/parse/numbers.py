@@ -61,10 +61,10 @@ class Marks(NamedTuple):
 
 def marks_for(name: str, conventions: Conventions, options: ReadOptions) -> Marks:
     shown = conventions.decimal_marks.get(name)
-    if settled := shown or conventions.decimal:
-        return Marks(shown, settled, settled)
+    if known := shown or conventions.decimal:
+        return Marks(shown, known, known)
     if conventions.separator == ",":
-        # Commas between cells speak for decimal points, unless the settings describe just such a file.
+        # A comma-separated file has decimal points, unless the settings name the comma for both.
         described = options.decimal if options.separator == "," else None
         return Marks(None, described or ".", options.decimal or ".")
     usual = None if conventions.separator == ";" else "."
@@ -76,7 +76,7 @@ def looks_like_number(text: str) -> bool:
 
 
 def read_number(text: str, marks: Marks) -> float:
-    """The value of a trimmed cell. ValueError if it is no number; DataError if it could be two."""
+    """The value of a trimmed cell. ValueError if it is not a number; DataError if it could be two."""
     if not text.isascii():
         if any(character.isdigit() and not character.isdecimal() for character in text):
             raise ValueError(text)  # Normalising would turn 10² into 102.
@@ -112,7 +112,7 @@ def _decimal_mark(text: str, fitting: list[str], marks: Marks) -> str:
         raise ValueError(text)
     if assumed is None:
         raise DataError(
-            f"{text!r} could have a decimal mark or a thousands mark, and nothing else settles it. "
+            f"{text!r} could have a decimal mark or a thousands mark, and nothing in the file shows which. "
             'Set decimal = "." or decimal = "," under [read] in regrow.toml.'
         )
     return assumed

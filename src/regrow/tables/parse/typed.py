@@ -138,7 +138,7 @@ def _texts(values: Sequence[Any]) -> pa.ChunkedArray:
     except UnicodeEncodeError as error:
         raise DataError(
             f"The cell {error.object!r:.60} holds half of a character (a lone surrogate). "
-            "Mend the text where it was cut or decoded."
+            "Fix the text where it was cut or decoded."
         ) from None
 
 
@@ -183,20 +183,22 @@ def flat_table(
     flat, described = [], []
     for name, column, field in zip(clean_names(names), columns, fields, strict=True):
         column = _with_pandas_type(column, field)
-        said = {_PERIOD: (field.metadata or {}).get(_PERIOD) or getattr(column.type, "freq", None)}
+        metadata = {_PERIOD: (field.metadata or {}).get(_PERIOD) or getattr(column.type, "freq", None)}
         column = flatten(column)
         is_text = pa.types.is_string(column.type)
         may_be_large = is_text and column.nbytes > limits.MAX_CELL
         if may_be_large and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.MAX_CELL:
             raise limits.cell_too_large(source)
-        said[_DECLARED] = declared(field) or ("text" if is_text else None)
+        metadata[_DECLARED] = declared(field) or ("text" if is_text else None)
         flat.append(column)
-        described.append(pa.field(name, column.type, metadata={key: said[key] for key in said if said[key]}))
+        described.append(
+            pa.field(name, column.type, metadata={key: metadata[key] for key in metadata if metadata[key]})
+        )
     return pa.table(flat, schema=pa.schema(described))
 
 
 def declared(field: pa.Field) -> str | None:
-    """What a typed source said of a column beyond its flat type: that it is a "category", or "text"."""
+    """What a typed source declared beyond a column's flat type: that it is a "category", or "text"."""
     if pa.types.is_dictionary(field.type):
         return "category"
     return (field.metadata or {}).get(_DECLARED, b"").decode() or None
@@ -217,13 +219,13 @@ def ordinals(periods: pa.ChunkedArray, step: str) -> pa.ChunkedArray:
 
 
 def with_ordinals(cells: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
-    """Cells for the store, which keeps no frequency: periods that `types` lists as numbers are made so."""
+    """Convert the periods that `types` lists as numbers now, because the store does not keep their frequency."""
     numbers = {
         name for wanted, name in match_columns(types, cells.column_names).items() if types[wanted] == "number"
     }
-    for place, field in enumerate(cells.schema):
+    for index, field in enumerate(cells.schema):
         if field.name in numbers and (step := period_of(field)):
-            cells = cells.set_column(place, field.name, ordinals(cells[place], step))
+            cells = cells.set_column(index, field.name, ordinals(cells[index], step))
     return cells
 
 
@@ -232,7 +234,7 @@ def as_category(field: pa.Field) -> pa.Field:
 
 
 def stored_fields(schema: pa.Schema) -> list[pa.Field]:
-    """Parquet keeps only categories of text as such; of the others, pandas leaves a note."""
+    """Parquet keeps only categories of text as such; of the others, pandas leaves metadata."""
     notes = (schema.pandas_metadata or {}).get("columns", [])
     categories = {note.get("field_name") for note in notes if note.get("pandas_type") == "categorical"}
     return [as_category(field) if field.name in categories else field for field in schema]

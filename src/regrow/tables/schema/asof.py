@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from regrow import sql
 from regrow.tables.compact import widen
 from regrow.tables.parse.labels import respelt
-from regrow.tables.schema.instants import REMAINDER, as_utc, remainder_in
+from regrow.tables.schema.instants import as_utc, remainder_in
 from regrow.tables.schema.schema import Schema
 
 
@@ -18,12 +18,16 @@ def join_side(
     assert schema.time
     join = schema.sides[name]
     zone = schema.read.time_zone if schema.dated and not _are_days(side[join.time]) else None
-    keyed = table.select([name for name in table.column_names if name in (*join.on, schema.time, REMAINDER)])
+    keyed = table
     if schema.format == 1:
         zone = None
     else:
-        keyed = _respelt_keys(keyed, side, join.on)
-    # Of a time that the clock skipped, each side takes the reading that lets no later row in.
+        for key in join.on:
+            if side[key].type == pa.string():
+                keyed = keyed.set_column(
+                    keyed.column_names.index(key), key, respelt(widen(table[key]), side[key])
+                )
+    # For a time that the clock skipped, each side takes the instant that cannot let a later row in.
     sides = (("main_rows", keyed, schema.time, "earliest"), ("side_rows", side, join.time, "latest"))
     for alias, rows, time, skipped in sides:
         keys = {f"k{index}": widen(rows[column]) for index, column in enumerate(join.on)}
@@ -34,10 +38,8 @@ def join_side(
         )
 
     if schema.dated:
-        instant, length = (
-            "epoch_us(t)::HUGEINT * 1000 + (r % 1000 + 1000) % 1000",
-            "({} * 1e6)::HUGEINT * 1000",
-        )
+        instant = "epoch_us(t)::HUGEINT * 1000 + (r % 1000 + 1000) % 1000"
+        length = "({} * 1e6)::HUGEINT * 1000"
     elif remainder_in(table).any() or remainder_in(side).any():
         instant, length = "t::HUGEINT + r", "({})::HUGEINT"
     else:
@@ -56,15 +58,6 @@ def join_side(
     for joined, column in schema.side_columns(name).items():
         table = table.append_column(joined, side[column].take(matches))
     return table
-
-
-def _respelt_keys(rows: pa.Table, side: pa.Table, on: tuple[str, ...]) -> pa.Table:
-    for name in on:
-        if side[name].type == pa.string():
-            rows = rows.set_column(
-                rows.column_names.index(name), name, respelt(widen(rows[name]), side[name])
-            )
-    return rows
 
 
 def _are_days(times: pa.ChunkedArray) -> bool:

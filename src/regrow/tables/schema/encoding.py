@@ -19,7 +19,7 @@ _TRANSPOSE_ROWS = 2048
 
 
 class Vocabulary(Struct, frozen=True, dict=True):
-    """A category's levels, commonest first. A level's code is its position; any other value is missing."""
+    """A category's levels, most frequent first. A level's code is its position; any other value is missing."""
 
     levels: tuple[str, ...]
 
@@ -32,18 +32,15 @@ class Vocabulary(Struct, frozen=True, dict=True):
         return pa.array(self.levels, pa.string())
 
     def code(self, value: str) -> float:
-        place = self.spellings.place(value)
-        return math.nan if place is None else place
+        index = self.spellings.find(value)
+        return math.nan if index is None else index
 
     def codes(self, values: pa.ChunkedArray) -> np.ndarray:
         if pa.types.is_dictionary(values.type):
             coded = values.combine_chunks()
             if len(coded.dictionary) < len(coded):
-                return (
-                    pa.array(self.codes(pa.chunked_array([coded.dictionary])))
-                    .take(coded.indices)
-                    .to_numpy(False)
-                )
+                of_levels = pa.array(self.codes(pa.chunked_array([coded.dictionary])))
+                return of_levels.take(coded.indices).to_numpy(zero_copy_only=False)
             values = widen(values)
         exact = pc.index_in(values, self._array)
         codes = exact.cast(pa.float64()).to_numpy()
@@ -73,18 +70,21 @@ class Encoder(Struct, frozen=True, dict=True):
     @property
     def sources(self) -> tuple[tuple[str, ...], ...]:
         """For each matrix column, the input columns that it comes from."""
-        return tuple(tuple(dict.fromkeys(part.column for part in one.parts)) for one in self.features)
+        return tuple(tuple(dict.fromkeys(part.column for part in feature.parts)) for feature in self.features)
 
     @property
     def categorical(self) -> list[int]:
         """The matrix columns that hold category codes."""
-        features = enumerate(self.features)
-        return [place for place, one in features if isinstance(one, Plain) and one.reading == "category"]
+        return [
+            index
+            for index, feature in enumerate(self.features)
+            if isinstance(feature, Plain) and feature.reading == "category"
+        ]
 
     @cached_property
     def _parts(self) -> dict[Plain, int]:
         distinct = dict.fromkeys(part for feature in self.features for part in feature.parts)
-        return {part: place for place, part in enumerate(distinct)}
+        return {part: index for index, part in enumerate(distinct)}
 
     @cached_property
     def _steps(self) -> list[tuple[Any, list[int]]]:
@@ -94,14 +94,14 @@ class Encoder(Struct, frozen=True, dict=True):
         """A float64 matrix in row order, NaN where missing. Other columns are ignored."""
         matrix = np.empty((len(columns), len(self.features)))
         step = max(_CHUNK_CELLS // len(self.features), _TRANSPOSE_ROWS)
-        turned = np.empty((len(self.features), min(step, len(columns))))
+        by_column = np.empty((len(self.features), min(step, len(columns))))
         for start in range(0, len(columns), step):
             chunk = columns.slice(start, step)
             parts = [self.read(part, chunk) for part in self._parts]
-            filled, rows = turned[:, : len(chunk)], matrix[start : start + step]
-            for values, (feature, places) in zip(filled, self._steps, strict=True):
-                values[:] = feature.of_columns(*[parts[place] for place in places])
-            # Turning a block at a time keeps both sides in the cache.
+            filled, rows = by_column[:, : len(chunk)], matrix[start : start + step]
+            for values, (feature, indexes) in zip(filled, self._steps, strict=True):
+                values[:] = feature.of_columns(*[parts[index] for index in indexes])
+            # Transposing a block at a time keeps both arrays in the cache.
             for first in range(0, len(chunk), _TRANSPOSE_ROWS):
                 rows[first : first + _TRANSPOSE_ROWS] = filled[:, first : first + _TRANSPOSE_ROWS].T
         return matrix
@@ -110,7 +110,7 @@ class Encoder(Struct, frozen=True, dict=True):
         """One row of `encode`, as a vector, from parsed values: float, str, datetime or None."""
         parts = [self._read_value(part, values[part.column]) for part in self._parts]
         return np.array(
-            [one.of_row(*[parts[place] for place in places]) for one, places in self._steps], float
+            [feature.of_row(*[parts[index] for index in indexes]) for feature, indexes in self._steps], float
         )
 
     def read(self, part: Plain, columns: pa.Table) -> np.ndarray:
@@ -122,12 +122,12 @@ class Encoder(Struct, frozen=True, dict=True):
         return date_parts(column, part.reading)
 
     def by_input(self, values: np.ndarray) -> np.ndarray:
-        """Amounts by matrix column (the last axis) as amounts by input, each shared among its sources."""
-        places = {name: place for place, name in enumerate(self.inputs)}
-        totals = np.zeros((*values.shape[:-1], len(places)))
-        for place, sources in enumerate(self.sources):
+        """Sum values by input column. The value of a matrix column (the last axis) is split among its sources."""
+        indexes = {name: index for index, name in enumerate(self.inputs)}
+        totals = np.zeros((*values.shape[:-1], len(indexes)))
+        for index, sources in enumerate(self.sources):
             for source in sources:
-                totals[..., places[source]] += values[..., place] / len(sources)
+                totals[..., indexes[source]] += values[..., index] / len(sources)
         return totals
 
     def _read_value(self, part: Plain, value: Any) -> float:

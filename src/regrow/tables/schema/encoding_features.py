@@ -1,4 +1,4 @@
-"""The kinds of matrix column. Each computes itself for a table and, by the same rule, for one row."""
+"""The kinds of feature in the matrix. Each is computed by the same rule for a table and for one row."""
 
 import math
 import operator
@@ -17,7 +17,7 @@ from regrow.tables.names import distinct
 Operator = Literal["-", "/", "+", "*"]
 
 NATIVE_LEVELS = 1000
-"""LightGBM sees only a category's commonest levels: more make splits slow, large and overfitted."""
+"""LightGBM sees only a category's most frequent levels: more make splits slow, large and overfitted."""
 
 OPERATORS: dict[Operator, Callable[[Any, Any], Any]] = {
     "-": operator.sub,
@@ -75,14 +75,14 @@ class Combination(Struct, frozen=True, tag="combination"):
 
 
 class TargetEncoding(Struct, frozen=True, tag="lookup"):
-    """A statistic of the learning rows that share this row's category, or its cell in a cross of two."""
+    """A statistic of the training rows that share this row's category, or its cell in a cross of two."""
 
     parts: tuple[Plain, ...]
     statistic: Literal["frequency", "target"]
     label: int | None = None
     """For several classes, the one whose rate is meant."""
     edges: tuple[tuple[float, ...], ...] = ()
-    """For each part that is not a category, where its bands meet."""
+    """For each part that is not a category, the edges of its bins."""
     cells: tuple[int, ...] = ()
     """Sorted; `values` holds the statistic of each, and `default` that of any other."""
     values: tuple[float, ...] = ()
@@ -97,13 +97,13 @@ class TargetEncoding(Struct, frozen=True, tag="lookup"):
         """Each row's cell."""
         cells = np.zeros(len(columns[0]), np.int64)
         for part, edges, values in zip(self.parts, self.edges, columns, strict=True):
-            band = values if part.reading == "category" else np.searchsorted(edges, values)
-            cells = cells << _CELL_BITS | np.where(np.isnan(values), 0, band + 1).astype(np.int64)
+            bins = values if part.reading == "category" else np.searchsorted(edges, values)
+            cells = cells << _CELL_BITS | np.where(np.isnan(values), 0, bins + 1).astype(np.int64)
         return cells
 
     def of_columns(self, *columns: np.ndarray) -> np.ndarray:
-        places = pc.index_in(self.locate(*columns), pa.array(self.cells, pa.int64()))
-        return np.array((*self.values, self.default))[places.fill_null(-1).to_numpy()]
+        indexes = pc.index_in(self.locate(*columns), pa.array(self.cells, pa.int64()))
+        return np.array((*self.values, self.default))[indexes.fill_null(-1).to_numpy()]
 
     def of_row(self, *values: float) -> float:
         cell = 0
@@ -111,17 +111,17 @@ class TargetEncoding(Struct, frozen=True, tag="lookup"):
             cell <<= _CELL_BITS
             if not math.isnan(value):
                 cell |= 1 + (int(value) if part.reading == "category" else bisect_left(edges, value))
-        place = bisect_left(self.cells, cell)
-        return self.values[place] if self.cells[place : place + 1] == (cell,) else self.default
+        index = bisect_left(self.cells, cell)
+        return self.values[index] if self.cells[index : index + 1] == (cell,) else self.default
 
 
 Feature = Plain | Combination | TargetEncoding
 
 
 def names_of(features: Sequence[Feature]) -> tuple[str, ...]:
-    """A readable name for each, and none twice: a column called "a - b" keeps its name beside the difference."""
-    own = {place for place, one in enumerate(features) if one.name == one.parts[0].column}
-    return tuple(distinct([one.name for one in features], own))
+    """A readable, unique name for each: a column called "a - b" keeps its name beside the difference."""
+    own = {index for index, feature in enumerate(features) if feature.name == feature.parts[0].column}
+    return tuple(distinct([feature.name for feature in features], own))
 
 
 def date_parts(moments: pa.ChunkedArray, part: str) -> np.ndarray:

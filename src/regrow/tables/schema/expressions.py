@@ -34,9 +34,9 @@ def compile_expression(text: str, types: Mapping[str, ColumnType], what: str) ->
     with sql.confine(sql.connect()) as connection:
         nodes = list(_walk(_syntax_tree(connection, text, what)))
         for node in nodes:
-            if misfit := _misfit(node, types):
+            if forbidden := _forbidden_part(node, types):
                 raise SpecError(
-                    f"{what} uses {misfit}, so it would give other values in scoring than in training. "
+                    f"{what} uses {forbidden}, so it would give other values in scoring than in training. "
                     "Compute it from the row's own columns, or supply it as a column or a side table."
                 )
         reads = _columns_read(nodes, types, what)
@@ -89,7 +89,7 @@ def _walk(tree: Any) -> Iterator[dict[str, Any]]:
             yield from _walk(child)
 
 
-def _misfit(node: dict[str, Any], types: Mapping[str, ColumnType]) -> str | None:
+def _forbidden_part(node: dict[str, Any], types: Mapping[str, ColumnType]) -> str | None:
     if node["class"] == "FUNCTION":
         name = node["function_name"].lower()
         if name == "age" and len(node["arguments"]) == 1:

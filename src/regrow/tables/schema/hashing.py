@@ -11,7 +11,7 @@ from regrow.tables.arrays import by_slices
 from regrow.tables.compact import widened
 from regrow.tables.names import fold
 
-_GLANCE = 20_000
+_SAMPLE = 20_000
 _NULL = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -44,20 +44,18 @@ def text_hashes(texts: pa.ChunkedArray) -> np.ndarray:
 
 
 def _md5(texts: pa.ChunkedArray) -> np.ndarray:
-    places: np.ndarray | slice = slice(None)
-    if (
-        len(pc.unique(texts[:_GLANCE])) < 0.95 * _GLANCE < len(texts)
-    ):  # each distinct text is then hashed once
+    indexes: np.ndarray | slice = slice(None)
+    if len(pc.unique(texts[:_SAMPLE])) < 0.95 * _SAMPLE < len(texts):  # Hash each distinct text once.
         coded = texts.dictionary_encode(null_encoding="encode").combine_chunks()
-        texts, places = coded.dictionary, coded.indices.to_numpy()
+        texts, indexes = coded.dictionary, coded.indices.to_numpy()
     with sql.connect() as connection:
         connection.register("texts", pa.table({"text": texts}))
         hashed = connection.sql("SELECT coalesce(md5_number_lower(text), 0)::UBIGINT FROM texts")
-        return hashed.to_arrow_table()[0].to_numpy()[places]
+        return hashed.to_arrow_table()[0].to_numpy()[indexes]
 
 
 def table_digest(table: pa.Table) -> str:
-    """A name for parsed rows, whatever their order."""
+    """A hash of parsed rows that does not depend on their order."""
     sums = by_slices(lambda rows: int(row_hashes(widened(table[rows])).sum()), len(table))
     return f"{len(table)}-{sum(sums) % 2**64:016x}"
 

@@ -20,6 +20,7 @@ from regrow.tables.compact import widen
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import parse_column
+from regrow.tables.parse.dates import TIMESTAMP
 from regrow.tables.raw import RawTable
 
 REMAINDER = "\x1fremainder"
@@ -33,7 +34,7 @@ _LONG_NUMERAL = r"^\s*(?:\d\.?){18}"
 
 
 def remainders(raw: RawTable, name: str, parsed: pa.ChunkedArray, options: ReadOptions) -> np.ndarray:
-    """Of the column that was parsed from `name`. All 0 if the table lacks it."""
+    """The remainders of the column that was parsed from `name`. They are 0 if the table lacks it."""
     if parsed.null_count == len(parsed):
         return np.zeros(len(parsed), np.int64)
     name = match_columns([name], raw.cells.column_names)[name]
@@ -71,11 +72,8 @@ def as_seconds(times: pa.ChunkedArray, remainder: np.ndarray | None = None) -> p
 
 def as_utc(times: pa.ChunkedArray, remainder: np.ndarray, zone: str, skipped: str) -> pa.ChunkedArray:
     """Clock times as UTC. One that the clock skipped is put "earliest" or "latest": before or after the jump."""
-    first, second = (
-        pc.assume_timezone(times, zone, ambiguous=which, nonexistent=skipped)
-        for which in ("earliest", "latest")
-    )
-    return pc.if_else(remainder < 0, second, first).cast(times.type)
+    first, second = _both_passes(times, zone, skipped)
+    return pc.if_else(remainder < 0, second, first)
 
 
 def _nanoseconds(cells: pa.Array) -> np.ndarray:
@@ -113,7 +111,7 @@ def _rounded_off(cells: pa.ChunkedArray, numbers: np.ndarray) -> np.ndarray:
 def _second_pass(raw: RawTable, name: str, clock: pa.ChunkedArray, options: ReadOptions) -> np.ndarray:
     """The rows whose offset puts them in an hour's second pass. A time with no offset is in the first."""
     assert options.time_zone
-    first, second = _both_passes(_micros(clock), options.time_zone)
+    first, second = map(_micros, _both_passes(clock, options.time_zone))
     rows = np.flatnonzero(first != second)
     if not len(rows):
         return rows
@@ -128,19 +126,17 @@ def _second_pass(raw: RawTable, name: str, clock: pa.ChunkedArray, options: Read
 
 def _until_repeat_ends(micros: np.ndarray, zone: str) -> np.ndarray:
     ends = micros - micros % _QUARTER_HOUR + _QUARTER_HOUR
-    while (repeated := np.not_equal(*_both_passes(ends, zone))).any():
+    while (repeated := np.not_equal(*_both_passes(pa.array(ends, TIMESTAMP), zone))).any():
         ends[repeated] += _QUARTER_HOUR
     return ends - micros
 
 
-def _both_passes(micros: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
-    """The two instants at which the zone's clock shows each time. For most times they are one."""
-    clock = pa.array(micros, pa.timestamp("us"))
-    first, second = (
-        _micros(pc.assume_timezone(clock, zone, ambiguous=which, nonexistent="latest"))
+def _both_passes(clock: pa.ChunkedArray, zone: str, skipped: str = "latest") -> list[pa.ChunkedArray]:
+    """The two UTC times at which the zone's clock shows each time. They differ only in a repeated hour."""
+    return [
+        pc.assume_timezone(clock, zone, ambiguous=which, nonexistent=skipped).cast(clock.type)
         for which in ("earliest", "latest")
-    )
-    return first, second
+    ]
 
 
 def _micros(times: pa.ChunkedArray | pa.Array) -> np.ndarray:

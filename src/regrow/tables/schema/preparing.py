@@ -34,13 +34,15 @@ class ParsedTable:
         """A cell as it was written."""
         return self.raw.cells[match_columns([name], self.raw.cells.column_names)[name]][row].as_py()
 
-    def doubts(self, types: Mapping[str, ColumnType]) -> dict[str, str]:
-        """A sentence on each column that has unreadable cells, by topic."""
+    def warnings(self, types: Mapping[str, ColumnType]) -> dict[str, str]:
+        """A warning for each column that has unreadable cells, by topic."""
         return {
             f"unreadable {name}": f"{name!r} has cells that are not of the type {types[name]}, such as "
             f"{self.cell(name, rows[0])!r:.60}; they were scored as missing."
             for name, rows in self.unreadable.items()
         }
+
+    doubts = warnings
 
     def features(self, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
         table = self.table
@@ -113,15 +115,17 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
 def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
     """Parsed rows as format 1 had them: with no remainder, and with the category "1.10" as "1.1"."""
 
-    def spelt(labels: pa.ChunkedArray) -> pa.ChunkedArray:
+    def in_plain_spelling(labels: pa.ChunkedArray) -> pa.ChunkedArray:
         distinct = pc.unique(labels).drop_null()
-        return pa.array(map(plain_spelling, distinct.to_pylist()), pa.string()).take(
-            pc.index_in(labels, distinct)
-        )
+        plain = pa.array(map(plain_spelling, distinct.to_pylist()), pa.string())
+        return plain.take(pc.index_in(labels, distinct))
 
     names = [name for name in table.column_names if name != REMAINDER]
     return pa.table(
-        {name: spelt(widen(table[name])) if types.get(name) == "category" else table[name] for name in names}
+        {
+            name: in_plain_spelling(widen(table[name])) if types.get(name) == "category" else table[name]
+            for name in names
+        }
     )
 
 

@@ -1,4 +1,4 @@
-"""A batch's rows under a schema: typed, labelled, identified, and with their faults named."""
+"""A batch's rows under a schema: typed, labelled, identified, and with their errors listed."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -20,9 +20,8 @@ from regrow.tables.schema.preparing import parse_table, row_keys
 from regrow.tables.schema.schema import Schema
 from regrow.tables.schema.target import encode_target
 
-_SPREAD = np.uint64(
-    0x9E3779B97F4A7C15
-)  # odd, so that each remainder adds something else to a hash, and 0 nothing
+# It is odd, so that each remainder changes a hash by a different amount, and 0 does not change it.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class TypedRows:
     columns: pa.Table
     """Every column of the schema, parsed; null where the batch lacks it."""
     checked: list[str]
-    """Those that the batch has and that training reads."""
+    """The columns that the batch has and that training reads."""
     labels: np.ndarray
     """NaN where a row has none."""
     key_ids: np.ndarray | None
@@ -38,14 +37,14 @@ class TypedRows:
     times: pa.ChunkedArray
     remainders: np.ndarray
     """With the times, they name each row's instant."""
-    said: pa.Table
-    """All that the batch says: the schema's columns parsed, and any others as they are."""
+    hashed: pa.Table
+    """What `contents` hashes: the schema's columns parsed, and any other columns as they are."""
     problems: dict[int, str]
 
     @cached_property
     def contents(self) -> np.ndarray:
         """A hash of each row."""
-        return row_hashes(self.said) + self.remainders.view(np.uint64) * _SPREAD
+        return row_hashes(self.hashed) + self.remainders.view(np.uint64) * _MULTIPLIER
 
     def repeated(self, among: np.ndarray) -> np.ndarray:
         """For each of these rows, whether an earlier one of them has its key and time."""
@@ -54,16 +53,16 @@ class TypedRows:
         ordered = np.sort(keys)
         shared = np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
         rows = among[shared]
-        placed = pa.table(
+        identities = pa.table(
             {"key": keys[shared], "time": self.times.take(rows), "remainder": self.remainders[rows]}
         )
         found = np.zeros(len(among), bool)
-        found[shared] = placed.to_pandas().duplicated()
+        found[shared] = identities.to_pandas().duplicated()
         return found
 
 
 def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
-    """Whether a table is late labels: a key and a target, and no feature beside those that place the row."""
+    """Whether a table is late labels: a key and a target, and no feature except the key and the time."""
     present = match_columns(schema.types, raw.cells.column_names)
     features = set(schema.columns_for(schema.features)) - set(schema.identity)
     has_labels = bool(schema.key) and present.keys() >= {*schema.key, *schema.target.reads}
@@ -104,8 +103,8 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
 
     keys = spilled_columns([row_keys(raw, schema)])[0] if schema.key else None
     parsed_from = set(present.values())
-    said = {name: raw.cells[name] for name in raw.cells.column_names if name not in parsed_from}
-    said |= {name: columns[name] for name in present} | ({} if keys is None else {"\x1fkey": keys})
+    hashed = {name: raw.cells[name] for name in raw.cells.column_names if name not in parsed_from}
+    hashed |= {name: columns[name] for name in present} | ({} if keys is None else {"\x1fkey": keys})
     times, remainder = pa.chunked_array([np.zeros(len(columns))]), np.zeros(len(columns), np.int64)
     if schema.time:
         remainder = remainders(raw, schema.time, columns[schema.time], schema.read)
@@ -117,7 +116,7 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
         key_ids=None if keys is None else text_hashes(keys),
         times=times,
         remainders=remainder,
-        said=pa.table(said) if said else raw.cells,
+        hashed=pa.table(hashed) if hashed else raw.cells,
         problems={row: "; ".join(reasons) for row, reasons in sorted(problems.items())},
     )
 

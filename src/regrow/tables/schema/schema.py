@@ -1,4 +1,4 @@
-"""The one schema: how a table's columns become a model's inputs and target. Frozen into each model."""
+"""The schema: how a table's columns become a model's inputs and target. It is saved with each model."""
 
 from collections.abc import Iterable
 
@@ -38,7 +38,7 @@ class SideJoin(Struct, frozen=True):
     on: tuple[str, ...]
     time: str
     types: dict[str, ColumnType]
-    """Of the columns it supplies, under their names in the side table."""
+    """The types of the columns that it supplies, under their names in the side table."""
     lag: float
     max_age: float | None
 
@@ -56,11 +56,11 @@ class Schema(Struct, frozen=True, kw_only=True):
     sides: dict[str, SideJoin] = {}
     derived: dict[str, Expression] = {}
     format: int = 1
-    """Of the version that holds it. One of format 1 goes on joining and deriving as it was trained to."""
+    """The format of the version that holds it. Format 1 still joins and derives as it did in training."""
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The columns that place a row: its key and its time."""
+        """The columns that identify a row: its key and its time."""
         return tuple(dict.fromkeys([*self.key, *([self.time] if self.time else [])]))
 
     @property
@@ -106,6 +106,6 @@ class Schema(Struct, frozen=True, kw_only=True):
         return list(dict.fromkeys(columns))
 
     def training_columns(self) -> list[str]:
-        """The columns that training reads, the target's aside."""
+        """The columns that training reads, except the target's."""
         extras = [name for name in (self.group, self.weight) if name]
         return list(dict.fromkeys([*self.identity, *extras, *self.columns_for(self.features)]))

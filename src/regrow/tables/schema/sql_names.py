@@ -12,29 +12,31 @@ _MARK = "\u200b"  # No column's name holds it: reading takes it out.
 
 
 def sql_names(names: Iterable[str]) -> dict[str, str]:
-    """Each name as DuckDB is to know it. A twin in lower case stays as it is, since a keyword may match it."""
+    """A name for each that DuckDB can tell apart. One in lower case stays, because a keyword may match it."""
     names = list(names)
     counts = Counter(name.lower() for name in names)
-    twins = [name for name in names if counts[name.lower()] > 1 and name != name.lower()]
+    clashing = [name for name in names if counts[name.lower()] > 1 and name != name.lower()]
     return {name: name for name in names} | {
-        name: name + _MARK * place for place, name in enumerate(twins, 1)
+        name: name + _MARK * number for number, name in enumerate(clashing, 1)
     }
 
 
 def with_sql_names(text: str, names: Mapping[str, str]) -> str:
-    """SQL in which each twin, where it is spelled exactly, has its name from `sql_names`."""
-    twins = {
+    """The SQL with the names from `sql_names`, wherever it spells a column's name exactly."""
+    clashing = {
         spelling: sql.quoted(known)
         for name, known in names.items()
         if known != name
         for spelling in (sql.quoted(name), *([name] if name.isidentifier() else []))
     }
-    if not twins:
+    if not clashing:
         return text
     encoded, starts = text.encode(), [start for start, _ in duckdb.tokenize(text)]  # It counts bytes.
     tokens = [encoded[start:end].decode() for start, end in pairwise([*starts, len(encoded)])]
     return "".join(
-        token if following.startswith("(") else twins.get(word := token.rstrip(), word) + token[len(word) :]
+        token
+        if following.startswith("(")
+        else clashing.get(word := token.rstrip(), word) + token[len(word) :]
         for token, following in pairwise([*tokens, ""])
     )
 

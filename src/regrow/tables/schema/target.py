@@ -12,6 +12,7 @@ from regrow.tables.parse.labels import Spellings, loose_spelling
 from regrow.tables.parse.missing import MACHINE_WORDS
 from regrow.tables.schema.schema import Label, Target
 
+_NO_LABEL = {"na", "n/a", "#n/a", "nan", "null", "\\n", "?", "<na>"}
 _AS_WRITTEN = ReadOptions(as_written=("label",))
 
 
@@ -21,23 +22,23 @@ def label_text(label: object) -> str:
 
 
 def label_key(label: object) -> str:
-    """A label's loose form, which outlasts a change of its spelling."""
+    """A form of the label that stays the same when its spelling changes."""
     return loose_spelling(str(parse_value(label, "category")))
 
 
-def class_places(classes: Sequence[Label], labels: Iterable[object]) -> list[int | None]:
-    """Each label's place among the classes: of the one spelt as it is, or else of the one that it matches."""
+def class_indices(classes: Sequence[Label], labels: Iterable[object]) -> list[int | None]:
+    """The index of each label's class: the one with the same spelling, or else the one that it matches."""
     spellings = Spellings([label_text(label) for label in classes])
     truths = [truth_of(label_key(label)) for label in classes]
 
-    def place(text: str) -> int | None:
-        if (found := spellings.place(text)) is not None or len(classes) > 2:
+    def index_of(text: str) -> int | None:
+        if (found := spellings.find(text)) is not None or len(classes) > 2:
             return found
         # A spreadsheet or a database may respell true and false as 1 and 0, or yes and no.
         truth = truth_of(label_key(text))
         return truths.index(truth) if truth is not None and truths.count(truth) == 1 else None
 
-    return [place(label_text(label)) for label in labels]
+    return [index_of(label_text(label)) for label in labels]
 
 
 def label_values(target: Target, table: pa.Table) -> pa.ChunkedArray:
@@ -56,7 +57,7 @@ def encode_target(target: Target, table: pa.Table) -> tuple[np.ndarray, dict[int
     """Each row's class index or value, NaN where it has none; and the rows whose label cannot be used."""
     values = label_values(target, table)
     if target.classes:
-        return _class_indices(target, values)
+        return _encode_classes(target, values)
     numbers = values.cast(pa.float64()).to_numpy().copy()
     unusable = np.isinf(numbers)
     wanted = "a finite number"
@@ -71,15 +72,15 @@ def encode_target(target: Target, table: pa.Table) -> tuple[np.ndarray, dict[int
     return numbers, problems
 
 
-def _class_indices(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray, dict[int, str]]:
+def _encode_classes(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray, dict[int, str]]:
     distinct = pc.unique(values).drop_null()
     labels = distinct.to_pylist()
     positions = pc.index_in(values, distinct).fill_null(len(labels)).to_numpy()
-    places = [
-        place if place is not None else np.nan if is_missing_label(label_text(label)) else -1
-        for label, place in zip(labels, class_places(target.classes, labels), strict=True)
+    found = [
+        index if index is not None else np.nan if is_missing_label(label_text(label)) else -1
+        for label, index in zip(labels, class_indices(target.classes, labels), strict=True)
     ]
-    indices = np.array([*places, np.nan])[positions]
+    indices = np.array([*found, np.nan])[positions]
     unknown = np.flatnonzero(indices < 0)
     reasons = [
         f"{target.name!r} has the new label {label!r} (if it is real, add it to classes in regrow.toml)"
@@ -91,16 +92,7 @@ def _class_indices(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray,
 
 def is_missing_label(text: str) -> bool:
     """Whether a label that is not among the classes says that the outcome is not known."""
-    return text in MACHINE_WORDS or text.casefold() in {
-        "na",
-        "n/a",
-        "#n/a",
-        "nan",
-        "null",
-        "\\n",
-        "?",
-        "<na>",
-    }
+    return text in MACHINE_WORDS or text.casefold() in _NO_LABEL
 
 
 def truth_of(key: str) -> bool | None:
