@@ -64,7 +64,8 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     if len(raw.cells) == 0:
         raise DataError(f"{raw.source} has no rows. Export it again.")
     types = infer_types(raw, options)
-    options = infer_options(raw, options, types)
+    stated, options = options, infer_options(raw, options, types)
+    inferred_missing = set(options.missing).difference(stated.missing)
     key, drop, categorical = (
         _columns(raw, getattr(choices, role), role) for role in ("key", "drop", "categorical")
     )
@@ -88,7 +89,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
 
     options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
     name, expression = target_source(choices.target, types)
-    target = draft_target(raw, name, expression, types, choices, options)
+    target = draft_target(raw, name, expression, types, choices, options, inferred_missing)
     if expression is None:
         types[name] = "category" if target.classes else "number"
     spec = Spec(

@@ -11,7 +11,7 @@ from msgspec import structs
 from regrow.errors import DataError, SpecError
 from regrow.spec.choices import Choices
 from regrow.tables.kinds import ColumnType, Task
-from regrow.tables.options import ReadOptions
+from regrow.tables.options import ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling, read_label
 from regrow.tables.parse.missing import MACHINE_WORDS, means_missing
@@ -52,7 +52,9 @@ def draft_target(
     types: Mapping[str, ColumnType],
     choices: Choices,
     options: ReadOptions,
+    inferred_missing: set[str],
 ) -> DraftTarget:
+    """`inferred_missing` are the words of `options.missing` that come from the table, not from the user."""
     task, kind = choices.task, expression.kind if expression else types[name]
     is_quantity = task in ("regression", "ranking")
     if is_quantity and kind == "category" and not expression and _holds_numbers(raw, name, options):
@@ -60,6 +62,11 @@ def draft_target(
     field = pa.field(name, pa.null()) if expression else raw.cells.field(name)
     is_typed_text = field.type == pa.string() and declared(field) is not None
     verbatim = structs.replace(options, as_written=(*options.as_written, name))
+    # A word for a missing number may be a class here. NA is not: a file that has it among numbers has it everywhere.
+    maybe_missing = (
+        inferred_missing - {"NA"} if kind == "category" and not expression and not is_quantity else set()
+    )
+    verbatim = keeping_labels(verbatim, maybe_missing)
 
     def values_as(wanted: ColumnType) -> pa.ChunkedArray:
         reads = {column: types[column] for column in expression.reads} if expression else {name: wanted}
@@ -96,7 +103,7 @@ def draft_target(
     labels = Counter(dict(zip(*(part.to_pylist() for part in found), strict=True)))
     if not is_typed_text:
         labels = Counter({label: count for label, count in labels.items() if label not in MACHINE_WORDS})
-    counts = _class_counts(labels, kind, two=task == "binary" or choices.positive is not None)
+    counts = _class_counts(labels, kind, maybe_missing, two=task == "binary" or choices.positive is not None)
     if not is_typed_text and (kind == "number" or (not expression and field.type != pa.string())):
         counts = _in_their_type(counts, field.type)
     texts = [label for label in counts if isinstance(label, str)]
@@ -108,10 +115,9 @@ def draft_target(
         raise DataError(
             f"{where} has only one class, so there is nothing to learn. Add rows with other outcomes."
         )
+    notes = _class_notes(texts, name, maybe_missing)
     if len(classes) == 2:
-        return DraftTarget(
-            "binary", options, classes, _positive(counts, choices.positive, name), _class_notes(texts, name)
-        )
+        return DraftTarget("binary", options, classes, _positive(counts, choices.positive, name), notes)
     if task == "binary" or choices.positive is not None:
         raise DataError(
             f"{where} has {len(classes)} classes, not two: {list(classes[:6])!r}. Leave out --task and --positive, "
@@ -119,7 +125,7 @@ def draft_target(
         )
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
-    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + _class_notes(texts, name))
+    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + notes)
 
 
 def _holds_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
@@ -142,10 +148,14 @@ def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:
     return len(values) <= 4 or is_typed_text or (is_run and is_even)
 
 
-def _class_counts(labels: Counter[Label], kind: ColumnType, *, two: bool) -> Counter[Label]:
+def _class_counts(
+    labels: Counter[Label], kind: ColumnType, maybe_missing: set[str], *, two: bool
+) -> Counter[Label]:
     """Each label is a class, unless the others, or a call for `two` classes, show that it is none."""
     texts = {label: label_text(label) for label in labels}
-    sure = [label for label, text in texts.items() if not is_missing_label(text)]
+    sure = [
+        label for label, text in texts.items() if not is_missing_label(text) and text not in maybe_missing
+    ]
     if kind == "number":  # Beside numbers, "None" is an answer, and other words are errors.
         sure = [label for label in sure if looks_like_number(texts[label]) or _is_answer(texts[label])]
     elif not (two and len(labels) > 2) and {truth_of(label_key(label)) for label in sure} != {True, False}:
@@ -188,13 +198,13 @@ def _value(text: str, given: pa.DataType) -> Label:
     return value
 
 
-def _class_notes(classes: list[str], name: str) -> tuple[str, ...]:
+def _class_notes(classes: list[str], name: str, maybe_missing: set[str]) -> tuple[str, ...]:
     """A note on each class that the user may not mean as one."""
     first: dict[str, str] = {}
     notes = []
     for label in classes:
         lookalike = first.setdefault(label_key(label), label)
-        if lookalike != label or is_missing_label(label):
+        if lookalike != label or is_missing_label(label) or label in maybe_missing:
             meaning = f"means {lookalike!r}" if lookalike != label else "means that the label is missing"
             notes.append(
                 f"{name!r} has the class {label!r}. If it {meaning}, take it out of classes in regrow.toml."

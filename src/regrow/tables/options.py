@@ -1,10 +1,11 @@
 """What the user says about their files, and what a file shows about itself."""
 
 import codecs
+from collections.abc import Collection
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from regrow.errors import SpecError, did_you_mean
 
@@ -32,6 +33,11 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True,
             raise SpecError(f'encoding {self.encoding!r} is unknown. Use a name such as "cp1252".') from None
         if self.time_zone is not None:
             require_time_zone(self.time_zone)
+
+
+def keeping_labels(options: ReadOptions, labels: Collection[object]) -> ReadOptions:
+    """The options with these labels taken out of `missing`."""
+    return structs.replace(options, missing=tuple(word for word in options.missing if word not in labels))
 
 
 def require_time_zone(name: str) -> None:

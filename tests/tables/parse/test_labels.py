@@ -91,6 +91,17 @@ def test_typed_labels_are_classes_of_their_own_type(labels):
     assert sorted(map(repr, back)) == sorted(map(repr, labels.tolist()))
 
 
+@pytest.mark.parametrize(
+    ("others", "classes"), [(["low", "high"], ("high", "low", "Refused")), (["no", "yes"], ("no", "yes"))]
+)
+def test_a_word_for_a_missing_number_does_not_hide_a_class(as_csv, others, classes):
+    incomes = ["Refused" if row % 10 == 0 else row * 1.5 for row in range(300)]
+    found = drafted(as_csv(pd.DataFrame({"income": incomes, "x": [*others * 7, "Refused"] * 20})))
+    assert (found.spec.classes, found.spec.read.missing) == (classes, ("Refused",))
+    assert not found.rows.problems
+    assert np.isnan(found.rows.labels).sum() == (0 if "Refused" in classes else 20)
+
+
 def test_true_and_false_typed_as_text_come_back_as_text():
     spec = drafted(table(["True", "False"])).spec
     assert typed_labels(spec.classes, is_as_written("x", spec.read)).tolist() == ["False", "True"]

@@ -12,12 +12,12 @@ from regrow.system.spill import spilled_columns
 from regrow.tables.compact import widen
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
-from regrow.tables.options import ReadOptions
+from regrow.tables.options import ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.instants import REMAINDER, as_seconds, remainders, with_remainder
-from regrow.tables.schema.schema import Schema
+from regrow.tables.schema.schema import Schema, Target
 
 SideReader = Callable[[Schema, str], pa.Table]
 """Gives a side table's parsed rows, at most one for each key and time."""
@@ -52,14 +52,17 @@ class ParsedTable:
         return add_features(table, schema, names, sides)
 
 
-def parse_table(raw: RawTable, types: Mapping[str, ColumnType], options: ReadOptions) -> ParsedTable:
-    """These columns, found by name. One that the table lacks is all null."""
+def parse_table(
+    raw: RawTable, types: Mapping[str, ColumnType], options: ReadOptions, target: Target | None = None
+) -> ParsedTable:
+    """These columns, found by name. One that the table lacks is all null. No class of `target` is missing."""
     present = match_columns(types, raw.cells.column_names)
     unreadable = {}
 
     def values_of(name: str) -> pa.ChunkedArray:
         holder = raw if name in present else RawTable(pa.table({name: pa.nulls(len(raw.cells))}), raw.source)
-        parsed = parse_column(holder, present.get(name, name), types[name], options)
+        own_options = keeping_labels(options, target.classes) if target and name == target.name else options
+        parsed = parse_column(holder, present.get(name, name), types[name], own_options)
         if len(parsed.bad):
             unreadable[name] = parsed.bad
         return parsed.values

@@ -72,7 +72,7 @@ def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
 def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     present = match_columns(schema.types, raw.cells.column_names)
     used = dict.fromkeys([*schema.training_columns(), *schema.target.reads])
-    parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read)
+    parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read, schema.target)
     unused = [name for name in schema.types if name not in used]
     others = dict(zip(unused, spilled_columns(_unused(raw, schema, name) for name in unused), strict=True))
     columns = pa.table(
