@@ -85,6 +85,19 @@ def test_features_build_on_each_other_and_know_their_columns():
     assert schema.columns_for(["big"]) == ["a", "b c"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "read", "expected"),
+    [
+        ("plan IN ('é', '2.0', '2.50', NULL)", "", "plan IN ('é', '2', '2.50', NULL)"),
+        ("plan NOT IN ('2.0') OR 'True' <> plan", "", "plan NOT IN ('2') OR 'true' <> plan"),
+        ("CASE plan WHEN '1.0' THEN '1.0' END", "", "CASE plan WHEN '1' THEN '1.0' END"),
+        ("plan = '2.0'", "as_written = ['plan']", "plan = '2.0'"),
+    ],
+)
+def test_a_literal_is_read_like_the_labels_that_it_is_compared_with(sql, read, expected):
+    assert schema_of(rest=f'[features]\nf = "{sql}"\n[read]\n{read}').derived["f"].sql == expected
+
+
 def test_only_what_shapes_a_model_changes_the_digest():
     def digest(top="", rest=""):
         return parse_spec(f"{TOP}{top}\n{COLUMNS}{rest}").digest()

@@ -88,7 +88,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
         )
 
     options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
-    name, expression = target_source(choices.target, types)
+    name, expression = target_source(choices.target, types, options)
     target = draft_target(raw, name, expression, types, choices, options, inferred_missing)
     if expression is None:
         types[name] = "category" if target.classes else "number"

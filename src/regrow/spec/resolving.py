@@ -9,6 +9,7 @@ from regrow.spec.settings import Columns, SideTable, Spec
 from regrow.tables.durations import Duration, in_time_units
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import fold, match_columns
+from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import is_as_written
 from regrow.tables.parse.labels import read_label
 from regrow.tables.schema.expressions import compile_expression
@@ -131,12 +132,14 @@ def _column(name: str, among: Iterable[str], role: str) -> str:
     return found[name]
 
 
-def target_source(name: str, types: Mapping[str, ColumnType]) -> tuple[str, Expression | None]:
+def target_source(
+    name: str, types: Mapping[str, ColumnType], options: ReadOptions
+) -> tuple[str, Expression | None]:
     """The target's column; or its text and the expression that it is."""
     if found := match_columns([name], types):
         return found[name], None
     try:
-        return name, compile_expression(name, types, f"The target {name!r}")
+        return name, compile_expression(name, types, options, f"The target {name!r}")
     except SpecError:
         near = did_you_mean(name, types, cutoff=0.8)
         if not near and set(name) & set("<>=()+*/"):
@@ -146,7 +149,7 @@ def target_source(name: str, types: Mapping[str, ColumnType]) -> tuple[str, Expr
 
 
 def _target(spec: Spec, types: Mapping[str, ColumnType]) -> Target:
-    name, expression = target_source(spec.target, types)
+    name, expression = target_source(spec.target, types, spec.read)
     if spec.task in ("binary", "multiclass"):
         if expression is None and types[name] not in ("category", "number"):
             raise SpecError(f"The target {name!r} holds classes, so list it under category in [columns].")
@@ -192,7 +195,7 @@ def _derived(spec: Spec, known: dict[str, ColumnType], target: Target) -> dict[s
     """The derived features, each added to `known` so that later ones can read it."""
     derived = {}
     for name, text in spec.features.items():
-        derived[name] = feature = compile_expression(text, known, f"The feature {name!r}")
+        derived[name] = feature = compile_expression(text, known, spec.read, f"The feature {name!r}")
         if leaked := set(feature.reads) & set(target.reads):
             raise SpecError(f"The feature {name!r} reads the target's column {leaked.pop()!r}. Remove it.")
         _add(known, {name: feature.kind}, "[features]")

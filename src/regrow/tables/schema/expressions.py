@@ -13,7 +13,8 @@ from regrow.tables.compact import widened
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
-from regrow.tables.parse.columns import ARROW_TYPES, parse_column
+from regrow.tables.parse.columns import ARROW_TYPES, is_as_written, parse_column
+from regrow.tables.parse.labels import read_label
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.schema import Expression
 from regrow.tables.schema.sql_names import sql_names, with_sql_names
@@ -25,11 +26,17 @@ _NOT_OF_ONE_ROW = {
     "POSITIONAL_REFERENCE": "a column's position",
     "PARAMETER": "a parameter",
 }
+_OPENING = "SELECT TRY(\n"
 _CLOCKS = {"now", "today", "ago", "transaction_timestamp", "localtime", "localtimestamp", "getvariable"}
+_EQUALITIES = {
+    f"COMPARE_{name}" for name in ("EQUAL", "NOTEQUAL", "IN", "NOT_IN", "DISTINCT_FROM", "NOT_DISTINCT_FROM")
+}
 _CLOCK_PREFIXES = ("current_", "get_current_", "txid_", "pg_")
 
 
-def compile_expression(text: str, types: Mapping[str, ColumnType], what: str) -> Expression:
+def compile_expression(
+    text: str, types: Mapping[str, ColumnType], options: ReadOptions, what: str
+) -> Expression:
     """Check that `text` depends on one row of these columns and nothing else. `what` names it in errors."""
     with sql.confine(sql.connect()) as connection:
         nodes = list(_walk(_syntax_tree(connection, text, what)))
@@ -42,7 +49,7 @@ def compile_expression(text: str, types: Mapping[str, ColumnType], what: str) ->
         reads = _columns_read(nodes, types, what)
         empty = pa.table({name: pa.array([], ARROW_TYPES[types[name]]) for name in reads})
         result = _run(connection, text, empty, what).type
-    return Expression(text, reads, _kind(result, what))
+    return Expression(_with_parsed_labels(text, nodes, types, options), reads, _kind(result, what))
 
 
 def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table) -> pa.ChunkedArray:
@@ -58,7 +65,7 @@ def _run(connection: sql.Connection, text: str, table: pa.Table, what: str) -> p
     text = with_sql_names(text, names)
     try:
         # TRY also refuses aggregates, UNNEST and volatile functions such as random().
-        return connection.sql(f"SELECT TRY(\n{text}\n) FROM one_row").to_arrow_table().column(0)
+        return connection.sql(f"{_OPENING}{text}\n) FROM one_row").to_arrow_table().column(0)
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
         raise SpecError(
             f"{what} cannot be computed: {sql.first_line(error)}. "
@@ -72,7 +79,7 @@ def _syntax_tree(connection: sql.Connection, text: str, what: str) -> Any:
         return json.loads(tree)
 
     # Parsed bare and in brackets: only one whole expression is valid both ways.
-    bare, bracketed = parse(f"SELECT {text}"), parse(f"SELECT TRY(\n{text}\n)")
+    bare, bracketed = parse(f"SELECT {text}"), parse(f"{_OPENING}{text}\n)")
     for tree in (bare, bracketed):
         if tree["error"]:
             raise SpecError(f"{what} is not a SQL expression: {tree['error_message']}.")
@@ -119,6 +126,33 @@ def _columns_read(nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], 
     if not found:
         raise SpecError(f"{what} reads no column, so it is the same for every row.")
     return tuple(dict.fromkeys(found.values()))
+
+
+def _with_parsed_labels(
+    text: str, nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], options: ReadOptions
+) -> str:
+    """The cell 2.0 of a category is read as '2', so a literal that is compared with it is read the same way."""
+    literals = {}
+    for node in nodes:
+        operands = (
+            node.get("children") or [node.get("left"), node.get("right")]
+            if node["type"] in _EQUALITIES
+            else []
+        )
+        names = [operand["column_names"][0] for operand in operands if operand["class"] == "COLUMN_REF"]
+        for name in match_columns(names, types).values():
+            if types[name] in ("category", "text") and not is_as_written(name, options):
+                literals |= {
+                    operand["query_location"] - len(_OPENING): operand["literal"]["text"]
+                    for operand in operands
+                    if "literal" in operand
+                }
+    encoded = text.encode()  # DuckDB's positions count bytes.
+    for start, literal in sorted(literals.items(), reverse=True):
+        written, parsed = (f"'{label}'".encode() for label in (literal, read_label(literal) or literal))
+        if encoded.startswith(written, start):
+            encoded = encoded[:start] + parsed + encoded[start + len(written) :]
+    return encoded.decode()
 
 
 def _kind(result: pa.DataType, what: str) -> ColumnType:
