@@ -1,7 +1,7 @@
 """From a table as it was read to a model's input columns. Training and scoring both come through here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from regrow.system.spill import spilled_columns
 from regrow.tables.compact import widen
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
-from regrow.tables.options import ReadOptions, keeping_labels
+from regrow.tables.options import Conventions, ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling
 from regrow.tables.raw import RawTable
@@ -69,6 +69,22 @@ def parse_table(
 
     columns = spilled_columns(map(values_of, types))
     return ParsedTable(pa.table(columns, list(types)) if columns else raw.cells.select([]), raw, unreadable)
+
+
+def with_conventions_of(raw: RawTable, schema: Schema) -> RawTable:
+    """Only the schema's numbers and dates show a file's conventions. A stray "17.4.10" or "3,8" does not."""
+    if not (raw.conventions.decimal_marks or raw.conventions.date_orders):
+        return raw
+    types = schema.all_types()
+    present = match_columns(types, [*raw.cells.column_names, *raw.unread])
+    kinds = {column: types[name] for name, column in present.items()}
+    marks = {
+        name: mark for name, mark in raw.conventions.decimal_marks.items() if kinds.get(name) == "number"
+    }
+    orders = {
+        name: order for name, order in raw.conventions.date_orders.items() if kinds.get(name) == "datetime"
+    }
+    return replace(raw, conventions=Conventions(raw.conventions.separator, marks, orders))
 
 
 def require_columns(source: str, present: Sequence[str], wanted: Iterable[str], fix: str) -> dict[str, str]:
@@ -135,6 +151,7 @@ def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
 def row_times(raw: RawTable, schema: Schema) -> tuple[pa.ChunkedArray, np.ndarray]:
     """Each row's time in seconds, and its remainder. Together they name its instant."""
     assert schema.time
+    raw = with_conventions_of(raw, schema)
     [times] = parse_table(raw, {schema.time: schema.types[schema.time]}, schema.read).table.columns
     remainder = remainders(raw, schema.time, times, schema.read)
     return as_seconds(times, remainder), remainder
@@ -145,6 +162,7 @@ def row_keys(raw: RawTable, schema: Schema) -> pa.ChunkedArray:
     types: dict[str, ColumnType] = {
         name: "datetime" if schema.types[name] == "datetime" else "text" for name in schema.key
     }
+    raw = with_conventions_of(raw, schema)
     parsed, parts = parse_table(raw, types, schema.read).table, []
     for name, kind in types.items():
         texts = parsed[name].cast(pa.string())
