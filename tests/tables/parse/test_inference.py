@@ -65,6 +65,11 @@ def test_a_plain_file_needs_no_settings_and_the_users_are_kept(tmp_path):
     assert infer_options(read(tmp_path, "x;y\n1,5;2\n"), stated) == stated
 
 
+@pytest.mark.parametrize(("zone", "setting"), [("Asia/Tokyo", "Asia/Tokyo"), ("UTC", None), ("+02:00", None)])
+def test_a_typed_column_names_the_time_zone(zone, setting):
+    assert infer_options(column([0], pa.timestamp("s", zone))).time_zone == setting
+
+
 def test_words_for_missing_are_learned(tmp_path):
     assert infer_options(column(MEASURES + ["k.A."] * 10 + ["oops"])).missing == ("k.A.",)
     from_r = read(tmp_path, "x,n\ngold,1\nNA,NA\n")

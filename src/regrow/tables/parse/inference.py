@@ -50,6 +50,11 @@ def infer_options(
             found["separator"] = decimal
     if options.day_first is None and shown.date_order and "datetime" in map(types.get, shown.date_orders):
         found["day_first"] = shown.date_order == "day"
+    zones = {
+        field.type.tz for field in raw.cells.schema if "/" in (getattr(field.type, "tz", None) or "")
+    } - {"Etc/UTC"}
+    if options.time_zone is None and len(zones) == 1:
+        found["time_zone"] = zones.pop()
     labels = [raw.cells[name] for name in texts if types[name] in ("category", "text")]
     words = {
         word
