@@ -7,6 +7,7 @@ import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -100,6 +101,12 @@ def test_rare_types_become_flat(tmp_path):
         assert list(read_raw(source).cells.to_pylist()[0].values()) == [
             *["[1,2]", '{"a":"2024-01-02"}', "ab\\xff", "18:30:00", 1.5, 0.5, str(key), None]
         ]
+
+
+def test_a_parquet_interval_is_seconds(tmp_path):
+    waits = duckdb.sql("SELECT unnest([INTERVAL '1 month 2 days 1.5 seconds', NULL]) AS wait")
+    waits.write_parquet(str(tmp_path / "t.parquet"))
+    assert read_raw(tmp_path / "t.parquet").cells["wait"].to_pylist() == [32 * 86_400 + 1.5, None]
 
 
 def test_odd_pandas_columns():
@@ -269,7 +276,7 @@ def test_a_large_cell_within_the_limit(tmp_path):
 def test_read_table_gives_pandas_types_and_tells_what_it_lost(tmp_path):
     table = read_table(write(tmp_path, CSV))
     assert table.dtypes.astype(str).tolist() == [
-        *["int64", "str", "float64", "float64", "float64", "boolean", "datetime64[us]"]
+        *["int64", str(pd.Series(["a"]).dtype), "float64", "float64", "float64", "boolean", "datetime64[us]"]
     ]
     table.loc[0, ["id", "share"]] = 9
     with pytest.warns(UserWarning, match="column 'x'.*'oops' in row 4"):

@@ -108,16 +108,28 @@ def _parts(
     by_name = len(set(schema.names)) == len(schema) and not any("." in name for name in stored)
     batches = file.iter_batches(max(1_024, _CELLS_AT_ONCE // len(names)), columns=stored if by_name else None)
     fields = stored_fields(pq.read_schema(path))  # as stored, not as read into dictionaries
+    intervals = {column.path for column in file.schema if column.converted_type == "INTERVAL"}
     done, held = 0, np.zeros(len(names), np.int64)
     for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
         table = pa.table(batch).select(stored if by_name else [positions[name] for name in names])
         held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
         _check_whole(len(table), held.tolist(), path)
-        cells = flat_table(names, table.columns, source, [fields[positions[name]] for name in names])
+        values = [
+            _seconds(column) if name in intervals else column
+            for name, column in zip(stored, table.columns, strict=True)
+        ]
+        cells = flat_table(names, values, source, [fields[positions[name]] for name in names])
         for name, start, step in _counted_indexes(schema):
             cells = cells.add_column(0, name, [start + step * np.arange(done, done + len(cells))])
         done += len(cells)
         yield RawTable(cells, source, unread=unread)
+
+
+def _seconds(intervals: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow gives an INTERVAL as its raw bytes: months, days and milliseconds. A month counts as 30 days."""
+    counts = np.frombuffer(b"".join(intervals.fill_null(bytes(12)).to_pylist()), "<u4").reshape(-1, 3)
+    seconds = counts @ np.array([30 * 86_400_000, 86_400_000, 1]) / 1000
+    return pa.chunked_array([pa.array(seconds, mask=intervals.is_null().to_numpy())])
 
 
 def _counted_indexes(schema: pa.Schema) -> list[tuple[str, int, int]]:
