@@ -102,6 +102,11 @@ def test_a_word_for_a_missing_number_does_not_hide_a_class(as_csv, others, class
     assert np.isnan(found.rows.labels).sum() == (0 if "Refused" in classes else 20)
 
 
+def test_a_dash_among_numbered_classes_is_a_missing_label(as_csv):
+    found = drafted(as_csv(table(["1", "0", "-"])))
+    assert (found.spec.classes, found.rows.problems) == ((0, 1), {})
+
+
 def test_true_and_false_typed_as_text_come_back_as_text():
     spec = drafted(table(["True", "False"])).spec
     assert typed_labels(spec.classes, is_as_written("x", spec.read)).tolist() == ["False", "True"]
@@ -117,7 +122,7 @@ def test_classes_that_would_read_alike_are_refused(as_csv):
         resolve(replace(drafted(as_csv(table("abc"))).spec, classes=("1", "1.0", "2")))
 
 
-def test_an_unseen_label_matches_loosely_unless_that_is_in_doubt():
+def test_an_unknown_label_matches_loosely_unless_that_is_in_doubt():
     target = Target("y", "multiclass", ("Yes", "yes", "1.1", "a b"))
     places, problems = encode_target(target, pa.table({"y": ["yes", "1.10", "A_B", "NA", "YES"]}))
     np.testing.assert_array_equal(places, [1, 2, 3, np.nan, np.nan])

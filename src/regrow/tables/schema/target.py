@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import parse_value
 from regrow.tables.parse.labels import Spellings, loose_spelling
-from regrow.tables.parse.missing import MACHINE_WORDS
+from regrow.tables.parse.missing import MACHINE_WORDS, means_missing
 from regrow.tables.schema.schema import Label, Target
 
 _NO_LABEL = {"na", "n/a", "#n/a", "nan", "null", "\\n", "?", "<na>"}
@@ -77,7 +77,7 @@ def _encode_classes(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray
     labels = distinct.to_pylist()
     positions = pc.index_in(values, distinct).fill_null(len(labels)).to_numpy()
     found = [
-        index if index is not None else np.nan if is_missing_label(label_text(label)) else -1
+        index if index is not None else np.nan if _is_blank(label_text(label)) else -1
         for label, index in zip(labels, class_indices(target.classes, labels), strict=True)
     ]
     indices = np.array([*found, np.nan])[positions]
@@ -93,6 +93,11 @@ def _encode_classes(target: Target, values: pa.ChunkedArray) -> tuple[np.ndarray
 def is_missing_label(text: str) -> bool:
     """Whether a label that is not among the classes says that the outcome is not known."""
     return text in MACHINE_WORDS or text.casefold() in _NO_LABEL
+
+
+def _is_blank(text: str) -> bool:
+    """A mark such as "-" can be a class, but if it is not listed as one, it is a missing label."""
+    return is_missing_label(text) or (means_missing(text) and not text.isalpha())
 
 
 def truth_of(key: str) -> bool | None:
