@@ -25,7 +25,7 @@ class DataError(RegrowError, ValueError):
     """A table, or a value in it, cannot be used."""
 
     in_full = ""
-    """The message with the cells that it quoted, once those have been taken out for the record."""
+    """The original message, if the cells that it quotes were removed before it was logged."""
 
 
 class SpecError(RegrowError, ValueError):
@@ -33,12 +33,12 @@ class SpecError(RegrowError, ValueError):
 
 
 class TransientError(RegrowError):
-    """A fault that may pass by itself, such as a database that is down. Flows retry it."""
+    """An error that may go away by itself, such as a database that is down. Flows retry it."""
 
 
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """Around an entry point: what the user can fix, such as a full disk, becomes a RegrowError."""
+    """Turns an OSError that the user can fix, such as a full disk, into a RegrowError."""
     try:
         yield
     except OSError as error:

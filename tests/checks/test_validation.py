@@ -1,5 +1,6 @@
 import json
 
+import great_expectations as gx
 import numpy as np
 import pytest
 
@@ -64,7 +65,7 @@ def test_an_empty_batch_fails():
         (10, [1000, 1100, 120, 900], "passes"),
     ],
 )
-def test_truncation_is_judged_only_against_steady_batches(rows, recent, expected):
+def test_truncation_is_checked_only_against_steady_batches(rows, recent, expected):
     result = check(customers(rows), recent_sizes=recent)
     assert ("fails" if result.failures else "warns" if result.warnings else "passes") == expected
 
@@ -124,6 +125,14 @@ def test_users_own_expectations_run_silently(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_suite_that_great_expectations_wrote_is_read():
+    adult = gx.expectations.ExpectColumnValuesToBeBetween(
+        column="age", min_value=-50, notes="From the manual."
+    )
+    entry = adult.configuration.to_json_dict() | {"id": "6f1f7f0c-93f6-4b0e-8a54-3a3f3f0e5d11"}
+    assert list(check(with_bad_ages(100, 1), entry).bad_rows) == [0]
+
+
 def test_a_row_count_is_checked_when_it_is_the_only_expectation():
     assert not check(customers(9), expect("table_row_count_to_equal", value=9)).failures
 
@@ -152,6 +161,7 @@ def test_dates_are_compared_with_a_time_column():
         (expect("column_values_to_match_like_pattern", column="plan", like_pattern="a%"), "No provider"),
         (ADULT | {"severity": "grave"}, "everity"),
         (ADULT | {"meta": {"min_rows": "many"}}, "min_rows"),
+        (ADULT | {"mostly": 0.9}, "unknown key 'mostly'"),
         ({"kwargs": {}}, 'needs a "type"'),
     ],
 )

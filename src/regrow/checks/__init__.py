@@ -1,1 +1,1 @@
-"""What is checked about data: expectations, leaks and drift."""
+"""Checks of data: expectations, leaks and drift."""

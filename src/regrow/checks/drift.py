@@ -1,7 +1,7 @@
 """Finds columns whose distribution has moved.
 
-A column has drifted when the move is both large enough to matter, which keeps millions of rows quiet, and
-beyond what chance gives in any of the table's columns, which keeps few rows and many columns quiet.
+A column has drifted when the move is large enough to matter, and statistically significant for the whole
+table. The first avoids false alarms on millions of rows. The second avoids them on few rows or many columns.
 """
 
 import math
@@ -36,7 +36,7 @@ class Drift(Struct, frozen=True):
 def find_drift(
     reference: Profile, table: pa.Table, least: float = 0.1, then: str = "in training"
 ) -> list[Drift]:
-    """One entry for each column in both, the drifted and the furthest first."""
+    """One entry for each column in both, the drifted ones first, then by distance."""
     sample = sampled(table)
     names = [name for name in table.column_names if name in reference.columns and len(table)]
     drifts, test = [], _Test(least, 3 * len(names), then)
@@ -52,11 +52,11 @@ def find_drift(
         if known.values and column.null_count < len(column) and not known.grows:
             compare = _category_drift if known.kind == "category" else _number_drift
             found.insert(0, compare(name, known, column, test))
-        drifts.append(max(found, key=_gravity))
-    return sorted(drifts, key=_gravity, reverse=True)
+        drifts.append(max(found, key=_severity))
+    return sorted(drifts, key=_severity, reverse=True)
 
 
-def _gravity(drift: Drift) -> tuple[bool, float]:
+def _severity(drift: Drift) -> tuple[bool, float]:
     return drift.drifted, drift.distance
 
 
@@ -65,15 +65,15 @@ class _Test:
     least: float
     tests: int
     then: str
-    """Where the reference came from, for sentences."""
+    """Where the reference came from, for messages."""
 
-    def is_real(self, distance: float, before: int, now: int, tries: int = 1, cells: int = 1) -> bool:
-        """Against a bound on chance that holds for any distribution, shared out among the tests.
+    def is_significant(self, distance: float, before: int, now: int, tries: int = 1, cells: int = 1) -> bool:
+        """Tests against a bound that holds for any distribution, with a Bonferroni correction.
 
-        It is Dvoretzky-Kiefer-Wolfowitz's for one cell, and Bretagnolle-Huber-Carol's for several.
+        The bound is Dvoretzky-Kiefer-Wolfowitz's for one cell, and Bretagnolle-Huber-Carol's for several.
         """
-        surprise = cells * math.log(2) + math.log(tries * self.tests / _FALSE_ALARM_RATE)
-        return distance > max(self.least, math.sqrt(surprise / 2 * (1 / before + 1 / max(now, 1))))
+        log_odds = cells * math.log(2) + math.log(tries * self.tests / _FALSE_ALARM_RATE)
+        return distance > max(self.least, math.sqrt(log_odds / 2 * (1 / before + 1 / max(now, 1))))
 
 
 def _share_drift(
@@ -81,7 +81,7 @@ def _share_drift(
 ) -> Drift:
     distance = abs(now - before)
     sentence = f"{name!r} is {state} in {percent(now)} of rows, against {percent(before)} {test.then}."
-    return Drift(name, distance, test.is_real(distance, known, rows), sentence)
+    return Drift(name, distance, test.is_significant(distance, known, rows), sentence)
 
 
 def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
@@ -102,7 +102,7 @@ def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test
             f"against {percent(1 - before[at])}"
         )
     distance = float(gaps[at])
-    drifted = test.is_real(distance, known.values, len(values))
+    drifted = test.is_significant(distance, known.values, len(values))
     return Drift(name, distance, drifted, f"{name!r} is {change} {test.then}.")
 
 
@@ -112,9 +112,9 @@ def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, te
     gaps = np.abs(now - before)
     at, distance = int(gaps.argmax()), float(gaps.sum() / 2)
     values = len(column) - column.null_count
-    # The top categories were picked for being common in training, so chance had all of them to choose from.
-    many_moved = test.is_real(distance, known.values, values, 2, cells=known.distinct + 1)
-    one_moved = test.is_real(float(gaps[:-1].max()), known.values, values, 2 * known.distinct)
+    # The top categories were picked from all the categories, so the correction counts all of them.
+    many_moved = test.is_significant(distance, known.values, values, 2, cells=known.distinct + 1)
+    one_moved = test.is_significant(float(gaps[:-1].max()), known.values, values, 2 * known.distinct)
     category = [*(repr(category[:60]) for category in known.top), "a rare or new category"][at]
     sentence = (
         f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} {test.then}."

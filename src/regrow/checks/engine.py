@@ -10,11 +10,7 @@ from typing import Any
 import great_expectations as gx
 import pyarrow as pa
 import pyarrow.compute as pc
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
+from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults
 
 from regrow.checks.rules import Rule
 
@@ -46,19 +42,19 @@ def run_rules(table: pa.Table, rules: Sequence[Rule], *, list_rows: bool = False
     """Outcomes in the suite's order. `list_rows` adds the position of every unexpected row."""
     outcomes = []
     if len(rules) > _RULES_AT_ONCE or len(table) * table.num_columns > _CELLS_AT_ONCE:
-        # Great Expectations takes milliseconds a rule and copies columns, so spare it the plain passes.
-        outcomes = [Outcome(rule, True, {}) for rule in rules if _plainly_passes(rule, table)]
+        # Great Expectations is slow and copies columns, so bounds that clearly hold are checked in Arrow.
+        outcomes = [Outcome(rule, True, {}) for rule in rules if _passes_in_arrow(rule, table)]
     passed = {outcome.rule for outcome in outcomes}
     for group, columns in _groups(table, [rule for rule in rules if rule not in passed]):
         # Rules on the table itself must not see the aliases that the others may need.
-        for _, alike in groupby(group, lambda rule: bool(rule.columns)):
+        for _, same_level in groupby(group, lambda rule: bool(rule.columns)):
             outcomes.extend(
-                _run_group(table.select(columns), list(alike), "COMPLETE" if list_rows else "BASIC")
+                _run_group(table.select(columns), list(same_level), "COMPLETE" if list_rows else "BASIC")
             )
     return sorted(outcomes, key=lambda outcome: outcome.rule.number)
 
 
-def _plainly_passes(rule: Rule, table: pa.Table) -> bool:
+def _passes_in_arrow(rule: Rule, table: pa.Table) -> bool:
     if rule.kind not in _BOUNDED or rule.kwargs.keys() - {"column", "min_value", "max_value", "mostly"}:
         return False
     column = table[rule.kwargs["column"]]
@@ -90,12 +86,12 @@ def _groups(table: pa.Table, rules: Sequence[Rule]) -> Iterator[tuple[list[Rule]
 
 
 def _aliases(names: Sequence[str], rules: Sequence[Rule]) -> dict[str, str]:
-    """Great Expectations takes the first column that matches in any case, so such twins get another name."""
+    """Great Expectations takes the first column that matches in any case, so `x` and `X` get aliases."""
     spellings, read = Counter(map(str.casefold, names)), {name for rule in rules for name in rule.columns}
     unused = "_" * (max(map(len, names), default=0) + 1)
     return {
-        name: f"{unused}{place}"
-        for place, name in enumerate(names)
+        name: f"{unused}{index}"
+        for index, name in enumerate(names)
         if name in read and spellings[name.casefold()] > 1
     }
 
@@ -106,7 +102,7 @@ def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> It
         table = table.append_column(alias, table[name])  # a row condition still reads the name
     config = DataContextConfig(
         store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=ProgressBarsConfig(globally=False),
+        progress_bars={"globally": False},  # type: ignore[arg-type]  # as in great_expectations.yml
         analytics_enabled=False,
     )
     with warnings.catch_warnings(action="ignore"):
@@ -124,8 +120,8 @@ def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> It
 
 
 def _error(info: dict[Any, Any]) -> str | None:
-    """Great Expectations reports a fault either directly or under the metric that raised it."""
-    for fault in [info] if "raised_exception" in info else info.values():
-        if fault["raised_exception"]:
-            return str(fault["exception_message"])
+    """Great Expectations reports an error either directly or under the metric that raised it."""
+    for error in [info] if "raised_exception" in info else info.values():
+        if error["raised_exception"]:
+            return str(error["exception_message"])
     return None

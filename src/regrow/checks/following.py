@@ -1,4 +1,4 @@
-"""Moves a suite's drafted bounds along with the rows that were accepted. The user's own lines stay."""
+"""Updates a suite's drafted bounds from the rows that were accepted. The user's own lines stay as they are."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,17 @@ import msgspec
 import numpy as np
 
 from regrow.checks.limits import ENOUGH_VALUES, finite_range, least_median, usual_limits, zero_share
-from regrow.checks.suite import FILLED, MEDIAN, SPREAD, Entry, Revision, Suite, bounds, filling, value_bounds
+from regrow.checks.suite import (
+    FILLED,
+    MEDIAN,
+    SPREAD,
+    Entry,
+    Revision,
+    Suite,
+    bounds,
+    not_empty,
+    value_bounds,
+)
 from regrow.checks.values import finite
 
 _Lines = dict[tuple[str, bool], Entry]
@@ -25,27 +35,27 @@ class Past(NamedTuple):
 
 
 def entries_of(suite_text: str | bytes) -> list[Entry]:
-    """Empty for a text that is no suite. Validation says what is wrong with it."""
+    """Empty if the text is not a suite. Validation reports that error."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(suite_text, type=Suite).expectations
     return []
 
 
 def follow(written: list[Entry], drafted: list[Entry], pasts: Mapping[str, Past]) -> Revision:
-    """What takes the place of the `drafted` lines that are still `written`."""
-    stale: list[Entry] = []
-    fresh: list[Entry] = []
-    now, then = _by_column(written), _by_column(drafted)
+    """Replacements for those `drafted` lines that the user has left unchanged in the `written` suite."""
+    removed: list[Entry] = []
+    added: list[Entry] = []
+    now, originally = _by_column(written), _by_column(drafted)
     for name, past in pasts.items():
-        first = _lines(then[name])
-        lines = first if past.values is None else _scaled(name, first, past.values)
+        first = _lines(originally[name])
+        lines = first if past.values is None else _updated_bounds(name, first, past.values)
         if filled := first.get((FILLED, False)):
-            lines = lines | _lines(_more_lenient(filled, one) for one in filling(name, past.missing))
-        stale += [entry for entry in now[name] if entry in then[name]]
-        # Whoever has changed or deleted one of a column's lines gets no new kinds of line for it.
-        untouched = now[name] == then[name]
-        fresh += [entry for kind, entry in lines.items() if untouched or first.get(kind) in now[name]]
-    return Revision(stale, fresh)
+            lines = lines | _lines(_more_lenient(filled, entry) for entry in not_empty(name, past.missing))
+        removed += [entry for entry in now[name] if entry in originally[name]]
+        # If the user changed or deleted one of a column's lines, it gets no new kinds of line.
+        untouched = now[name] == originally[name]
+        added += [entry for kind, entry in lines.items() if untouched or first.get(kind) in now[name]]
+    return Revision(removed, added)
 
 
 def _by_column(entries: list[Entry]) -> dict[str, list[Entry]]:
@@ -60,7 +70,7 @@ def _lines(entries: Iterable[Entry]) -> _Lines:
     return {(entry["type"], "mostly" in entry["kwargs"]): entry for entry in entries}
 
 
-def _scaled(name: str, first: _Lines, history: np.ndarray) -> _Lines:
+def _updated_bounds(name: str, first: _Lines, history: np.ndarray) -> _Lines:
     limits, had_bounds = usual_limits(history), (MEDIAN, False) in first
     if not limits or not (had_bounds or _shows_its_scale(finite(history))):
         return first if had_bounds else first | _lines(value_bounds(name, finite_range(history)))
@@ -75,16 +85,16 @@ def _scaled(name: str, first: _Lines, history: np.ndarray) -> _Lines:
 
 
 def _shows_its_scale(values: np.ndarray) -> bool:
-    """Each day's rows may share one value: a few days tell the scale of a price, but not that of the rain."""
+    """A day's rows may share one value. A few days show the scale of a price, but not the scale of rainfall."""
     changes = int(np.count_nonzero(np.diff(values)))
     return changes >= ENOUGH_VALUES or (changes >= 2 and values.max() < 2**changes * values.min())
 
 
 def _wider(first: Entry, second: Entry) -> Entry:
-    """A side that either leaves open stays open, unless that would leave no bound."""
-    ours, theirs = first["kwargs"], second["kwargs"]
+    """The wider of two bounds. An end that is open in either stays open, unless that would leave no bound."""
+    old, new = first["kwargs"], second["kwargs"]
     ends = {
-        side: outer(ours[side], theirs[side]) if side in ours and side in theirs else None
+        side: outer(old[side], new[side]) if side in old and side in new else None
         for side, outer in (("min_value", min), ("max_value", max))
     }
     return second if set(ends.values()) == {None} else _with(second, **ends)
@@ -96,4 +106,6 @@ def _more_lenient(first: Entry, second: Entry) -> Entry:
 
 
 def _with(entry: Entry, **ends: float | None) -> Entry:
-    return entry | {"kwargs": {key: one for key, one in (entry["kwargs"] | ends).items() if one is not None}}
+    return entry | {
+        "kwargs": {key: value for key, value in (entry["kwargs"] | ends).items() if value is not None}
+    }

@@ -1,7 +1,7 @@
-"""Finds columns that give the target away.
+"""Finds columns that leak the target.
 
 A leak is sure only when the column is the target in another form. A column that merely decides the target
-may be an honest cause, which only the user can tell, so it is doubtful.
+may be a real cause. Only the user can tell, so such a leak is doubtful.
 """
 
 from collections.abc import Iterator
@@ -42,14 +42,14 @@ def find_leaks(dataset: Dataset) -> list[Leak]:
     target = sample.target if sample.classes else ranks(sample.target)
     found = {}
     for name in names:
-        suspicions = [*_by_gaps(name, sample, target), *_by_values(name, sample, target)]
+        suspicions = [*_by_missing_values(name, sample, target), *_by_values(name, sample, target)]
         if suspicions:
             found[name] = max(suspicions, key=lambda leak: leak.sure)
     if not sample.classes:
         others = [name for name in names if name not in found or not found[name].sure]
         found |= {leak.column: leak for leak in _by_sum(sample, others)}
     leaks = sorted(found.values(), key=lambda leak: not leak.sure)
-    if sum(leak.sure for leak in leaks) == len(names):  # nothing would be left to learn from
+    if sum(leak.sure for leak in leaks) == len(names):  # no feature would be left
         return [Leak(leak.column, False, leak.reason) for leak in leaks]
     return leaks
 
@@ -61,7 +61,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 def explained_by(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> float:
     """The share of the target's variation that a column explains, in any shape.
 
-    Sorted by a telling column, neighbouring rows have like targets. Nothing is fitted, so nothing overfits.
+    Sorted by a predictive column, neighbours have similar targets. Nothing is fitted, so nothing overfits.
     """
     ordered = target[pc.sort_indices(column).to_numpy()]
     if classes:
@@ -70,7 +70,7 @@ def explained_by(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> f
     return float(1 - np.mean(np.diff(ordered) ** 2) / (2 * target.var()))
 
 
-def _by_gaps(name: str, sample: Dataset, target: np.ndarray) -> Iterator[Leak]:
+def _by_missing_values(name: str, sample: Dataset, target: np.ndarray) -> Iterator[Leak]:
     column = sample.columns[name]
     if not _LEAST_CASES <= column.null_count <= len(column) - _LEAST_CASES:
         return

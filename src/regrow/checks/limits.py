@@ -1,4 +1,4 @@
-"""What later batches of a column may plausibly look like. Loose on purpose: drift has to pass."""
+"""Bounds for later batches of a numeric column. They are loose on purpose, so that drift passes."""
 
 import math
 from typing import Any
@@ -10,11 +10,12 @@ from regrow.checks.values import HUGE, finite, is_constant
 from regrow.sampling import sample_rows
 
 ENOUGH_VALUES = 30
-"""The median and spread of fewer values than this say nothing."""
+"""The median and standard deviation of fewer values than this are not reliable."""
 BULK = 0.85
+"""The share of the values that has to lie within `Limits.bulk`."""
 _PARTS = 8
-_LEAP = 40
-"""A column that keeps growing may grow this many times over. From minutes to seconds is more."""
+_MOST_GROWTH = 40
+"""A growing column may grow by this factor. A change from minutes to seconds is larger, and so is caught."""
 
 Range = tuple[float | None, float | None]
 
@@ -40,7 +41,7 @@ def is_serial(values: np.ndarray) -> bool:
 
 
 def is_id(values: np.ndarray) -> bool:
-    """Serial numbers, or a selection of them: neighbours are taken but none twice, as no measurement does."""
+    """Serial numbers, or a subset of them. Unlike a measurement, they have many neighbours and few repeats."""
     if len(values) < ENOUGH_VALUES or not np.array_equal(values, np.round(values)):
         return False
     gaps = np.diff(np.sort(values))
@@ -64,7 +65,7 @@ def keeps_growing(values: np.ndarray) -> bool:
 
 
 def rows_to_miss(missing: np.ndarray) -> int:
-    """How many rows a batch needs before an empty column is no accident, given where it was empty before."""
+    """How many rows a batch needs before an empty column cannot be chance. `missing` is from earlier rows."""
     share = float(missing.mean())
     by_chance = math.log(1e-9) / math.log(share) if 0 < share < 1 else 0
     longest_run = np.diff(np.flatnonzero(np.r_[True, ~missing, True])).max() - 1
@@ -72,26 +73,26 @@ def rows_to_miss(missing: np.ndarray) -> int:
 
 
 def find_limits(column: np.ndarray) -> Limits | None:
-    """Limits that a change of units breaks. None if the column's future cannot be told from its past."""
+    """Limits that a change of units breaks. None if the column's past says too little about its future."""
     values = finite(column)
     if not _is_measurable(column) or keeps_growing(values):
         return None
     sample = values[sample_rows(len(values), 100_000)]
     bottom, lower, median, upper, top = np.quantile(sample, [0.01, 0.25, 0.5, 0.75, 0.99])
     span, middle = np.ptp(values), upper - lower
-    # Stretches of neighbouring rows show how far a small batch strays: a day's weather, say, hardly varies.
-    stretches = values[: len(values) // ENOUGH_VALUES * ENOUGH_VALUES].reshape(-1, ENOUGH_VALUES)
-    stretches = stretches[sample_rows(len(stretches), 2000)]
+    # Runs of neighbouring rows show how much a small batch can differ. A day's weather hardly varies.
+    runs = values[: len(values) // ENOUGH_VALUES * ENOUGH_VALUES].reshape(-1, ENOUGH_VALUES)
+    runs = runs[sample_rows(len(runs), 2000)]
 
     reach = max(6 * sample.clip(bottom, top).std(), 2.5 * sample.std()) if middle else span
-    reach = max(reach, 2 * np.abs(np.median(stretches, axis=1) - median).max())
+    reach = max(reach, 2 * np.abs(np.median(runs, axis=1) - median).max())
     low, high = min(median - reach, median / 8, median * 8), max(median + reach, median / 8, median * 8)
     if np.array_equal(sample, np.round(sample)) and span < 12:
         high = max(high, 60)  # may be the first few months or weeks of a calendar
 
     long_tailed = span > 10 * middle
     margin = max((100 if long_tailed else 10) * np.abs(values).max(), high, -low)
-    spread = min(middle / 20, stretches.std(axis=1).min() / 3)
+    spread = min(middle / 20, runs.std(axis=1).min() / 3)
     hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= HUGE).any()
     return Limits(
         values=_open_where_infinite(
@@ -104,30 +105,32 @@ def find_limits(column: np.ndarray) -> Limits | None:
 
 
 def usual_limits(history: np.ndarray) -> Limits | None:
-    """Limits that take in a column's whole history, oldest first, and leave room beyond its latest part."""
+    """Limits that cover a column's whole history, oldest first, and leave room beyond its latest values."""
     values = finite(history)
     if not _is_measurable(history) or is_id(values):
         return None
     largest = np.abs(values).max()
-    roomy = Limits(_around_zero(100 * largest), _around_zero(_LEAP * largest), least_spread=None, bulk=None)
+    wide = Limits(
+        _around_zero(100 * largest), _around_zero(_MOST_GROWTH * largest), least_spread=None, bulk=None
+    )
     whole = find_limits(values)
     # No change of units turns zeros into other numbers: a season has begun, or a product has caught on.
     if whole is None or zero_share(values) > 0.5:
-        whole = _joined(roomy, whole)
+        whole = _union(wide, whole)
     latest = values[-max(len(values) // _PARTS, 2 * ENOUGH_VALUES) :]
-    limits = _joined(whole, roomy if keeps_growing(latest) else find_limits(latest))
+    limits = _union(whole, wide if keeps_growing(latest) else find_limits(latest))
     return structs.replace(limits, values=_open_where_infinite(limits.values, history))
 
 
 def least_median(history: np.ndarray) -> float | None:
-    """For a column that has done nothing but grow, whose first values are no longer plausible."""
+    """A lower bound for the median of a column that has only grown. Its first values are no longer plausible."""
     values = finite(history)
     if len(values) < _PARTS * ENOUGH_VALUES:
         return None
     medians = [np.median(part) for part in np.array_split(values, _PARTS)]
     grown = medians[0] > 0 and (np.diff(medians) > 0).all()
     level = min(medians[-1], np.median(values[-ENOUGH_VALUES:]))  # it may just have been reset
-    return _rounded(level / _LEAP, up=False) if grown and level > 0 else None
+    return _rounded(level / _MOST_GROWTH, up=False) if grown and level > 0 else None
 
 
 def zero_share(column: np.ndarray) -> float:
@@ -152,8 +155,8 @@ def _around_zero(size: float) -> tuple[float, float]:
     return _rounded(-size, up=False), _rounded(size, up=True)
 
 
-def _joined(first: Limits, second: Limits | None) -> Limits:
-    """Of the limits of finite values."""
+def _union(first: Limits, second: Limits | None) -> Limits:
+    """Limits that allow whatever either allows. Both have to be finite."""
     if second is None:
         return first
 
@@ -165,7 +168,7 @@ def _joined(first: Limits, second: Limits | None) -> Limits:
         hull(first.values, second.values),
         hull(first.median, second.median),
         first.least_spread and min(first.least_spread, second.least_spread or math.inf),
-        first.bulk and hull(*(one.bulk or one.median for one in both)),
+        first.bulk and hull(*(limits.bulk or limits.median for limits in both)),
     )
 
 

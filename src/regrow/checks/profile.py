@@ -1,4 +1,4 @@
-"""Small summaries of a table's columns, saved with a model, and a cheap test of new rows against them."""
+"""Small summaries of a table's columns, saved with a model, and a quick check of new rows against them."""
 
 from collections import Counter
 from typing import Literal
@@ -31,7 +31,7 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     kind: Literal["number", "category", "datetime"]
     missing: float
     values: int
-    """How many values the rest was measured on."""
+    """How many values the fields below were measured on."""
     distinct: int
     rows_to_miss: int
     quantiles: tuple[float, ...] = ()
@@ -50,13 +50,13 @@ class Profile(Struct, frozen=True):
     columns: dict[str, ColumnProfile]
 
     def infinite(self, name: str) -> float:
-        """The share of rows that were neither empty nor measured."""
+        """The share of rows in which the column was infinite."""
         column = self.columns[name]
         return max(0, round(1 - column.missing - column.values / min(self.rows, _SAMPLE_ROWS), 9))
 
 
 def profile(table: pa.Table) -> Profile:
-    """Summarise parsed columns; a large table from a sample."""
+    """Summarise parsed columns. A large table is sampled."""
     sample = sampled(table)
     names = table.column_names if len(table) else []
     return Profile(len(table), {name: _profile_column(sample[name], table[name]) for name in names})
@@ -66,7 +66,7 @@ def looks_broken(reference: Profile, table: pa.Table) -> dict[str, str]:
     """A sentence for each column that is empty, infinite, in other units, or full of unknown categories."""
     sample = sampled(table, 10_000)
     shared = [name for name in table.column_names if name in reference.columns]
-    return {name: fault for name in shared if (fault := _fault(name, reference, sample[name]))}
+    return {name: warning for name in shared if (warning := _warning(name, reference, sample[name]))}
 
 
 def sampled(table: pa.Table, most: int = _SAMPLE_ROWS) -> pa.Table:
@@ -85,15 +85,15 @@ def infinite_share(column: pa.ChunkedArray) -> float:
 def category_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray:
     """The share of each of the profile's top categories among a column's values, matched as a model would."""
     spellings, shares = Spellings(list(known.top), first_in_doubt=True), np.zeros(len(known.top))
-    for category, times in _counts(column).items():
-        if (place := spellings.place(category)) is not None:
-            shares[place] += times / (len(column) - column.null_count)
+    for category, rows_with in _counts(column).items():
+        if (index := spellings.index(category)) is not None:
+            shares[index] += rows_with / (len(column) - column.null_count)
     return shares
 
 
 def _counts(column: pa.ChunkedArray) -> Counter[str]:
-    values, times = column.drop_null().value_counts().flatten()
-    return Counter(dict(zip(values.to_pylist(), times.to_pylist(), strict=True)))
+    values, rows_with = column.drop_null().value_counts().flatten()
+    return Counter(dict(zip(values.to_pylist(), rows_with.to_pylist(), strict=True)))
 
 
 def _profile_column(column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnProfile:
@@ -101,7 +101,7 @@ def _profile_column(column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnPr
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         counts = _counts(column)
         total = counts.total()
-        top = {category: times / total for category, times in counts.most_common(_TOP_CATEGORIES)}
+        top = {category: rows_with / total for category, rows_with in counts.most_common(_TOP_CATEGORIES)}
         return ColumnProfile("category", missing, total, len(counts), rows, top=top)
     kind: Literal["datetime", "number"] = "datetime" if pa.types.is_timestamp(column.type) else "number"
     values = finite(numbers(column))
@@ -125,7 +125,7 @@ def _profile_column(column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnPr
     )
 
 
-def _fault(name: str, reference: Profile, column: pa.ChunkedArray) -> str | None:
+def _warning(name: str, reference: Profile, column: pa.ChunkedArray) -> str | None:
     known, filled = reference.columns[name], len(column) - column.null_count
     if len(column) >= known.rows_to_miss and filled / len(column) < (1 - known.missing) / 20:
         where = f"{percent(1 - filled / len(column))} of the rows" if filled else "every row"
@@ -137,12 +137,12 @@ def _fault(name: str, reference: Profile, column: pa.ChunkedArray) -> str | None
     if filled < ENOUGH_VALUES:
         return None
     if known.kind == "category" and sum(known.top.values()) > 0.5 and known.values >= 5 * known.distinct:
-        familiar = category_shares(known, column).sum()
-        # Unless the profile holds every category, the rest may be rare ones that the model does know.
-        if familiar < (0.5 if known.distinct == len(known.top) else 0.02):
+        known_share = category_shares(known, column).sum()
+        # If the profile does not list every category, the others may be rare ones that the model knows.
+        if known_share < (0.5 if known.distinct == len(known.top) else 0.02):
             example = next(value for value, _ in _counts(column).most_common() if value not in known.top)
             return (
-                f"{name!r} has unfamiliar categories in {percent(1 - familiar)} of its values, "
+                f"{name!r} has unfamiliar categories in {percent(1 - known_share)} of its values, "
                 f"such as {example[:60]!r}."
             )
     if known.limits and len(values := finite(numbers(column))) >= ENOUGH_VALUES:

@@ -16,8 +16,8 @@ class Validation(Struct, frozen=True):
     checks: int
     """How many expectations applied to the batch."""
     failures: tuple[str, ...] = ()
-    """Sentences; any one fails the batch."""
+    """Messages. If there are any, the batch fails."""
     warnings: tuple[str, ...] = ()
     bad_rows: dict[int, str] = {}
-    """Why each row goes to quarantine, by position. For a batch that failed it may be incomplete."""
+    """Why each row goes to quarantine, by index. For a batch that failed it may be incomplete."""
     results: tuple[CheckResult, ...] = ()

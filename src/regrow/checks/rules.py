@@ -1,4 +1,4 @@
-"""Reads a suite's text into expectations, refusing a mistake by name."""
+"""Reads a suite into expectations. Only the documented classes of Great Expectations are used."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,27 +8,32 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 from great_expectations.exceptions import GreatExpectationsError
-from great_expectations.expectations import expectation as gx_base
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
-from great_expectations.expectations.registry import list_registered_expectation_implementations
+from great_expectations.expectations import Expectation
 
 from regrow.checks.suite import SUITE_FILE, Revision, Suite
 from regrow.errors import SpecError, did_you_mean
 
-_ROW_LEVEL = (
-    gx_base.ColumnMapExpectation,
-    gx_base.ColumnPairMapExpectation,
-    gx_base.MulticolumnMapExpectation,
-)
+_OPTIONS = {"description", "notes", "severity"}
+# The last four are in suites that Great Expectations wrote, and have no effect on a check.
+_KEYS = {
+    *_OPTIONS,
+    "type",
+    "kwargs",
+    "meta",
+    "id",
+    "rendered_content",
+    "success_on_last_run",
+    "expectation_context",
+}
 
 
 class _Needs(msgspec.Struct, frozen=True):
-    """regrow's keys in an expectation's `meta`: what a batch must have to be judged."""
+    """regrow's keys in an expectation's `meta`: what a batch must have for the expectation to apply."""
 
     min_rows: int = 0
     min_values: int = 0
     only_numbers: bool = False
-    """So that drafted bounds lapse when the spec makes their column a category."""
+    """So that drafted bounds are skipped once the spec makes their column a category."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class Rule:
     kind: str
     kwargs: dict[str, Any]
     needs: _Needs
-    expectation: gx_base.Expectation
+    expectation: Expectation
 
     @property
     def _single(self) -> dict[str, str]:
@@ -52,15 +57,16 @@ class Rule:
 
     @property
     def row_level(self) -> bool:
-        return isinstance(self.expectation, _ROW_LEVEL)
+        """Whether it checks each row. Only such expectations can let a share of the rows fail."""
+        return hasattr(self.expectation, "mostly")
 
     @property
     def only_warns(self) -> bool:
         return self.expectation.severity != "critical"
 
     @property
-    def suits_a_part(self) -> bool:
-        """Whether it can judge some of a batch's rows: it looks at each, or says how many it needs."""
+    def works_on_subsets(self) -> bool:
+        """Whether it can check a part of a batch: it checks each row, or says how many rows it needs."""
         return self.row_level or bool(self.needs.min_rows or self.needs.min_values)
 
     def applies_to(self, table: pa.Table, names: Collection[str]) -> bool:
@@ -71,7 +77,7 @@ class Rule:
             for name in self.columns
         )
 
-    def reading(self, aliases: Mapping[str, str]) -> gx_base.Expectation:
+    def reading(self, aliases: Mapping[str, str]) -> Expectation:
         """The expectation, with other names for some of its columns."""
         if aliases.keys().isdisjoint(self.columns):
             return self.expectation
@@ -80,8 +86,8 @@ class Rule:
             named["column_list"] = [aliases.get(name, name) for name in listed]
         return self.expectation.copy(update=named)
 
-    def mistake(self, problem: str) -> SpecError:
-        return _mistake(self.number, self.kind, self.kwargs, problem)
+    def error(self, problem: str) -> SpecError:
+        return _error(self.number, self.kind, self.kwargs, problem)
 
 
 def read_rules(suite_text: str, revision: Revision) -> list[Rule]:
@@ -89,27 +95,37 @@ def read_rules(suite_text: str, revision: Revision) -> list[Rule]:
         entries = msgspec.json.decode(suite_text, type=Suite).expectations
     except msgspec.DecodeError as error:
         raise SpecError(f"{SUITE_FILE} is not a valid suite: {error}. Correct the file.") from None
-    known = set(list_registered_expectation_implementations())
-    stale = set(map(repr, revision.stale))
+    known = _expectation_classes(Expectation)
+    removed = set(map(repr, revision.removed))
     return [
         _read_rule(number, entry, known)
-        for number, entry in enumerate([*entries, *revision.fresh], 1)
-        if number > len(entries) or repr(entry) not in stale
+        for number, entry in enumerate([*entries, *revision.added], 1)
+        if number > len(entries) or repr(entry) not in removed
     ]
 
 
-def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Rule:
+def _expectation_classes(base: type[Expectation]) -> dict[str, type[Expectation]]:
+    """By their type in a suite. The user's own subclasses are included."""
+    found = {kind: base} if (kind := getattr(base, "expectation_type", "")) else {}
+    for subclass in base.__subclasses__():
+        found |= _expectation_classes(subclass)
+    return found
+
+
+def _read_rule(number: int, entry: dict[str, Any], known: Mapping[str, type[Expectation]]) -> Rule:
     kind, kwargs = str(entry.get("type")), entry.get("kwargs")
     if not isinstance(kwargs, dict) or "type" not in entry:
-        raise _mistake(number, kind, {}, 'It needs a "type" and an object of "kwargs".')
+        raise _error(number, kind, {}, 'It needs a "type" and an object of "kwargs".')
     if kind not in known:
-        raise _mistake(number, kind, kwargs, f"There is no such type.{did_you_mean(kind, known)}")
+        raise _error(number, kind, kwargs, f"There is no such type.{did_you_mean(kind, known)}")
+    for key in sorted(entry.keys() - _KEYS):
+        raise _error(number, kind, kwargs, f"It has the unknown key {key!r}.{did_you_mean(key, _KEYS)}")
     try:
         needs = msgspec.convert(entry.get("meta") or {}, _Needs)
-        fields: dict[str, Any] = entry | {"id": None, "meta": {"number": number}}
-        expectation = ExpectationConfiguration(**fields).to_domain_obj()
+        options = {key: entry[key] for key in _OPTIONS if entry.get(key)}
+        expectation = known[kind](**options | kwargs | {"meta": {"number": number}})
     except (GreatExpectationsError, ValueError, TypeError) as error:
-        raise _mistake(number, kind, kwargs, str(error)) from None
+        raise _error(number, kind, kwargs, str(error)) from None
     for side in ("min_value", "max_value"):
         # Great Expectations reads "2024-01-01" as a date, which pandas refuses to compare with a time.
         if type(bound := getattr(expectation, side, None)) is date:
@@ -117,7 +133,7 @@ def _read_rule(number: int, entry: dict[str, Any], known: Collection[str]) -> Ru
     return Rule(number, kind, kwargs, needs, expectation)
 
 
-def _mistake(number: int, kind: str, kwargs: dict[str, Any], problem: str) -> SpecError:
+def _error(number: int, kind: str, kwargs: dict[str, Any], problem: str) -> SpecError:
     column = f" on {kwargs['column']!r}" if "column" in kwargs else ""
     problem = " ".join(problem.split())[:400].rstrip(".")
     stop = "" if problem.endswith("?") else "."

@@ -31,10 +31,10 @@ class Suite(Struct, frozen=True):
 
 
 class Revision(Struct, frozen=True):
-    """Changes to a suite that hold for one batch. The file stays as it is."""
+    """Entries to remove from a suite and to add to it, for one batch. The file stays as it is."""
 
-    stale: list[Entry] = []
-    fresh: list[Entry] = []
+    removed: list[Entry] = []
+    added: list[Entry] = []
 
 
 def draft_suite(
@@ -50,9 +50,9 @@ def draft_suite(
     for name in table.column_names:
         if name != target:  # labels may come later
             missing = table[name].is_null().to_numpy()
-            entries.extend(filling(name, missing, *([] if by_time is None else [missing[by_time]])))
+            entries.extend(not_empty(name, missing, *([] if by_time is None else [missing[by_time]])))
         if types.get(name) == "number" and name != time:
-            entries.extend(_in_scale(name, numbers(table[name]), by_time))
+            entries.extend(_number_bounds(name, numbers(table[name]), by_time))
     lines = ",\n".join(f"    {json.dumps(entry, ensure_ascii=False)}" for entry in entries)
     return f'{{\n  "name": "regrow",\n  "notes": "{_NOTES}",\n  "expectations": [\n{lines}\n  ]\n}}\n'
 
@@ -61,18 +61,18 @@ def _entry(kind: str, **kwargs: Any) -> Entry:
     return {"type": kind, "kwargs": {key: value for key, value in kwargs.items() if value is not None}}
 
 
-def filling(name: str, *orders: np.ndarray) -> Iterator[Entry]:
-    """The check for a column gone empty, given where it was empty, in each order that its rows may come in."""
+def not_empty(name: str, *orders: np.ndarray) -> Iterator[Entry]:
+    """The check that a column has not become empty. `orders` mark its missing values, in each likely row order."""
     filled = 1 - orders[0].mean() if len(orders[0]) else 0
     if not filled:
         return
     entry = _entry(FILLED, column=name, min_value=float(f"{filled / 20:.1g}"))
     meta = {"meta": {"min_rows": max(map(rows_to_miss, orders))}}
-    # A column that is seldom filled may well be out of season.
+    # A column that is seldom filled may just be out of season.
     yield entry | meta | ({"severity": "warning"} if filled < 0.1 else {})
 
 
-def _in_scale(name: str, values: np.ndarray, by_time: np.ndarray | None) -> Iterator[Entry]:
+def _number_bounds(name: str, values: np.ndarray, by_time: np.ndarray | None) -> Iterator[Entry]:
     if by_time is not None:
         if keeps_growing(finite(values)):
             return

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 HUGE = 1e100
-"""As good as infinite: sums of squares may overflow."""
+"""Larger values count as infinite, because their sums of squares may overflow."""
 
 
 def numbers(column: pa.ChunkedArray) -> np.ndarray:
@@ -21,13 +21,13 @@ def finite(values: np.ndarray) -> np.ndarray:
 def rounding(values: np.ndarray) -> np.ndarray:
     """How far each value may move by being kept as float32, or printed with six digits."""
     sizes = np.abs(values)
-    # A sum that should be 0 keeps the last digits of its terms.
+    # A sum that should be 0 keeps the rounding errors of its terms.
     leftover = 1e-12 * (np.quantile(sizes, 0.9) or 1)
     return np.maximum(np.minimum(1e-5 * sizes, 0.25), 1.2e-7 * sizes) + leftover
 
 
 def is_constant(values: np.ndarray) -> bool:
-    """Up to the last digits."""
+    """Up to the precision of float32."""
     return bool(np.ptp(values) <= 1.2e-7 * np.abs(values).max())
 
 
