@@ -8,7 +8,7 @@ from regrow.report.stats.fact_types import Studies
 from tests.projects import churners, customers
 from tests.report.pages import GONE, hostile_churners, report_of
 
-STUDIES = {"Learning curve", "Validation curve", "Null importances", "Cut-off sweep"}
+STUDIES = {"Learning curve", "Validation curve", "Null importances", "Feature selection"}
 
 
 def test_full_trains_on_the_rows_that_the_version_had(regression, copy_of):
@@ -21,8 +21,8 @@ def test_full_trains_on_the_rows_that_the_version_had(regression, copy_of):
 
     studies = msgspec.json.decode(studies_path(folder.project, "v1").read_bytes(), type=Studies)
     assert studies.rows == 400
-    assert studies.learning.unseen[-1] < studies.learning.unseen[0] / 2
-    assert studies.validation.seen[-1] < studies.validation.seen[0]
+    assert studies.learning.validation[-1] < studies.learning.validation[0] / 2
+    assert studies.validation.training[-1] < studies.validation.training[0]
     assert studies.selection.actual_gains["age"] > 1.5 * max(studies.selection.null_gains["age"])
 
 

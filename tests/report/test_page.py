@@ -20,7 +20,7 @@ from regrow.storage.registry.versions import open_version
 from tests.projects import churners
 from tests.report.pages import GONE, SCRIPT, Page, hostile_churners, report_of
 
-QUESTIONS = ["Is it good?", "Is it live?", "What drives it?", "What should I worry about?"]
+QUESTIONS = ["Is it good?", "Is it live?", "Which columns matter?", "What should I check?"]
 SECTIONS = ["Result", "Features", "Training", "Data", "One tree", "Data checks", "Lineage", "History"]
 ALWAYS = {
     *("Gain from each stage", "The linear baseline", "SHAP summary", "Gain", "Splits", "Permutation"),
@@ -34,7 +34,7 @@ BY_TASK = {
         "Confusion matrix",
         "By class",
         "Loss by trial",
-        "Where the search went",
+        "Hyperparameter search",
     },
     "multiclass": {"Confusion matrix", "Calibration", "By class"},
     "regression": {"Predicted against actual", "Residuals", "How each column moves the prediction"},
@@ -100,13 +100,13 @@ def test_whether_it_is_live_is_current(binary, copy_of):
 
 @pytest.mark.parametrize("task", BY_TASK)
 @pytest.mark.parametrize("score", [Score(None), Score(0.5)])
-def test_two_unseen_rows_and_no_intervals(task, score, request, tmp_path):
+def test_two_holdout_rows_and_no_intervals(task, score, request, tmp_path):
     verdict = Verdict("undecided", "Too little.", comparisons=(Comparison("constant", None, None, score),))
     baselines = {"constant": Score(0.1 if task == "ranking" else 0.9), "linear": Score(None)}
     folder = request.getfixturevalue(task)
     page = altered(folder, tmp_path, 2, score=score, baselines=baselines, verdict=verdict, holdout_rows=2)
     assert "Too little evidence to tell" in page.text
-    assert "It was judged on only 2 rows" in page.text
+    assert "The holdout has only 2 rows" in page.text
     assert "No, no version is live" in page.text
 
 
@@ -121,7 +121,7 @@ def test_a_poor_model_is_called_poor(regression, tmp_path):
     )
     first_screen = page.text.partition("On the 80 rows")[0]
     assert "No better than a constant guess" in first_screen
-    assert "The linear model baseline scored better on the unseen rows: 8 against 12." in first_screen
+    assert "The linear model baseline scored better on the holdout: 8 against 12." in first_screen
     assert "'age' may leak the target." in first_screen
     assert "1 data check did not pass" in first_screen
     assert "3 ages are over 200." in page.text

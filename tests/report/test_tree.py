@@ -98,7 +98,7 @@ def test_only_a_tree_file_needs_pygraphviz(regression, copy_of, monkeypatch):
 def test_graphviz_takes_names_as_text():
     names = [SCRIPT, r"\N \l &amp; {a|b}", '"北京"\\', '<<IMG SRC="x.png"/>>']
     nodes = [
-        Node((name, name), None, place - 1 if place else None, "yes") for place, name in enumerate(names)
+        Node((name, name), None, index - 1 if index else None, "yes") for index, name in enumerate(names)
     ]
     drawing = ElementTree.fromstring(tree_file(Tree(nodes, SCRIPT), "svg"))
     assert {text.text for text in drawing.findall(".//{*}text")} == {*names, "yes"}

@@ -104,7 +104,7 @@ def read_rules(suite_text: str, revision: Revision) -> list[Rule]:
     ]
 
 
-def _expectation_classes(base: type[Expectation]) -> dict[str, type[Expectation]]:
+def _expectation_classes(base: type) -> dict[str, type[Expectation]]:
     """By their type in a suite. The user's own subclasses are included."""
     found = {kind: base} if (kind := getattr(base, "expectation_type", "")) else {}
     for subclass in base.__subclasses__():
@@ -122,8 +122,9 @@ def _read_rule(number: int, entry: dict[str, Any], known: Mapping[str, type[Expe
         raise _error(number, kind, kwargs, f"It has the unknown key {key!r}.{did_you_mean(key, _KEYS)}")
     try:
         needs = msgspec.convert(entry.get("meta") or {}, _Needs)
-        options = {key: entry[key] for key in _OPTIONS if entry.get(key)}
-        expectation = known[kind](**options | kwargs | {"meta": {"number": number}})
+        options = {key: entry[key] for key in _OPTIONS if entry.get(key)} | kwargs
+        options["meta"] = {"number": number}
+        expectation = known[kind](**options)
     except (GreatExpectationsError, ValueError, TypeError) as error:
         raise _error(number, kind, kwargs, str(error)) from None
     for side in ("min_value", "max_value"):

@@ -1,1 +1,1 @@
-"""The HTML report of a version."""
+"""The HTML reports. `pages` are made of `sections`, which draw the `stats` with `svg` and `html`."""

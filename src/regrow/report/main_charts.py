@@ -1,4 +1,4 @@
-"""The few charts that say most about a version."""
+"""The main charts of a version, for Prefect's UI."""
 
 from regrow.report.html.document import standalone
 from regrow.report.sections.overview import score_chart
@@ -11,7 +11,7 @@ def main_charts(bundle: Bundle) -> dict[str, str]:
     """Titles and SVG documents. An adopted version has none."""
     if (evaluation := bundle.evaluation) is None:
         return {}
-    gains = {one.column: one.gain for one in evaluation.learning.importances[:10]}
+    gains = {importance.column: importance.gain for importance in evaluation.learning.importances[:10]}
     charts = {
         "Score beside the baselines": score_chart(evaluation, bundle.version),
         "Share of the gain, by column": bars(gains, "Share of the gain", "share"),

@@ -1,4 +1,4 @@
-"""The report of a version, and that of a table."""
+"""The report of a version, and the report of a data file."""
 
 from pathlib import Path
 
@@ -17,10 +17,10 @@ from regrow.report.sections.result import result_section
 from regrow.report.sections.training import loss_title, training_section
 from regrow.report.standing import Standing
 from regrow.report.stats.fact_types import DataFacts, ReportFacts, Studies
-from regrow.report.stats.outcomes import Outcomes
+from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.tree_graph import tree_chart
 from regrow.report.tree import read_tree
-from regrow.report.wording import class_name, moment
+from regrow.report.wording import class_name, utc_time
 from regrow.score.bundle import Bundle
 from regrow.tables.kinds import Task
 
@@ -28,22 +28,22 @@ _SPLITS_DRAWN = 9
 
 
 def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = None) -> str:
-    evaluation, schema, outcomes = bundle.evaluation, bundle.metadata.schema, Outcomes.of(bundle)
+    evaluation, schema, holdout = bundle.evaluation, bundle.metadata.schema, HoldoutPredictions.of(bundle)
     saved = bundle.files.get("report.json")
     facts = msgspec.json.decode(saved, type=ReportFacts) if saved else None
     if facts:
-        drivers, measure = shap_shares(facts.explanation), "movement in its predictions (mean SHAP value)"
+        importances, measure = shap_shares(facts.explanation), "mean absolute SHAP value"
     else:
-        drivers, measure = shares_by_column(bundle)[0], "gain of its splits"
+        importances, measure = shares_by_column(bundle)[0], "total split gain"
     tree = read_tree(bundle, most_splits=_SPLITS_DRAWN)
     how = (
-        "Each end shows how far it moves the raw score from the tree's average. "
+        "Each leaf shows how far it moves the raw score from the tree's average. "
         f"For a whole tree: `regrow report {bundle.version} --tree 1 -o tree.png`."
     )
     sections = {
         "Result": evaluation
         and result_section(
-            evaluation, outcomes, facts.ranking if facts else None, weighted=bool(schema.weight)
+            evaluation, holdout, facts.ranking if facts else None, weighted=bool(schema.weight)
         ),
         "Features": features_section(
             bundle,
@@ -61,13 +61,13 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
         "Lineage": lineage_section(bundle),
         "History": history_section(bundle.version, standing),
     }
-    top = overview(bundle.version, evaluation, standing, outcomes, drivers, measure)
+    top = overview(bundle.version, evaluation, standing, holdout, importances, measure)
     return render_document(f"{Path(standing.project).name} {bundle.version}", _purpose(bundle), top, sections)
 
 
 def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
     remarks = notes and grid(
-        card("Worth knowing", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
+        card("Notes", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
     )
     return render_document(
         source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task, most=24)), {}
@@ -84,5 +84,5 @@ def _purpose(bundle: Bundle) -> Markup:
         what = ["Ranks rows by ", name]
     else:
         what = ["Predicts ", name, f" ({len(target.classes):,} classes)" * bool(target.classes)]
-    made = f"{'Trained' if bundle.evaluation else 'Adopted'} {moment(bundle.manifest.created)}"
+    made = f"{'Trained' if bundle.evaluation else 'Adopted'} {utc_time(bundle.manifest.created)}"
     return joined(what, f", from {columns}. {made}.")

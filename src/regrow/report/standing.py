@@ -1,4 +1,4 @@
-"""What a report knows of the project around its version. The project's status has all these fields."""
+"""The part of a project's status that a report shows."""
 
 from datetime import datetime
 

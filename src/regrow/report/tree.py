@@ -42,7 +42,7 @@ class Tree:
 
 
 def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -> Tree:
-    """Splits are kept in the order they were grown, so the first are those that gained most."""
+    """`most_splits` keeps the first splits. LightGBM grows the best leaf first, so these tend to gain most."""
     model = bundle.parsed_model
     if not 1 <= number <= len(model.trees):
         raise SpecError(f"{bundle.version} has no tree {number}. Give a number from 1 to {len(model.trees)}.")
@@ -58,7 +58,7 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
     if not splits:
         return Tree([Node(("no split", "all rows"), 0, None, "")], description)
 
-    # A child is a split's place, or ~place for a leaf; indexing from the end serves both.
+    # A child is a split's index, or ~index for a leaf. Leaves are stored in reverse, so both can index one array.
     values, rows = (
         np.r_[numbers(tree[f"internal_{what}"], float), numbers(tree[f"leaf_{what}"], float)[::-1]]
         for what in ("value", "count")
@@ -69,21 +69,21 @@ def read_tree(bundle: Bundle, number: int = 1, most_splits: int | None = None) -
     thresholds = numbers(tree["threshold"], float)
     nodes: list[Node] = []
     waiting: list[tuple[int, int | None, str]] = [(0, None, "")]
-    for place, parent, answer in waiting:
-        if not 0 <= place < kept:
-            change, share = values[place] - values[0], shown(rows[place] / (rows[0] or 1), "share")
+    for index, parent, answer in waiting:
+        if not 0 <= index < kept:
+            change, share = values[index] - values[0], shown(rows[index] / (rows[0] or 1), "share")
             lines = ("+" * bool(change > 0) + shown(change, digits=2), f"{share} of rows")
             nodes.append(Node(lines, float(change), parent, answer))
             continue
-        feature, kind = bundle.metadata.preprocessing.encoder.features[features[place]], kinds[place]
+        feature, kind = bundle.metadata.preprocessing.encoder.features[features[index]], kinds[index]
         answers = ["yes", "no"]
         if kind & CATEGORICAL:
-            question = _among(bundle, feature, tree, int(thresholds[place]))
+            question = _among(bundle, feature, tree, int(thresholds[index]))
         else:
-            question = _at_most(feature, float(thresholds[place]))
-            if kind & NAN_IS_MISSING and thresholds[place] < _ANY_VALUE:
+            question = _at_most(feature, float(thresholds[index]))
+            if kind & NAN_IS_MISSING and thresholds[index] < _ANY_VALUE:
                 answers[0 if kind & MISSING_GOES_LEFT else 1] += ", or missing"
-        waiting += [(lefts[place], len(nodes), answers[0]), (rights[place], len(nodes), answers[1])]
+        waiting += [(lefts[index], len(nodes), answers[0]), (rights[index], len(nodes), answers[1])]
         nodes.append(Node((_name(bundle, feature), question), None, parent, answer))
     return Tree(nodes, description)
 
@@ -105,8 +105,8 @@ def _at_most(feature: Feature, threshold: float) -> str:
     return f"≤ {0 if abs(threshold) == ZERO else threshold:,.7g}"
 
 
-def _among(bundle: Bundle, feature: Feature, tree: Fields, place: int) -> str:
-    start, end = numbers(tree["cat_boundaries"])[place : place + 2]
+def _among(bundle: Bundle, feature: Feature, tree: Fields, index: int) -> str:
+    start, end = numbers(tree["cat_boundaries"])[index : index + 2]
     words = numbers(tree["cat_threshold"])[start:end].astype("<u4")
     codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
     vocabulary = bundle.metadata.preprocessing.encoder.vocabularies.get(feature.parts[0].column)

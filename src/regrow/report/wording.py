@@ -46,6 +46,6 @@ def class_name(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def moment(at: datetime) -> str:
+def utc_time(at: datetime) -> str:
     """In UTC, since a report is passed around."""
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

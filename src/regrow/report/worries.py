@@ -1,11 +1,11 @@
-"""What a reader should look into before trusting a version, the gravest first."""
+"""What a reader should check before trusting a version. The most serious warnings come first."""
 
 from collections.abc import Iterator, Mapping
 
 from regrow.evaluate.verdicts import Score
 from regrow.figures import count
 from regrow.report.standing import Standing
-from regrow.report.stats.outcomes import Outcomes
+from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.wording import rival_name, shown
 from regrow.score.documents import Evaluation
 
@@ -14,24 +14,23 @@ _DOMINANT, _MANY_COLUMNS = 0.9, 5
 _CLEARLY = 0.01
 
 
-def find_worries(
-    evaluation: Evaluation | None, standing: Standing, outcomes: Outcomes, drivers: Mapping[str, float]
+def find_warnings(
+    evaluation: Evaluation | None,
+    standing: Standing,
+    holdout: HoldoutPredictions,
+    importances: Mapping[str, float],
 ) -> list[str]:
     found = [evaluation.verdict.alert if evaluation else None, *standing.alerts]
     if evaluation is None:
-        found.append("regrow has not tested this model on rows that it never saw.")
+        found.append("regrow has not evaluated this model on a holdout.")
     else:
-        found += [*evaluation.worries, *score_worries(evaluation), outcomes.level_warning()]
+        found += [*evaluation.worries, *score_worries(evaluation), holdout.calibration_warning()]
         if raised := sum(check.status != "passed" for check in evaluation.checks):
             found.append(f"{count(raised, 'data check')} did not pass; see Data checks below.")
-    name, share = next(iter(drivers.items()))
-    if (
-        share > _DOMINANT
-        and len(drivers) >= _MANY_COLUMNS
-        and not any(repr(name) in (one or "") for one in found)
-    ):
+    name, share = next(iter(importances.items()))
+    if share > _DOMINANT and len(importances) >= _MANY_COLUMNS:
         found.append(
-            f"It leans almost wholly on {name!r}. Make sure that is known at the time of predicting."
+            f"The model relies almost only on {name!r}. Make sure that it is known when you predict."
         )
     if standing.quarantined:
         found.append(
@@ -50,8 +49,8 @@ def lead_over(evaluation: Evaluation, baseline: str) -> float | None:
 
 def score_worries(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.holdout_rows < _FEW_ROWS:
-        yield f"It was judged on only {count(evaluation.holdout_rows, 'row')}, so its score is rough."
+        yield f"The holdout has only {count(evaluation.holdout_rows, 'row')}, so the score is uncertain."
     for name, score in evaluation.baselines.items():
         if (lead_over(evaluation, name) or 0) < -_CLEARLY * abs(score.value or 0):
             figures = f"{shown(score.value)} against {shown(evaluation.score.value)}"
-            yield f"The {rival_name(name)} baseline scored better on the unseen rows: {figures}."
+            yield f"The {rival_name(name)} baseline scored better on the holdout: {figures}."

@@ -52,7 +52,7 @@ def test_summaries_match_the_rows():
     assert columns["size"].quantiles[1] == pytest.approx(np.median(size), rel=0.01)
     assert columns["size"].histogram.high < size.max()
     assert sum(columns["size"].histogram.shares) == pytest.approx(1, abs=0.01)
-    rates = {band.category: band.means[0] for band in facts.relations[0].bands}
+    rates = {band.category: band.means[0] for band in facts.relations[0].bins}
     assert rates == pytest.approx({name: target[plan == name].mean() for name in ("gold", "basic")})
     found = dict(zip(facts.correlated, facts.correlations[facts.correlated.index("twin")], strict=True))
     assert found["size"] == pytest.approx(spearmanr(twin, size)[0], abs=1e-3)
@@ -68,7 +68,7 @@ def test_no_key_and_no_rare_value_is_kept(binary):
     assert not re.search(rb"Ada|k1|account", msgspec.json.encode(facts))
     data = saved_facts(binary).data
     assert min(rows for pair in data.pairs for rows in pair.rows if rows) >= 5
-    assert min(band.rows for relation in data.relations for band in relation.bands) >= 5
+    assert min(band.rows for relation in data.relations for band in relation.bins) >= 5
 
 
 def test_shap_sizes_are_lightgbms_and_point_the_right_way(binary):
@@ -80,7 +80,7 @@ def test_shap_sizes_are_lightgbms_and_point_the_right_way(binary):
     assert {effect.column: effect.size for effect in effects} == pytest.approx(sizes, rel=0.15)
     age = next(effect for effect in effects if effect.column == SCRIPT)
     levels = [level for level in age.levels if level is not None]
-    assert age.bands[0].means[0] < 0 < age.bands[-1].means[0]
+    assert age.bins[0].means[0] < 0 < age.bins[-1].means[0]
     assert levels[0] < 0.3 and levels[-1] > 0.7
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from regrow.report.html.document import standalone
 from regrow.report.html.markup import plain, shortened, tag, text_width
-from regrow.report.stats.outcomes import Outcomes
+from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import bars
 from regrow.report.wording import shown
@@ -38,7 +38,7 @@ def test_an_axis_has_a_few_distinct_ticks(low, span, most, log):
     axis = Axis.over([low, low + span, None], log=log)
     values, labels = zip(*axis.ticks(most), strict=True)
     assert 2 <= len(set(labels)) == len(labels) <= 2 * most + 1
-    assert list(map(axis.place, values)) == sorted(map(axis.place, values))
+    assert list(map(axis.position, values)) == sorted(map(axis.position, values))
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,10 @@ def test_bars_are_in_proportion():
 def test_the_threshold_and_the_level_of_probabilities_are_heeded():
     target = np.tile([0.0, 0, 0, 1], 500)
     fair, low = (
-        Outcomes("binary", ["no", "yes"], 0.3, target, scale * (0.2 + target / 5)) for scale in (1, 0.5)
+        HoldoutPredictions("binary", ["no", "yes"], 0.3, target, scale * (0.2 + target / 5))
+        for scale in (1, 0.5)
     )
     assert fair.confusion.tolist() == [[1500, 0], [0, 500]]
-    assert fair.level_warning() is None
-    assert "expected 12.5% to be “yes”, and 25.0% were" in low.level_warning()
-    assert "finds no “yes” row" in low.in_plain_words()
+    assert fair.calibration_warning() is None
+    assert "expected 12.5% to be “yes”, and 25.0% were" in low.calibration_warning()
+    assert "finds no “yes” row" in low.summary()

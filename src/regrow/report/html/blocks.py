@@ -1,4 +1,4 @@
-"""What a page's sections are made of. All take plain text or Markup."""
+"""Cards, grids, tables and the other parts of a section. All take plain text or Markup."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -19,7 +19,7 @@ def card(title: object, content: object, caption: object = None, *, size: str = 
 
 
 def grid(*cards: object, small: bool = False) -> Markup:
-    """Three cards abreast, or four small ones; fewer on a narrow screen. Nothing if there are none."""
+    """Three cards side by side, or four small ones. A narrow screen shows fewer. Empty if there are no cards."""
     content = joined(*cards)
     return content and tag("div.grid.small" if small else "div.grid", content)
 
@@ -36,15 +36,15 @@ def table(
     numbers: Iterable[int] = (),
     most: int = _ROWS_SHOWN,
 ) -> Markup:
-    """`numbers` are the columns to align right. Past `most` rows, the rest show at a click."""
+    """`numbers` are the columns to align right. The rows after the first `most` appear at a click."""
     rows, right = list(rows), set(numbers)
     folds = len(rows) > most + 2
 
     def line(cell: str, values: Sequence[object], style: str = "") -> Markup:
-        cells = (tag(cell + ".number" * (place in right), value) for place, value in enumerate(values))
+        cells = (tag(cell + ".number" * (index in right), value) for index, value in enumerate(values))
         return tag(f"tr.{style}", cells)
 
-    body = (line("td", row, "more" if folds and place >= most else "") for place, row in enumerate(rows))
+    body = (line("td", row, "more" if folds and index >= most else "") for index, row in enumerate(rows))
     whole = tag("table", tag("thead", line("th", header)), tag("tbody", body))
     switch = folds and tag("details", tag("summary", f"All {len(rows):,} rows"))
     return tag("div.table", tag("div.scroll", whole, tabindex=0), switch)
@@ -60,16 +60,16 @@ def folded(summary: str, content: object) -> Markup:
 
 
 def names_of(columns: Sequence[str]) -> Markup:
-    """A few names as they are; more behind their count."""
+    """A short list of names. A long one is folded under its count."""
     names = ", ".join(columns)
     return (
         joined(names) if len(columns) == 1 or len(names) < 40 else folded(f"{len(columns):,} columns", names)
     )
 
 
-def badge(text: str, mood: str = "") -> Markup:
-    """`mood` may be "good", "warn" or "bad"."""
-    return tag(f"span.badge.{mood}", text)
+def badge(text: str, status: str = "") -> Markup:
+    """`status` may be "good", "warn" or "bad"."""
+    return tag(f"span.badge.{status}", text)
 
 
 def responsive(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
@@ -77,7 +77,7 @@ def responsive(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
     return joined(tag("div.roomy", chart(width)), tag("div.narrow", chart(WIDTH)))
 
 
-def swatches(tones: Mapping[str, str]) -> Markup:
+def legend(tones: Mapping[str, str]) -> Markup:
     """A legend that several charts share."""
     return tag("p.chart.key", (tag("span", tag(f"span.{tone}", "● "), name) for name, tone in tones.items()))
 
@@ -87,4 +87,4 @@ def sentence(text: str) -> Markup:
     pieces = text.split("`")
     if len(pieces) % 2 == 0:
         return joined(text)
-    return joined(tag("code", piece) if place % 2 else piece for place, piece in enumerate(pieces))
+    return joined(tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces))

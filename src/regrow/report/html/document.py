@@ -44,12 +44,10 @@ def standalone(chart: Markup) -> str:
     size = ElementTree.fromstring(str(chart)).attrib
     width, height = (float(size[side]) + 2 * _MARGIN for side in ("width", "height"))
     paper = tag("rect.paper", width=width, height=height, rx=8)
-    placed = tag("g", chart, transform=f"translate({_MARGIN} {_MARGIN})")
+    moved = tag("g", chart, transform=f"translate({_MARGIN} {_MARGIN})")
     frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width:g} {height:g}"}
     return str(
-        tag(
-            "svg", tag("style", _stylesheet("charts.css")), paper, placed, **frame, width=width, height=height
-        )
+        tag("svg", tag("style", _stylesheet("charts.css")), paper, moved, **frame, width=width, height=height)
     )
 
 

@@ -39,7 +39,7 @@ def text_width(text: str) -> float:
 
 
 def shortened(text: str, width: float) -> str:
-    """Cut in the middle, since long names tend to differ at their ends."""
+    """Cut in the middle, because long names tend to differ at their ends."""
     if text_width(text[: int(width)]) <= width:
         return text
     for kept in range(min(len(text), int(width / 3)), 1, -1):

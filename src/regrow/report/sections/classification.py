@@ -6,7 +6,7 @@ from markupsafe import Markup
 from regrow.evaluate.formulas import Ranked
 from regrow.report.html.blocks import DOUBLE, WIDTH, card, table
 from regrow.report.html.markup import tag
-from regrow.report.stats.outcomes import Outcomes, bands_by
+from regrow.report.stats.holdout import HoldoutPredictions, quantile_bins
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import TALL, heatmap
 from regrow.report.svg.plot import Plot
@@ -16,65 +16,71 @@ _CURVE_POINTS, _MOST_CLASSES = 200, 30
 _SURE = 0.7
 
 
-def binary_cards(outcomes: Outcomes) -> list[Markup]:
-    confusion = _confusion(outcomes)
-    calibration = _calibration(outcomes.predictions, outcomes.target, f"“{outcomes.classes[1]}”")
-    if not outcomes.confusion.sum(axis=1).all():
+def binary_cards(holdout: HoldoutPredictions) -> list[Markup]:
+    confusion = _confusion(holdout)
+    calibration = _calibration(holdout.predictions, holdout.target, f"“{holdout.classes[1]}”")
+    if not holdout.confusion.sum(axis=1).all():
         return [confusion, calibration]
-    positive, negative = Ranked(outcomes.target, outcomes.predictions)(np.ones(len(outcomes.target)))
-    found, alarms = positive.cumsum(), negative.cumsum()
-    recall, fallout, precision = found / found[-1], alarms / alarms[-1], found / (found + alarms)
-    kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _CURVE_POINTS)))
-    (rejected, false_alarms), (missed, hits) = outcomes.confusion
-    here, name = [hits / (hits + missed)], f"threshold {shown(outcomes.threshold, digits=2)}"
+    positive, negative = Ranked(holdout.target, holdout.predictions)(np.ones(len(holdout.target)))
+    true_positives, false_positives = positive.cumsum(), negative.cumsum()
+    recall, false_positive_rate, precision = (
+        true_positives / true_positives[-1],
+        false_positives / false_positives[-1],
+        true_positives / (true_positives + false_positives),
+    )
+    kept = np.unique(np.searchsorted(recall + false_positive_rate, np.linspace(0, 2, _CURVE_POINTS)))
+    (rejected, false_alarms), (missed, hits) = holdout.confusion
+    here, name = [hits / (hits + missed)], f"threshold {shown(holdout.threshold, digits=2)}"
 
     roc = Plot(Axis(0, 1, "false positive rate", "share"), Axis(0, 1, "recall", "share"), height=TALL)
-    xs, ys = np.r_[0, fallout[kept]], np.r_[0, recall[kept]]
+    xs, ys = np.r_[0, false_positive_rate[kept]], np.r_[0, recall[kept]]
     roc.band(xs, 0 * ys, ys, opacity=0.08).line([0, 1], [0, 1], "muted", "chance", dashed=True).line(xs, ys)
     roc.dots([false_alarms / (false_alarms + rejected)], here, "orange", name, radius=4.5)
     chance = shown(precision[-1], digits=3)
-    trade = Plot(Axis(0, 1, "recall", "share"), Axis(0, 1, "precision", "share"), height=TALL)
-    trade.rule(y=precision[-1], name="chance").line(recall[kept], precision[kept])
-    trade.dots(here, [hits / (hits + false_alarms) if hits else None], "orange", name, radius=4.5)
+    precision_recall = Plot(Axis(0, 1, "recall", "share"), Axis(0, 1, "precision", "share"), height=TALL)
+    precision_recall.rule(y=precision[-1], name="chance").line(recall[kept], precision[kept])
+    precision_recall.dots(here, [hits / (hits + false_alarms) if hits else None], "orange", name, radius=4.5)
     return [
-        card("ROC curve", roc.svg("ROC curve"), f"AUC {shown(outcomes.score('auc'))}; chance gives 0.5."),
+        card("ROC curve", roc.svg("ROC curve"), f"AUC {shown(holdout.score('auc'))}; chance gives 0.5."),
         card(
             "Precision and recall",
-            trade.svg("Precision against recall"),
-            f"Average precision {shown(outcomes.score('average_precision'))}; chance gives {chance}.",
+            precision_recall.svg("Precision against recall"),
+            f"Average precision {shown(holdout.score('average_precision'))}; chance gives {chance}.",
         ),
         calibration,
         confusion,
     ]
 
 
-def multiclass_cards(outcomes: Outcomes) -> list[Markup]:
-    confusion, names = outcomes.confusion, outcomes.classes
-    actual, called, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
+def multiclass_cards(holdout: HoldoutPredictions) -> list[Markup]:
+    confusion, names = holdout.confusion, holdout.classes
+    actual, predicted, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
     mistakes = confusion - np.diag(hits)
     rows = [
         (
             names[label],
             f"{actual[label]:,}",
             shown(hits[label] / actual[label], "share"),
-            shown(hits[label] / called[label] if called[label] else None, "share"),
+            shown(hits[label] / predicted[label] if predicted[label] else None, "share"),
             names[mistakes[label].argmax()] if mistakes[label].any() else "",
         )
         for label in sorted(np.flatnonzero(actual), key=lambda label: hits[label] / actual[label])
     ]
-    by_class = table(["class", "rows", "recall", "precision", "taken for"], rows, numbers=(1, 2, 3), most=14)
-    right = outcomes.predictions.argmax(axis=1) == outcomes.target
+    by_class = table(
+        ["class", "rows", "recall", "precision", "mistaken for"], rows, numbers=(1, 2, 3), most=14
+    )
+    right = holdout.predictions.argmax(axis=1) == holdout.target
     return [
-        _confusion(outcomes),
+        _confusion(holdout),
         card("By class, the hardest first", by_class),
-        _calibration(outcomes.predictions.max(axis=1), right, "the class it picks"),
+        _calibration(holdout.predictions.max(axis=1), right, "the predicted class"),
     ]
 
 
-def _confusion(outcomes: Outcomes) -> Markup:
-    whole = outcomes.confusion
+def _confusion(holdout: HoldoutPredictions) -> Markup:
+    whole = holdout.confusion
     kept = np.sort(np.argsort(-whole.sum(axis=1), kind="stable")[:_MOST_CLASSES])
-    counts, names = whole[np.ix_(kept, kept)], [outcomes.classes[label] for label in kept]
+    counts, names = whole[np.ix_(kept, kept)], [holdout.classes[label] for label in kept]
     shares = counts / np.maximum(whole.sum(axis=1)[kept, None], 1) * (2 * np.eye(len(kept)) - 1)
     large = len(kept) > 8
     chart = heatmap(
@@ -85,7 +91,7 @@ def _confusion(outcomes: Outcomes) -> Markup:
         "Confusion matrix",
         DOUBLE if large else WIDTH,
     )
-    caption = "Rows; the colour is their share of the actual class."
+    caption = "Row counts. The colour shows their share of the actual class."
     if len(kept) < len(whole):
         caption += f" The {len(kept)} commonest classes."
     return card(
@@ -94,20 +100,25 @@ def _confusion(outcomes: Outcomes) -> Markup:
 
 
 def _calibration(probabilities: np.ndarray, happened: np.ndarray, what: str) -> Markup:
-    bands = bands_by(probabilities, 10)
-    if len(bands) > 1 and probabilities[bands[1]].min() > _SURE:  # The first band would hide all the doubt.
-        bands = [bands[0][part] for part in bands_by(probabilities[bands[0]], 5)] + bands[1:]
-    said, seen = ([values[rows].mean() for rows in bands] for values in (probabilities, happened))
-    top = min(max(*said, *seen) * 1.1, 1) or 1
+    bins = quantile_bins(probabilities, 10)
+    if len(bins) > 1 and probabilities[bins[1]].min() > _SURE:  # Or all uncertain rows would share one bin.
+        bins = [bins[0][part] for part in quantile_bins(probabilities[bins[0]], 5)] + bins[1:]
+    predicted, observed = ([values[rows].mean() for rows in bins] for values in (probabilities, happened))
+    top = min(max(*predicted, *observed) * 1.1, 1) or 1
     plot = Plot(
         Axis(0, top, "predicted probability", "share"),
-        Axis(0, top, "how often it was so", "share"),
+        Axis(0, top, "observed frequency", "share"),
         height=TALL,
     )
-    tips = [f"said {shown(x, 'share')}, saw {shown(y, 'share')}" for x, y in zip(said, seen, strict=True)]
-    plot.line([0, top], [0, top], "muted", dashed=True).line(said, seen).dots(said, seen, tips=tips)
+    tips = [
+        f"predicted {shown(x, 'share')}, observed {shown(y, 'share')}"
+        for x, y in zip(predicted, observed, strict=True)
+    ]
+    plot.line([0, top], [0, top], "muted", dashed=True).line(predicted, observed).dots(
+        predicted, observed, tips=tips
+    )
     return card(
         "Calibration",
         plot.svg("Calibration"),
-        f"For {what}. True probabilities lie on the dashed line.",
+        f"For {what}. Well calibrated probabilities lie on the dashed line.",
     )

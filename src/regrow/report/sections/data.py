@@ -1,4 +1,4 @@
-"""The rows themselves: the target, each column, and how they go together."""
+"""The rows themselves: the target, each column, and how they are related."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,11 +8,11 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.html.blocks import DOUBLE, SMALL, WIDTH, card, grid, responsive, swatches, table, titled
+from regrow.report.html.blocks import DOUBLE, SMALL, WIDTH, card, grid, legend, responsive, table, titled
 from regrow.report.html.markup import joined, shortened, tag
 from regrow.report.stats.fact_types import ColumnFacts, DataFacts, Kind, Pair, Relation
 from regrow.report.svg.axes import Axis
-from regrow.report.svg.charts import band_chart, bars, heatmap, histogram, unit_of
+from regrow.report.svg.charts import bars, bin_chart, heatmap, histogram, unit_of
 from regrow.report.svg.plot import LOW_TO_HIGH, TONES, Plot
 from regrow.report.wording import Unit, shown
 from regrow.tables.kinds import Task
@@ -29,7 +29,7 @@ def data_lead(facts: DataFacts) -> str:
 def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
     """`task` is None for a table with no target. `most` is how many columns get charts of their own."""
     columns = {column.name: column for column in facts.columns}
-    key = swatches(dict(zip(facts.shown_classes, TONES, strict=False))) if task == "multiclass" else None
+    key = legend(dict(zip(facts.shown_classes, TONES, strict=False))) if task == "multiclass" else None
     over_time = _over_time(facts, task)
     return joined(
         grid(
@@ -39,21 +39,21 @@ def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
         ),
         titled(
             "Distributions",
-            "The leading columns. Outliers count in the end bins.",
+            "The most important columns. Outliers count in the end bins.",
             grid(map(_distribution, facts.columns[:most]), small=True),
         ),
         _by_value(facts, columns, task, key, most),
         _by_class(facts, columns, task),
         titled(
-            "Columns together",
-            "The leading numeric columns.",
+            "Pairs of columns",
+            "The most important numeric columns.",
             grid(correlations(facts), pair_plot(facts, columns, task, key)),
         ),
     )
 
 
 def _quantity(facts: DataFacts, task: Task | None) -> tuple[str, Unit]:
-    """What the means of a band stand for."""
+    """What the means of a bin stand for."""
     if task == "binary":
         return f"share of “{facts.shown_classes[-1]}”", "share"
     return ("share of each class", "share") if task == "multiclass" else ("mean target", "number")
@@ -73,7 +73,7 @@ def _over_time(facts: DataFacts, task: Task | None) -> Markup | None:
     series = facts.shown_classes if task == "multiclass" else ()
 
     def chart(width: int) -> Markup:
-        return band_chart(
+        return bin_chart(
             facts.over_time, kind, "Target over time", width=width, height=160, unit=unit, series=series
         )
 
@@ -84,14 +84,14 @@ def _by_value(
     facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None, key: Markup | None, most: int
 ) -> Markup:
     quantity, unit = _quantity(facts, task)
-    reading = " Around it is its 95% interval; the grey line is the overall figure."
+    reading = " It is drawn with its 95% interval. The dashed grey line is the mean of all rows."
     if task == "multiclass":
         reading = _classes_shown(facts)
     cards = []
-    for relation in [one for one in facts.relations if len(one.bands) > 1][:most]:
+    for relation in [relation for relation in facts.relations if len(relation.bins) > 1][:most]:
         name, mark = relation.column, None if task == "multiclass" else _mean(relation)
-        chart = band_chart(
-            relation.bands, columns[name].kind, f"Target by {name}", width=SMALL, unit=unit, mark=mark
+        chart = bin_chart(
+            relation.bins, columns[name].kind, f"Target by {name}", width=SMALL, unit=unit, mark=mark
         )
         cards.append(card(name, chart))
     lead = f"The {quantity} by each column's value.{reading}"
@@ -100,18 +100,23 @@ def _by_value(
 
 def _by_class(facts: DataFacts, columns: Mapping[str, ColumnFacts], task: Task | None) -> Markup:
     spread = [
-        one for one in facts.relations if any(map(any, one.by_class)) and columns[one.column].distinct > 2
+        relation
+        for relation in facts.relations
+        if any(map(any, relation.by_class)) and columns[relation.column].distinct > 2
     ]
     return titled(
         "By grade" if task == "ranking" else "By class",
-        f"Where each one's rows lie: a violin is thicker where it has more.{_classes_shown(facts)}",
-        grid((_violins(one, columns[one.column], facts.shown_classes) for one in spread[:4]), small=True),
+        f"The distribution of each column. A violin is thicker where there are more rows.{_classes_shown(facts)}",
+        grid(
+            (_violins(relation, columns[relation.column], facts.shown_classes) for relation in spread[:4]),
+            small=True,
+        ),
     )
 
 
 def _mean(relation: Relation) -> float:
     return float(
-        np.average([band.means[0] for band in relation.bands], weights=[band.rows for band in relation.bands])
+        np.average([bin.means[0] for bin in relation.bins], weights=[bin.rows for bin in relation.bins])
     )
 
 
@@ -183,8 +188,8 @@ def _spark(shares: Sequence[float]) -> Markup | None:
     if not shares:
         return None
     path = "".join(
-        f"M{place} 20v{-math.ceil(20 * share / max(shares))}h.8V20"
-        for place, share in enumerate(shares)
+        f"M{index} 20v{-math.ceil(20 * share / max(shares))}h.8V20"
+        for index, share in enumerate(shares)
         if share
     )
     size = f"0 0 {max(len(shares), 8)} 20"
@@ -222,12 +227,12 @@ def correlations(facts: DataFacts) -> Markup | None:
         names, names, strengths, lambda row, column: _brief(strengths[row, column]), "Correlations"
     )
     first, second = max(combinations(range(len(strengths)), 2), key=lambda cell: abs(strengths[cell]))
-    both = " and ".join(shortened(facts.correlated[place], 140) for place in (first, second))
-    closest = f"{both} ({shown(strengths[first, second], digits=2)})"
+    both = " and ".join(shortened(facts.correlated[index], 140) for index in (first, second))
+    strongest = f"{both} ({shown(strengths[first, second], digits=2)})"
     return card(
         "Rank correlation",
         chart,
-        f"Green rise together; orange, one falls as the other rises. The closest are {closest}.",
+        f"Green is positive and orange is negative. The strongest is between {strongest}.",
     )
 
 
@@ -250,9 +255,7 @@ def pair_plot(
         unit: Unit = "share" if task == "binary" else "number"
         what = f"“{facts.shown_classes[-1]}”" if task == "binary" else "mean target"
         low, high = (shown(cut, unit, 3) for cut in cuts)
-        key = swatches(
-            dict(zip((f"{what} up to {low}", "between", f"over {high}"), LOW_TO_HIGH, strict=True))
-        )
+        key = legend(dict(zip((f"{what} up to {low}", "between", f"over {high}"), LOW_TO_HIGH, strict=True)))
 
     def tone(mean: float) -> str:
         if task == "multiclass":
@@ -265,9 +268,9 @@ def pair_plot(
 
 def _pair(pair: Pair, across: ColumnFacts, up: ColumnFacts, tone: Callable[[float], str]) -> Markup:
     x, y = (
-        Axis(one.histogram.low, one.histogram.high, one.name, unit_of(one.kind))
-        for one in (across, up)
-        if one.histogram
+        Axis(facts.histogram.low, facts.histogram.high, facts.name, unit_of(facts.kind))
+        for facts in (across, up)
+        if facts.histogram
     )
     plot, rows = Plot(x, y, width=236, height=125), np.reshape(pair.rows, (-1, pair.across))
     ys, xs = (

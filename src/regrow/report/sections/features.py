@@ -1,4 +1,4 @@
-"""Which columns matter, and how."""
+"""Which columns matter and how: importances, SHAP values and feature selection."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -12,7 +12,7 @@ from regrow.report.html.blocks import DOUBLE, SMALL, card, grid, names_of, respo
 from regrow.report.html.markup import joined, tag
 from regrow.report.stats.fact_types import Effect, Explanation
 from regrow.report.svg.axes import Axis
-from regrow.report.svg.charts import band_chart, bars, curves
+from regrow.report.svg.charts import bars, bin_chart, curves
 from regrow.report.svg.plot import LOW_TO_HIGH, Plot
 from regrow.report.wording import shown
 from regrow.score.bundle import Bundle
@@ -29,10 +29,13 @@ _EFFECTS = 8
 
 
 def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]]:
-    """Of the gain and of the splits, each largest first. An adopted model has them only in its text."""
+    """Each column's share of the gain and of the splits, largest first. An adopted model's are read from its text."""
     if bundle.evaluation:
         found = bundle.evaluation.learning.importances
-        gains, splits = {one.column: one.gain for one in found}, {one.column: one.split for one in found}
+        gains, splits = (
+            {importance.column: importance.gain for importance in found},
+            {importance.column: importance.split for importance in found},
+        )
         return _shares(gains), _shares(splits)
     model, encoder = bundle.parsed_model, bundle.metadata.preprocessing.encoder
     features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
@@ -57,9 +60,9 @@ def features_section(
     evaluation = bundle.evaluation
     summary = evaluation.learning if evaluation else None
     rises = {
-        one.column: one.permutation
-        for one in (summary.importances if summary else ())
-        if one.permutation is not None
+        importance.column: importance.permutation
+        for importance in (summary.importances if summary else ())
+        if importance.permutation is not None
     }
     rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
     selection = studied or (summary.selection if summary else None)
@@ -72,7 +75,7 @@ def features_section(
     return joined(
         grid(
             explanation and shap_summary(explanation, unit),
-            evaluation and _choice(bundle.metadata.schema, evaluation),
+            evaluation and _used_columns(bundle.metadata.schema, evaluation),
         ),
         grid(
             card(
@@ -89,7 +92,7 @@ def features_section(
             and card(
                 "Permutation",
                 bars(_top(rises), "Permutation importance"),
-                f"The rise in {loss} on unseen rows when the column is shuffled.",
+                f"The rise in {loss} on the holdout when the column is shuffled.",
             ),
         ),
         selection and grid(_null_importances(selection), _sweep(selection, loss)),
@@ -97,21 +100,21 @@ def features_section(
     )
 
 
-def _choice(schema: Schema, evaluation: Evaluation) -> Markup:
+def _used_columns(schema: Schema, evaluation: Evaluation) -> Markup:
     selection, learned = evaluation.learning.selection, evaluation.learning.learned_features
     kept, dropped = len(selection.kept), left_out(schema, selection.dropped, evaluation.unlisted)
     reasons = by_reason(dropped)
     return card(
-        f"It reads {kept:,} of {count(kept + len(dropped), 'column')}",
+        f"The model uses {kept:,} of {count(kept + len(dropped), 'column')}",
         joined(
             table(["left out", "why"], ((names_of(names), why) for why, names in reasons.items()), most=5)
             if dropped
             else tag("p.note", "None was left out."),
-            table(["features it made"], ([name] for name in learned), most=4 if dropped else 7)
+            table(["generated features"], ([name] for name in learned), most=4 if dropped else 7)
             if learned
-            else tag("p.note", "It combined none into new features."),
+            else tag("p.note", "No features were generated."),
         ),
-        "A made feature's importance is shared among its columns." * bool(learned),
+        "A generated feature's importance is shared among its columns." * bool(learned),
     )
 
 
@@ -138,10 +141,10 @@ def _null_importances(selection: Selection) -> Markup | None:
         for row, name in enumerate(names):
             shuffled = selection.null_gains[name]
             plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
-            tone, legend = (
+            tone, label = (
                 ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, within chance")
             )
-            plot.dots([actual[name]], [row], tone, legend, tips=[shown(actual[name])], radius=4)
+            plot.dots([actual[name]], [row], tone, label, tips=[shown(actual[name])], radius=4)
         return plot.svg("Null importances")
 
     caption = "A column that gains as much on a shuffled target is only fitting noise."
@@ -162,7 +165,9 @@ def _sweep(selection: Selection, loss: str) -> Markup | None:
             "Loss by number of columns"
         )
 
-    return card("Cut-off sweep", responsive(chart), "Cross-validated, keeping the most important columns.")
+    return card(
+        "Feature selection", responsive(chart), "Cross-validated, keeping the most important columns."
+    )
 
 
 def _unit(bundle: Bundle) -> str:
@@ -173,7 +178,7 @@ def _unit(bundle: Bundle) -> str:
 
 
 def shap_summary(explanation: Explanation, unit: str) -> Markup:
-    """A beeswarm in bins, so that it needs no single row."""
+    """A beeswarm in bins, so that the report holds no single row."""
     effects = [effect for effect in explanation.effects if effect.counts]
     sample = count(explanation.rows, "sampled row")
     if not effects:
@@ -181,7 +186,7 @@ def shap_summary(explanation: Explanation, unit: str) -> Markup:
         return card(
             "SHAP summary",
             responsive(lambda width: bars(sizes, "Mean SHAP value", width=width), DOUBLE),
-            f"The mean size of each column's effect on a class's {unit}, in {sample}.",
+            f"Each column's mean absolute SHAP value ({unit}), over the classes and {sample}.",
             size="double",
         )
     caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
@@ -196,15 +201,15 @@ def _swarm(effects: list[Effect], reach: float, unit: str, width: int) -> Markup
     plot = Plot(
         x, Axis.of([effect.column for effect in effects]), width=width, height=max(22 * len(effects), 120)
     )
-    plot.rule(x=0).key(dict(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True)))
-    plot.key({"category or missing": "muted"})
+    plot.rule(x=0).legend(dict(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True)))
+    plot.legend({"category or missing": "muted"})
     gap = (edges[1] - edges[0]) / 12
     for row, effect in enumerate(effects):
-        for place in np.flatnonzero(effect.counts):
-            level = effect.levels[place]
+        for index in np.flatnonzero(effect.counts):
+            level = effect.levels[index]
             tone = "muted" if level is None else LOW_TO_HIGH[(level > 0.38) + (level > 0.62)]
-            half = 0.05 + 0.39 * (effect.counts[place] / max(effect.counts)) ** 0.6
-            plot.box((edges[place] + gap, edges[place + 1] - gap), (row - half, row + half), tone)
+            half = 0.05 + 0.39 * (effect.counts[index] / max(effect.counts)) ** 0.6
+            plot.box((edges[index] + gap, edges[index + 1] - gap), (row - half, row + half), tone)
     return plot.svg("SHAP summary")
 
 
@@ -212,10 +217,10 @@ def effect_charts(explanation: Explanation, unit: str) -> Markup:
     cards = (
         card(
             effect.column,
-            band_chart(effect.bands, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL),
+            bin_chart(effect.bins, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL),
         )
         for effect in explanation.effects[:_EFFECTS]
-        if len(effect.bands) > 1 and effect.size
+        if len(effect.bins) > 1 and effect.size
     )
     return titled(
         "How each column moves the prediction",

@@ -11,11 +11,11 @@ from regrow.report.standing import Standing
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import with_interval
 from regrow.report.svg.plot import Plot
-from regrow.report.wording import metric_name, moment
+from regrow.report.wording import metric_name, utc_time
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 
-_MOODS = {
+_STATUSES = {
     **dict.fromkeys(("passed", "promoted", "adopted"), "good"),
     **dict.fromkeys(("warned", "quarantined", "undecided", "rolled back"), "warn"),
     **dict.fromkeys(("failed", "rejected"), "bad"),
@@ -36,9 +36,9 @@ def checks_section(evaluation: Evaluation) -> Markup:
     ]
     rows += [(_badge("passed"), kind, names_of(columns) or "the table") for kind, columns in by_kind.items()]
     lead = (
-        f"{len(passed):,} of {count(len(checks), 'check')} passed on the rows that this run took in."
+        f"{len(passed):,} of {count(len(checks), 'check')} passed on the rows that this run ingested."
         if checks
-        else "This run checked no new rows: those it learned from were checked when they were stored."
+        else "This run ingested no rows. Its training rows were checked when they were stored."
     )
     return joined(
         tag("p.lead", lead, (f" {line}" for line in evaluation.ingested)),
@@ -57,7 +57,7 @@ def lineage_section(bundle: Bundle) -> Markup:
     batches = snapshot.batches if snapshot else ()
     data = {
         "adopted from": lineage.adopted_from,
-        "learned from": evaluation and count(evaluation.final_rows, "row"),
+        "trained on": evaluation and count(evaluation.final_rows, "row"),
         schema.time or "time": last and (f"{first} to {last}" if first else f"up to {last}"),
         "batches": ", ".join(map(str, batches))
         if len(batches) <= _BATCHES
@@ -69,38 +69,40 @@ def lineage_section(bundle: Bundle) -> Markup:
         "fingerprint": lineage.fingerprint,
     }
     making = {
-        "made": moment(bundle.manifest.created),
+        "made": utc_time(bundle.manifest.created),
         "champion then": lineage.rival or (evaluation and "none"),
         "spec's hash": snapshot and snapshot.spec,
         "model's SHA-256": tag("span", bundle.manifest.checksums["model.txt"]),
         **lineage.libraries,
     }
-    return grid(card("Its rows", listing(data)), card("Its making", listing(making), size="double"))
+    return grid(
+        card("Training data", listing(data)), card("Origin and libraries", listing(making), size="double")
+    )
 
 
 def history_section(version: str, standing: Standing) -> Markup:
     versions = [
         (
             joined(
-                tag("b", one.version) if one.version == version else one.version,
+                tag("b", past.version) if past.version == version else past.version,
                 " ",
-                one.version == standing.champion and badge("live", "good"),
+                past.version == standing.champion and badge("live", "good"),
             ),
-            moment(one.created),
-            _badge(one.decision),
-            one.score and f"{metric_name(one.metric or '')} {with_interval(one.score)}",
+            utc_time(past.created),
+            _badge(past.decision),
+            past.score and f"{metric_name(past.metric or '')} {with_interval(past.score)}",
         )
-        for one in standing.versions[::-1][:_LISTED]
+        for past in standing.versions[::-1][:_LISTED]
     ]
     decisions = [
         (
-            made.version,
-            moment(made.at),
-            joined(_badge(made.action), " by hand" * (made.by == "hand")),
-            sentence(made.reason),
+            decision.version,
+            utc_time(decision.at),
+            joined(_badge(decision.action), " by hand" * (decision.by == "hand")),
+            sentence(decision.reason),
         )
-        for made in standing.decisions[::-1]
-        if made.by != "retention"
+        for decision in standing.decisions[::-1]
+        if decision.by != "retention"
     ]
     chart = _score_chart(standing)
     return grid(
@@ -117,29 +119,31 @@ def history_section(version: str, standing: Standing) -> Markup:
 
 
 def _score_chart(standing: Standing) -> Markup | None:
-    scored = [(one, one.score) for one in standing.versions if one.score and one.score.value is not None]
-    scored = [(one, score) for one, score in scored if one.metric == scored[-1][0].metric][-_CHARTED:]
+    scored = [(past, past.score) for past in standing.versions if past.score and past.score.value is not None]
+    scored = [(past, score) for past, score in scored if past.metric == scored[-1][0].metric][-_CHARTED:]
     if len(scored) < 2:
         return None
     ends = [end for _, score in scored for end in (score.value, score.low, score.high)]
     step = len(scored) // 9 + 1  # counted from the last, so that the newest is always named
-    names = ["" if (len(scored) - 1 - place) % step else one.version for place, (one, _) in enumerate(scored)]
+    names = [
+        "" if (len(scored) - 1 - index) % step else past.version for index, (past, _) in enumerate(scored)
+    ]
     plot = Plot(Axis.of(names), Axis.over(ends, metric_name(scored[-1][0].metric or "")), height=130)
-    for place, (one, score) in enumerate(scored):
-        tone, name = ("main", "live") if one.version == standing.champion else ("muted", "")
-        plot.line([place, place], [score.low, score.high], tone)
+    for index, (past, score) in enumerate(scored):
+        tone, name = ("main", "live") if past.version == standing.champion else ("muted", "")
+        plot.line([index, index], [score.low, score.high], tone)
         plot.dots(
-            [place], [score.value], tone, name, tips=[f"{one.version}: {with_interval(score)}"], radius=4
+            [index], [score.value], tone, name, tips=[f"{past.version}: {with_interval(score)}"], radius=4
         )
     return card(
         "Score by version",
         plot.svg("Score by version"),
-        "Each was judged on its own rows, so a rise or fall may be the data's.",
+        "Each version has its own holdout, so a change in the score may come from the data.",
     )
 
 
 def _badge(word: str) -> Markup:
-    return badge(word, _MOODS.get(word, ""))
+    return badge(word, _STATUSES.get(word, ""))
 
 
 def _expectation(check: CheckResult) -> str:

@@ -1,4 +1,4 @@
-"""How the judged model did on its holdout."""
+"""How the model did on its holdout."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from regrow.report.html.markup import joined, tag
 from regrow.report.sections.classification import binary_cards, multiclass_cards
 from regrow.report.sections.training import loss_title
 from regrow.report.stats.fact_types import RankingFacts
-from regrow.report.stats.outcomes import Outcomes, bands_by
+from regrow.report.stats.holdout import HoldoutPredictions, quantile_bins
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import TALL, bars, curves, histogram, intervals
 from regrow.report.svg.plot import Plot
@@ -20,59 +20,57 @@ from regrow.report.wording import rival_name, shown
 from regrow.score.documents import Evaluation
 
 _STAGES = {
-    "start": "first configuration",
+    "start": "first trial",
     "screened": "noise dropped",
     "link": "log link",
-    "features": "features learned",
+    "features": "features generated",
     "selected": "columns selected",
 }
 _COEFFICIENTS = 9
 
 
 def result_section(
-    evaluation: Evaluation, outcomes: Outcomes, ranking: RankingFacts | None, *, weighted: bool
+    evaluation: Evaluation, holdout: HoldoutPredictions, ranking: RankingFacts | None, *, weighted: bool
 ) -> Markup:
-    rows, used = evaluation.holdout_rows, len(outcomes.target)
+    rows, used = evaluation.holdout_rows, len(holdout.target)
     sample = f"a sample of {used:,} of " if used < rows else ""
-    lead = f"On {sample}the {count(rows, 'row')} that it had not seen."
+    lead = f"On {sample}the {count(rows, 'row')} of the holdout."
     if weighted:
         lead += " Here every row counts the same; the scores use the weights."
     if evaluation.final_rows > evaluation.learning_rows:
-        lead += f" It then learned from all {evaluation.final_rows:,} rows."
-    if outcomes.task == "ranking":
+        lead += f" The model was then refitted on all {evaluation.final_rows:,} rows."
+    if holdout.task == "ranking":
         cards = _ranking(ranking) if ranking else []
     else:
         by_task = {"binary": binary_cards, "multiclass": multiclass_cards, "regression": _regression}
-        cards = by_task[outcomes.task](outcomes)
+        cards = by_task[holdout.task](holdout)
     paragraph = tag("p.lead", lead)
-    if outcomes.classes:
+    if holdout.classes:
         return joined(paragraph, grid(cards, _learning_cards(evaluation, lambda chart: chart(WIDTH))))
     return joined(paragraph, grid(cards), grid(_learning_cards(evaluation, responsive)))
 
 
 def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Markup]], Markup]) -> Markup:
-    """The baselines were scored on the holdout and the stages on folds, so each has a chart of its own."""
+    """The baselines were scored on the holdout and the stages on validation folds, so each has a chart of its own."""
     summary, title = evaluation.learning, loss_title(evaluation)
-    scores = {rival_name(name): score for name, score in evaluation.baselines.items()} | {
-        "this version": evaluation.score
-    }
+    scores = evaluation.baselines | {"this version": evaluation.score}
     losses = {
         name: 1 - score.value if evaluation.higher_is_better else score.value
         for name, score in scores.items()
         if score.value is not None
     }
-    start = losses.get(rival_name("constant"))
-    cuts = {name: 1 - loss / start for name, loss in losses.items()} if start else {}
+    start = losses.get("constant")
+    cuts = {rival_name(name): 1 - loss / start for name, loss in losses.items()} if start else {}
     stages = {_STAGES.get(name, name): Score(loss) for name, loss in summary.loss_by_stage.items()}
     coefficients = dict(list(summary.linear_coefficients.items())[:_COEFFICIENTS])
     gains = []
     if cuts:
-        gains.append(tag("p.note", f"Cut in {title} on the unseen rows"))
+        gains.append(tag("p.note", f"Reduction in {title} on the holdout"))
         gains.append(
             sized(lambda width: bars(cuts, "Gain over a constant guess", "share", width=width, row=18))
         )
     if stages:
-        gains.append(tag("p.note", f"Cross-validated {title} while learning"))
+        gains.append(tag("p.note", f"Cross-validated {title} after each stage"))
         gains.append(sized(lambda width: intervals(stages, "", main=list(stages)[-1], width=width, row=18)))
     return joined(
         bool(gains) and card("Gain from each stage", gains),
@@ -80,18 +78,18 @@ def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Mar
         and card(
             "The linear baseline",
             sized(lambda width: bars(coefficients, "The linear baseline's coefficients", width=width)),
-            "Its largest coefficients; numbers are standardised.",
+            "Its largest coefficients. Numeric columns are standardised.",
         ),
     )
 
 
-def _regression(outcomes: Outcomes) -> list[Markup]:
-    actual, predicted = outcomes.target, outcomes.predictions
-    residuals, bands = actual - predicted, bands_by(predicted, 20)
-    middles = [np.median(predicted[rows]) for rows in bands]
+def _regression(holdout: HoldoutPredictions) -> list[Markup]:
+    actual, predicted = holdout.target, holdout.predictions
+    residuals, bins = actual - predicted, quantile_bins(predicted, 20)
+    middles = [np.median(predicted[rows]) for rows in bins]
 
     def spread(values: np.ndarray, title: str) -> Plot:
-        levels = np.array([np.quantile(values[rows], [0.05, 0.25, 0.5, 0.75, 0.95]) for rows in bands]).T
+        levels = np.array([np.quantile(values[rows], [0.05, 0.25, 0.5, 0.75, 0.95]) for rows in bins]).T
         plot = Plot(Axis.over(middles, "predicted"), Axis.over(levels, title), height=TALL)
         plot.band(middles, levels[0], levels[4]).band(middles, levels[1], levels[3], opacity=0.25)
         return plot.line(middles, levels[2]).dots(middles, levels[2], radius=2.5)
@@ -104,7 +102,7 @@ def _regression(outcomes: Outcomes) -> list[Markup]:
         edges.tolist(), (counts / len(actual)).tolist(), "actual − predicted", height=TALL + 17
     )
     others = ", ".join(
-        f"{name} {shown(outcomes.score(metric), 'count')}"
+        f"{name} {shown(holdout.score(metric), 'count')}"
         for name, metric in (("R²", "r2"), ("MAE", "mae"), ("RMSE", "rmse"))
     )
     shading = "The median, with the middle 50% and 90% of rows shaded."
@@ -120,15 +118,15 @@ def _regression(outcomes: Outcomes) -> list[Markup]:
 
 
 def _ranking(facts: RankingFacts) -> list[Markup]:
-    places = range(1, len(facts.ndcg[0]) + 1)
+    depths = range(1, len(facts.ndcg[0]) + 1)
     ndcg = dict(zip(("this model", "a random order"), facts.ndcg, strict=True))
     grades = dict(zip(("this model", "the best order"), facts.grades, strict=True))
     over = f"The mean of {count(facts.queries, 'query', 'queries')}."
 
     def chart(title: str, across: str, series: dict[str, tuple[float, ...]], up: str) -> Markup:
-        x = Axis.over(places, across, "count")
+        x = Axis.over(depths, across, "count")
         return card(
-            title, responsive(lambda width: curves(x, places, series, up, width=width).svg(title)), over
+            title, responsive(lambda width: curves(x, depths, series, up, width=width).svg(title)), over
         )
 
     return [

@@ -1,4 +1,4 @@
-"""How the search went."""
+"""The hyperparameter search, and the model that it chose."""
 
 from collections.abc import Sequence
 
@@ -21,28 +21,30 @@ _FEWEST_TRIALS = 4
 
 def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: Studies | None) -> Markup:
     summary, title = evaluation.learning, loss_title(evaluation)
-    rounds, by_trial = loss_by_round(evaluation), loss_by_trial(evaluation, trials)
+    rounds, by_trial = _loss_by_round(evaluation), loss_by_trial(evaluation, trials)
     seconds = {stage: round(spent, 1) for stage, spent in summary.seconds_by_stage.items()}
     size = {
         "trees": f"{summary.trees:,}",
         "nodes": f"{summary.nodes:,}",
         "rounds": f"{summary.rounds:,}",
         "rows": f"{summary.rows:,}",
-        "blend": len(summary.members) > 1 and f"{len(summary.members)} configurations; the heaviest is below",
+        "blend": len(summary.members) > 1
+        and f"{len(summary.members)} members; the hyperparameters shown are those with the most weight",
     }
     params = {name: _value(value) for name, value in summary.params.items()}
     half = (len(params) + 1) // 2
     notes = [note for note in evaluation.notes if note not in summary.notes]
     return joined(
         grid(
-            rounds and card("Loss by round", rounds, "The best trial, on rows that its folds left out."),
+            rounds and card("Loss by round", rounds, "The validation loss of the best trial."),
             by_trial and card("Loss by trial", by_trial, _trials_caption(trials)),
             bool(seconds) and card("Seconds by stage", bars(seconds, "Seconds by stage", tone="muted")),
             card(
-                "The judged model", joined(listing(size), (tag("p.note", sentence(note)) for note in notes))
+                "The evaluated model",
+                joined(listing(size), (tag("p.note", sentence(note)) for note in notes)),
             ),
             card(
-                "Its parameters",
+                "Hyperparameters",
                 tag(
                     "div.columns",
                     listing(dict(list(params.items())[:half])),
@@ -53,24 +55,24 @@ def training_section(evaluation: Evaluation, trials: Sequence[Trial], studies: S
         ),
         studies
         and titled(
-            "Would more rows or other settings help?",
-            f"The chosen configuration, trained again on a part of {studies.rows:,} rows and scored on the rest.",
+            "Would more rows or other hyperparameters help?",
+            f"The chosen hyperparameters, on {studies.rows:,} rows that are split for training and validation.",
             grid(
                 card(
                     "Learning curve",
                     _curve(studies.learning, title),
-                    "If the loss on unseen rows is still falling, more rows should help.",
+                    "If the validation loss is still falling, more rows should help.",
                 ),
                 card(
                     "Validation curve",
                     _curve(studies.validation, title),
-                    "Where the two lines part and the upper one rises, it overfits.",
+                    "Where the validation loss rises while the training loss falls, the model overfits.",
                 ),
             ),
         ),
         titled(
-            "Where the search went",
-            f"Each finished trial's {title} against one parameter. The best is in green.",
+            "Hyperparameter search",
+            f"Each finished trial's {title} against one hyperparameter. The best is in green.",
             grid(_parameter_cards(_comparable(trials)), small=True),
         ),
         len(trials) > 1 and grid(card("The best trials", _trial_table(trials, title), size="whole")),
@@ -81,7 +83,7 @@ def loss_title(evaluation: Evaluation) -> str:
     return "1 − " * evaluation.higher_is_better + metric_name(evaluation.metric)
 
 
-def loss_by_round(evaluation: Evaluation) -> Markup | None:
+def _loss_by_round(evaluation: Evaluation) -> Markup | None:
     if len(evaluation.learning.loss_by_round) < 2:
         return None
     rounds, losses = zip(*evaluation.learning.loss_by_round, strict=True)
@@ -110,7 +112,7 @@ def loss_by_trial(evaluation: Evaluation, trials: Sequence[Trial]) -> Markup | N
 
 def _curve(curve: Curve, title: str) -> Markup:
     def chart(width: int) -> Markup:
-        series = {"unseen rows": curve.unseen, "seen rows": curve.seen}
+        series = {"validation": curve.validation, "training": curve.training}
         plot = curves(
             Axis.over(curve.values, curve.varied, log=True), curve.values, series, title, width=width
         )
@@ -129,7 +131,7 @@ def _trials_caption(trials: Sequence[Trial]) -> str:
 
 
 def _comparable(trials: Sequence[Trial]) -> list[Trial]:
-    """Best first, on the size of sample that has the most: losses at different sizes do not compare."""
+    """Best first, at the sample size that has the most trials. Losses at different sizes do not compare."""
     ranked = best_first(trials)
     sizes = [trial.rows for trial in ranked]
     usual = max(dict.fromkeys(sizes), key=sizes.count, default=0)
@@ -176,7 +178,9 @@ def _trial_table(trials: Sequence[Trial], title: str) -> Markup:
         )
         for trial in best_first(trials)[:20]
     ]
-    return table([title, "rounds", "rows", "seconds", "origin", "parameters"], rows, numbers=range(4), most=3)
+    return table(
+        [title, "rounds", "rows", "seconds", "origin", "hyperparameters"], rows, numbers=range(4), most=3
+    )
 
 
 def _value(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Summing a column up in bins and bands."""
+"""Summarising a column: in equal bins for a histogram, and in quantile bins for the mean of a quantity."""
 
 import math
 
@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from regrow.checks.values import HUGE, numbers
 from regrow.learn.features.encoding import band_edges
-from regrow.report.stats.fact_types import Band, ColumnFacts, Floats, Histogram, Kind
+from regrow.report.stats.fact_types import Bin, ColumnFacts, Floats, Histogram, Kind
 from regrow.tables.kinds import ColumnType
 
 LEAST_ROWS = 5
-"""A category, band or cell with fewer rows is left out: it would be noise, and might point to a person."""
+"""A category, bin or cell with fewer rows is left out: it would be noise, and might identify a person."""
 
 YES_NO = ("no", "yes")
-_BINS, _BANDS, _CATEGORIES = 24, 12, 8
+_HISTOGRAM_BINS, _QUANTILE_BINS, _CATEGORIES = 24, 12, 8
 
 
 class Column:
@@ -53,33 +53,33 @@ class Column:
         histogram = Histogram(low, high, shares_in(bin_of(known, low, high, bins), bins))
         return ColumnFacts(self.name, self.kind, missing, distinct, quantiles, histogram)
 
-    def band_numbers(self, most: int = _BANDS) -> np.ndarray:
+    def bin_indices(self, most: int = _QUANTILE_BINS) -> np.ndarray:
         """For each row, 0 where missing, else its range or category from 1; all rare categories share one."""
         if self.kind == "category":
-            places = np.minimum(self.values, len(self._categories))
+            indices = np.minimum(self.values, len(self._categories))
         elif self.kind == "boolean":
-            places = self.values
+            indices = self.values
         else:
             edges = band_edges(self.values, min(max(len(self.values) // 15, 2), most))
-            places = np.searchsorted(edges, self.values)
-        return np.where(np.isnan(self.values), 0, places + 1).astype(np.int32)
+            indices = np.searchsorted(edges, self.values)
+        return np.where(np.isnan(self.values), 0, indices + 1).astype(np.int32)
 
-    def bands(self, amounts: np.ndarray, most: int = _BANDS) -> tuple[Band, ...]:
-        """The means of `amounts`, of shape (rows, quantities), in each band; missing values last."""
-        bands, places = [], self.band_numbers(most)
-        for place in sorted(np.flatnonzero(np.bincount(places) >= LEAST_ROWS), key=lambda place: place == 0):
-            inside = places == place
+    def bins(self, amounts: np.ndarray, most: int = _QUANTILE_BINS) -> tuple[Bin, ...]:
+        """The means of `amounts`, of shape (rows, quantities), in each bin; missing values last."""
+        bins, indices = [], self.bin_indices(most)
+        for index in sorted(np.flatnonzero(np.bincount(indices) >= LEAST_ROWS), key=lambda index: index == 0):
+            inside = indices == index
             own, rows = amounts[inside], int(inside.sum())
             value = category = None
-            if place and self.kind == "category":
-                category = [*self._categories, "(other)"][place - 1]
-            elif place and self.kind == "boolean":
+            if index and self.kind == "category":
+                category = [*self._categories, "(other)"][index - 1]
+            elif index and self.kind == "boolean":
                 category = YES_NO[int(self.values[inside][0])]
-            elif place:
+            elif index:
                 value = float(np.median(self.values[inside]))
             error = float(own[:, 0].std(ddof=1)) / math.sqrt(rows)
-            bands.append(Band(rows, tuple(own.mean(axis=0).tolist()), error, value, category))
-        return tuple(bands)
+            bins.append(Bin(rows, tuple(own.mean(axis=0).tolist()), error, value, category))
+        return tuple(bins)
 
 
 def bin_of(values: np.ndarray, low: float, high: float, bins: int) -> np.ndarray:
@@ -87,8 +87,8 @@ def bin_of(values: np.ndarray, low: float, high: float, bins: int) -> np.ndarray
     return np.clip((values - low) / (high - low) * bins, 0, bins - 1).astype(np.intp)
 
 
-def shares_in(places: np.ndarray, bins: int) -> Floats:
-    return rounded(np.bincount(places, minlength=bins) / max(len(places), 1))
+def shares_in(indices: np.ndarray, bins: int) -> Floats:
+    return rounded(np.bincount(indices, minlength=bins) / max(len(indices), 1))
 
 
 def rounded(values: np.ndarray) -> Floats:
@@ -111,7 +111,7 @@ def _bins_for(ordered: np.ndarray, first: float, last: float) -> tuple[float, fl
     if abs(high) < 2**50 and np.array_equal(ordered, ordered.round()):
         # Bins that hold unequal numbers of integers would look like a comb.
         low, high = math.ceil(low), math.floor(high)
-        step = math.ceil((high - low + 1) / (_BINS + 8))
+        step = math.ceil((high - low + 1) / (_HISTOGRAM_BINS + 8))
         bins = math.ceil((high - low + 1) / step)
         return low - 0.5, low - 0.5 + bins * step, bins
-    return low, high, _BINS
+    return low, high, _HISTOGRAM_BINS

@@ -32,27 +32,27 @@ def describe_examples(dataset: Dataset, schema: Schema, first: Sequence[str] = (
     """The columns named `first` lead; the rest follow by how much each alone says about the target."""
     table = dataset.columns.drop_columns(set(schema.key) & set(dataset.columns.column_names) - {schema.time})
     rows = _sample(table)
-    some = dataset.take(rows).widened()
-    responses, places = response(some), {name: place for place, name in enumerate(first)}
+    sample = dataset.take(rows).widened()
+    responses, order = response(sample), {name: index for index, name in enumerate(first)}
     columns = sorted(
-        _columns(some.columns.select(table.column_names), schema.all_types()),
-        key=lambda one: (places.get(one.name, len(first)), -strength(one.band_numbers(), responses)),
+        _columns(sample.columns.select(table.column_names), schema.all_types()),
+        key=lambda column: (order.get(column.name, len(first)), -strength(column.bin_indices(), responses)),
     )
     counts = np.bincount(dataset.target.astype(np.intp)) if dataset.task != "regression" else np.empty(0)
     names = [class_name(label) for label in schema.target.classes or range(len(counts))]
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(_CLASSES, np.count_nonzero(counts))])
-    members = some.target[:, None] == shown
-    amounts = members.astype(float) if dataset.task == "multiclass" else some.target[:, None]
+    members = sample.target[:, None] == shown
+    amounts = members.astype(float) if dataset.task == "multiclass" else sample.target[:, None]
 
     facts = _describe(table, columns, len(rows), amounts)
     related = zip(columns[:_RELATIONS], facts.columns, strict=False)
-    time = None if some.times is None else Column("", pa.chunked_array([some.times]))
+    time = None if sample.times is None else Column("", pa.chunked_array([sample.times]))
     return structs.replace(
         facts,
-        target=Column(schema.target.name, pa.chunked_array([some.target])).facts(0),
+        target=Column(schema.target.name, pa.chunked_array([sample.target])).facts(0),
         classes=dict(zip(names, counts.tolist(), strict=False)),
         shown_classes=tuple(names[label] for label in shown),
-        over_time=time.bands(amounts, 30) if time else (),
+        over_time=time.bins(amounts, 30) if time else (),
         dated=schema.dated,
         relations=tuple(_relation(column, known, amounts, members) for column, known in related),
     )
@@ -71,8 +71,8 @@ def _describe(
 ) -> DataFacts:
     facts = [column.facts(table[column.name].null_count / max(len(table), 1)) for column in columns]
     numeric = [
-        (one, known)
-        for one, known in zip(columns, facts, strict=True)
+        (column, known)
+        for column, known in zip(columns, facts, strict=True)
         if known.kind != "category" and known.distinct > 1
     ]
     correlated = [column for column, _ in numeric[:_CORRELATED]]
@@ -91,12 +91,12 @@ def _relation(column: Column, facts: ColumnFacts, amounts: np.ndarray, members: 
     by_class = []
     if histogram := facts.histogram:
         known, bins = ~np.isnan(column.values), len(histogram.shares)
-        places = bin_of(column.values[known], histogram.low, histogram.high, bins)
+        indices = bin_of(column.values[known], histogram.low, histogram.high, bins)
         by_class = [
-            shares_in(places[own] if own.sum() >= LEAST_ROWS else places[:0], bins)
+            shares_in(indices[own] if own.sum() >= LEAST_ROWS else indices[:0], bins)
             for own in members[known].T
         ]
-    return Relation(column.name, column.bands(amounts), tuple(by_class))
+    return Relation(column.name, column.bins(amounts), tuple(by_class))
 
 
 def _rank_correlations(columns: list[Column]) -> np.ndarray:
@@ -120,8 +120,8 @@ def _pair(
     for column, facts in (up, across):
         assert facts.histogram
         sides.append(min(side, len(facts.histogram.shares)))
-        places = bin_of(column.values[known], facts.histogram.low, facts.histogram.high, sides[-1])
-        cells = cells * sides[-1] + places
+        indices = bin_of(column.values[known], facts.histogram.low, facts.histogram.high, sides[-1])
+        cells = cells * sides[-1] + indices
     rows = np.bincount(cells, minlength=math.prod(sides))
     rows[rows < LEAST_ROWS] = 0
     means = np.zeros(len(rows))

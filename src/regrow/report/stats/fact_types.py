@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from regrow.score.training_summary import Selection
 
@@ -20,7 +20,7 @@ class Histogram(Struct, frozen=True):
     @property
     def edges(self) -> list[float]:
         bins = len(self.shares)
-        return [self.low + (self.high - self.low) * place / bins for place in range(bins + 1)]
+        return [self.low + (self.high - self.low) * index / bins for index in range(bins + 1)]
 
 
 class ColumnFacts(Struct, frozen=True, omit_defaults=True):
@@ -35,25 +35,25 @@ class ColumnFacts(Struct, frozen=True, omit_defaults=True):
     """The commonest categories, with their shares of the values."""
 
 
-class Band(Struct, frozen=True, omit_defaults=True):
+class Bin(Struct, frozen=True, omit_defaults=True):
     """The rows that share a category or a range of a column's values."""
 
     rows: int
     means: Floats
-    """Of the quantity in question: one, or one for each class shown."""
+    """The mean target or SHAP value. For a multiclass target, the share of each class shown."""
     error: float = 0
     """The standard error of the first mean."""
     value: float | None = None
     """The middle of a range."""
     category: str | None = None
-    """With neither this nor `value`, the band holds the rows where the column is missing."""
+    """With neither this nor `value`, the bin holds the rows where the column is missing."""
 
 
 class Relation(Struct, frozen=True, omit_defaults=True):
-    """How the target goes with one column."""
+    """How the target depends on one column."""
 
     column: str
-    bands: tuple[Band, ...]
+    bins: tuple[Bin, ...] = field(name="bands")
     by_class: tuple[Floats, ...] = ()
     """For each class shown, its shares in the bins of the column's histogram."""
 
@@ -67,20 +67,20 @@ class Pair(Struct, frozen=True):
     """How many cells a row of the grid has."""
     rows: tuple[int, ...]
     means: Floats
-    """Of the target or, for several classes, the place of the commonest among those shown (or -1)."""
+    """The mean target. For a multiclass target, the index of the majority class among those shown, or -1."""
 
 
 class DataFacts(Struct, frozen=True, kw_only=True):
     rows: int
     sampled: int
-    """How many rows all but the missing shares and class counts were measured on."""
+    """The size of the sample. Only the missing shares and the class counts use all rows."""
     columns: tuple[ColumnFacts, ...]
-    """The most telling first."""
+    """The most important first."""
     target: ColumnFacts | None = None
     classes: dict[str, int] = {}
     """Rows by class or, for ranking, by grade."""
     shown_classes: tuple[str, ...] = ()
-    over_time: tuple[Band, ...] = ()
+    over_time: tuple[Bin, ...] = ()
     dated: bool = True
     relations: tuple[Relation, ...] = ()
     correlated: tuple[str, ...] = ()
@@ -99,7 +99,7 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     """In equal bins from -`reach` to `reach`."""
     levels: tuple[float | None, ...] = ()
     """For each bin, the mean rank (0 to 1) of the column's own values there."""
-    bands: tuple[Band, ...] = ()
+    bins: tuple[Bin, ...] = field(default=(), name="bands")
 
 
 class Explanation(Struct, frozen=True):
@@ -124,17 +124,17 @@ class ReportFacts(Struct, frozen=True):
 
 
 class Curve(Struct, frozen=True):
-    """The loss as one thing varies, on the rows learned from and on others."""
+    """The training and validation loss, as the row count or a hyperparameter varies."""
 
     varied: str
     values: Floats
-    seen: tuple[float | None, ...]
-    unseen: tuple[float | None, ...]
+    training: tuple[float | None, ...] = field(name="seen")
+    validation: tuple[float | None, ...] = field(name="unseen")
     chosen: float | None = None
 
 
 class Studies(Struct, frozen=True):
-    """What takes more training, so it is made on request and kept beside the report."""
+    """The results of `regrow report --full`. They need more training, so they are kept beside the report."""
 
     rows: int
     learning: Curve

@@ -20,7 +20,7 @@ from regrow.tables.schema.schema import Schema
 
 _SHAP_ROWS, _ENOUGH_ROWS = 2000, 100
 _SHAP_STEPS, _MOST_STEPS = 3e8, 9e8
-"""The usual work, and the most spent to reach enough rows. Counted rather than timed, so a seed repeats."""
+"""The usual work, and the most spent to reach enough rows. Steps are counted, not timed, so that runs repeat."""
 _DETAILED, _EFFECT_BINS = 12, 61
 _DEPTHS, _RANKED_ROWS = 10, 50_000
 
@@ -33,7 +33,7 @@ def gather_facts(
     schema: Schema,
     threads: int | None = None,
 ) -> ReportFacts:
-    """`examples` is the whole snapshot, `predictions` are the judged model's, and `scorer` is the saved one."""
+    """`dataset` is the whole snapshot. `predictions` are from before the refit, and `scorer` is from after it."""
     explanation = _explain(dataset, scorer, schema, threads)
     leading = [effect.column for effect in explanation.effects if effect.size]
     ranking = _rank(holdout, predictions) if holdout.task == "ranking" else None
@@ -47,21 +47,21 @@ def _explain(dataset: Dataset, scorer: Scorer, schema: Schema, threads: int | No
     sizes = np.abs(values).reshape(-1, len(names)).mean(axis=0)
     reach = float(np.quantile(np.abs(values), 0.995, axis=0).max()) or 1.0
     effects, types = [], schema.all_types()
-    for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
-        column = Column(names[place], table[names[place]], types.get(names[place]))
+    for rank, index in enumerate(np.argsort(-sizes, kind="stable")):
+        column = Column(names[index], table[names[index]], types.get(names[index]))
         # With several classes there is no one direction to show; and a key's values must not be kept.
         if rank >= _DETAILED or values.ndim == 3 or column.name in set(schema.key) - {schema.time}:
-            effects.append(Effect(column.name, column.kind, float(sizes[place])))
+            effects.append(Effect(column.name, column.kind, float(sizes[index])))
         else:
-            effects.append(_effect(column, values[:, place], reach))
+            effects.append(_effect(column, values[:, index], reach))
     return Explanation(len(table), reach, tuple(effects))
 
 
 def _affordable_rows(scorer: Scorer) -> int:
     """For each row, TreeSHAP takes a number of steps for each leaf that grows with its depth squared."""
     trees = scorer.parsed.trees
-    some, steps = [trees[place] for place in sample_rows(len(trees), 50)], 0
-    for tree in some:
+    sampled_trees, steps = [trees[index] for index in sample_rows(len(trees), 50)], 0
+    for tree in sampled_trees:
         depths = {0: 1}
         for node, children in enumerate(
             zip(numbers(tree["left_child"]), numbers(tree["right_child"]), strict=True)
@@ -69,24 +69,24 @@ def _affordable_rows(scorer: Scorer) -> int:
             depths |= dict.fromkeys(children, depths[node] + 1)
         steps += sum((depth + 2) ** 2 for node, depth in depths.items() if node < 0)
     cells = len(scorer.preprocessing.encoder.features) * scorer.booster.num_model_per_iteration()
-    a_row = steps * len(trees) / len(some) + 20 * cells
-    return math.ceil(min(max(_SHAP_STEPS / a_row, _ENOUGH_ROWS), _MOST_STEPS / a_row, _SHAP_ROWS))
+    row_steps = steps * len(trees) / len(sampled_trees) + 20 * cells
+    return math.ceil(min(max(_SHAP_STEPS / row_steps, _ENOUGH_ROWS), _MOST_STEPS / row_steps, _SHAP_ROWS))
 
 
 def _effect(column: Column, values: np.ndarray, reach: float) -> Effect:
-    places = bin_of(values, -reach, reach, _EFFECT_BINS)
+    indices = bin_of(values, -reach, reach, _EFFECT_BINS)
     known = ~np.isnan(column.values) & (column.kind != "category")
-    ranked = np.bincount(places[known], minlength=_EFFECT_BINS)
+    ranked = np.bincount(indices[known], minlength=_EFFECT_BINS)
     order = ranks(column.values[known])
     order = (order - order.min()) / (np.ptp(order) or 1) if len(order) else order
-    levels = np.bincount(places[known], order, _EFFECT_BINS) / np.maximum(ranked, 1)
+    levels = np.bincount(indices[known], order, _EFFECT_BINS) / np.maximum(ranked, 1)
     return Effect(
         column.name,
         column.kind,
         float(np.abs(values).mean()),
-        tuple(np.bincount(places, minlength=_EFFECT_BINS).tolist()),
+        tuple(np.bincount(indices, minlength=_EFFECT_BINS).tolist()),
         tuple(round(level, 2) if rows else None for level, rows in zip(levels.tolist(), ranked, strict=True)),
-        column.bands(values[:, None]),
+        column.bins(values[:, None]),
     )
 
 

@@ -29,7 +29,7 @@ _FEWEST_ROWS = 20
 
 
 class Study:
-    """With the version's features and its heaviest configuration, in fewer and longer steps if it had many."""
+    """Trains with the version's features and main hyperparameters. Many rounds become fewer, at a higher rate."""
 
     def __init__(
         self,
@@ -42,54 +42,55 @@ class Study:
     ) -> None:
         rows = min(_MOST_ROWS, _MOST_CELLS // len(preprocessing.encoder.features))
         dataset = sample(dataset, rows, settings.seed)
-        self._examples, self._recipe, self._gap = dataset, preprocessing, gap
+        self._dataset, self._preprocessing, self._gap = dataset, preprocessing, gap
         rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
         self._rounds = min(rounds, _MOST_ROUNDS)
-        throughput = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
-        self._params = summary.params | throughput
+        faster = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
+        self._params = summary.params | faster
         fixed = {"objective": summary.params["objective"]} | under_main_names(settings.params)
-        fixed |= throughput | {"num_iterations": self._rounds}
+        fixed |= faster | {"num_iterations": self._rounds}
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
         settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
         self._problem = make_problem(dataset, settings, metric)
-        self._learning, self._unseen = map(dataset.take, make_folds(dataset, gap, settings.seed)[0])
+        self._training, self._validation = map(dataset.take, make_folds(dataset, gap, settings.seed)[0])
 
     def run(self) -> Studies:
         curves = self._learning_curve(), self._validation_curve()
-        return Studies(len(self._examples), *curves, self._null_importances())
+        return Studies(len(self._dataset), *curves, self._null_importances())
 
     def _learning_curve(self) -> Curve:
         log.info("Training for the learning curve")
-        sizes = {max(round(share * len(self._learning)), _FEWEST_ROWS) for share in _SHARES}
-        samples = {len(some): some for size in sorted(sizes) if len(some := sample(self._learning, size, 0))}
-        seen, unseen = zip(*(self._losses(some, self._params) for some in samples.values()), strict=True)
-        return Curve("rows learned from", tuple(samples), seen, unseen)
+        sizes = {max(round(share * len(self._training)), _FEWEST_ROWS) for share in _SHARES}
+        samples = {len(rows): rows for size in sorted(sizes) if len(rows := sample(self._training, size, 0))}
+        losses = [self._losses(rows, self._params) for rows in samples.values()]
+        training, validation = zip(*losses, strict=True)
+        return Curve("training rows", tuple(samples), training, validation)
 
     def _validation_curve(self) -> Curve:
         log.info("Training for the validation curve")
         chosen = self._params["num_leaves"]
         leaves = sorted({chosen, *(size for size in _LEAVES if chosen / 16 <= size <= max(4 * chosen, 32))})
-        losses = [self._losses(self._learning, self._params | {"num_leaves": size}) for size in leaves]
-        seen, unseen = zip(*losses, strict=True)
-        return Curve("num_leaves", tuple(leaves), seen, unseen, chosen)
+        losses = [self._losses(self._training, self._params | {"num_leaves": size}) for size in leaves]
+        training, validation = zip(*losses, strict=True)
+        return Curve("num_leaves", tuple(leaves), training, validation, chosen)
 
     def _null_importances(self) -> Selection:
         log.info("Training on shuffled targets")
-        problem, encoder = self._problem, self._recipe.encoder
+        problem, encoder = self._problem, self._preprocessing.encoder
         searched = {name: value for name, value in self._params.items() if name != "seed"}
         incumbent = Incumbent(
-            problem, encoder.features, self._examples, searched, gap=self._gap, row_seconds=math.inf
+            problem, encoder.features, self._dataset, searched, gap=self._gap, row_seconds=math.inf
         )
         selector = Selector(list(encoder.inputs), problem.settings.seed)
         selector.sweep(incumbent, "null", math.inf)
         return selector.selection(incumbent.features)
 
-    def _losses(self, learning: Dataset, params: Params) -> tuple[float | None, float | None]:
-        """On the rows learned from, and on the unseen ones."""
+    def _losses(self, training: Dataset, params: Params) -> tuple[float | None, float | None]:
+        """The training loss and the validation loss."""
         problem = self._problem
-        course = MemberPlan(params, 1, self._rounds * params["learning_rate"], self._rounds, 1, 1)
-        fitted = fit(problem, self._recipe.encoder.features, learning, [course], math.inf)
-        scorer = Scorer(fitted.text, structs.replace(self._recipe, encoder=fitted.encoder))
+        member = MemberPlan(params, 1, self._rounds * params["learning_rate"], self._rounds, 1, 1)
+        fitted = fit(problem, self._preprocessing.encoder.features, training, [member], math.inf)
+        scorer = Scorer(fitted.text, structs.replace(self._preprocessing, encoder=fitted.encoder))
 
         def loss(rows: Dataset) -> float | None:
             predictions = problem.metric.as_judged(
@@ -98,4 +99,4 @@ class Study:
             score = problem.metric(rows.target, predictions, rows.weights, rows.groups)
             return problem.metric.loss(score) if np.isfinite(score) else None
 
-        return loss(learning), loss(self._unseen)
+        return loss(training), loss(self._validation)

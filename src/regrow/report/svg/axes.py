@@ -28,7 +28,7 @@ class Axis:
     def over(
         cls, values: Any, title: str = "", unit: Unit = "number", *, zero: bool = False, log: bool = False
     ) -> Self:
-        """An axis with room for these values, of which None and NaN are ignored."""
+        """An axis with room for these values. None and NaN are ignored."""
         known = np.asarray(values, float).ravel()
         known = np.r_[known[np.isfinite(known)], [0.0] * zero]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
@@ -46,7 +46,7 @@ class Axis:
         """Categories at 0, 1, 2...; as a y axis, from the top down."""
         return cls(-0.5, len(names) - 0.5, title, names=names)
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         """From 0 to 1. A value beyond an end is drawn at that end."""
         value, low, high = min(max(value, self.low), self.high), self.low, self.high
         if self.log:
@@ -70,10 +70,10 @@ class Axis:
 
     def _multiples(self, step: float) -> list[float]:
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
-        return [place * step for place in range(first, last + 1)]
+        return [index * step for index in range(first, last + 1)]
 
     def _time_ticks(self, most: int) -> list[tuple[float, str]]:
-        """At the starts of years, months, days, hours or minutes: the longest of which there are three."""
+        """At the starts of years, months, days, hours or minutes: the longest unit that gives three ticks."""
         for unit, form in _CALENDAR.items():
             first, last = (
                 np.datetime64(int(end), "s").astype(f"M8[{unit}]") for end in (self.low, self.high)
@@ -100,7 +100,7 @@ def _round_step(least: float, *, whole: bool) -> float:
 
 
 def _short(value: float, step: float) -> str:
-    """With as many digits as tell it from the next tick."""
+    """With enough digits to differ from the next tick."""
     for size, suffix in _SUFFIXES:
         if size <= abs(value) < 1e15 and step >= max(size / 10, 1000):
             return f"{value / size:.6g}{suffix}".replace("-", "−")

@@ -1,4 +1,4 @@
-"""The kinds of chart that recur: bars, intervals, curves, histograms and heatmaps."""
+"""The common kinds of chart: bars, intervals, curves, histograms, heatmaps and means by bin."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, pairwise
@@ -10,7 +10,7 @@ from markupsafe import Markup
 from regrow.evaluate.verdicts import Score
 from regrow.report.html.blocks import WIDTH
 from regrow.report.html.markup import text_width
-from regrow.report.stats.fact_types import Band, Kind
+from regrow.report.stats.fact_types import Bin, Kind
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.plot import TONES, Plot
 from regrow.report.wording import Unit, shown
@@ -19,7 +19,7 @@ ROW = 22
 """The height of a named row."""
 TALL = 200
 """The height of a chart that should be nearly square."""
-_ERRORS = 1.96
+_Z_95 = 1.96
 
 
 def bars(
@@ -36,11 +36,11 @@ def bars(
     low, high = min(0, *values.values()), max(0, *values.values())
     x = Axis(low, high if high > low else 1, names=[])
     plot = Plot(x, Axis.of(list(values)), width=width, height=row * len(values), right=_room_for(labels))
-    for place, ((name, value), label) in enumerate(zip(values.items(), labels, strict=True)):
+    for index, ((name, value), label) in enumerate(zip(values.items(), labels, strict=True)):
         plot.box(
-            (0, value), (place - 0.3, place + 0.3), tone if value >= 0 else "orange", tip=f"{name}: {label}"
+            (0, value), (index - 0.3, index + 0.3), tone if value >= 0 else "orange", tip=f"{name}: {label}"
         )
-        plot.text(max(value, 0), place, label, anchor="start", dx=5)
+        plot.text(max(value, 0), index, label, anchor="start", dx=5)
     return plot.svg(description)
 
 
@@ -59,11 +59,11 @@ def intervals(
     plot = Plot(x, Axis.of(list(scores)), width=width, height=row * len(scores), right=_room_for(labels))
     if mark is not None:
         plot.rule(x=mark)
-    for place, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):
+    for index, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):
         tone = "main" if main in (None, name) else "muted"
-        plot.line([score.low, score.high], [place, place], tone)
-        plot.dots([score.value], [place], tone, tips=[f"{name}: {with_interval(score)}"], radius=4.5)
-        plot.text(x.high, place, label, "strong" if name == main else "", anchor="start", dx=6)
+        plot.line([score.low, score.high], [index, index], tone)
+        plot.dots([score.value], [index], tone, tips=[f"{name}: {with_interval(score)}"], radius=4.5)
+        plot.text(x.high, index, label, "strong" if name == main else "", anchor="start", dx=6)
     return plot.svg("; ".join(f"{name}: {with_interval(score)}" for name, score in scores.items()))
 
 
@@ -119,8 +119,8 @@ def _room_for(labels: Sequence[str]) -> float:
     return max(map(text_width, labels)) + 10
 
 
-def band_chart(
-    bands: Sequence[Band],
+def bin_chart(
+    bins: Sequence[Bin],
     kind: Kind,
     description: str,
     *,
@@ -130,39 +130,40 @@ def band_chart(
     mark: float | None = None,
     series: Sequence[str] = (),
 ) -> Markup:
-    """One mean comes with its 95% interval, and `mark` with a dashed line. `series` names several means."""
-    single = len(bands[0].means) == 1
-    lows, highs = (
-        [band.means[0] + sign * _ERRORS * band.error * single for band in bands] for sign in (-1, 1)
-    )
+    """The means in a column's bins: a curve for ranges, or named rows for categories.
+
+    A single mean is drawn with its 95% interval, and `mark` as a dashed line. `series` names several means.
+    """
+    single = len(bins[0].means) == 1
+    lows, highs = ([bin.means[0] + sign * _Z_95 * bin.error * single for bin in bins] for sign in (-1, 1))
     if unit == "share":
         lows, highs = [max(low, 0) for low in lows], [min(high, 1) for high in highs]
-    amounts = Axis.over([mark, *lows, *highs, *(mean for band in bands for mean in band.means)], unit=unit)
-    tips = [f"{shown(band.means[0], unit)} in {band.rows:,} rows" if single else "" for band in bands]
-    tones = list(zip(TONES, zip(*(band.means for band in bands), strict=True), strict=False))
-    values = [band.value for band in bands]
+    amounts = Axis.over([mark, *lows, *highs, *(mean for bin in bins for mean in bin.means)], unit=unit)
+    tips = [f"{shown(bin.means[0], unit)} in {bin.rows:,} rows" if single else "" for bin in bins]
+    tones = list(zip(TONES, zip(*(bin.means for bin in bins), strict=True), strict=False))
+    values = [bin.value for bin in bins]
     if len(set(values) - {None}) < 2:
-        names = [band.category or ("(missing)" if band.value is None else "(has a value)") for band in bands]
-        plot = Plot(amounts, Axis.of(names), width=width, height=max(height, 13 * len(bands)))
+        names = [bin.category or ("(missing)" if bin.value is None else "(has a value)") for bin in bins]
+        plot = Plot(amounts, Axis.of(names), width=width, height=max(height, 13 * len(bins)))
         if mark is not None:
             plot.rule(x=mark)
-        for row, (band, *ends) in enumerate(zip(bands, lows, highs, strict=True)):
+        for row, (bin, *ends) in enumerate(zip(bins, lows, highs, strict=True)):
             if mark is not None:
-                half = min(0.3, 0.06 * len(bands))
-                plot.box((mark, band.means[0]), (row - half, row + half), opacity=0.18)
+                half = min(0.3, 0.06 * len(bins))
+                plot.box((mark, bin.means[0]), (row - half, row + half), opacity=0.18)
             plot.line(ends, [row, row])
         for tone, means in tones:
-            plot.dots(means, range(len(bands)), tone, tips=tips, radius=3.5)
+            plot.dots(means, range(len(bins)), tone, tips=tips, radius=3.5)
     else:
         plot = Plot(Axis.over(values, unit=unit_of(kind)), amounts, width=width, height=height)
         if mark is not None:
             plot.rule(y=mark)
         if single and values[-1] is None:
-            plot.rule(y=bands[-1].means[0], tone="orange", name="where missing")
+            plot.rule(y=bins[-1].means[0], tone="orange", name="where missing")
         plot.band(values, lows, highs)
         for tone, means in tones:
             plot.line(values, means, tone).dots(values, means, tone, tips=tips, radius=2.5 if single else 0)
-    return plot.key(dict(zip(series, TONES, strict=False))).svg(description)
+    return plot.legend(dict(zip(series, TONES, strict=False))).svg(description)
 
 
 def unit_of(kind: Kind) -> Unit:

@@ -12,7 +12,7 @@ from regrow.report.html.markup import shortened, tag, text_width
 from regrow.report.svg.axes import Axis
 
 TONES = ("main", "orange", "blue", "purple", "pink", "gold")
-"""For several series, in order. There are also "muted" and "ink"."""
+"""The colours of several series, in order. There are also "muted" and "ink"."""
 LOW_TO_HIGH = ("blue", "purple", "orange")
 
 _LARGEST = 1.15
@@ -22,7 +22,7 @@ _SLANT = math.sin(math.radians(50))
 
 
 class Plot:
-    """Marks take values in the axes' units, skip None and NaN, and join the legend if given a name."""
+    """Marks take values in the axes' units, skip None and NaN, and are added to the legend if they have a name."""
 
     def __init__(
         self, x: Axis, y: Axis, *, width: int = WIDTH, height: float = 160, right: float = 14
@@ -37,8 +37,8 @@ class Plot:
         self._legend: dict[str, str] = {}
 
     def at(self, x: float, y: float) -> tuple[float, float]:
-        down = self.y.place(y) if self.y.names else 1 - self.y.place(y)
-        return self._left + self.span * self.x.place(x), self._height * down
+        down = self.y.position(y) if self.y.names else 1 - self.y.position(y)
+        return self._left + self.span * self.x.position(x), self._height * down
 
     def line(self, xs: Any, ys: Any, tone: str = "main", name: str = "", *, dashed: bool = False) -> Self:
         style = "dashed" if dashed else "line"
@@ -93,13 +93,13 @@ class Plot:
         left, top = self.at(x, y)
         return self._add(tag(f"text.{style}", text, x=left + dx, y=top + 4, text_anchor=anchor))
 
-    def key(self, tones: Mapping[str, str]) -> Self:
+    def legend(self, tones: Mapping[str, str]) -> Self:
         """Adds names to the legend."""
         self._legend |= tones
         return self
 
     def svg(self, description: str) -> Markup:
-        """The description is for those who cannot see the chart."""
+        """The description is for screen readers."""
         head, top = self._head()
         foot, depth = self._foot()
         body = tag("g", self._rows(), foot, self._marks, transform=f"translate(0 {top})")
@@ -114,8 +114,8 @@ class Plot:
         return self
 
     def _points(self, xs: Any, ys: Any) -> str:
-        places = (self.at(x, y) for x, y in zip(xs, ys, strict=True) if _known(x, y))
-        return " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
+        points = (self.at(x, y) for x, y in zip(xs, ys, strict=True) if _known(x, y))
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
     def _head(self) -> tuple[list[Markup], int]:
         """The y axis's title, then the legend, wrapped."""

@@ -42,7 +42,8 @@ def _layout(tree: Tree, widths: list[float]) -> list[tuple[float, int]]:
         strips[index] = max(widths[index] + _GAP, below[index])
         if node.parent is not None:
             below[node.parent] += strips[index]
-    centres, free = [(strips[0] / 2, 0)], {}
+    centres = [(strips[0] / 2, 0)]
+    free: dict[int, float] = {}
     for node, strip in zip(tree.nodes, strips, strict=True):
         if node.parent is not None:
             x, y = centres[node.parent]
