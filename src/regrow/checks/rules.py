@@ -104,7 +104,7 @@ def read_rules(suite_text: str, revision: Revision) -> list[Rule]:
     ]
 
 
-def _expectation_classes(base: type) -> dict[str, type[Expectation]]:
+def _expectation_classes(base: Any) -> dict[str, type[Expectation]]:
     """By their type in a suite. The user's own subclasses are included."""
     found = {kind: base} if (kind := getattr(base, "expectation_type", "")) else {}
     for subclass in base.__subclasses__():
