@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and it leaves no command or setting out."""
+"""The manual's examples run, its links work, and it covers every command and setting."""
 
 import os
 import re
@@ -48,16 +48,20 @@ def test_specs_are_valid_and_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], path
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings
+            ], path
 
 
 def test_every_command_option_and_setting_is_documented():
     manual = "\n".join(page.read_text() for page in PAGES)
     commands = [*cli.commands.values(), *cli.commands["data"].commands.values()]
-    options = [option.opts for one in commands for option in one.params if option.opts[0].startswith("-")]
+    options = [
+        option.opts for command in commands for option in command.params if option.opts[0].startswith("-")
+    ]
     settings = [path.rpartition(".")[2] for path, _ in _keys(inspect.type_info(Spec))]
     assert [names for names in options if not any(name in manual for name in names)] == []
-    names = [*settings, *(one.name for one in commands)]
+    names = [*settings, *(command.name for command in commands)]
     assert [name for name in names if not re.search(rf"[`\[. \n]{name}[` \].]", manual)] == []
 
 
@@ -71,6 +75,33 @@ def test_the_tutorial_runs(tmp_path, prefect):
     )
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "late/scores.parquet").exists()
+
+
+def run_lines(lines, folder):
+    """bash expands each line's words, but regrow runs in this process, which has its imports already."""
+    for line in lines:
+        script = "regrow() { printf '%s\\n' \"$@\"; }; " + line
+        if words := subprocess.check_output(["bash", "-ec", script], text=True).splitlines():
+            result = folder.invoke(*words)
+            assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_the_recipes_run(tmp_path, monkeypatch, prefect):
+    for month in _write_months(tmp_path / "regrow-demo"):
+        header, *rows = month.read_text().splitlines(keepends=True)
+        Folder(month.parent).write(month.name, "".join([header, *rows[::5]]))
+    enter, train, *recipes = "".join(blocks("recipes.md", "sh")).splitlines()
+    folder = Folder(tmp_path / enter.split()[-1])
+    monkeypatch.chdir(folder.path)
+    monkeypatch.setenv("CC", "none")
+    run_lines([train], folder)
+    for block in blocks("recipes.md", "toml"):
+        folder.edit(**tomllib.loads(block))
+    assert run_lines(recipes, folder).split()[-1].startswith("240")
+    status = folder.run("status")
+    assert (status["champion"], list(status["schedule"])) == ("v1", ["retrain", "score"])
+    assert list(folder.path.glob("scores-2*.csv"))
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch, prefect, capsys):
