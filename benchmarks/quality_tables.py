@@ -14,7 +14,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import cut_holdout
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
-from regrow.learn.search.warm_start import NOTHING_EARLIER, WarmStart
+from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.score.scorer import Scorer
 from regrow.tables.io.reading import read_raw
@@ -70,7 +70,7 @@ class Table:
 
 
 def learn(
-    table: Table, rows: np.ndarray, budget: float, seed: int, earlier: WarmStart = NOTHING_EARLIER
+    table: Table, rows: np.ndarray, budget: float, seed: int, warm_start: WarmStart | None = None
 ) -> tuple[Learner, Scorer, Callable[[pd.DataFrame], np.ndarray]]:
     """The learner, its final model, and a function that scores a frame with that."""
     raw = read_raw(table.frame.iloc[rows])
@@ -82,7 +82,7 @@ def learn(
         LearnSettings(budget=budget, threads=1, seed=seed),
         get_metric(None, table.task),
         final_rows=len(known),
-        earlier=earlier,
+        warm_start=warm_start,
     )
     learner.baselines()
     learner.tune()

@@ -69,10 +69,10 @@ def test_missing_labels_are_refused_not_learned_as_zero():
 
 
 def test_ranker():
-    rows, unseen = table("ranking"), table("ranking", seed=1)
+    rows, validation_rows = table("ranking"), table("ranking", seed=1)
     days = np.datetime64("2024-01-01") + rows.groups
     model = Ranker(**QUICK).fit(rows.columns, rows.target, groups=rows.groups.astype(str), times=days)
-    assert model.score(unseen.columns, unseen.target, unseen.groups) > 0.9
+    assert model.score(validation_rows.columns, validation_rows.target, validation_rows.groups) > 0.9
     with pytest.raises(DataError, match="groups="):
         model.fit(rows.columns, rows.target)
 

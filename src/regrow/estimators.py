@@ -1,6 +1,7 @@
-"""The learning engine as scikit-learn estimators: no project, no Prefect."""
+"""regrow's training as scikit-learn estimators. They need no project and no Prefect."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from types import FunctionType
 from typing import Any, ClassVar, Self
@@ -12,7 +13,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError, SpecError
@@ -31,40 +32,31 @@ from regrow.tables.raw import RawTable
 from regrow.tables.schema.preparing import parse_table, require_columns
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):
+    """Apart from `metric`, the parameters are the [learn] settings of regrow.toml."""
+
     _task: ClassVar[Task]
 
-    def __init__(
-        self,
-        budget: float = 60,
-        threads: int | None = None,
-        *,
-        metric: str | None = None,
-        trials: int | None = None,
-        seed: int = 0,
-        max_nodes: int | None = None,
-        params: dict[str, Any] | None = None,
-        monotone: dict[str, int] | None = None,
-        tuner: str = "tpe",
-        space: dict[str, Any] | None = None,
-        selection: str = "auto",
-        learn_features: bool = True,
-        threshold: float | str | None = None,
-        transform_target: str | None = None,
-        categories: str = "native",
-        folds: int | None = None,
-        by_round: dict[str, Any] | None = None,
-    ) -> None:
-        """Apart from `metric`, these are the [learn] settings of regrow.toml; `transform_target` is its `transform`."""
-        self.budget, self.threads, self.metric, self.trials, self.seed = budget, threads, metric, trials, seed
-        self.max_nodes, self.params, self.monotone = max_nodes, params, monotone
-        self.tuner, self.space, self.selection = tuner, space, selection
-        self.learn_features, self.threshold, self.transform_target = (
-            learn_features,
-            threshold,
-            transform_target,
-        )
-        self.categories, self.folds, self.by_round = categories, folds, by_round
+    budget: float = 60
+    threads: int | None = None
+    _: KW_ONLY
+    metric: str | None = None
+    trials: int | None = None
+    seed: int = 0
+    max_nodes: int | None = None
+    params: dict[str, Any] | None = None
+    monotone: dict[str, int] | None = None
+    tuner: str = "tpe"
+    space: dict[str, Any] | None = None
+    selection: str = "auto"
+    learn_features: bool = True
+    threshold: float | str | None = None
+    transform_target: str | None = None
+    """The setting `transform`. scikit-learn keeps that name for a method."""
+    categories: str = "native"
+    folds: int | None = None
+    by_round: dict[str, Any] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -75,9 +67,9 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """X is an array, or a pandas, Polars or Arrow frame. It may hold text and dates.
 
-        Rows of one of `groups` stay together in cross-validation; with `times`, it runs forward.
+        In cross-validation, rows with the same value in `groups` stay together. With `times`, the folds run forward.
         """
-        settings, columns = self._settings(), self._learning_columns(X)
+        settings, columns = self._settings(), self._training_columns(X)
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
@@ -94,9 +86,7 @@ class _Estimator(BaseEstimator):
             classes,
             times=None if times is None else pd.Series(np.asarray(times)).rank(method="dense").to_numpy(),
             groups=None if groups is None else _codes(groups),
-            weights=None
-            if sample_weight is None
-            else _check_sample_weight(sample_weight, y, dtype=np.float64),
+            weights=None if sample_weight is None else _weights(sample_weight, len(y)),
         )
         metric = get_metric(self.metric, task)
         if not settings.is_plain:
@@ -112,7 +102,7 @@ class _Estimator(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the gain."""
         check_is_fitted(self)
-        gains = {one.column: one.gain for one in self.summary_.importances}
+        gains = {importance.column: importance.gain for importance in self.summary_.importances}
         return np.array([gains.get(name, 0.0) for name in self._types])
 
     def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:
@@ -127,9 +117,9 @@ class _Estimator(BaseEstimator):
     def _settings(self) -> LearnSettings:
         given = {name: value for name, value in self.get_params().items() if value is not None}
         given.pop("metric", None)
-        given["transform"] = given.pop("transform_target", None)  # scikit-learn keeps that name for a method
+        given["transform"] = given.pop("transform_target", None)
         try:
-            # Parameter grids hand out numpy's numbers.
+            # Parameter grids contain numpy numbers.
             plain = msgspec.to_builtins(
                 given, builtin_types=[FunctionType], enc_hook=lambda value: np.asarray(value).tolist()
             )
@@ -137,15 +127,13 @@ class _Estimator(BaseEstimator):
         except msgspec.ValidationError as error:
             raise SpecError(f"{type(self).__name__}: {error}".replace("$.", "")) from None
 
-    def _learning_columns(self, X: Any) -> pa.Table:
+    def _training_columns(self, X: Any) -> pa.Table:
         self._by_name = _is_frame(X)
         raw = _read(X) if self._by_name else self._read_array(X, reset=True)
         self._types: dict[str, ColumnType] = infer_types(raw)
         if self._by_name:
-            self.n_features_in_, self.feature_names_in_ = (
-                len(self._types),
-                np.array(list(self._types), object),
-            )
+            self.n_features_in_ = len(self._types)
+            self.feature_names_in_ = np.array(list(self._types), object)
         else:  # Whatever its values, a column of a numeric array is a number.
             self._types |= {field.name: "number" for field in raw.cells.schema if is_numeric(field.type)}
         self._options: ReadOptions = infer_options(raw, types=self._types)
@@ -169,10 +157,10 @@ class _Estimator(BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
         elif matrix.shape[1] != self.n_features_in_:
             raise DataError(f"X has {matrix.shape[1]} features, but {self.n_features_in_} are expected.")
-        names = [f"x{place}" for place in range(matrix.shape[1])] if reset else list(self._types)
+        names = [f"x{index}" for index in range(matrix.shape[1])] if reset else list(self._types)
         if matrix.dtype.kind not in "biuf":
             return _read(pd.DataFrame(matrix, columns=names))
-        columns = [pa.array(one.astype(np.float64), from_pandas=True) for one in matrix.T]
+        columns = [pa.array(column.astype(np.float64), from_pandas=True) for column in matrix.T]
         return RawTable(pa.table(columns, names), "X")
 
     def _parsed(self, raw: RawTable, names: tuple[str, ...]) -> pa.Table:
@@ -180,8 +168,8 @@ class _Estimator(BaseEstimator):
             "X", raw.cells.column_names, names, "The model needs each by name; cells may be empty."
         )
         parsed = parse_table(raw, {name: self._types[name] for name in names}, self._options)
-        for doubt in parsed.doubts(self._types).values():
-            warnings.warn(doubt, BrokenInputWarning, stacklevel=4)
+        for message in parsed.doubts(self._types).values():
+            warnings.warn(message, BrokenInputWarning, stacklevel=4)
         return parsed.table
 
 
@@ -194,8 +182,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         found = self._predictions(X)
-        places = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.preprocessing.threshold
-        return self.classes_[places.astype(np.intp)]
+        indexes = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.preprocessing.threshold
+        return self.classes_[indexes.astype(np.intp)]
 
     def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:
         check_classification_targets(y)
@@ -233,6 +221,16 @@ class Ranker(_Estimator):
         return get_metric(self.metric, "ranking")(
             np.asarray(y, float), self.predict(X), groups=_codes(groups)
         )
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    given = np.full(rows, given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise DataError(
+            f"sample_weight has the shape {weights.shape}. Pass one weight for each of the {rows:,} rows."
+        )
+    return weights
 
 
 def _why_unused(cells: pa.ChunkedArray) -> str:

@@ -75,10 +75,10 @@ class Cluster:
     def session(self):
         with (
             closing(Client(self.address, set_as_default=False)) as client,
-            closing(WorkerPool(client, [])) as roster,
+            closing(WorkerPool(client, [])) as pool,
         ):
-            roster.open(5)
-            yield client, roster
+            pool.open(5)
+            yield client, pool
 
     def close(self):
         self.client.close()

@@ -4,7 +4,6 @@ import logging
 import math
 import socket
 import sys
-import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from distributed import Client
 from prefect import get_client
 
 from regrow.cluster.fitting import ClusterFit
-from regrow.cluster.lockstep import ClusterGrowth
+from regrow.cluster.lockstep import ClusterBooster
 from regrow.cluster.trials import ClusterRunner
 from regrow.cluster.worker_folds import pack
 from regrow.cluster.worker_pool import WorkerPool
@@ -25,10 +24,10 @@ from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.user_functions import load_function
 from regrow.learn.features.encoding import plain_features
 from regrow.learn.final.fitting import MemberPlan, fit
-from regrow.learn.problem import Problem
-from regrow.learn.search.cross_validation import CrossValidation
-from regrow.learn.search.runners import Order
+from regrow.learn.problem import make_problem
+from regrow.learn.search.runners import TrialRequest
 from regrow.learn.settings import LearnSettings
+from regrow.learn.validation.cross_validation import CrossValidation
 from regrow.score.scorer import Preprocessing, Scorer
 from tests.cluster.processes import Cluster, eventually
 from tests.learn.tables import TASKS, learn, loss, predict, table
@@ -63,9 +62,7 @@ def unrecorded(worker, fetch):
 
 
 def problem_of(dataset, **settings):
-    return Problem(
-        dataset, LearnSettings(threads=1, **settings), get_metric(None, dataset.task), time.perf_counter
-    )
+    return make_problem(dataset, LearnSettings(threads=1, **settings), get_metric(None, dataset.task))
 
 
 def folds_of(dataset, **settings):
@@ -78,10 +75,10 @@ def folds_of(dataset, **settings):
 def fitted_by(final_fit, dataset, seconds=math.inf, rounds=30, **settings):
     problem = problem_of(dataset, **settings)
     params = problem.params({})
-    course = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
+    member = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
     with problem.budget.stage("train"):
-        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [course], seconds, 0)
-    return Scorer(fitted.text, Preprocessing(fitted.encoder)), fitted.courses[0], problem.notes
+        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [member], seconds, 0)
+    return Scorer(fitted.text, Preprocessing(fitted.encoder)), fitted.members[0], fitted.notes
 
 
 def test_only_the_samples_own_rows_are_packed():
@@ -94,25 +91,27 @@ def test_only_the_samples_own_rows_are_packed():
 def test_a_trial_on_a_worker_is_the_trial_here(cluster):
     cv = folds_of(table("multiclass"), params={"is_unbalance": True})
     here = cv.run({"num_leaves": 5})
-    with cluster.session() as (client, roster):
-        runner, results = ClusterRunner(client, roster, unrecorded), {}
-        orders = [Order({"num_leaves": 5}, *limits) for limits in (((), 9), ((), 0), ((0,), 9))]
+    with cluster.session() as (client, pool):
+        runner, results = ClusterRunner(client, pool, unrecorded), {}
+        orders = [TrialRequest({"num_leaves": 5}, *limits) for limits in (((), 9), ((), 0), ((0,), 9))]
         for order in orders:
             runner.start(cv, order)
         while len(results) < 3:
-            results.update(runner.collect(math.inf))
+            results.update(runner.collect(cv, math.inf))
     best, beaten, hopeless = map(results.get, orders)
     assert (best.loss, best.rounds, beaten.loss) == (here.loss, here.rounds, here.loss)
     assert not beaten.boosters and hopeless == "pruned"
-    found = best.boosters[0].predictions(cv.folds[0].matrix, best.rounds)
+    found = best.boosters[0].predictions(
+        cv.folds[0].binned.encoder.encode(cv.folds[0].validation.columns), best.rounds
+    )
     np.testing.assert_allclose(found, here.predictions[: len(found)])
 
 
 def test_the_deadline_cuts_a_trial_and_frees_its_worker(cluster):
     endless = {"num_iterations": 10**9, "learning_rate": 1e-9, "min_data_in_leaf": 10**6}
     cv = folds_of(table(), params=endless, max_nodes=2**30)
-    with cluster.session() as (client, roster), cv.problem.budget.stage("tune"):
-        runner, order = ClusterRunner(client, roster, unrecorded), Order({}, (), 9)
+    with cluster.session() as (client, pool), cv.problem.budget.stage("tune"):
+        runner, order = ClusterRunner(client, pool, unrecorded), TrialRequest({}, (), 9)
 
         def running():
             executing = cluster.client.run(
@@ -122,8 +121,8 @@ def test_the_deadline_cuts_a_trial_and_frees_its_worker(cluster):
 
         runner.start(cv, order)
         eventually(running)
-        assert runner.collect(math.inf) == []
-        assert runner.collect(cv.problem.budget.spent) == [(order, "cut")]
+        assert runner.collect(cv, math.inf) == []
+        assert runner.collect(cv, cv.problem.budget.spent) == [(order, "cut")]
         eventually(lambda: not running())
 
 
@@ -143,10 +142,10 @@ def test_the_search_outlives_its_workers_and_takes_on_late_ones(cluster, caplog)
                 cluster.add_worker(), cluster.add_worker(nanny=True)
                 for name in first:
                     cluster.kill(name)
-                eventually(lambda: len(set(self._roster.workers) - set(first.values())) == 2)
+                eventually(lambda: len(set(self._pool.workers) - set(first.values())) == 2)
 
-    with cluster.session() as (client, roster):
-        options = {"runner": Killing(client, roster, attend)}
+    with cluster.session() as (client, pool):
+        options = {"runner": Killing(client, pool, attend)}
         learner, scorer = learn(table(), trials=14, folds=2, learn_features=False, options=options)
         eventually(lambda: not cluster.held())
     assert "Lost the Dask worker" in caplog.text
@@ -162,12 +161,12 @@ def test_the_search_outlives_its_workers_and_takes_on_late_ones(cluster, caplog)
 def test_the_distributed_fit_is_as_good_as_the_local_one(cluster, task):
     dataset = table(task, 2000)
     dataset = dataset.take(np.argsort(dataset.target))  # In halves as they lie, each would lack a class.
-    with cluster.session() as (client, roster):
-        scorer, course, notes = fitted_by(ClusterFit(client, roster), dataset)
-    local, unseen = fitted_by(fit, dataset)[0], table(task, 2000, seed=1)
-    assert not notes and course.rounds == scorer.booster.current_iteration() == 30
+    with cluster.session() as (client, pool):
+        scorer, member, notes = fitted_by(ClusterFit(client, pool), dataset)
+    local, holdout = fitted_by(fit, dataset)[0], table(task, 2000, seed=1)
+    assert not notes and member.rounds == scorer.booster.current_iteration() == 30
     assert scorer.booster.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == 2000
-    assert loss(scorer, unseen) < 1.05 * loss(local, unseen) + 0.005
+    assert loss(scorer, holdout) < 1.05 * loss(local, holdout) + 0.005
 
 
 def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes(cluster):
@@ -179,10 +178,10 @@ def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes
         "monotone": {"b": 1},
         "max_nodes": 200,
     }
-    with cluster.session() as (client, roster):
-        scorer, course, notes = fitted_by(ClusterFit(client, roster), dataset, **settings)
+    with cluster.session() as (client, pool):
+        scorer, member, notes = fitted_by(ClusterFit(client, pool), dataset, **settings)
     leaves = [tree["num_leaves"] for tree in scorer.booster.dump_model()["tree_info"]]
-    assert not notes and leaves[:4] == [2, 2, 2, 8] and 150 < course.nodes <= 200
+    assert not notes and leaves[:4] == [2, 2, 2, 8] and 150 < member.nodes <= 200
     local = fitted_by(fit, dataset, **settings)[0]
     assert np.abs(predict(scorer, dataset) - predict(local, dataset)).mean() < 0.02
     rising = scorer.booster.predict([[0, b, 0] for b in np.linspace(-3, 3)])
@@ -190,14 +189,14 @@ def test_the_distributed_fit_follows_weights_schedules_constraints_and_max_nodes
 
 
 def test_the_distributed_fit_stops_at_its_deadline(cluster):
-    with cluster.session() as (client, roster):
-        scorer, course, notes = fitted_by(ClusterFit(client, roster), table(), seconds=0, rounds=1000)
-    assert not notes and course.rounds == scorer.booster.current_iteration() == 10
+    with cluster.session() as (client, pool):
+        scorer, member, notes = fitted_by(ClusterFit(client, pool), table(), seconds=0, rounds=1000)
+    assert not notes and member.rounds == scorer.booster.current_iteration() == 10
 
 
 def test_too_few_rows_are_fitted_here(cluster):
-    with cluster.session() as (client, roster):
-        assert "50 rows or queries" in fitted_by(ClusterFit(client, roster), table(rows=80))[2][0]
+    with cluster.session() as (client, pool):
+        assert "50 rows or queries" in fitted_by(ClusterFit(client, pool), table(rows=80))[2][0]
 
 
 @pytest.mark.parametrize(
@@ -209,11 +208,11 @@ def test_a_worker_with_no_regrow_or_another_is_refused(cluster, tmp_path, caplog
     (package / "cluster").mkdir(parents=True)
     (package / "__init__.py").touch()
     if source:
-        (package / "cluster/station.py").write_text(source)
-    with cluster.session() as (_, roster), caplog.at_level(logging.WARNING):
+        (package / "cluster/worker_folds.py").write_text(source)
+    with cluster.session() as (_, pool), caplog.at_level(logging.WARNING):
         name = cluster.add_worker(PYTHONPATH=str(tmp_path))
         eventually(lambda: message in caplog.text)
-        assert len(roster.workers) == 2
+        assert len(pool.workers) == 2
         with pytest.raises(RegrowError, match=message), cluster.session():
             pass
     cluster.kill(name)
@@ -236,8 +235,8 @@ def test_functions_that_workers_cannot_have_are_refused(cluster, tmp_path, monke
 
 def test_a_retrain_on_the_cluster(cluster, folder, prefect):
     folder.write("losses.py", LOSSES)
-    learning = {"trials": 4, "folds": 2, "params": {"objective": "losses:logistic", "num_iterations": 20}}
-    folder.start(churners(600), metric="losses:brier", learn=learning)
+    training = {"trials": 4, "folds": 2, "params": {"objective": "losses:logistic", "num_iterations": 20}}
+    folder.start(churners(600), metric="losses:brier", learn=training)
     folder.edit(cluster={"address": cluster.address, "final_fit": True})
     assert folder.run("train")["decision"] == "promoted"
     assert "this machine" not in (folder.project.versions / "v1/metrics.json").read_text()
@@ -259,22 +258,22 @@ def test_a_retrain_on_the_cluster(cluster, folder, prefect):
 
 
 def test_workers_lost_in_the_final_fit_cost_neither_the_model_nor_later_trials(cluster, monkeypatch):
-    (victim, survivor), advance = sorted(cluster.workers()), ClusterGrowth.advance
+    (victim, survivor), advance = sorted(cluster.workers()), ClusterBooster.advance
 
-    def killing(growth, rounds):
-        if growth.rounds > 3:
+    def killing(booster, rounds):
+        if booster.current_iteration() > 3:
             cluster.kill(victim)
-        advance(growth, rounds)
+        advance(booster, rounds)
 
-    monkeypatch.setattr(ClusterGrowth, "advance", killing)
-    with cluster.session() as (client, roster):
-        scorer, _, notes = fitted_by(ClusterFit(client, roster), table())
+    monkeypatch.setattr(ClusterBooster, "advance", killing)
+    with cluster.session() as (client, pool):
+        scorer, _, notes = fitted_by(ClusterFit(client, pool), table())
     eventually(lambda: len(cluster.workers()) == 1 and not cluster.held())
     assert "ran on this machine" in notes[0] and scorer.model_text == fitted_by(fit, table())[0].model_text
-    with cluster.session() as (client, roster):
-        runner, cv = ClusterRunner(client, roster, unrecorded), folds_of(table())
+    with cluster.session() as (client, pool):
+        runner, cv = ClusterRunner(client, pool, unrecorded), folds_of(table())
         for is_alone in (False, True):
-            runner.start(cv, Order({}, (), 0))
-            [(_, outcome)] = eventually(lambda: runner.collect(math.inf))
-            assert outcome.loss < 0.35 and bool(cv.problem.notes) == is_alone
+            runner.start(cv, TrialRequest({}, (), 0))
+            [(_, outcome)] = eventually(lambda: runner.collect(cv, math.inf))
+            assert outcome.loss < 0.35 and bool(runner.notes) == is_alone
             cluster.kill(survivor)

@@ -43,13 +43,13 @@ def test_folds_run_forward_with_a_gap():
     times = np.random.default_rng(0).integers(0, 100, 500) * 1.0
     folds = make_folds(replace(table(), times=times), 7, 0)
     assert len(folds) == 3
-    assert all(times[learn].max() + 7 < times[unseen].min() for learn, unseen in folds)
+    assert all(times[learn].max() + 7 < times[validation].min() for learn, validation in folds)
 
 
 def test_queries_stay_whole_when_their_rows_differ_in_time():
     dataset = replace(table("ranking"), times=np.arange(500.0))
-    for learn, unseen in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
-        assert not set(dataset.groups[learn]) & set(dataset.groups[unseen])
+    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+        assert not set(dataset.groups[learn]) & set(dataset.groups[validation])
     assert set(np.unique(sample(dataset, 100, 0).groups, return_counts=True)[1]) == {10}
 
 
@@ -60,9 +60,9 @@ def test_copies_stay_on_one_side_of_every_cut(task, groups):
     dataset = replace(table(task).take(originals), groups=groups and np.arange(900))
     parts = fold_numbers(dataset, 0)
     assert (parts == parts[originals]).all()
-    for learn, unseen in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
-        assert not set(originals[learn]) & set(originals[unseen])
-        assert len(unseen) == pytest.approx(180, abs=20)
+    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+        assert not set(originals[learn]) & set(originals[validation])
+        assert len(validation) == pytest.approx(180, abs=20)
 
 
 def test_copies_are_found_beside_rows_that_came_again_with_other_amounts():

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError
 from regrow.evaluate.metrics import NAMES, get_metric
+from regrow.learn.boosting import binning
 from regrow.learn.final.fitting import fit
 from regrow.learn.learner import Learner
-from regrow.learn.lgbm import binning
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 

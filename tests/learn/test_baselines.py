@@ -28,20 +28,20 @@ def drawn(task, seed):
 
 
 def losses(task, name):
-    (learning, _), (unseen, x), metric = drawn(task, 1), drawn(task, 2), get_metric(name, task)
+    (training, _), (holdout, x), metric = drawn(task, 1), drawn(task, 2), get_metric(name, task)
 
     def loss(predictions):
-        return metric.loss(metric(unseen.target, np.broadcast_to(predictions, len(x))))
+        return metric.loss(metric(holdout.target, np.broadcast_to(predictions, len(x))))
 
-    found = Learner(learning, LearnSettings(trials=1, threads=1), metric).baselines()
+    found = Learner(training, LearnSettings(trials=1, threads=1), metric).baselines()
     levels = np.linspace(0, 1, 101)
     if task == "binary":
         constants, lines = [0.0, 1.0], [1.0 * (x > 2 * level) for level in levels]
     else:
-        constants = np.quantile(unseen.target, levels)
+        constants = np.quantile(holdout.target, levels)
         lines = [(2 * x + shift) / 100 for shift in np.quantile(SKEWED, levels)]
     best = min(map(loss, constants)), min(map(loss, lines))
-    return {kind: loss(predict(unseen.columns)) for kind, predict in found.items()}, *best
+    return {kind: loss(predict(holdout.columns)) for kind, predict in found.items()}, *best
 
 
 @pytest.mark.parametrize("name", ["f1", "accuracy", "rmse", "mae", "mape", "quantile@90%", "quantile@10%"])

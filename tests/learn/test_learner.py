@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from regrow.evaluate.metrics import get_metric
+from regrow.learn.boosting.booster import count_nodes
 from regrow.learn.learner import Learner
-from regrow.learn.lgbm.trees import count_nodes
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.score.training_summary import LearnSummary, Trial, best_first
@@ -16,19 +16,21 @@ from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, wit
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_model_and_the_baselines_beat_a_constant_and_the_refit_stays_close(task):
-    rows, unseen, metric = table(task, 750), table(task, seed=1), get_metric(None, task)
+    rows, holdout, metric = table(task, 750), table(task, seed=1), get_metric(None, task)
     learner = Learner(rows.take(np.arange(600)), LearnSettings(trials=3, threads=1), metric, final_rows=750)
     losses = {
-        name: metric.loss(metric(unseen.target, baseline(unseen.columns), None, unseen.groups))
+        name: metric.loss(metric(holdout.target, baseline(holdout.columns), None, holdout.groups))
         for name, baseline in learner.baselines().items()
     }
     learner.tune()
     assert set(learner.select().kept) == {"a", "b", "plan"}
-    judged, refitted = learner.train(), learner.refit(rows)
-    assert max(losses["linear"], losses["default_lightgbm"], loss(judged, unseen)) < 0.6 * losses["constant"]
-    assert np.corrcoef(predict(judged, unseen).ravel(), predict(refitted, unseen).ravel())[0, 1] > 0.97
+    evaluated, refitted = learner.train(), learner.refit(rows)
+    assert (
+        max(losses["linear"], losses["default_lightgbm"], loss(evaluated, holdout)) < 0.6 * losses["constant"]
+    )
+    assert np.corrcoef(predict(evaluated, holdout).ravel(), predict(refitted, holdout).ravel())[0, 1] > 0.97
     summary = msgspec.json.decode(msgspec.json.encode(learner.summary()), type=LearnSummary)
-    assert (summary.trees, summary.nodes) == (judged.booster.num_trees(), count_nodes(judged.booster))
+    assert (summary.trees, summary.nodes) == (evaluated.booster.num_trees(), count_nodes(evaluated.booster))
     assert summary.importances[0].column == "a" == next(iter(summary.linear_coefficients))
     assert learner.summary(table(task, seed=1)).importances[0].permutation > 0
     assert len(learner.trials) == 3 and not summary.notes
@@ -47,8 +49,8 @@ def test_the_final_models_learn_from_the_latest_rows():
         labelled("regression", {"a": a, "era": era}, a + 5.0 * (era != "old") + 5 * (era == "newest")),
         times=times,
     )
-    learner, judged = learn(rows.take(np.arange(900)))
-    assert loss(judged, rows.take(np.arange(800, 900))) < 1
+    learner, evaluated = learn(rows.take(np.arange(900)))
+    assert loss(evaluated, rows.take(np.arange(800, 900))) < 1
     assert loss(learner.refit(rows), rows.take(np.arange(900, 1000))) < 1
 
 
@@ -108,7 +110,7 @@ def test_max_nodes_caps_the_model(task):
 
 def test_earlier_trials_go_first_but_must_be_scored_again():
     params = learn(table())[0].trials[0].params | {"num_leaves": 7, "gone": 1}
-    learner, _ = learn(table(), options={"earlier": WarmStart([Trial(params, 0.0, 10, 1.0)])})
+    learner, _ = learn(table(), options={"warm_start": WarmStart([Trial(params, 0.0, 10, 1.0)])})
     first = learner.trials[0]
     assert (first.origin, first.params["num_leaves"]) == ("earlier", 7)
     assert first.loss > 0.1 and "gone" not in first.params
@@ -156,5 +158,5 @@ def test_learned_features_carry_over_where_their_columns_remain():
             TargetEncoding((shop,), "target", cells=(1,), values=(0.5,)),
         )
     )
-    assert earlier.plan_from((a, b, shop), 1) == (a, b, ratio, mean)
-    assert earlier.plan_from((a, b, shop), 3) == (a, b, shop, ratio)
+    assert earlier.features_from((a, b, shop), 1) == (a, b, ratio, mean)
+    assert earlier.features_from((a, b, shop), 3) == (a, b, shop, ratio)

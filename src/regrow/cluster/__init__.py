@@ -1,1 +1,1 @@
-"""Learning on a Dask cluster. Only `settings` may be imported without the `dask` extra."""
+"""Training on a Dask cluster. Only `settings` can be imported without the `dask` extra."""

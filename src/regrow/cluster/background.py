@@ -1,4 +1,4 @@
-"""Waiting on the network, without ever holding up the search or the end of the process."""
+"""Waiting for the network in threads, so that it never blocks the search or the exit of the process."""
 
 import threading
 from collections.abc import Callable
@@ -12,7 +12,7 @@ POLL_SECONDS = 0.25
 
 
 def in_background(call: Callable[[], Value]) -> Future[Value]:
-    """Unlike a pool's thread, this one is left behind at exit: a call to a dead host may never return."""
+    """Uses a daemon thread and not a pool, because a call to a dead host may never return."""
     future = Future[Value]()
 
     def run() -> None:
@@ -27,7 +27,7 @@ def in_background(call: Callable[[], Value]) -> Future[Value]:
 
 def watched(call: Callable[[], Value], check: Callable[[], None]) -> Value:
     """Waits for the call, unless `check` raises meanwhile."""
-    coming = in_background(call)
-    while not wait([coming], POLL_SECONDS).done:
+    future = in_background(call)
+    while not wait([future], POLL_SECONDS).done:
         check()
-    return coming.result()
+    return future.result()

@@ -15,19 +15,19 @@ from dask import delayed
 from distributed import Client, KilledWorker
 
 from regrow.cluster.background import in_background, watched
-from regrow.cluster.lockstep import ClusterGrowth, Follower, free_stuck
+from regrow.cluster.lockstep import ClusterBooster, WorkerCallback, restart_stuck
 from regrow.cluster.worker_pool import WorkerPool
 from regrow.datasets.dataset import Dataset
-from regrow.learn.features.encoding import Plan
-from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_on
-from regrow.learn.lgbm.binning import lay_out
-from regrow.learn.lgbm.boosting import Model, gradients, running_params
+from regrow.learn.boosting.binning import prepare_data
+from regrow.learn.boosting.booster import Model, gradients, lightgbm_params
+from regrow.learn.features.encoding import Features
+from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_with
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
 
 log = logging.getLogger(__name__)
 
-_LEAST_UNITS = 50
+_MIN_UNITS = 50
 """Rows, or queries, for each worker."""
 _CHUNK_CELLS = 4_000_000
 _GRACE_SECONDS = 15
@@ -38,49 +38,47 @@ _FREEING_SECONDS = 3
 
 
 class ClusterFit:
-    """A `Fit`. Workers that learn together fail together, so after a fault this process takes over."""
+    """A `Fit`. If one worker fails, the whole fit fails, and from then on this process does the fits."""
 
-    def __init__(self, client: Client, roster: WorkerPool) -> None:
-        self._client, self._roster, self._given_up = client, roster, False
+    def __init__(self, client: Client, pool: WorkerPool) -> None:
+        self._client, self._pool, self._failed = client, pool, False
 
     def __call__(
         self,
         problem: Problem,
-        plan: Plan,
+        features: Features,
         dataset: Dataset,
-        courses: Sequence[MemberPlan],
+        members: Sequence[MemberPlan],
         deadline: float,
         shift: np.ndarray | float,
     ) -> Fitted:
         budget, units = problem.budget, _units(dataset, problem.settings.seed)
-        workers, seconds = self._roster.workers[: (units.max() + 1) // _LEAST_UNITS], deadline - budget.spent
+        workers, seconds = self._pool.workers[: (units.max() + 1) // _MIN_UNITS], deadline - budget.spent
 
         def require_health() -> None:
-            for worker in set(workers) - set(self._roster.workers):
+            for worker in set(workers) - set(self._pool.workers):
                 raise ConnectionError(f"the worker at {worker} was lost")
             if budget.spent > deadline + _GRACE_SECONDS:
                 raise TimeoutError(
                     "the workers did not answer in time; can they reach each other on any port?"
                 )
 
-        if not self._given_up and len(workers) < 2:
-            self._give_up(problem, f"it takes two workers, and {_LEAST_UNITS} rows or queries for each")
-        if not self._given_up:
+        if self._failed:
+            return fit(problem, features, dataset, members, deadline, shift)
+        reason = f"it takes two workers, and {_MIN_UNITS} rows or queries for each"
+        if len(workers) >= 2:
             try:
-                ground = _ClusterGround(self._client, workers, require_health, problem, plan, dataset, units)
-                return fit_on(ground, problem, dataset, courses, deadline, shift)
+                rows = _ClusterRows(self._client, workers, require_health, problem, features, dataset, units)
+                return fit_with(rows.start, rows.encoder, problem, dataset, members, deadline, shift)
             except (futures.CancelledError, KilledWorker):
-                self._give_up(problem, "a worker was lost")
-            except (OSError, lgb.basic.LightGBMError) as fault:
-                self._give_up(problem, str(fault).strip())
-            futures.wait([in_background(partial(free_stuck, self._client, workers))], _FREEING_SECONDS)
+                reason = "a worker was lost"
+            except (OSError, lgb.basic.LightGBMError) as error:
+                reason = str(error).strip()
+            futures.wait([in_background(partial(restart_stuck, self._client, workers))], _FREEING_SECONDS)
             deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
-        return fit(problem, plan, dataset, courses, deadline, shift)
-
-    def _give_up(self, problem: Problem, reason: str) -> None:
-        self._given_up = True
-        problem.notes.append(f"A final fit ran on this machine rather than on the cluster ({reason}).")
-        log.warning("%s", problem.notes[-1])
+        self._failed, note = True, f"A final fit ran on this machine rather than on the cluster ({reason})."
+        log.warning("%s", note)
+        return replace(fit(problem, features, dataset, members, deadline, shift), notes=(note,))
 
 
 def _units(dataset: Dataset, seed: int) -> np.ndarray:
@@ -91,8 +89,11 @@ def _units(dataset: Dataset, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(units.max() + 1)[units]
 
 
-class _ClusterGround:
-    """The rows are shuffled, because each worker finds the bins of some features from its own share alone."""
+class _ClusterRows:
+    """The training rows, spread over the workers.
+
+    They are shuffled, because each worker finds the bins of some features from its own share alone.
+    """
 
     def __init__(
         self,
@@ -100,61 +101,61 @@ class _ClusterGround:
         workers: list[str],
         require_health: Callable[[], None],
         problem: Problem,
-        plan: Plan,
+        features: Features,
         dataset: Dataset,
         units: np.ndarray,
     ) -> None:
         self._client, self._workers, self._require_health = client, workers, require_health
         if dataset.task == "ranking":  # Queries are laid out in the order of their numbers.
-            self._laid = laid = lay_out(problem, plan, replace(dataset, groups=units))
+            self._data = data = prepare_data(problem, features, replace(dataset, groups=units))
         else:
-            self._laid = laid = lay_out(problem, plan, dataset.take(units))
-        self._problem, self.encoder = problem, laid.matrix.encoder
-        sizes = np.ones(len(dataset), np.intp) if laid.sizes is None else laid.sizes
-        chunks = len(workers) * math.ceil(len(dataset) * len(plan) / len(workers) / _CHUNK_CELLS)
+            self._data = data = prepare_data(problem, features, dataset.take(units))
+        self._problem, self.encoder = problem, data.matrix.encoder
+        sizes = np.ones(len(dataset), np.intp) if data.query_sizes is None else data.query_sizes
+        chunks = len(workers) * math.ceil(len(dataset) * len(features) / len(workers) / _CHUNK_CELLS)
         unit_edges = np.linspace(0, len(sizes), min(chunks, len(sizes)) + 1).astype(np.intp)
         self._edges = np.r_[0, sizes.cumsum()][unit_edges]
         self._arrays: dict[str, Any] = {
             name: self._spread(values, unit_edges if name == "group" else self._edges)
             for name, values in (
-                ("X", laid.matrix),
-                ("y", laid.labels),
-                ("sample_weight", None if laid.trial_weights else laid.weights),
-                ("init_score", laid.starts),
-                ("group", laid.sizes),
+                ("X", data.matrix),
+                ("y", data.labels),
+                ("sample_weight", None if data.trial_weights else data.weights),
+                ("init_score", data.init_scores),
+                ("group", data.query_sizes),
             )
             if values is not None
         }
 
-    def plant(self, params: Params) -> ClusterGrowth:
-        problem, laid, arrays = self._problem, self._laid, self._arrays
-        if laid.trial_weights:
-            weights = laid.trial_weights(params)
+    def start(self, params: Params) -> ClusterBooster:
+        problem, data, arrays = self._problem, self._data, self._arrays
+        if data.trial_weights:
+            weights = data.trial_weights(params)
             arrays = arrays | {"sample_weight": self._spread(weights, self._edges)}
-        running = laid.params | running_params(problem, params, *arrays["X"].shape) | laid.constraints
+        running = data.params | lightgbm_params(problem, params, *arrays["X"].shape) | data.constraints
         running = {name: running[name] for name in running if name not in ("num_threads", "num_iterations")}
-        if problem.objective:
-            running["objective"] = partial(gradients, problem.objective)
-        # The classifier would number the classes on each worker apart, and a worker may lack a rare one.
+        if problem.custom_objective:
+            running["objective"] = partial(gradients, problem.custom_objective)
+        # The classifier would number the classes separately on each worker, and a worker may lack a rare one.
         kind = lgb.DaskLGBMRanker if problem.task == "ranking" else lgb.DaskLGBMRegressor
         estimator = kind(
             client=self._client, n_estimators=_UNTIL_STOPPED, time_out=_NETWORK_MINUTES, **running
         )
-        follower = Follower(problem.schedules)
+        callback = WorkerCallback(problem.schedules)
 
         def train() -> Model:
             with self._client.as_current():
-                estimator.fit(**arrays, **laid.column_options, callbacks=[follower])
+                estimator.fit(**arrays, **data.column_options, callbacks=[callback])
             return Model(problem, params, model_str=estimator.booster_.model_to_string())
 
-        return ClusterGrowth(self._client, follower, train, self._require_health)
+        return ClusterBooster(self._client, callback, train, self._require_health)
 
     def _spread(self, values: np.ndarray | lgb.Sequence, edges: np.ndarray) -> da.Array:
-        """Deals the chunks to the workers in turn. Only one is in memory here at a time."""
+        """Sends the chunks to the workers in turn. Only one is in memory here at a time."""
         chunks = []
-        for place in range(len(edges) - 1):
-            chunk = np.asarray(values[edges[place] : edges[place + 1]])
-            worker = self._workers[place % len(self._workers)]
+        for index in range(len(edges) - 1):
+            chunk = np.asarray(values[edges[index] : edges[index + 1]])
+            worker = self._workers[index % len(self._workers)]
             send = partial(self._client.scatter, chunk, workers=[worker], direct=False, hash=False)
             chunks.append(
                 da.from_delayed(delayed(watched(send, self._require_health)), chunk.shape, chunk.dtype)

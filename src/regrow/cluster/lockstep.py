@@ -1,7 +1,7 @@
-"""One member of the final model, grown by lightgbm.dask at the pace that this process sets.
+"""One member of the final model, boosted by lightgbm.dask under the control of this process.
 
-The workers must all stop, and change their rate, in the same round, so none may go by its own clock. Each waits
-between rounds for the same commands, through queues on the scheduler.
+All workers must stop, or change their learning rate, in the same round, so none may use its own clock.
+Between rounds, each waits for the same commands, which come through queues on the scheduler.
 """
 
 import io
@@ -19,16 +19,16 @@ from distributed import Client, Queue, Worker, get_worker
 
 from regrow.cluster.background import POLL_SECONDS, in_background, watched
 from regrow.cluster.worker_folds import is_cancelled
-from regrow.learn.lgbm.boosting import Model
-from regrow.learn.lgbm.schedules import Schedule, follow
-from regrow.learn.lgbm.trees import count_nodes
+from regrow.learn.boosting.booster import Model, count_nodes
+from regrow.learn.lgbm.parameters import Params
+from regrow.learn.lgbm.schedules import Schedule, apply_schedules
 
 log = logging.getLogger(__name__)
 
 _LISTENING_SECONDS, _LEAVING_SECONDS, _RESTART_SECONDS = 10, 1, 20
 
 
-class Follower:
+class WorkerCallback:
     """The LightGBM callback of each worker."""
 
     def __init__(self, schedules: Mapping[str, Schedule]) -> None:
@@ -37,10 +37,10 @@ class Follower:
     def __call__(self, env: lgb.callback.CallbackEnv) -> None:
         assert isinstance(env.model, lgb.Booster)
         if env.iteration + 1 >= self._until:
-            self._obey(env.model, env.params["num_machines"])
-        follow(self._schedules, env.model, env.iteration + 1)
+            self._run_commands(env.model, env.params["num_machines"])
+        apply_schedules(self._schedules, env.model, env.iteration + 1)
 
-    def _obey(self, booster: lgb.Booster, machines: int) -> None:
+    def _run_commands(self, booster: lgb.Booster, machines: int) -> None:
         worker = get_worker().address
         reports, commands = Queue(self.channel), Queue(f"{self.channel}-{worker}")
         try:
@@ -50,9 +50,9 @@ class Follower:
                     case ["advance", until]:
                         self._until = until
                         return
-                    case ["rate", rate]:
-                        booster.reset_parameter({"learning_rate": rate})
-                    case ["take back"]:
+                    case ["reset", params]:
+                        booster.reset_parameter(params)
+                    case ["roll back"]:
                         booster.rollback_one_iter()
                     case _:
                         raise lgb.EarlyStopException(-1, [])  # No best round, so all are kept.
@@ -68,41 +68,46 @@ def _next_command(commands: Queue) -> Any:
     return ["stop"]
 
 
-class ClusterGrowth:
+class ClusterBooster:
+    """A `BoostingRun` on the workers."""
+
     stride = 25
 
     def __init__(
         self,
         client: Client,
-        follower: Follower,
+        callback: WorkerCallback,
         train: Callable[[], Model],
         require_health: Callable[[], None],
     ) -> None:
-        """`train` runs lightgbm.dask with this follower. `require_health` raises if waiting is of no more use."""
-        self._client, self._channel, self._require_health = client, follower.channel, require_health
+        """`train` runs lightgbm.dask with this callback. `require_health` raises if a worker is lost or too late."""
+        self._client, self._channel, self._require_health = client, callback.channel, require_health
         self._commands: dict[str, Queue] = {}
-        self._asked = self.rounds = self.nodes = 0
+        self._asked = self._rounds = self.nodes = 0
         # Whatever its verbosity, lightgbm.dask prints its steps and warns of its own default n_jobs.
         with redirect_stdout(io.StringIO()), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Parameter n_jobs")
             self._training = in_background(train)
             self._reports = watched(partial(Queue, self._channel, client), self._check)
-            watched(self._hear_all, self._check)
+            watched(self._read_reports, self._check)
+
+    def current_iteration(self) -> int:
+        return self._rounds
 
     def advance(self, rounds: int) -> None:
         self._asked += rounds
-        if self._asked > 1:  # The first round comes unasked.
+        if self._asked > 1:  # The workers run the first round without a command.
             self._command("advance", self._asked)
 
-    def set_rate(self, rate: float) -> None:
-        self._command("rate", float(rate))
+    def reset_parameter(self, params: Params) -> None:
+        self._command("reset", {name: float(value) for name, value in params.items()})
 
-    def take_back(self) -> None:
-        self._command("take back")
+    def rollback_one_iter(self) -> None:
+        self._command("roll back")
 
     def finish(self) -> Model:
         def stop() -> Model:
-            self._tell_all(["stop"])
+            self._broadcast(["stop"])
             model = self._training.result()
             for queue in (self._reports, *self._commands.values()):
                 queue.close()
@@ -111,21 +116,21 @@ class ClusterGrowth:
         return watched(stop, self._check)
 
     def _command(self, *command: object) -> None:
-        watched(partial(self._tell_all, list(command)), self._check)
-        watched(self._hear_all, self._check)
+        watched(partial(self._broadcast, list(command)), self._check)
+        watched(self._read_reports, self._check)
 
-    def _tell_all(self, command: list[object]) -> None:
+    def _broadcast(self, command: list[object]) -> None:
         for queue in self._commands.values():
             queue.put(command)
 
-    def _hear_all(self) -> None:
-        """Their trees are the same. It is Dask that decides which workers take part, so they say so."""
-        heard, machines = 0, 1
-        while heard < machines:
-            worker, machines, self.rounds, self.nodes = self._reports.get()
+    def _read_reports(self) -> None:
+        """All workers have the same trees. Dask decides how many take part, so their reports give that number."""
+        received, machines = 0, 1
+        while received < machines:
+            worker, machines, self._rounds, self.nodes = self._reports.get()
             if worker not in self._commands:
                 self._commands[worker] = Queue(f"{self._channel}-{worker}", self._client)
-            heard += 1
+            received += 1
 
     def _check(self) -> None:
         try:
@@ -133,11 +138,11 @@ class ClusterGrowth:
                 self._training.result()  # Raises what stopped it.
             self._require_health()
         except BaseException:
-            in_background(partial(self._tell_all, ["stop"]))
+            in_background(partial(self._broadcast, ["stop"]))
             raise
 
 
-def free_stuck(client: Client, workers: list[str]) -> None:
+def restart_stuck(client: Client, workers: list[str]) -> None:
     """After a failed fit. LightGBM can read for ever from a peer that has gone, and only a restart ends that."""
     deadline = time.monotonic() + _LEAVING_SECONDS
     while (stuck := _still_fitting(client, workers)) and time.monotonic() < deadline:

@@ -14,19 +14,19 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from distributed import get_worker
-from lightgbm.basic import _LIB
+from lightgbm import Booster
 
-from regrow.learn.budget.timer import Budget
+from regrow.learn.budget import Budget
 from regrow.learn.features.encoding import columns_of
-from regrow.learn.search.cross_validation import CrossValidation, Outcome
-from regrow.learn.search.runners import Order, Result
+from regrow.learn.search.runners import Result, TrialRequest
+from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 
 Answer = tuple[Result, list[str]]
-"""A trial's result without its models, and their texts if it may be the best."""
+"""A trial's result without its boosters, and their model texts if it may be the best."""
 
 
 def _source_digest() -> str:
-    """Installs from git share a version number, so it cannot tell them apart."""
+    """Different installs from git can have the same version number."""
     root, packages = Path(__file__).parents[1], ("cluster", "datasets", "evaluate", "learn", "tables")
     sources = [file.read_text("utf-8") for name in packages for file in (root / name).rglob("*.py")]
     return hashlib.sha256("".join(sorted(sources)).encode()).hexdigest()[:8]
@@ -40,7 +40,7 @@ BUILD = (
 
 
 def is_cancelled() -> bool:
-    """Whether nobody waits for this thread's Dask task any more. Dask cannot stop a task that has begun."""
+    """Whether this thread's Dask task was cancelled. Dask cannot stop a task that has begun."""
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
     return task is None or task.state == "cancelled"
@@ -49,17 +49,18 @@ def is_cancelled() -> bool:
 def pack(cv: CrossValidation) -> bytes:
     """The folds' rows, with only the columns in use."""
     # Copied, since a slice is pickled with all of the table that it was cut from, the holdout included.
-    columns = cv.dataset.columns.select(columns_of(cv.plan)).take(np.arange(len(cv.dataset)))
+    columns = cv.dataset.columns.select(columns_of(cv.features)).take(np.arange(len(cv.dataset)))
     dataset = replace(cv.dataset, columns=columns, ids=None)
-    return cloudpickle.dumps((cv.problem, cv.plan, dataset, cv.splits, cv.fold_seconds))
+    return cloudpickle.dumps((cv.problem, cv.features, dataset, cv.splits, cv.fold_seconds))
 
 
 class WorkerFolds:
     """One worker's copy of the folds, which it bins once for all its trials."""
 
     def __init__(self, packed: bytes) -> None:
-        self._packed, self._cv = packed, CrossValidation(*pickle.loads(packed))
-        self._cv.problem.threads = get_worker().state.nthreads
+        problem, *folds = pickle.loads(packed)
+        problem = replace(problem, budget=Budget(get_worker().state.nthreads))
+        self._packed, self._cv = packed, CrossValidation(problem, *folds)
         self._in_use = threading.Lock()  # A cancelled trial may still be in its last round.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -69,14 +70,17 @@ class WorkerFolds:
     def __sizeof__(self) -> int:
         return len(self._packed)
 
-    def run(self, order: Order) -> Answer:
-        """It knows no deadline, since clocks differ between hosts: its time is up when it is cancelled."""
-        _LIB.LGBM_NetworkFree()  # A distributed fit that failed leaves its thread tied to the lost workers.
-        budget = Budget(math.inf, lambda: math.inf if is_cancelled() else time.perf_counter())
+    def run(self, request: TrialRequest) -> Answer:
+        """Clocks differ between hosts, so it gets no deadline. Its clock jumps to infinity when it is cancelled."""
+        # A failed distributed fit leaves this thread tied to the lost workers. Any booster can free it.
+        Booster.__new__(Booster).free_network()
+        budget = Budget(
+            self._cv.problem.threads, clock=lambda: math.inf if is_cancelled() else time.perf_counter()
+        )
         with self._in_use, budget.stage("trial"):
-            self._cv.problem.budget = budget
-            result = "cut" if is_cancelled() else order.run(self._cv, sys.float_info.max)
-        if not isinstance(result, Outcome):
+            cv = self._cv.reusing_bins(replace(self._cv.problem, budget=budget), self._cv.splits)
+            result = "cut" if is_cancelled() else request.run(cv, sys.float_info.max)
+        if not isinstance(result, CVResult):
             return result, []
-        wanted = result.boosters if result.loss < order.to_beat else []
-        return replace(result, boosters=[]), [one.model_to_string(result.rounds) for one in wanted]
+        wanted = result.boosters if result.loss < request.best_loss else []
+        return replace(result, boosters=[]), [booster.model_to_string(result.rounds) for booster in wanted]

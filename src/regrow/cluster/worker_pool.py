@@ -1,4 +1,4 @@
-"""Which workers can learn: those that are there now, and have the same code as this process."""
+"""The usable workers: those that are connected now and have the same code as this process."""
 
 import logging
 import pickle
@@ -20,7 +20,7 @@ from regrow.evaluate.user_functions import Function, blaming
 
 log = logging.getLogger(__name__)
 
-# Asked for through the standard library alone, since a process without regrow could not read the request.
+# The request uses only the standard library, because a process without regrow could not unpickle anything else.
 _BUILD = f"{worker_folds.__name__}:BUILD"
 _IMPORT_SECONDS = 30
 _SAME_BUILD = "Install the same regrow[dask] there, and restart it."
@@ -45,13 +45,13 @@ class WorkerPool:
         return [worker for worker, check in checks.items() if check.done() and not check.exception()]
 
     def open(self, seconds: float) -> None:
-        """Waits this long for a first worker. Now, an unfit one is refused; later, it is passed over."""
+        """Waits this long for a first worker. An unusable worker is an error now. One that joins later is ignored."""
         address, deadline = self._client.scheduler.address, time.monotonic() + seconds
-        while not self._look():
+        while not self._refresh():
             if time.monotonic() > deadline:
                 raise RegrowError(
                     f"The Dask scheduler at {address} has no workers. Start some with `dask worker {address}`, "
-                    "raise wait under [cluster], or remove [cluster] to learn on this machine."
+                    "raise wait under [cluster], or remove [cluster] to train on this machine."
                 )
             time.sleep(POLL_SECONDS)
         scheduler = in_background(partial(self._check_scheduler, address))
@@ -69,16 +69,16 @@ class WorkerPool:
             while not self._stopped.wait(POLL_SECONDS):
                 if self._client.status == "running":
                     with suppress(OSError):
-                        self._look()
+                        self._refresh()
                 for worker, check in self._checks.items():
                     if worker not in seen and check.done():
                         seen.add(worker)
-                        if isinstance(fault := check.exception(), RegrowError):
-                            log.warning("A new worker gets no trials. %s", fault)
+                        if isinstance(error := check.exception(), RegrowError):
+                            log.warning("A new worker gets no trials. %s", error)
         finally:
-            self._checks = {}  # Unwatched, a worker could die with its trial and never be missed.
+            self._checks = {}  # Without this thread, nobody would notice if a worker died during a trial.
 
-    def _look(self) -> bool:
+    def _refresh(self) -> bool:
         self._checks = {
             worker: self._checks.get(worker) or in_background(partial(self._check_worker, worker))
             for worker in self._client.nthreads()
@@ -86,15 +86,13 @@ class WorkerPool:
         return bool(self._checks)
 
     def _check_scheduler(self, address: str) -> None:
-        """It reads every task that it hands on."""
+        """The scheduler unpickles every task, so it needs regrow too."""
         ask = partial(self._client.run_on_scheduler, pkgutil.resolve_name, _BUILD)
         _require_same_build(f"The Dask scheduler at {address}", ask)
 
     def _check_worker(self, worker: str) -> None:
-        who, submit = (
-            f"The Dask worker at {worker}",
-            partial(self._client.submit, workers=[worker], pure=False),
-        )
+        who = f"The Dask worker at {worker}"
+        submit = partial(self._client.submit, workers=[worker], pure=False)
         _require_same_build(who, submit(pkgutil.resolve_name, _BUILD).result)
         if error := submit(pickle.loads, self._functions).exception():
             raise SpecError(

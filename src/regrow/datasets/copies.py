@@ -1,4 +1,4 @@
-"""Which rows are copies of each other. A model that learned one copy would be flattered by the next."""
+"""Finding duplicate rows. A model that trained on one copy would score too well on another."""
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +17,20 @@ _SPARSE = 20
 _CORRECTED = 1 / 3
 """Copies may differ in their labels this often, as a share of how often unrelated rows do."""
 _FINE_LABELS = 0.01
-"""Labels that agree by chance less often than this can tell copies from such cases."""
+"""Labels that agree by chance less often than this can tell true copies from rows that are equal by chance."""
 
 
 def last_copies(dataset: Dataset) -> np.ndarray:
     """For each row the position of its last copy, which for most rows is its own.
 
-    Copies have the same features, time and group. Rows may also be equal innocently: a table of a few small
-    categories repeats itself, and so does a common kind of row, such as one of zeros.
+    Copies have the same features, time and group. Rows can also be equal by chance, and then they are not copies:
+    a table of a few small categories repeats itself, and so does a common row, such as one of zeros.
     """
     own = np.arange(len(dataset))
     if not dataset.columns.num_columns:
         return own
-    columns = [*_roles(dataset), *dataset.columns.columns]
-    rows, hashes = _with_twins(columns, own)
+    columns = [*_time_and_group(dataset), *dataset.columns.columns]
+    rows, hashes = _repeated_rows(columns, own)
     if not len(rows):
         return own
     last = own.copy()
@@ -59,14 +59,14 @@ def last_equal(hashes: np.ndarray) -> np.ndarray:
     return last[codes]
 
 
-def _roles(dataset: Dataset) -> list[pa.ChunkedArray]:
+def _time_and_group(dataset: Dataset) -> list[pa.ChunkedArray]:
     groups = dataset.groups
     if groups is not None:  # rows whose group is missing have a code each
         groups = np.where(np.bincount(groups)[groups] > 1, groups, -1)
     return [pa.chunked_array([role]) for role in (dataset.times, groups) if role is not None]
 
 
-def _with_twins(columns: list[pa.ChunkedArray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _repeated_rows(columns: list[pa.ChunkedArray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that equal another, and their hashes. In most tables, the first few columns leave none."""
     hashes = np.zeros(len(rows), np.uint64)
     for start in range(0, len(columns), _COLUMNS_AT_ONCE):
@@ -76,8 +76,8 @@ def _with_twins(columns: list[pa.ChunkedArray], rows: np.ndarray) -> tuple[np.nd
         ]
         hashes = row_hashes(pa.table([hashes, *some], list(map(str, range(len(some) + 1)))))
         ordered = np.sort(hashes)
-        has_twin = is_among(hashes, np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
-        rows, hashes = rows[has_twin], hashes[has_twin]
+        is_repeated = is_among(hashes, np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
+        rows, hashes = rows[is_repeated], hashes[is_repeated]
         if not len(rows):
             break
     return rows, hashes
@@ -91,10 +91,10 @@ def _as_numbers(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 def _is_sparse(columns: list[pa.ChunkedArray], distinct: np.ndarray) -> bool:
     """Whether the distinct rows are few among those that the columns' values could make."""
-    some, lacking = distinct[sample_rows(len(distinct), 50_000)], np.log(_SPARSE * len(distinct))
+    some, log_excess = distinct[sample_rows(len(distinct), 50_000)], np.log(_SPARSE * len(distinct))
     for column in columns:
         shares = pc.value_counts(column.take(some)).field("counts").to_numpy() / len(some)
-        lacking += shares @ np.log(shares)
-        if lacking < 0:
+        log_excess += shares @ np.log(shares)
+        if log_excess < 0:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Labelled rows, as everything that learns or judges takes them."""
+"""Labelled rows, in the form that training and evaluation take."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,7 +26,7 @@ class Dataset:
     """int64 codes of rows that belong together; for ranking, the queries. In any order."""
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
-    """int64: what the caller knows each row by."""
+    """int64: the caller's id for each row."""
 
     def __len__(self) -> int:
         return len(self.target)

@@ -1,4 +1,4 @@
-"""From parsed rows under a schema to examples."""
+"""From parsed rows and their schema to a dataset."""
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ def dataset_of(parsed: pa.Table, labels: np.ndarray, schema: Schema, sides: Side
 
 
 def group_codes(groups: pa.ChunkedArray) -> np.ndarray:
-    """A row whose group is missing stands alone."""
+    """A row whose group is missing gets a group of its own."""
     groups = widen(groups)
     distinct = pc.unique(groups).drop_null()
     codes = pc.index_in(groups, distinct).fill_null(-1).to_numpy().astype(np.int64)
@@ -37,11 +37,11 @@ def group_codes(groups: pa.ChunkedArray) -> np.ndarray:
 
 
 def require_enough_rows(
-    task: Task, labels: np.ndarray, groups: np.ndarray | None, source: str, unsettled: int = 0
+    task: Task, labels: np.ndarray, groups: np.ndarray | None, source: str, immature: int = 0
 ) -> None:
-    """Refuse labelled rows that cannot make a model, naming where they came from."""
+    """As `require_learnable`, and the error names the source of the rows."""
     try:
         require_learnable(task, labels, groups)
     except DataError as error:
-        waiting = f" label_delay holds back {unsettled:,} more rows." if unsettled else ""
+        waiting = f" label_delay holds back {immature:,} more rows." if immature else ""
         raise DataError(f"{source}: {error}{waiting}") from None

@@ -1,4 +1,4 @@
-"""Every cut of the rows: the holdout, the folds and the samples. Copies of a row stay on one side."""
+"""Splitting rows: the holdout, the folds and samples. Copies of a row always stay on one side of a split."""
 
 from dataclasses import replace
 
@@ -10,10 +10,10 @@ from regrow.errors import DataError
 from regrow.tables.kinds import Task
 
 Split = tuple[np.ndarray, np.ndarray]
-"""The positions of the rows to learn from, and of the rows to judge on."""
+"""The positions of the training rows, and of the validation or holdout rows."""
 
 FOLDS, _FORWARD_FOLDS = 5, 3
-_FIRST_JUDGED = 0.55
+_FIRST_VALIDATION_AT = 0.55
 MIN_ROWS = 20
 MIN_QUERIES = 5
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -23,7 +23,7 @@ _MAX_QUERY_ROWS = 10_000
 
 
 def require_learnable(task: Task, target: np.ndarray, groups: np.ndarray | None) -> None:
-    """Raises DataError unless a model can be learned from, and judged on, these labels."""
+    """Raises DataError unless a model can be trained and evaluated on these labels."""
     if len(target) < MIN_ROWS:
         raise DataError(
             f"Too few rows to learn from: {len(target)} with a label, and at least {MIN_ROWS} are needed. "
@@ -59,10 +59,12 @@ def cut_holdout(dataset: Dataset, share: float, seed: int) -> Split:
     Both parts have rows, except that a lone row or a lone query goes to the holdout.
     """
     times = _times(dataset)
-    held = _places(dataset, seed) >= 1 - share if times is None else times >= _boundary(times, 1 - share)
-    if not held.any():
-        held[:] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    in_holdout = (
+        _positions(dataset, seed) >= 1 - share if times is None else times >= _boundary(times, 1 - share)
+    )
+    if not in_holdout.any():
+        in_holdout[:] = True
+    return np.flatnonzero(~in_holdout), np.flatnonzero(in_holdout)
 
 
 def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None) -> list[Split]:
@@ -81,14 +83,14 @@ def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None
 
 
 def fold_numbers(dataset: Dataset, seed: int, count: int = FOLDS) -> np.ndarray:
-    """For each row, one of `count` parts: stretches of time, or else stratified sets of whole groups."""
+    """For each row, one of `count` parts: periods of time, or else stratified sets of whole groups."""
     times = _times(dataset)
     if times is not None:
         edges = np.quantile(times, np.arange(1, count) / count, method="lower")
         parts = np.searchsorted(edges, times)
         if np.bincount(parts).max() <= len(parts) / 2:
             return parts
-    return np.minimum(_places(dataset, seed) * count, count - 1).astype(np.intp)
+    return np.minimum(_positions(dataset, seed) * count, count - 1).astype(np.intp)
 
 
 def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
@@ -115,7 +117,7 @@ def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
 
 
 def _times(dataset: Dataset) -> np.ndarray | None:
-    """The times that decide cuts, if any differ. A query has the time of its last row; no time is oldest."""
+    """The times to split by, if any differ. A query has the time of its last row. A missing time is the oldest."""
     times = dataset.times
     if times is None or np.isnan(times).all():
         return None
@@ -129,28 +131,31 @@ def _times(dataset: Dataset) -> np.ndarray | None:
 
 
 def _boundary(times: np.ndarray, share: float) -> float:
-    """The time before which the share of rows is nearest to this one, with rows on both sides."""
+    """The time that has about this share of the rows before it, and some rows on each side."""
     distinct, counts = np.unique(times, return_counts=True)
     return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
 
 
 def _forward_folds(dataset: Dataset, times: np.ndarray, gap: float, count: int) -> list[Split]:
     folds, end = [], np.inf
-    for share in np.linspace(1, _FIRST_JUDGED, count + 1)[1:]:
+    for share in np.linspace(1, _FIRST_VALIDATION_AT, count + 1)[1:]:
         start = _boundary(times, share)
-        learn, judge = np.flatnonzero(times < start - gap), np.flatnonzero((times >= start) & (times < end))
-        if len(learn) < len(times) / 5:  # The gap would leave too little; order still holds without it.
-            learn = np.flatnonzero(times < start)
-        if len(judge) and len(learn) >= len(times) / 10 and np.ptp(dataset.target[learn]) > 0:
-            folds.append((learn, judge))
+        training, validation = (
+            np.flatnonzero(times < start - gap),
+            np.flatnonzero((times >= start) & (times < end)),
+        )
+        if len(training) < len(times) / 5:  # The gap would leave too few rows, so only the order is kept.
+            training = np.flatnonzero(times < start)
+        if len(validation) and len(training) >= len(times) / 10 and np.ptp(dataset.target[training]) > 0:
+            folds.append((training, validation))
             end = start
-    return folds if sum(len(judge) for _, judge in folds) >= len(times) / 50 else []
+    return folds if sum(len(validation) for _, validation in folds) >= len(times) / 50 else []
 
 
-def _places(dataset: Dataset, seed: int) -> np.ndarray:
-    """A random place from 0 to 1 for each row, shared within a group and spread evenly within a stratum.
+def _positions(dataset: Dataset, seed: int) -> np.ndarray:
+    """A random position from 0 to 1 for each row, shared within a group and spread evenly within a stratum.
 
-    A stratum's first group is at 0 and its last at 1, so a rare class reaches both sides of any cut.
+    A stratum's first group is at 0 and its last at 1, so a rare class reaches both sides of any split.
     """
     strata = _strata(dataset)
     units, sizes = np.arange(len(dataset)), np.ones(len(dataset), np.intp)
@@ -163,15 +168,15 @@ def _places(dataset: Dataset, seed: int) -> np.ndarray:
         strata = np.zeros_like(strata)
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(strata[order], kind="stable")]
-    places = np.empty(len(sizes))
+    positions = np.empty(len(sizes))
     for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         before = sizes[members].cumsum() - sizes[members]
-        places[members] = before / before.max(initial=1)
-    return places[units]
+        positions[members] = before / before.max(initial=1)
+    return positions[units]
 
 
 def _together(dataset: Dataset) -> np.ndarray | None:
-    """A code for each set of rows that no cut may part: a group, or the copies of a row."""
+    """A code for each set of rows that no split may separate: a group, or the copies of a row."""
     groups = dataset.groups
     if dataset.task == "ranking" and groups is not None:
         return groups
@@ -182,10 +187,10 @@ def _together(dataset: Dataset) -> np.ndarray | None:
 
 
 def _strata(dataset: Dataset) -> np.ndarray:
-    """Classes, numbered from the commonest to the rarest; or bands of a numeric target."""
+    """Classes, numbered from the commonest to the rarest; or bins of a numeric target."""
     if dataset.classes:
         labels = dataset.target.astype(np.intp)
         return np.argsort(np.argsort(-np.bincount(labels))).astype(np.uint16)[labels]
-    bands = min(10, len(dataset) // 50)
-    edges = np.quantile(dataset.target, np.arange(1, bands) / bands) if bands > 1 else []
+    bins = min(10, len(dataset) // 50)
+    edges = np.quantile(dataset.target, np.arange(1, bins) / bins) if bins > 1 else []
     return np.searchsorted(edges, dataset.target).astype(np.uint16)

@@ -1,1 +1,1 @@
-"""Learning under a deadline, and judging the result. Knows no project."""
+"""Trains a tuned LightGBM model within a time budget. Start reading at `learner`."""

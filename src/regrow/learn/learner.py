@@ -15,41 +15,44 @@ from regrow.datasets.splits import sample
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.thresholds import choose_threshold, read_aim
 from regrow.learn import baselines
-from regrow.learn.budget.sample_sizes import SampleSizes
+from regrow.learn.budget import Budget
 from regrow.learn.features.encoding import plain_features
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import choose_blend
-from regrow.learn.final.checks import falls_short
+from regrow.learn.final.checks import is_worse_than_cv
 from regrow.learn.final.fitting import (
     ROUNDS_GROWTH,
     Fit,
     Fitted,
     MemberPlan,
+    first_fold_model,
     fit,
-    fit_of_first_fold,
-    plan_courses,
+    plan_members,
 )
-from regrow.learn.final.initial_model import InitialModel, leaving_room
-from regrow.learn.problem import Problem
+from regrow.learn.final.initial_model import InitialModel, settings_for_new_trees
+from regrow.learn.problem import Problem, make_problem
+from regrow.learn.sample_sizes import SampleSizes, screening_sample
 from regrow.learn.search.loop import Search
-from regrow.learn.search.runners import InProcess, Runner
+from regrow.learn.search.runners import Runner
 from regrow.learn.search.stages import Tuning
-from regrow.learn.search.warm_start import NOTHING_EARLIER, WarmStart
+from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.score.scorer import Preprocessing, Scorer
 from regrow.score.training_summary import Importance, LearnSummary, Member, Selection, Trial
+from regrow.system.threads import default_threads
 from regrow.tables.schema.encoding_features import Plain
 
 _FEW_TRIALS = 3
 _REFIT_ALLOWANCE, _COMPLETE, _NEARLY_FULL = 2, 0.95, 0.8
 _OVERRUN = 1.1
 _PERMUTED_COLUMNS = 30
+_FREE_FEATURES, _FEATURES_PER_SECOND = 100, 15
 
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """The blend's predictions for the rows that the search was judged on, each from folds without that row."""
+    """The blend's predictions for the validation rows, each from the models that did not train on that row."""
 
     ids: np.ndarray
     folds: np.ndarray
@@ -58,10 +61,10 @@ class OutOfFold:
 
 
 class Learner:
-    """Call baselines, tune, select, train and refit in this order; baselines and refit are optional.
+    """Call baselines, tune, select, train and refit in this order. baselines and refit are optional.
 
-    The budget counts the time inside these five. It never sees the holdout before `refit`.
-    The settings must have passed `require_workable`.
+    The budget counts the time inside these five. Only `refit` trains on the holdout.
+    The settings must have passed `validate_settings`.
     """
 
     def __init__(
@@ -71,179 +74,186 @@ class Learner:
         metric: Metric,
         *,
         gap: float = 0,
-        base: InitialModel | None = None,
+        initial_model: InitialModel | None = None,
         final_rows: int | None = None,
-        earlier: WarmStart = NOTHING_EARLIER,
+        warm_start: WarmStart | None = None,
         resumed: Sequence[Trial] = (),
         on_trial: Callable[[Trial], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
         runner: Runner | None = None,
         final_fit: Fit = fit,
-        initial_model: InitialModel | None = None,
-        warm_start: WarmStart | None = None,
+        base: InitialModel | None = None,
+        earlier: WarmStart | None = None,
     ) -> None:
-        """`gap` is the label delay, in the unit of the times. `final_rows` is how many rows `refit` will
-        get; without it no time is kept for a refit. `resumed` holds the trials
-        of a killed run on these rows: they and their time count.
-        With a `base`, trees are added to it, learned from the rows that it has not seen.
-        `runner` runs the search's trials, and `final_fit` the final fits; by default, this process does both.
+        """`gap` is the label delay, in the unit of the times.
+        With an `initial_model`, trees are added to it, and they train only on the rows that are new to it.
+        `final_rows` is how many rows `refit` will get. Without it, no time is kept for a refit.
+        `resumed` holds the trials of a killed run on the same rows. They and their time count.
+        `runner` runs the trials and `final_fit` the final fits. By default, both run in this process.
         """
-        base, earlier = initial_model or base, warm_start or earlier
+        initial_model, warm_start = initial_model or base, warm_start or earlier
         self.trials = list(resumed)
-        self._all, self._examples = dataset, base.fresh(dataset) if base else dataset
-        self._problem = problem = Problem(self._examples, leaving_room(settings, base), metric, clock, base)
-        self._gap, self._earlier, self._on_trial = gap, earlier, on_trial
-        self._runner, self._fit = runner or InProcess(), final_fit
-        self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._examples) if final_rows else 0
-        self._shift: np.ndarray | float = 0
         self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
-        if not settings.trials:
-            problem.budget.seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
+        seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
+        budget = Budget(
+            settings.threads or default_threads(), math.inf if settings.trials else seconds, clock
+        )
+        self._all_rows, self._dataset = dataset, initial_model.new_rows(dataset) if initial_model else dataset
+        settings = settings_for_new_trees(settings, initial_model)
+        self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
+        self._gap, self._warm_start, self._on_trial = gap, warm_start or WarmStart(), on_trial
+        self._runner, self._fit = runner or Runner(), final_fit
+        self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._dataset) if final_rows else 0
+        self._shift: np.ndarray | float = 0
         self._selector = Selector(dataset.columns.column_names, settings.seed)
         self._coefficients: dict[str, float] = {}
+        self._notes: list[str] = []
         self._pools = ThreadpoolController()
 
     @property
     def spent(self) -> float:
-        return self._resumed_seconds + self._problem.budget.spent
-
-    @property
-    def problem(self) -> Problem:
-        return self._problem
+        return self._resumed_seconds + self.problem.budget.spent
 
     @property
     def members(self) -> list[MemberPlan]:
-        return self._fitted.courses
+        """After `train`: how each member of the blend was boosted."""
+        return self._fitted.members
 
     @property
     def rows(self) -> int:
-        return self._rows
-
-    def fit_members(self, dataset: Dataset, members: Sequence[MemberPlan]) -> Scorer:
-        """After `train`: fit these members on other rows, with the same features and no deadline."""
-        with self._stage("refit"):
-            plan = self._tuning.incumbent.cv.plan
-            return self._scorer(fit(self._problem, plan, dataset, members, math.inf, self._shift))
+        """After `train`: how many rows the model was trained on."""
+        return self._fitted.rows
 
     def baselines(self) -> dict[str, baselines.Predictor]:
         with self._stage("baselines"):
-            constant = baselines.constant(self._problem, self._all)
-            linear = baselines.linear(self._workload, self._all)
-            self._coefficients = linear.coefficients() if linear else {}
-            default = baselines.default_lightgbm(self._workload, self._all)
+            constant = baselines.constant(self.problem.metric, self._all_rows)
+            linear, self._coefficients = baselines.linear(self._sizes, self._all_rows)
+            default, notes = baselines.default_lightgbm(self._sizes, self._all_rows)
+        self._notes += notes
         return {"constant": constant, "linear": linear or constant, "default_lightgbm": default}
 
     def tune(self) -> None:
         with self._stage("tune"):
-            work, earlier = self._workload, self._earlier
-            search = Search(work, self._runner, earlier.trials, self.trials, self._on_trial)
-            self._tuning = Tuning(work, search, self._selector, self._gap, earlier)
+            search = Search(self._sizes, self._runner, self._warm_start.trials, self.trials, self._on_trial)
+            self._tuning = Tuning(self._sizes, search, self._selector, self._gap, self._warm_start)
             self._tuning.tune()
             self._runner.release()
+        self.problem = self._tuning.incumbent.cv.problem  # The search may have chosen a log link.
+        self._notes += self._runner.notes
 
     def select(self) -> Selection:
         with self._stage("select"):
             self._tuning.select()
-            return self._selector.selection(self._tuning.incumbent.cv.plan)
+            return self._selector.selection(self._tuning.incumbent.features)
 
     def train(self) -> Scorer:
-        """The model to be judged."""
+        """The model that the gate evaluates."""
         with self._stage("train"):
-            problem, budget, tuning = self._problem, self._problem.budget, self._tuning
-            cv, seconds = tuning.incumbent.cv, self._workload.share_of_train * budget.left
-            deadline, some = budget.spent + seconds, self._workload.final_sample(seconds)
-            growth = len(some) / len(cv.splits[0][0])
-            room = problem.settings.node_limit / max(growth, 1) ** ROUNDS_GROWTH
-            blend = choose_blend(cv, tuning.outcomes, room, seconds / max(growth, 1) / 1.5)
-            tuning.losses["blended"] = blend.loss
-            self._settle(blend.predictions)
-            courses = plan_courses(problem, blend, growth, len(self.trials))
-            self._fitted = self._fit(problem, cv.plan, some, courses, deadline, self._shift)
-            self._rows = len(some)
-            self._judged = self._scorer(self._fitted)
-            if falls_short(self._judged, cv, tuning.incumbent.best):
-                self._settle(tuning.incumbent.best.predictions)
-                self._fitted = fit_of_first_fold(cv, tuning.incumbent.best, self._shift)
-                self._judged, self._rows = self._scorer(self._fitted), len(cv.splits[0][0])
-                problem.notes.append(
+            problem, tuning, total = self.problem, self._tuning, len(self._dataset)
+            cv, best = tuning.incumbent.cv, tuning.incumbent.best
+            seconds = tuning.sizes.train_share * problem.budget.left
+            deadline, rows = problem.budget.spent + seconds, tuning.sizes.final_sample(seconds)
+            growth = len(rows) / cv.training_rows
+            max_nodes = problem.settings.node_limit / max(growth, 1) ** ROUNDS_GROWTH
+            blend = choose_blend(cv, tuning.candidates, max_nodes, seconds / max(growth, 1) / 1.5)
+            self._losses = tuning.losses | {"blended": blend.loss}
+            self._calibrate(blend.predictions)
+            members = plan_members(problem, blend, growth, len(self.trials))
+            self._fitted = self._fit(problem, cv.features, rows, members, deadline, self._shift)
+            self._notes += self._fitted.notes
+            self._evaluated = self._scorer(self._fitted)
+            if is_worse_than_cv(self._evaluated, cv, best):
+                self._calibrate(best.predictions)
+                self._fitted = first_fold_model(cv, best, self._shift)
+                self._evaluated = self._scorer(self._fitted)
+                self._notes.append(
                     "The final fit scored far worse than its cross-validation, so the model is that of one fold, "
-                    f"learned from {self._rows:,} of {len(self._examples):,} rows."
+                    f"trained on {self.rows:,} of {total:,} rows."
                 )
-            elif len(some) < len(self._examples):
-                problem.notes.append(
-                    f"The budget allowed learning from {len(some):,} of {len(self._examples):,} rows. "
-                    "A larger one would use more."
+            elif self.rows < total:
+                self._notes.append(
+                    f"The budget allowed training on {self.rows:,} of {total:,} rows. A larger one would use more."
                 )
-            elif self._fitted.hurried or (len(self.trials) < _FEW_TRIALS and not tuning.exhausted):
-                problem.notes.append(
+            elif self._fitted.ran_out_of_time or (
+                len(self.trials) < _FEW_TRIALS and not tuning.has_time_left
+            ):
+                self._notes.append(
                     "The budget was too small for this table; a larger one should score better."
                 )
-        return self._judged
+        return self._evaluated
 
-    def refit(self, all_examples: Dataset) -> Scorer | None:
-        """The judged model's features, parameters and rounds, learned from these rows. None if it fell short."""
+    def refit(self, all_rows: Dataset) -> Scorer | None:
+        """Trains the same features, hyperparameters and rounds on these rows. None if it ends up too small."""
         with self._stage("refit"):
-            problem, budget = self._problem, self._problem.budget
-            dataset = problem.base.fresh(all_examples) if problem.base else all_examples
+            problem, budget, first = self.problem, self.problem.budget, self._fitted
+            dataset = problem.initial_model.new_rows(all_rows) if problem.initial_model else all_rows
             problem.require_usable(dataset)
-            ratio = len(dataset) / len(self._examples)
-            # A shorter model than the judged one is no use, so it may overrun the budget rather than hurry.
+            ratio = len(dataset) / len(self._dataset)
+            # A refit with fewer rounds is useless, so it may overrun the budget.
             deadline = max(budget.seconds, budget.spent + _REFIT_ALLOWANCE * ratio * budget.by_stage["train"])
-            some = sample(dataset, math.ceil(self._rows * ratio), problem.settings.seed)
-            plan, judged = self._tuning.incumbent.cv.plan, self._fitted
-            fitted = self._fit(problem, plan, some, judged.courses, deadline, self._shift)
-        # More rows make larger trees, of which max_nodes may hold fewer.
-        is_full = fitted.nodes >= max(_COMPLETE * judged.nodes, _NEARLY_FULL * problem.settings.node_limit)
-        return self._scorer(fitted) if is_full or fitted.rounds >= _COMPLETE * judged.rounds else None
+            rows = sample(dataset, math.ceil(self.rows * ratio), problem.settings.seed)
+            fitted = self._fit(
+                problem, self._tuning.incumbent.features, rows, first.members, deadline, self._shift
+            )
+        self._notes += fitted.notes
+        # More rows make larger trees, so max_nodes may hold fewer of them.
+        is_full = fitted.nodes >= max(_COMPLETE * first.nodes, _NEARLY_FULL * problem.settings.node_limit)
+        return self._scorer(fitted) if is_full or fitted.rounds >= _COMPLETE * first.rounds else None
+
+    def fit_members(self, dataset: Dataset, members: Sequence[MemberPlan]) -> Scorer:
+        """After `train`: fits these members on other rows, with the same features and no deadline."""
+        with self._stage("refit"):
+            features = self._tuning.incumbent.features
+            return self._scorer(fit(self.problem, features, dataset, members, math.inf, self._shift))
 
     def summary(self, holdout: Dataset | None = None) -> LearnSummary:
-        """Of the judged model. A holdout serves only to measure permutation importances."""
-        problem, fitted, incumbent = self._problem, self._fitted, self._tuning.incumbent
-        gains, splits = (
-            fitted.encoder.by_input(one / (one.sum() or 1)) for one in (fitted.gains, fitted.splits)
-        )
-        leading = [fitted.encoder.inputs[place] for place in np.argsort(-gains)[:_PERMUTED_COLUMNS]]
-        rises = holdout_permutations(problem, self._judged, holdout, leading) if holdout else {}
+        """Describes the model from `train`. The holdout is used only for permutation importances."""
+        problem, fitted, incumbent = self.problem, self._fitted, self._tuning.incumbent
+        encoder, rounds, nodes = fitted.encoder, fitted.rounds, fitted.nodes
+        gains, splits = (encoder.by_input(sums / (sums.sum() or 1)) for sums in (fitted.gains, fitted.splits))
+        leading = [encoder.inputs[index] for index in np.argsort(-gains)[:_PERMUTED_COLUMNS]]
+        permuted = holdout_permutations(problem, self._evaluated, holdout, leading) if holdout else {}
         importances = [
-            Importance(name, float(gain), float(split), rises.get(name))
-            for name, gain, split in zip(fitted.encoder.inputs, gains, splits, strict=True)
+            Importance(name, float(gain), float(split), permuted.get(name))
+            for name, gain, split in zip(encoder.inputs, gains, splits, strict=True)
         ]
-        members = tuple(Member(one.params, one.rounds, one.weight) for one in fitted.courses)
-        rounds, nodes, notes = fitted.rounds, fitted.nodes, list(problem.notes)
-        if problem.base:
-            rounds += problem.base.scorer.forest.iterations
-            nodes += problem.base.scorer.forest.nodes
+        if problem.initial_model:
+            rounds += problem.initial_model.scorer.forest.iterations
+            nodes += problem.initial_model.scorer.forest.nodes
+        notes = list(self._notes)
+        if problem.budget.cores_are_busy:
+            notes.insert(0, "The cores were busy with other work, so one thread was faster than several.")
         if not problem.settings.trials and self.spent > _OVERRUN * problem.settings.budget:
-            notes.append(f"Learning overran its budget: even a small model took {self.spent:.1f} s.")
+            notes.append(f"Training overran its budget: even a small model took {self.spent:.1f} s.")
         return LearnSummary(
             metric=problem.metric.name,
-            params=members[0].params,
-            members=members,
+            params=fitted.members[0].params,
+            members=tuple(Member(member.params, member.rounds, member.weight) for member in fitted.members),
             rounds=rounds,
             trees=rounds * problem.outputs,
             nodes=nodes,
-            rows=self._rows,
+            rows=fitted.rows,
             threshold=self._threshold,
-            loss_by_stage=dict(self._tuning.losses),
+            loss_by_stage=self._losses,
             loss_by_round=incumbent.best.curve,
-            importances=tuple(sorted(importances, key=lambda one: -one.gain)),
-            selection=self._selector.selection(incumbent.cv.plan),
+            importances=tuple(sorted(importances, key=lambda importance: -importance.gain)),
+            selection=self._selector.selection(incumbent.features),
             learned_features=tuple(
                 name
-                for name, one in zip(fitted.encoder.names, incumbent.cv.plan, strict=True)
-                if not isinstance(one, Plain)
+                for name, feature in zip(encoder.names, incumbent.features, strict=True)
+                if not isinstance(feature, Plain)
             ),
             linear_coefficients=self._coefficients,
             seconds_by_stage=dict(problem.budget.by_stage),
             notes=tuple(notes),
         )
 
-    def _settle(self, predictions: np.ndarray) -> None:
-        """From the blend's out-of-fold predictions: the level of its probabilities, and its threshold."""
-        problem, cv = self._problem, self._tuning.incumbent.cv
+    def _calibrate(self, predictions: np.ndarray) -> None:
+        """Sets the shift of the raw scores and the threshold, from out-of-fold predictions."""
+        problem, cv = self.problem, self._tuning.incumbent.cv
         validation, scale, wanted = cv.validation, problem.scale({}), problem.settings.threshold
-        if problem.weighs_classes:  # Undoing the weights is exact only for trees that do not overfit.
-            self._shift = scale.recentring(predictions, validation.target, validation.weights)
+        if problem.has_class_weights:  # Undoing the weights is exact only for trees that do not overfit.
+            self._shift = scale.calibration_shift(predictions, validation.target, validation.weights)
             predictions = scale.predictions(scale.raw(predictions) + self._shift)
         if isinstance(wanted, str):
             wanted = choose_threshold(*read_aim(wanted), validation.target, predictions, validation.weights)
@@ -256,21 +266,30 @@ class Learner:
         )
 
     @cached_property
-    def _workload(self) -> SampleSizes:
-        base = self._problem.base
-        plan = base.scorer.preprocessing.encoder.features if base else plain_features(self._examples.columns)
-        return SampleSizes(self._problem, plan, self._examples, self._selector, self._refit_ratio)
+    def _sizes(self) -> SampleSizes:
+        """For the features that the search starts with: no redundant ones, and no more than the budget allows."""
+        problem, initial, dataset = self.problem, self.problem.initial_model, self._dataset
+        features = (
+            initial.scorer.preprocessing.encoder.features if initial else plain_features(dataset.columns)
+        )
+        if problem.settings.selection != "none":
+            rows = screening_sample(problem, features, dataset)
+            features = self._selector.drop_redundant(features, rows)
+            limit = _FREE_FEATURES + _FEATURES_PER_SECOND * problem.budget.seconds
+            if len(features) > 1.5 * limit:
+                self._notes.append(
+                    f"The budget allowed only the strongest {int(limit):,} of {len(features):,} features."
+                )
+                features = self._selector.keep_strongest(features, rows, int(limit))
+        return SampleSizes(problem, features, dataset, 1 / (1 + self._refit_ratio))
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
-        # More BLAS threads gain nothing on matrices this small, and they spin against LightGBM's.
-        with (
-            self._problem.budget.stage(name),
-            self._pools.limit(limits={"blas": 1, "openmp": self._problem.threads}),
-        ):
+        # More BLAS threads gain nothing on matrices this small, and they compete with LightGBM's.
+        limits = {"blas": 1, "openmp": self.problem.threads}
+        with self.problem.budget.stage(name), self._pools.limit(limits=limits):
             yield
 
     def _scorer(self, fitted: Fitted) -> Scorer:
-        return Scorer(
-            fitted.text, Preprocessing(fitted.encoder, self._threshold, self._problem.settings.transform)
-        )
+        transform = self.problem.settings.transform
+        return Scorer(fitted.text, Preprocessing(fitted.encoder, self._threshold, transform))

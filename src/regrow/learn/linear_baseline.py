@@ -11,33 +11,32 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.features.encoding import LearningMatrix, Plan
-from regrow.learn.lgbm.units import tempered
-from regrow.learn.problem import Problem
+from regrow.evaluate.metrics import Metric
+from regrow.learn.features.encoding import Features, TrainingMatrix
+from regrow.learn.lgbm.units import capped_weights
 
 Design: TypeAlias = np.ndarray | sparse.csr_array
 
 _REWEIGHTINGS, _NEAR = 20, 0.05
 _ONE_HOT_LEVELS = 50
-_FAR_OUT = 5
+_MAX_DEVIATIONS = 5
 _CHUNK_CELLS = 2_000_000
 _SHOWN_COEFFICIENTS = 30
-_STEPS, _ITERATIONS_A_STEP = 8, 15
+_STEPS, _ITERATIONS_PER_STEP = 8, 15
 
 
 class Linear:
     """Ridge, quantile or logistic regression, on standardised numbers and one-hot categories."""
 
-    def __init__(self, problem: Problem, plan: Plan, dataset: Dataset, deadline: float) -> None:
-        self._task, self._classes, self._metric = problem.task, dataset.classes, problem.metric
-        self.threshold = 0.5
-        self._encoder = encoder = LearningMatrix(plan, dataset, 0).encoder
+    def __init__(
+        self, metric: Metric, features: Features, dataset: Dataset, is_late: Callable[[], bool]
+    ) -> None:
+        self._task, self._classes = dataset.task, dataset.classes
+        self._encoder = encoder = TrainingMatrix(features, dataset, 0).encoder
         matrix = encoder.encode(dataset.columns)
-        self._numbers = np.setdiff1d(np.arange(len(plan)), encoder.categorical)
-        self._levels = [
-            encoder.vocabularies[encoder.names[place]].levels[:_ONE_HOT_LEVELS]
-            for place in encoder.categorical
-        ]
+        self._numbers = np.setdiff1d(np.arange(len(features)), encoder.categorical)
+        vocabularies = [encoder.vocabularies[encoder.names[index]] for index in encoder.categorical]
+        self._levels = [vocabulary.levels[:_ONE_HOT_LEVELS] for vocabulary in vocabularies]
         numbers = np.clip(matrix[:, self._numbers], -1e100, 1e100)
         known = np.abs(numbers) < 1e100
         count = np.maximum(known.sum(axis=0), 1)
@@ -45,34 +44,31 @@ class Linear:
         self._spread = np.sqrt(np.square(numbers - self._mean).sum(axis=0, where=known) / count)
         self._spread[self._spread == 0] = np.inf
         design = self._design(matrix)
-        weights = tempered(dataset.weights)
+        weights = capped_weights(dataset.weights)
         if not dataset.classes:
             self._model = Ridge(solver="lsqr", max_iter=100).fit(design, dataset.target, weights)
-            if as_quantile := problem.metric.as_quantile(dataset.target, weights):
-                self._fit_quantile(
-                    design, dataset.target, *as_quantile, lambda: problem.budget.spent > deadline
-                )
+            if as_quantile := metric.as_quantile(dataset.target, weights):
+                self._fit_quantile(design, dataset.target, *as_quantile, is_late)
             return
-        self._model = LogisticRegression(max_iter=_ITERATIONS_A_STEP, warm_start=True, tol=1e-3)
+        self._model = LogisticRegression(max_iter=_ITERATIONS_PER_STEP, warm_start=True, tol=1e-3)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
             for _ in range(_STEPS):
                 self._model.fit(design, dataset.target.astype(np.intp), weights)
-                if self._model.n_iter_.max() < _ITERATIONS_A_STEP or problem.budget.spent > deadline:
+                if self._model.n_iter_.max() < _ITERATIONS_PER_STEP or is_late():
                     break
 
     def __call__(self, columns: pa.Table) -> np.ndarray:
         step = max(_CHUNK_CELLS // len(self._encoder.features), 1)
-        parts = [self._predict(columns.slice(at, step)) for at in range(0, len(columns), step)]
-        return self._metric.as_judged(np.concatenate(parts), self.threshold)
+        return np.concatenate([self._predict(columns.slice(at, step)) for at in range(0, len(columns), step)])
 
     def coefficients(self) -> dict[str, float]:
-        """The largest; for several classes, each input's largest."""
+        """The largest coefficients. With several classes, each input gives its largest."""
         encoder, found = self._encoder, np.atleast_2d(self._model.coef_)
-        names = [encoder.names[place] for place in self._numbers]
-        for place, levels in zip(encoder.categorical, self._levels, strict=True):
-            names += [f"{encoder.names[place]} = {level}" for level in (*levels, "(other)")]
+        names = [encoder.names[index] for index in self._numbers]
+        for index, levels in zip(encoder.categorical, self._levels, strict=True):
+            names += [f"{encoder.names[index]} = {level}" for level in (*levels, "(other)")]
         values = found[np.abs(found).argmax(axis=0), np.arange(len(names))]
         return {names[at]: float(values[at]) for at in np.argsort(-np.abs(values))[:_SHOWN_COEFFICIENTS]}
 
@@ -86,34 +82,38 @@ class Linear:
     ) -> None:
         """By reweighted least squares. scikit-learn's exact solver takes minutes on a large table."""
         for step in range(_REWEIGHTINGS + 1):
-            misses = target - self._model.predict(design)
-            shift = np.quantile(misses, level, weights=weights, method="inverted_cdf")
+            residuals = target - self._model.predict(design)
+            shift = np.quantile(residuals, level, weights=weights, method="inverted_cdf")
             self._model.intercept_ += shift
-            misses -= shift
-            near = _NEAR * np.average(np.abs(misses), weights=weights)
+            residuals -= shift
+            near = _NEAR * np.average(np.abs(residuals), weights=weights)
             if step == _REWEIGHTINGS or not near or is_late():
                 break
-            pulls = weights * np.where(misses > 0, level, 1 - level) / np.maximum(np.abs(misses), near)
-            self._model.fit(design, target, pulls / pulls.mean())
+            reweighted = (
+                weights * np.where(residuals > 0, level, 1 - level) / np.maximum(np.abs(residuals), near)
+            )
+            self._model.fit(design, target, reweighted / reweighted.mean())
 
     def _predict(self, columns: pa.Table) -> np.ndarray:
         design = self._design(self._encoder.encode(columns))
         if not self._classes:
             return self._model.predict(design)
-        shares = np.full((len(columns), self._classes), 1e-4)  # For a class that it has not seen.
+        shares = np.full((len(columns), self._classes), 1e-4)  # For a class with no training rows.
         shares[:, self._model.classes_] = self._model.predict_proba(design)
         shares /= shares.sum(axis=1, keepdims=True)
         return shares[:, 1] if self._task == "binary" else shares
 
     def _design(self, matrix: np.ndarray) -> Design:
         with np.errstate(all="ignore"):
-            numbers = np.clip((matrix[:, self._numbers] - self._mean) / self._spread, -_FAR_OUT, _FAR_OUT)
+            numbers = np.clip(
+                (matrix[:, self._numbers] - self._mean) / self._spread, -_MAX_DEVIATIONS, _MAX_DEVIATIONS
+            )
         numbers[np.isnan(numbers)] = 0
         if not self._levels:
             return numbers
         others = np.array([len(levels) for levels in self._levels])
-        places = np.fmin(matrix[:, self._encoder.categorical], others) + (others + 1).cumsum() - others - 1
+        positions = np.fmin(matrix[:, self._encoder.categorical], others) + (others + 1).cumsum() - others - 1
         starts = np.arange(len(matrix) + 1) * len(others)
-        ones = (np.ones(places.size), places.ravel().astype(np.int32), starts.astype(np.int32))
+        ones = (np.ones(positions.size), positions.ravel().astype(np.int32), starts.astype(np.int32))
         one_hot = sparse.csr_array(ones, (len(matrix), (others + 1).sum()))
         return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")

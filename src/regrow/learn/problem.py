@@ -1,18 +1,16 @@
-"""What stays the same throughout one run of learning."""
+"""The task, the settings and the metric of a training run, and the LightGBM parameters that follow from them."""
 
-import math
-import time
-from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import require_rankable
-from regrow.errors import DataError
+from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
-from regrow.learn.budget.timer import Budget
+from regrow.learn.budget import Budget
 from regrow.learn.final.initial_model import InitialModel
 from regrow.learn.lgbm.parameters import (
     BY_SIGN,
@@ -26,164 +24,139 @@ from regrow.learn.lgbm.parameters import (
     default_objective,
     main_boosting,
     main_objective,
-    require_fitting,
     under_main_names,
 )
 from regrow.learn.lgbm.raw_scores import Scale
-from regrow.learn.lgbm.schedules import read_schedules
-from regrow.learn.lgbm.units import Unit, spread, tempered, untied
-from regrow.learn.search.space import STARTS, Choice, read_space
+from regrow.learn.lgbm.schedules import Schedule, read_schedules
+from regrow.learn.lgbm.search_space import STARTS, Choice, Space, read_space
+from regrow.learn.lgbm.units import Unit, capped_weights, jittered, spread
 from regrow.learn.settings import LearnSettings
 from regrow.system.threads import default_threads
+from regrow.tables.kinds import Task
 
-# Below this much work for each, threads spend more time meeting than they save.
-_CELLS_A_THREAD = 100_000
-LEAST_ROUNDS = 10
-"""The smallest model worth having, whatever the limits."""
+MIN_ROUNDS = 10
+"""The smallest useful model. It is trained even if that takes longer than the budget."""
+
+_CELLS_PER_THREAD = 100_000  # With less work each, threads lose more time in waiting than they save.
 _FAR_FROM_ZERO = 1000
-_FOREST_BAG = 0.9
-_LEAST_AMOUNTS, _WIDE_SPREAD = 100, 0.4
+_FOREST_BAGGING = 0.9
+_MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 
 
-def make_problem(dataset: Dataset, settings: LearnSettings, metric: Metric) -> "Problem":
-    return Problem(dataset, settings, metric, time.perf_counter)
-
-
+@dataclass(frozen=True, eq=False)
 class Problem:
-    def __init__(
-        self,
-        dataset: Dataset,
-        settings: LearnSettings,
-        metric: Metric,
-        clock: Callable[[], float],
-        base: InitialModel | None = None,
-    ) -> None:
-        self.task, self.settings, self.metric, self.base = dataset.task, settings, metric, base
-        self.outputs = dataset.classes if self.task == "multiclass" else 1
-        self.threads = settings.threads or default_threads()
-        self.budget = Budget(math.inf if settings.trials else settings.budget, clock)
-        self.user_space, self.schedules = read_space(settings.space), read_schedules(settings.by_round)
-        self.fixed: Params = under_main_names(settings.params) | {
-            name: at(0) for name, at in self.schedules.items()
-        }
-        self.objective: Function | None = None
-        if callable(self.fixed.get("objective")):
-            self.objective, self.fixed["objective"] = self.fixed["objective"], CUSTOM
-        self.weighs_classes = any(map(self.is_given, CLASS_WEIGHTS))
-        self.chosen: Params = {}
-        """What cross-validation has settled for all trials."""
-        self.notes: list[str] = []
-        self.require_usable(dataset)
-        self.start = np.zeros(self.outputs)
-        """The raw score before any tree, which LightGBM finds by itself for its own objectives."""
-        if self.objective and not base:
-            self.start = self.scale({}).start(dataset.target, dataset.weights, dataset.classes)
-        self._counts = (
-            np.bincount(dataset.target.astype(np.intp), None, dataset.classes) if dataset.classes else None
-        )
-        self.unit = self._unit(dataset.target)
-        self.error_limits: dict[str, Params] = {}
-        """By objective, the error from which it is robust: LightGBM's default, in spreads of the target."""
-        if self.objectives & {"huber", "fair"}:
-            usual = spread(self._transformed(dataset.target)) / self.unit.size
-            self.error_limits = {"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}}
+    """Made by `make_problem`. It holds no rows, so it is cheap to send to a worker."""
+
+    task: Task
+    settings: LearnSettings
+    metric: Metric
+    budget: Budget
+    initial_model: InitialModel | None
+    outputs: int
+    class_counts: np.ndarray | None
+    fixed: Params
+    """The user's `params`, and the first value of each schedule."""
+    user_space: Space
+    schedules: dict[str, Schedule]
+    custom_objective: Function | None
+    unit: Unit = field(default_factory=Unit)
+    init_score: np.ndarray | float = 0
+    """The raw score before any tree, for a custom objective. LightGBM finds it by itself for its own."""
+    error_limits: dict[str, Params] = field(default_factory=dict)
+    """By robust objective, the size from which an error is an outlier: LightGBM's default, in spreads of the target."""
+    chosen: Params = field(default_factory=dict)
+    """Parameters that cross-validation has chosen for all trials."""
+
+    @property
+    def threads(self) -> int:
+        return self.budget.threads
 
     @property
     def objectives(self) -> set[str]:
-        """Those that trials may have, but for a log link that regrow tries by itself."""
+        """The objectives that trials may have, apart from the log link that regrow tries by itself."""
         given = set(map(main_objective, self.values_of("objective")))
         return given or {default_objective(self.task, self.metric)}
 
-    def labels(self, target: np.ndarray) -> np.ndarray:
-        """What the trees learn."""
-        if self.task != "regression":
-            return target
-        labels = (self._transformed(target) - self.unit.offset) / self.unit.size
-        if self.chosen.get("objective") in LOG_LINK:  # A later row may be the first below 0.
-            return np.maximum(labels, 0)
-        return untied(labels, self.settings.seed) if self.objectives & {*BY_SIGN} else labels
+    @property
+    def boostings(self) -> set[str]:
+        """The user's values of `boosting`."""
+        return set(map(main_boosting, self.values_of("boosting")))
 
     @property
-    def weighs_by_trial(self) -> bool:
-        return self.weighs_classes or "mape" in self.objectives
+    def has_class_weights(self) -> bool:
+        return self.is_given(*CLASS_WEIGHTS)
 
-    def row_weights(self, target: np.ndarray, own: np.ndarray | None, params: Params) -> np.ndarray:
-        """The rows' own weights times those that these parameters give them, at a mean of 1."""
-        weights = np.ones(len(target)) if own is None else own
-        if params.get("objective") == "mape":  # As in the metric, a target of 0 counts its error as it is.
-            weights = cast(np.ndarray, tempered(weights / np.where(target == 0, 1, np.abs(target))))
-        elif self.weighs_classes:
+    @property
+    def may_choose_link(self) -> bool:
+        is_set = self.is_given("objective", "reg_sqrt") or self.settings.continue_training
+        return self.metric.family in ("rmse", "r2") and not is_set and not self.settings.transform
+
+    def is_given(self, *names: str) -> bool:
+        """Whether the user has set the value or the range of any of these parameters."""
+        return any(name in self.fixed or name in self.user_space for name in names)
+
+    def values_of(self, name: str) -> list[Any]:
+        """The user's value of a parameter, or examples of the values that may be searched."""
+        if (dimension := self.user_space.get(name)) is None:
+            return [self.fixed[name]] if name in self.fixed else []
+        return list(dimension.options if isinstance(dimension, Choice) else map(dimension.at, (0, 0.4, 1)))
+
+    def labels(self, target: np.ndarray) -> np.ndarray:
+        """The target as LightGBM gets it."""
+        if self.task != "regression":
+            return target
+        labels = (
+            (np.log1p(target) if self.settings.transform else target) - self.unit.offset
+        ) / self.unit.size
+        if self.chosen.get("objective") in LOG_LINK:  # The refit may bring the first target below 0.
+            return np.maximum(labels, 0)
+        return jittered(labels, self.settings.seed) if self.objectives & {*BY_SIGN} else labels
+
+    def row_weights(self, target: np.ndarray, given: np.ndarray | None, params: Params) -> np.ndarray:
+        """The given weights times the weights that follow from these parameters, with a mean of 1."""
+        weights = np.ones(len(target)) if given is None else given
+        if params.get("objective") == "mape":  # As in the metric, a target of 0 counts its absolute error.
+            weights = cast(np.ndarray, capped_weights(weights / np.where(target == 0, 1, np.abs(target))))
+        elif self.has_class_weights:
             weights = weights * self.class_weights(params)[target.astype(np.intp)]
         return (weights / weights.mean()).astype(np.float32)
 
-    def may_be_multiplicative(self, target: np.ndarray) -> bool:
-        """Whether a log link is worth a try: for amounts and counts with a long upper tail."""
-        if not self._link_is_open or self.unit.offset or target.min() < 0:
-            return False
-        return bool(
-            np.count_nonzero(target) >= _LEAST_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean()
-        )
-
-    def is_given(self, name: str) -> bool:
-        """Whether the user has fixed this parameter or its range."""
-        return name in self.fixed or name in self.user_space
-
-    def values_of(self, name: str) -> list[Any]:
-        """The user's value of a parameter, or samples of those that may be searched."""
-        if (one := self.user_space.get(name)) is None:
-            return [self.fixed[name]] if name in self.fixed else []
-        return list(one.options) if isinstance(one, Choice) else [one.at(0), one.at(0.4), one.at(1)]
-
-    def params(self, searched: Params) -> Params:
-        """The parameters that shape a model: regrow's own, then the searched ones, then the user's."""
-        own: Params = {"objective": default_objective(self.task, self.metric), "cat_l2": 2.0}
-        if self.metric.family == "quantile":
-            own["alpha"] = self.metric.at
-        if self.task == "multiclass":
-            own["max_delta_step"] = 4.0  # A Newton step for a rare class overshoots by far.
-        params = own | self.chosen | STARTS[0] | searched | self.fixed
-        if not self.is_given("num_leaves"):
-            room = self.settings.node_limit // (2 * self.outputs * LEAST_ROUNDS)
-            params["num_leaves"] = max(min(params["num_leaves"], room), 2)
-        params = completed(params, self.task)
-        if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):
-            params |= {"bagging_fraction": min(params["bagging_fraction"], _FOREST_BAG), "bagging_freq": 1}
-        return params
-
-    def rate_is_fixed(self, params: Params) -> bool:
-        """Whether the final fit may not trade the learning rate against rounds."""
-        given = self.is_given("learning_rate") or self.is_given("num_iterations") or bool(self.schedules)
-        return given or params.get("boosting") in ("dart", "rf")
-
-    def scale(self, params: Params) -> Scale:
-        return Scale(self.task, params.get("objective") in LOG_LINK, bool(self.settings.transform))
-
     def class_weights(self, params: Params) -> np.ndarray:
-        """Each class's weight; a single 1 where there are no classes."""
-        if self._counts is None:
+        """The weight of each class, or a single 1 if there are no classes."""
+        if (counts := self.class_counts) is None:
             return np.ones(1)
         if params.get("is_unbalance"):
-            return self._counts.max() / np.maximum(self._counts, 1)
-        weights = params.get(
-            "class_weight", [1] * (len(self._counts) - 1) + [params.get("scale_pos_weight", 1)]
-        )
-        return np.array(weights, float)
+            return counts.max() / np.maximum(counts, 1)
+        default = [1] * (len(counts) - 1) + [params.get("scale_pos_weight", 1)]
+        return np.array(params.get("class_weight", default), float)
 
-    def starting_scores(self, matrix: np.ndarray) -> np.ndarray | None:
-        """The raw scores that trees add to, unless LightGBM settles them itself."""
-        if self.base:
-            factor, addend = self.unit.of_raw(self.scale(self.params({})).log_link)
-            return (
-                self.base.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads) - addend
-            ) / factor
-        shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
-        return np.full(shape, self.start) if self.objective else None
+    def may_be_multiplicative(self, target: np.ndarray) -> bool:
+        """Whether a log link is worth trying: for amounts and counts with a long upper tail."""
+        if not self.may_choose_link or self.unit.offset or target.min() < 0:
+            return False
+        return bool(np.count_nonzero(target) >= _MIN_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean())
 
-    def threads_for(self, cells: int) -> int:
-        return max(min(self.threads, cells // _CELLS_A_THREAD), 1)
+    def params(self, searched: Params) -> Params:
+        """A model's hyperparameters: regrow's defaults, overridden by the searched ones and then by the user's."""
+        defaults: Params = {"objective": default_objective(self.task, self.metric), "cat_l2": 2.0}
+        if self.metric.family == "quantile":
+            defaults["alpha"] = self.metric.at
+        if self.task == "multiclass":
+            defaults["max_delta_step"] = 4.0  # A Newton step for a rare class goes much too far.
+        params = defaults | self.chosen | STARTS[0] | searched | self.fixed
+        if not self.is_given("num_leaves"):
+            max_leaves = self.settings.node_limit // (2 * self.outputs * MIN_ROUNDS)
+            params["num_leaves"] = max(min(params["num_leaves"], max_leaves), 2)
+        params = completed(params, self.task)
+        if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):
+            params |= {
+                "bagging_fraction": min(params["bagging_fraction"], _FOREST_BAGGING),
+                "bagging_freq": 1,
+            }
+        return params
 
-    def plumbing(self, cells: int) -> Params:
-        """The parameters that say how LightGBM runs, on a matrix of this size."""
+    def runtime_params(self, cells: int) -> Params:
+        """The parameters that say how LightGBM runs, for a matrix of this size."""
         return {
             "objective": OBJECTIVES[self.task][0],
             "num_class": self.outputs,
@@ -196,37 +169,88 @@ class Problem:
             "feature_pre_filter": False,
         }
 
+    def threads_for(self, cells: int) -> int:
+        return max(min(self.threads, cells // _CELLS_PER_THREAD), 1)
+
+    def rate_is_fixed(self, params: Params) -> bool:
+        """Whether the final fit must keep the learning rate, and cannot trade it for rounds."""
+        given = self.is_given("learning_rate", "num_iterations") or bool(self.schedules)
+        return given or params.get("boosting") in ("dart", "rf")
+
+    def scale(self, params: Params) -> Scale:
+        return Scale(self.task, params.get("objective") in LOG_LINK, bool(self.settings.transform))
+
+    def init_scores(self, matrix: np.ndarray) -> np.ndarray | None:
+        """The raw scores that the trees add to. None if LightGBM finds them by itself."""
+        if self.initial_model:
+            factor, addend = self.unit.of_raw(self.scale(self.params({})).log_link)
+            raw = self.initial_model.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads)
+            return (raw - addend) / factor
+        shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
+        return np.full(shape, self.init_score) if self.custom_objective else None
+
     def require_usable(self, dataset: Dataset) -> None:
         if not dataset.columns.num_columns:
             raise DataError("There is no column to learn from. Add one, or drop fewer.")
         if self.task == "ranking":
             require_rankable(dataset.target, dataset.groups)
-        weights, least = dataset.weights, dataset.target.min()
+        weights, lowest = dataset.weights, dataset.target.min()
         if weights is not None and not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
             raise DataError("Row weights must be finite, not negative and not all zero. Correct them.")
-        if self.settings.transform and least <= -1:
+        if self.settings.transform and lowest <= -1:
             raise DataError(
-                f"log1p cannot take a target of {least:g}. Correct those rows, or remove transform."
+                f"log1p cannot take a target of {lowest:g}. Correct those rows, or remove transform."
             )
-        for objective in self.values_of("objective"):
-            require_fitting(main_objective(objective), least)
+        for name in sorted(self.objectives & {*LOG_LINK}):
+            if lowest < 0 or (lowest == 0 and name == "gamma"):
+                raise SpecError(f"The {name} objective cannot learn a target of {lowest:g}. Choose another.")
 
-    def _unit(self, target: np.ndarray) -> Unit:
-        if self.task != "regression" or self.objective or self.is_given("reg_sqrt"):
-            return Unit()
-        values, objectives = self._transformed(target), self.objectives
-        size = 1 if any(map(self.is_given, IN_TARGET_UNITS)) else spread(values)
-        if objectives & {*LOG_LINK}:
-            return Unit(0, size)
-        if "dart" in map(main_boosting, self.values_of("boosting")) and not self.base:
-            return Unit(float(values.mean()), size)  # It would drop the mean along with the first tree.
-        is_far = abs(values.mean()) > _FAR_FROM_ZERO * values.std()
-        return Unit(float(np.median(values)) if is_far or not self._link_is_open else 0, size)
 
-    def _transformed(self, target: np.ndarray) -> np.ndarray:
-        return np.log1p(target) if self.settings.transform else target
+def make_problem(
+    dataset: Dataset,
+    settings: LearnSettings,
+    metric: Metric,
+    budget: Budget | None = None,
+    initial_model: InitialModel | None = None,
+) -> Problem:
+    """Without a `budget`, there is no time limit."""
+    user_space, schedules = read_space(settings.space), read_schedules(settings.by_round)
+    fixed = under_main_names(settings.params) | {name: schedule(0) for name, schedule in schedules.items()}
+    custom = fixed["objective"] if callable(fixed.get("objective")) else None
+    target, classes = dataset.target, dataset.classes
+    problem = Problem(
+        dataset.task,
+        settings,
+        metric,
+        budget or Budget(settings.threads or default_threads()),
+        initial_model,
+        outputs=classes if dataset.task == "multiclass" else 1,
+        class_counts=np.bincount(target.astype(np.intp), minlength=classes) if classes else None,
+        fixed=fixed | {"objective": CUSTOM} if custom else fixed,
+        user_space=user_space,
+        schedules=schedules,
+        custom_objective=custom,
+    )
+    problem.require_usable(dataset)
+    if custom and not initial_model:
+        return replace(problem, init_score=problem.scale({}).start(target, dataset.weights, classes))
+    if custom or dataset.task != "regression":
+        return problem
+    values = np.log1p(target) if settings.transform else target
+    problem = replace(problem, unit=_unit(problem, values))
+    if problem.objectives & {"huber", "fair"}:
+        usual = spread(values) / problem.unit.size
+        return replace(problem, error_limits={"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}})
+    return problem
 
-    @property
-    def _link_is_open(self) -> bool:
-        settled = any(map(self.is_given, ("objective", "reg_sqrt"))) or self.settings.continue_training
-        return self.metric.family in ("rmse", "r2") and not settled and not self.settings.transform
+
+def _unit(problem: Problem, values: np.ndarray) -> Unit:
+    if problem.is_given("reg_sqrt"):
+        return Unit()
+    size = 1 if problem.is_given(*IN_TARGET_UNITS) else spread(values)
+    if problem.objectives & {*LOG_LINK}:
+        return Unit(0, size)
+    if "dart" in problem.boostings and not problem.initial_model:
+        return Unit(float(values.mean()), size)  # dart would drop the mean together with the first tree.
+    is_far = abs(values.mean()) > _FAR_FROM_ZERO * values.std()
+    return Unit(float(np.median(values)) if is_far or not problem.may_choose_link else 0, size)

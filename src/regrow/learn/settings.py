@@ -10,16 +10,16 @@ from regrow.errors import SpecError
 TunerName = Literal["tpe", "random", "grid", "greedy", "gp"]
 SelectionMethod = Literal["auto", "none", "gain", "split", "permutation", "null"]
 
-LEAST_NODES, _MOST_FOLDS = 100, 20
-_FEW_NODES, _MANY_NODES, _NODES_A_SECOND = 120_000, 360_000, 20_000
+MIN_NODES, _MAX_FOLDS = 100, 20
+_FEW_NODES, _MANY_NODES, _NODES_PER_SECOND = 120_000, 360_000, 20_000
 
 
 class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     budget: float = 60
-    """Seconds for all learning: baselines, search, selection and both final fits."""
+    """Seconds for all training: baselines, search, selection and both final fits."""
     threads: int | None = None
     trials: int | None = None
-    """A number of trials in place of the budget. The clock then decides nothing, so a seed repeats."""
+    """A number of trials in place of the budget. Nothing then depends on the clock, so a seed repeats the model."""
     seed: int = 0
     max_nodes: int | None = None
     """The most splits plus leaves in the model."""
@@ -37,21 +37,21 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     transform: Literal["log1p"] | None = None
     categories: Literal["native", "label"] = "native"
     folds: int | None = None
-    """How many folds each trial is scored on; 1 is one validation part. Default: as many as time allows."""
+    """How many folds each trial is scored on; 1 is a single validation set. Default: as many as time allows."""
     by_round: dict[str, dict[str, list[float]]] = {}
-    """Parameters that change as rounds go by: {form: numbers}."""
+    """Parameters that change from round to round: {form: numbers}."""
     continue_training: bool = False
     """Add trees to the champion, on the rows that are new to it."""
 
     def __post_init__(self) -> None:
         if not 0 < self.budget < math.inf:
             raise SpecError(f"budget is {self.budget!r}; give a number of seconds above 0.")
-        for name, least in (("threads", 1), ("trials", 1), ("seed", 0), ("max_nodes", LEAST_NODES)):
+        for name, lowest in (("threads", 1), ("trials", 1), ("seed", 0), ("max_nodes", MIN_NODES)):
             value = getattr(self, name)
-            if value is not None and not least <= value < 2**31:
-                raise SpecError(f"{name} is {value!r}; give a whole number from {least} to {2**31 - 1}.")
-        if self.folds is not None and not 1 <= self.folds <= _MOST_FOLDS:
-            raise SpecError(f"folds is {self.folds!r}; give a whole number from 1 to {_MOST_FOLDS}.")
+            if value is not None and not lowest <= value < 2**31:
+                raise SpecError(f"{name} is {value!r}; give a whole number from {lowest} to {2**31 - 1}.")
+        if self.folds is not None and not 1 <= self.folds <= _MAX_FOLDS:
+            raise SpecError(f"folds is {self.folds!r}; give a whole number from 1 to {_MAX_FOLDS}.")
         if isinstance(self.threshold, str):
             from regrow.evaluate.thresholds import read_aim
 
@@ -61,13 +61,13 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     @property
     def node_limit(self) -> int:
-        """The default is at most what compiles to C in its time limit, and less where a quick answer is wanted."""
-        by_budget = math.inf if self.trials or self.continue_training else _NODES_A_SECOND * self.budget
+        """By default, as many nodes as compile to C within the time limit, or fewer if the budget is small."""
+        by_budget = math.inf if self.trials or self.continue_training else _NODES_PER_SECOND * self.budget
         return self.max_nodes or int(min(max(by_budget, _FEW_NODES), _MANY_NODES))
 
     @property
     def is_plain(self) -> bool:
-        """Whether nothing is set that could clash with the task, or that LightGBM has to judge."""
+        """Whether nothing is set that `validate_settings` has to check."""
         return not any(
             [self.params, self.space, self.by_round, self.monotone, self.transform, self.threshold]
         )

@@ -2,18 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrow.learn.features.encoding import LearningMatrix
+from regrow.learn.features.encoding import TrainingMatrix
 from regrow.tables.schema.encoding_features import Plain, TargetEncoding
 from tests.learn.tables import labelled, learn, loss, table, with_columns
 
 
 def gain_from_features(make):
     learner, scorer = learn(make(np.random.default_rng(0)))
-    plain, unseen = (
+    plain, holdout = (
         learn(make(np.random.default_rng(0)), learn_features=False)[1],
         make(np.random.default_rng(1)),
     )
-    return learner.summary().learned_features, loss(scorer, unseen) / loss(plain, unseen)
+    return learner.summary().learned_features, loss(scorer, holdout) / loss(plain, holdout)
 
 
 def test_a_ratio_is_found():
@@ -71,7 +71,7 @@ def test_a_rows_target_mean_does_not_know_its_label_or_its_groups():
     shop, plan = np.arange(3000) // 3, (TargetEncoding((Plain("shop", "category"),), "target"),)
     rows = labelled("regression", {"shop": shop.astype(str)}, random.normal(size=3000))
     grouped = replace(rows, target=random.normal(size=1000)[shop], groups=shop)
-    matrix = LearningMatrix(plan, rows, 0)
+    matrix = TrainingMatrix(plan, rows, 0)
     assert abs(np.corrcoef(matrix[0:3000][:, 0], rows.target)[0, 1]) < 0.06
     assert np.corrcoef(matrix.encoder.encode(rows.columns)[:, 0], rows.target)[0, 1] > 0.5
-    assert np.ptp(LearningMatrix(plan, grouped, 0)[0:3000]) < 1e-9
+    assert np.ptp(TrainingMatrix(plan, grouped, 0)[0:3000]) < 1e-9

@@ -11,10 +11,10 @@ def test_the_default_drops_noise_at_no_loss_and_scoring_does_not_need_it():
     learner, scorer = learn(table("regression", 1500, noise=30), learn_features=False)
     kept = learner.summary().selection.kept
     assert kept[:3] == ("a", "b", "plan") and len(kept) <= 6
-    unseen = table("regression", 1000, seed=1, noise=30)
-    unseen = replace(unseen, columns=unseen.columns.select(kept))
+    holdout = table("regression", 1000, seed=1, noise=30)
+    holdout = replace(holdout, columns=holdout.columns.select(kept))
     clean = learn(table("regression", 1500), learn_features=False)[1]
-    assert loss(scorer, unseen) < 1.02 * loss(clean, unseen)
+    assert loss(scorer, holdout) < 1.02 * loss(clean, holdout)
 
 
 def test_columns_that_matter_only_together_are_kept():

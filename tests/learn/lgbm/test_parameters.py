@@ -10,6 +10,7 @@ from regrow.errors import SpecError
 from regrow.estimators import Classifier
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.lgbm import parameters
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import learn, loss, predict, table, with_columns
 
@@ -19,6 +20,17 @@ def test_fixed_parameters_hold_under_any_name():
     assert [tree["num_leaves"] for tree in scorer.booster.dump_model()["tree_info"]] == [3] * 37
     assert learner.summary().params["learning_rate"] == 0.2
     assert all("num_leaves" not in trial.params for trial in learner.trials)
+
+
+def test_parameters_are_still_checked_without_lightgbms_private_table_of_aliases(monkeypatch):
+    known = parameters._main_names()
+    monkeypatch.setattr(parameters, "_main_names", parameters._main_names.__wrapped__)
+    lgb.Booster({"verbosity": -1}, lgb.Dataset(np.zeros((2, 1)), np.zeros(2)))  # LightGBM caches the table.
+    monkeypatch.delattr(lgb.basic._ConfigAliases, "_get_all_param_aliases")
+    assert parameters._main_names().items() <= known.items()
+    assert learn(table(), params={"num_leaves": 3, "n_estimators": 7})[1].booster.num_trees() == 7
+    with pytest.raises(SpecError, match="Did you mean 'num_leaves'"):
+        parameters.under_main_names({"num_leafs": 3})
 
 
 def test_a_row_fraction_works_without_a_frequency():

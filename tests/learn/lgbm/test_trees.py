@@ -2,7 +2,8 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 
-from regrow.learn.lgbm.trees import count_nodes, merge
+from regrow.learn.boosting.booster import count_nodes
+from regrow.learn.lgbm.trees import merge, write_model
 from regrow.score.forest import Forest
 
 
@@ -19,7 +20,7 @@ def test_a_blend_is_one_model_with_the_weighted_sum_of_scores_and_of_shap_values
         for own, rounds in (({}, 20), ({"num_leaves": 3}, 7), ({"min_data_in_leaf": 999}, 3))
     ]
     weights = [0.5, 0.3, 0.2]
-    text = merge([member.model_to_string() for member in members], weights)
+    text = write_model(*merge([member.model_to_string() for member in members], weights))
     blend = lgb.Booster(model_str=text)
     for options in ({"raw_score": True}, {"pred_contrib": True}):
         expected = np.average([member.predict(matrix, **options) for member in members], 0, weights)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from regrow.learn.final.initial_model import InitialModel
-from regrow.learn.lgbm.units import tempered
+from regrow.learn.lgbm.units import capped_weights
 from tests.learn.tables import learn, loss, table
 
 QUICK = {"trials": 1, "folds": 1, "learn_features": False, "selection": "none"}
@@ -46,8 +46,8 @@ def test_the_model_is_the_same_from_any_origin(objective):
 def test_continued_training_is_the_same_in_any_unit(objective):
     def continued(unit):
         first, settings = amounts(unit=unit), {"params": {"objective": objective}, "continue_training": True}
-        base = InitialModel(learn(first, **QUICK | settings)[1], first.ids)
-        return predictions(amounts(1, 2 * unit), options={"base": base}, **settings) / unit
+        initial = InitialModel(learn(first, **QUICK | settings)[1], first.ids)
+        return predictions(amounts(1, 2 * unit), options={"initial_model": initial}, **settings) / unit
 
     assert continued(1e6) == pytest.approx(continued(1), rel=1e-4)
     assert continued(1e6).mean() == pytest.approx(2 * amounts(9).target.mean(), rel=0.1)
@@ -85,11 +85,11 @@ def test_the_unit_of_the_weights_does_not_matter():
 @pytest.mark.parametrize("task", ["regression", "binary"])
 @pytest.mark.parametrize("heavy", [1, 5])
 def test_a_few_huge_weights_do_not_stop_learning(task, heavy):
-    rows, unseen = table(task, 1000), table(task, seed=1)
+    rows, holdout = table(task, 1000), table(task, seed=1)
     weighted = replace(rows, weights=np.where(np.arange(1000) < heavy, 1e9, 1))
-    assert loss(learn(weighted)[1], unseen) < 1.25 * loss(learn(rows)[1], unseen)
+    assert loss(learn(weighted)[1], holdout) < 1.25 * loss(learn(rows)[1], holdout)
 
 
 def test_weights_that_many_rows_share_keep_their_proportions():
     weights = np.r_[np.full(100, 1e4), np.ones(900), np.zeros(50)]
-    assert tempered(weights) == pytest.approx(weights / weights.mean())
+    assert capped_weights(weights) == pytest.approx(weights / weights.mean())

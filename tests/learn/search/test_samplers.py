@@ -3,9 +3,9 @@ import pytest
 
 from regrow.errors import SpecError
 from regrow.estimators import Classifier
-from regrow.learn.search.runners import InProcess
+from regrow.learn.lgbm.search_space import read_space
+from regrow.learn.search.runners import Runner
 from regrow.learn.search.samplers import TUNERS
-from regrow.learn.search.space import read_space
 from regrow.score.training_summary import Trial, best_first
 from tests.learn.tables import learn, table
 
@@ -98,10 +98,9 @@ def test_a_bad_space_is_refused(space, message):
 
 
 @pytest.mark.parametrize("tuner", ["tpe", "random", "grid", "greedy", "gp"])
-def test_trials_under_way_are_not_proposed_again(tuner):
-    runner = InProcess()
-    runner.slots = 4
+def test_trials_under_way_are_not_proposed_again(tuner, monkeypatch):
+    monkeypatch.setattr(Runner, "slots", 4)
     space = {"num_leaves": [2, 3, 4, 5, 6, 7]}
     settings = {"tuner": tuner, "space": space, "trials": 9, "folds": 1, "learn_features": False}
-    trials = learn(table(rows=100), options={"runner": runner}, **settings)[0].trials
+    trials = learn(table(rows=100), **settings)[0].trials
     assert sorted(trial.params["num_leaves"] for trial in trials) == space["num_leaves"]

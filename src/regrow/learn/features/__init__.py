@@ -1,1 +1,1 @@
-"""Feature encoding, generation and selection."""
+"""Feature generation and selection."""

@@ -11,47 +11,43 @@ from regrow.errors import DataError
 from regrow.evaluate.metrics import Metric
 from regrow.learn.lgbm.parameters import LOG_LINK, default_objective, main_objective, under_main_names
 from regrow.learn.lgbm.trees import is_monotone
-from regrow.learn.settings import LEAST_NODES, LearnSettings
+from regrow.learn.settings import MIN_NODES, LearnSettings
 from regrow.score.links import Curve, Link, link_of
 from regrow.score.scorer import Scorer
 from regrow.tables.schema.encoding_features import Plain
 
 _FIRST_SHARE, _LATER_SHARE = 2, 8
-"""Into how many parts max_nodes is cut for a model from scratch, and for each addition."""
+"""A new model gets a half of max_nodes, and each addition gets an eighth."""
 
 
 @dataclass(frozen=True, eq=False)
 class InitialModel:
     scorer: Scorer
-    seen: np.ndarray
-    """The ids of the examples that it learned from."""
+    trained_ids: np.ndarray
+    """The ids of the rows that it was trained on."""
 
-    def fresh(self, dataset: Dataset) -> Dataset:
+    def new_rows(self, dataset: Dataset) -> Dataset:
         assert dataset.ids is not None
-        return dataset.take(np.flatnonzero(~np.isin(dataset.ids, self.seen)))
+        return dataset.take(np.flatnonzero(~np.isin(dataset.ids, self.trained_ids)))
 
     def obstacle(self, dataset: Dataset, settings: LearnSettings, metric: Metric) -> str | None:
-        """Why no trees can be added to it."""
-        model, fresh = self.scorer.parsed, self.fresh(dataset)
+        """The reason why no trees can be added to it, if there is one."""
+        model, new_rows = self.scorer.parsed, self.new_rows(dataset)
         objective = under_main_names(settings.params).get(
             "objective", default_objective(dataset.task, metric)
         )
-        curve = {"binary": Curve.SIGMOID, "multiclass": Curve.SOFTMAX}.get(
-            dataset.task, Curve.EXPONENTIAL if main_objective(objective) in LOG_LINK else Curve.IDENTITY
-        )
-        alike = (
-            link_of(model) == Link(curve, 1, False)
-            and self.scorer.preprocessing.transform == settings.transform
-        )
-        if model.linear or not alike:
+        curve = Curve.EXPONENTIAL if main_objective(objective) in LOG_LINK else Curve.IDENTITY
+        curve = {"binary": Curve.SIGMOID, "multiclass": Curve.SOFTMAX}.get(dataset.task, curve)
+        transform = self.scorer.preprocessing.transform
+        if model.linear or link_of(model) != Link(curve, 1, False) or transform != settings.transform:
             return "its objective or transform is of another kind"
         for name, direction in settings.monotone.items():
             if not self._is_monotone(name, direction):
                 return f"its score is not monotone in {name!r}"
-        if settings.node_limit - model.nodes < max(settings.node_limit // _LATER_SHARE // 4, LEAST_NODES):
+        if settings.node_limit - model.nodes < max(settings.node_limit // _LATER_SHARE // 4, MIN_NODES):
             return "it has grown to max_nodes"
         try:
-            require_learnable(fresh.task, fresh.target, fresh.groups)
+            require_learnable(new_rows.task, new_rows.target, new_rows.groups)
         except DataError:
             return "too few rows are new to it"
         return None
@@ -60,19 +56,18 @@ class InitialModel:
         features = self.scorer.preprocessing.encoder.features
         return all(
             feature == Plain(column, "number")
-            and all(is_monotone(tree, place, direction) for tree in self.scorer.parsed.trees)
-            for place, feature in enumerate(features)
+            and all(is_monotone(tree, index, direction) for tree in self.scorer.parsed.trees)
+            for index, feature in enumerate(features)
             if any(part.column == column for part in feature.parts)
         )
 
 
-def leaving_room(settings: LearnSettings, base: InitialModel | None) -> LearnSettings:
-    """The settings for this run's own trees. Added ones must read the features that the base does."""
+def settings_for_new_trees(settings: LearnSettings, initial: InitialModel | None) -> LearnSettings:
+    """Leaves room in max_nodes for later trees. Added trees must read the same features as the initial model."""
     if not settings.continue_training:
         return settings
-    if base is None:
-        return structs.replace(settings, max_nodes=max(settings.node_limit // _FIRST_SHARE, LEAST_NODES))
-    room = min(
-        settings.node_limit - base.scorer.forest.nodes, max(settings.node_limit // _LATER_SHARE, LEAST_NODES)
-    )
+    if initial is None:
+        return structs.replace(settings, max_nodes=max(settings.node_limit // _FIRST_SHARE, MIN_NODES))
+    left = settings.node_limit - initial.scorer.forest.nodes
+    room = min(left, max(settings.node_limit // _LATER_SHARE, MIN_NODES))
     return structs.replace(settings, max_nodes=room, selection="none", learn_features=False)

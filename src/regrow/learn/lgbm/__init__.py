@@ -1,1 +1,1 @@
-"""The wrapping of LightGBM: its parameters, datasets, boosters and model text."""
+"""LightGBM's parameters, raw scores and model text. Nothing here knows about a training run."""

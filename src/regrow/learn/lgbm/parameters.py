@@ -1,10 +1,12 @@
-"""LightGBM's parameters: their many names, and those that regrow cannot allow."""
+"""LightGBM's parameters: their aliases, and those that regrow cannot allow."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from lightgbm.basic import _ConfigAliases
+import lightgbm as lgb
+import numpy as np
 
 from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import Metric
@@ -26,7 +28,7 @@ IN_TARGET_UNITS = (
     "max_delta_step",
     "cegb_penalty_split",
 )
-"""Whoever sets one of these has the target's own unit in mind."""
+"""A user who sets one of these means it in the target's own unit."""
 OBJECTIVES: dict[Task, tuple[str, ...]] = {
     "binary": ("binary", "cross_entropy"),
     "multiclass": ("multiclass",),
@@ -51,6 +53,15 @@ _OBJECTIVE_ALIASES = {
     "xentropy": "cross_entropy",
     "xendcg": "rank_xendcg",
 }
+_SKLEARN_ALIASES = {
+    "boosting_type": "boosting",
+    "n_estimators": "num_iterations",
+    "subsample": "bagging_fraction",
+    "colsample_bytree": "feature_fraction",
+    "min_child_samples": "min_data_in_leaf",
+    "reg_alpha": "lambda_l1",
+    "reg_lambda": "lambda_l2",
+}
 _REFUSALS = {
     "Set `threads` instead.": "num_threads",
     "Set `seed` instead.": "seed",
@@ -72,29 +83,37 @@ _REFUSALS = {
 
 @cache
 def _main_names() -> dict[str, str]:
-    aliases = _ConfigAliases._get_all_param_aliases()
-    return {alias: main for main, names in aliases.items() for alias in names} | {
-        "class_weight": "class_weight"
-    }
+    """Maps every name of a parameter to its main name."""
+    try:
+        aliases = lgb.basic._ConfigAliases._get_all_param_aliases()
+        names = {alias: main for main, group in aliases.items() for alias in group}
+    except (
+        AttributeError,
+        TypeError,
+    ):  # That table is private. Without it, a saved model lists the main names.
+        rows = lgb.Dataset(np.zeros((2, 1)), np.zeros(2), params={"verbosity": -1})
+        text = lgb.Booster({"verbosity": -1}, rows).model_to_string()
+        names = {name: name for name in re.findall(r"(?m)^\[(\w+):", text)} | _SKLEARN_ALIASES
+    return names | {"class_weight": "class_weight"}
 
 
 def under_main_names(given: Mapping[str, Any]) -> Params:
     """The same entries under LightGBM's main names. SpecError for a name that is unknown or not allowed."""
     names = _main_names()
-    spelt: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for name in given:
         if name not in names:
             raise SpecError(f"{name!r} is not a LightGBM parameter.{did_you_mean(name, names)}")
         for reason, refused in _REFUSALS.items():
             if names[name] in refused.split():
                 raise SpecError(f"The LightGBM parameter {name!r} cannot be set. {reason}")
-        if (first := spelt.setdefault(names[name], name)) != name:
+        if (first := spellings.setdefault(names[name], name)) != name:
             raise SpecError(f"{first!r} and {name!r} are the same LightGBM parameter. Keep one.")
-    return {main: given[name] for main, name in spelt.items()}
+    return {main: given[name] for main, name in spellings.items()}
 
 
 def completed(params: Params, task: Task) -> Params:
-    """With values spelt one way, and with what LightGBM needs for them to take effect."""
+    """Replaces aliases in the values, and adds the parameters that LightGBM needs for them to take effect."""
     params = dict(params)
     params["objective"] = objective = main_objective(params["objective"])
     if objective not in (*OBJECTIVES[task], CUSTOM):
@@ -123,22 +142,9 @@ def main_boosting(name: object) -> str:
 
 
 def default_objective(task: Task, metric: Metric) -> str:
-    return {"mae": "regression_l1", "mape": "mape", "quantile": "quantile"}.get(
-        metric.family, OBJECTIVES[task][0]
-    )
-
-
-def require_fitting(objective: str, least_target: float) -> None:
-    if objective in LOG_LINK and (least_target < 0 or (least_target == 0 and objective == "gamma")):
-        raise SpecError(
-            f"The {objective} objective cannot learn a target of {least_target:g}. Choose another."
-        )
+    by_metric = {"mae": "regression_l1", "mape": "mape", "quantile": "quantile"}
+    return by_metric.get(metric.family, OBJECTIVES[task][0])
 
 
 def uses_goss(params: Params) -> bool:
     return "goss" in (params.get("boosting"), params.get("data_sample_strategy"))
-
-
-def link(params: Params) -> tuple[Any, ...]:
-    """Equal for models whose raw scores mean the same, and so may be added."""
-    return params["objective"] in LOG_LINK, params.get("sigmoid", 1), params.get("reg_sqrt", False)

@@ -7,8 +7,8 @@ from scipy.special import expit, logit, softmax
 
 from regrow.tables.kinds import Task
 
-_LEAST = 1e-15
-_RECENTRING_STEPS = 20
+_EPSILON = 1e-15
+_CALIBRATION_STEPS = 20
 
 
 def class_shares(target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
@@ -22,6 +22,8 @@ def class_shares(target: np.ndarray, weights: np.ndarray | None, classes: int) -
 
 @dataclass(frozen=True)
 class Scale:
+    """Converts between raw scores and predictions."""
+
     task: Task
     log_link: bool = False
     log1p: bool = False
@@ -33,10 +35,10 @@ class Scale:
 
     def raw(self, predictions: np.ndarray) -> np.ndarray:
         if self.task == "binary":
-            return logit(np.clip(predictions, _LEAST, 1 - _LEAST))
+            return logit(np.clip(predictions, _EPSILON, 1 - _EPSILON))
         if self.task == "multiclass" or self.log_link:
-            return np.log(np.maximum(predictions, _LEAST))
-        return np.log1p(np.maximum(predictions, _LEAST - 1)) if self.log1p else predictions
+            return np.log(np.maximum(predictions, _EPSILON))
+        return np.log1p(np.maximum(predictions, _EPSILON - 1)) if self.log1p else predictions
 
     def start(self, target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
         """For each output, the raw score of a model that knows only the target."""
@@ -44,10 +46,12 @@ class Scale:
             return np.array([np.average(self.raw(target), weights=weights) * (self.task != "ranking")])
         return self.raw(class_shares(target, weights, classes)[1 if self.task == "binary" else 0 :])
 
-    def recentring(self, predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def calibration_shift(
+        self, predictions: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         """What to add to raw scores for each class to be predicted as often as it occurs."""
         raw = self.raw(predictions)
         wanted, shift = self.start(target, weights, raw.shape[1] if raw.ndim == 2 else 2), np.zeros(1)
-        for _ in range(_RECENTRING_STEPS):
+        for _ in range(_CALIBRATION_STEPS):
             shift = shift + wanted - self.raw(np.average(self.predictions(raw + shift), 0, weights))
         return shift

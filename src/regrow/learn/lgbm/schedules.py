@@ -18,13 +18,13 @@ _CHANGEABLE = (
     *("bagging_fraction", "feature_fraction", "feature_fraction_bynode", "min_gain_to_split"),
     *("lambda_l1", "lambda_l2", "max_delta_step", "path_smooth", "cat_l2", "cat_smooth"),
 )
-_WHOLE = ("num_leaves", "max_depth", "min_data_in_leaf")
+_INTEGERS = ("num_leaves", "max_depth", "min_data_in_leaf")
 _FORMS = {
     "exponential": "[first value, factor from 0 to 1]",
     "steps": "[first value, factor from 0 to 1, rounds a step]",
     "stages": "[value, round, value, ...], with rising rounds",
 }
-_LEAST_SHARE = 1e-6
+_MIN_SHARE = 1e-6
 
 
 def read_schedules(given: Mapping[str, Any]) -> dict[str, Schedule]:
@@ -36,19 +36,19 @@ def read_schedules(given: Mapping[str, Any]) -> dict[str, Schedule]:
         schedule = _schedule(name, entry)
         if name == "bagging_fraction":
             _require_one_kind_of_bag(entry)
-        schedules[name] = _rounded(schedule) if name in _WHOLE else schedule
+        schedules[name] = _rounded(schedule) if name in _INTEGERS else schedule
     return schedules
 
 
-def follow(schedules: Mapping[str, Schedule], booster: lgb.Booster, place: int) -> None:
+def apply_schedules(schedules: Mapping[str, Schedule], booster: lgb.Booster, iteration: int) -> None:
     """Gives the booster the values for this round."""
-    due = {name: schedule(place) for name, schedule in schedules.items()}
+    due = {name: schedule(iteration) for name, schedule in schedules.items()}
     if changed := {name: value for name, value in due.items() if value != booster.params.get(name)}:
         booster.reset_parameter(changed)
 
 
 def _require_one_kind_of_bag(entry: Mapping[str, list[float]]) -> None:
-    """LightGBM keeps whole, large and small bags in different ways, and corrupts memory on changing between them."""
+    """LightGBM stores full, large and small bags in different ways, and corrupts memory if the kind changes."""
     values = entry.get("stages", [0])[::2]
     if not any(low <= min(values) and max(values) <= high for low, high in ((0.1, 0.5), (0.55, 0.99))):
         raise SpecError(
@@ -58,7 +58,7 @@ def _require_one_kind_of_bag(entry: Mapping[str, list[float]]) -> None:
 
 
 def _rounded(schedule: Schedule) -> Schedule:
-    return lambda place: max(round(schedule(place)), 2)
+    return lambda iteration: max(round(schedule(iteration)), 2)
 
 
 def _schedule(name: str, entry: Any) -> Schedule:
@@ -70,9 +70,9 @@ def _schedule(name: str, entry: Any) -> Schedule:
     if all(map(math.isfinite, numbers)):
         values, rounds = numbers[::2], list(numbers[1::2])
         if form == "stages" and len(numbers) % 2 and rounds == sorted(set(rounds)):
-            return lambda place: values[bisect_right(rounds, place)]
+            return lambda iteration: values[bisect_right(rounds, iteration)]
         if len(numbers) == {"exponential": 2, "steps": 3}.get(form):
             first, factor, every = (*numbers, 1)[:3]
             if 0 < factor <= 1 <= every:
-                return lambda place: first * max(factor ** (place // every), _LEAST_SHARE)
+                return lambda iteration: first * max(factor ** (iteration // every), _MIN_SHARE)
     raise SpecError(f"by_round: for {name!r}, {form} takes {_FORMS[form]}, not {numbers!r}.")

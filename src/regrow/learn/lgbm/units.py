@@ -1,6 +1,6 @@
-"""The target and the row weights as the trees learn them: free of the units that they came in.
+"""The target and the row weights as LightGBM gets them, scaled so that their units do not matter.
 
-LightGBM holds both in single precision, and its objectives and penalties take them to be of about size 1.
+LightGBM holds both in single precision, and its objectives and penalties assume values of about 1.
 """
 
 import math
@@ -10,8 +10,8 @@ import numpy as np
 
 _SPREAD_AT = 0.75
 _JITTER = 1e-5
-_WIDEST = 1e20
-"""The most that a label may be, so that sums of its squares stay finite."""
+_MAX_LABEL = 1e20
+"""The largest scaled label, so that sums of its squares stay finite."""
 
 
 @dataclass(frozen=True)
@@ -22,28 +22,28 @@ class Unit:
     size: float = 1
 
     def of_raw(self, log_link: bool) -> tuple[float, float]:
-        """The factor, and then the addend, that take the trees' raw scores to the target's."""
+        """The factor and the addend that convert the trees' raw scores to the target's unit."""
         return (1, math.log(self.size)) if log_link else (self.size, self.offset)
 
 
 def spread(values: np.ndarray) -> float:
-    """A usual distance from the median, however many values are equal to it and whatever a few outliers do."""
+    """A typical distance from the median. It is robust to outliers, and to many values that equal the median."""
     distances = np.abs(values - np.median(values))
     if not len(distances := distances[distances > 0]):
         return 1
-    return float(max(np.quantile(distances, _SPREAD_AT, method="lower"), distances.max() / _WIDEST))
+    return float(max(np.quantile(distances, _SPREAD_AT, method="lower"), distances.max() / _MAX_LABEL))
 
 
-def untied(labels: np.ndarray, seed: int) -> np.ndarray:
-    """For objectives that see only the sign of an error: a score on a common value would get no gradient."""
+def jittered(labels: np.ndarray, seed: int) -> np.ndarray:
+    """For objectives that use only the sign of an error. A score equal to a common label would get no gradient."""
     return labels + _JITTER * np.maximum(np.abs(labels), 1) * np.random.default_rng(seed).random(len(labels))
 
 
-def tempered(weights: np.ndarray | None) -> np.ndarray | None:
-    """At a mean of 1, where the penalties mean what they do without weights.
+def capped_weights(weights: np.ndarray | None) -> np.ndarray | None:
+    """Scales the weights to a mean of 1, so that the penalties have the same effect as without weights.
 
-    None is above the mean times the root of their number, as in truncated importance sampling. Beside a heavier row,
-    all others would be too light to split on, and its error alone would choose the model.
+    They are capped at the mean times the square root of their count, as in truncated importance sampling. Next to a
+    heavier row, all others would be too light to split on, and that row alone would choose the model.
     """
     if weights is None or not weights.any():
         return None

@@ -1,1 +1,1 @@
-"""The hyperparameter search and its cross-validation."""
+"""The hyperparameter search."""

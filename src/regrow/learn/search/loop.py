@@ -1,161 +1,153 @@
-"""The search for parameters: known good starts, then the tuner."""
+"""The search loop: first the last run's best hyperparameters, then fixed ones, then the tuner's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from regrow.learn.budget.sample_sizes import SampleSizes
 from regrow.learn.lgbm.parameters import Params, uses_goss
-from regrow.learn.search.cross_validation import Outcome
+from regrow.learn.lgbm.search_space import CATEGORY_SPACE, DEFAULT_SPACE, STARTS, units_of, values_at
+from regrow.learn.sample_sizes import SampleSizes
 from regrow.learn.search.incumbent import Incumbent
-from regrow.learn.search.runners import Order, Result, Runner
+from regrow.learn.search.runners import Result, Runner, TrialRequest
 from regrow.learn.search.samplers import TUNERS
-from regrow.learn.search.space import CATEGORY_SPACE, OWN_SPACE, STARTS, active, units_of, values_at
+from regrow.learn.validation.cross_validation import CVResult
 from regrow.score.training_summary import Trial, best_first
 
-_EARLIER = 4
-_RUNNERS_UP = 12
-_PATIENCE = 40
-"""Trials without a gain, for each that can run at once."""
-_GAIN = 0.001
+_WARM_TRIALS, _KEPT_RESULTS = 4, 12
+_PATIENCE, _MIN_GAIN = 40, 0.001
+"""The search ends after this many trials per slot without this relative gain."""
 
 
-@dataclass(frozen=True)
-class _UnderWay:
+class _Start(NamedTuple):
     origin: str
-    started: float
-    slots: int
+    time: float
+    slots: int = 1
 
 
 class Search:
     def __init__(
         self,
-        work: SampleSizes,
+        sizes: SampleSizes,
         runner: Runner,
-        earlier: Sequence[Trial],
+        last_run: Sequence[Trial],
         trials: list[Trial],
         on_trial: Callable[[Trial], None] | None,
     ) -> None:
-        """`trials` holds those already done, and gets the new ones."""
-        self.trials, self.outcomes = trials, list[Outcome]()
-        self._problem = problem = work.problem
+        """`trials` holds the resumed trials, and new ones are appended to it."""
+        self._trials, self.results = trials, list[CVResult]()
+        self._problem = problem = sizes.problem
         self._runner, self._on_trial = runner, on_trial
-        self._under_way: dict[Order, _UnderWay] = {}
-        has_categories = any(part.reading == "category" for feature in work.plan for part in feature.parts)
-        own = OWN_SPACE | (CATEGORY_SPACE if has_categories else {})
+        self._running: dict[TrialRequest, _Start] = {}
+        self._history = list(trials)
+        """The trials on the current sample."""
+        self._without_gain = 0
+        has_categories = any(
+            part.reading == "category" for feature in sizes.features for part in feature.parts
+        )
+        space = DEFAULT_SPACE | (CATEGORY_SPACE if has_categories else {})
         if uses_goss(problem.fixed):
-            del own["bagging_fraction"]
-        self._space = problem.user_space or {name: own[name] for name in own if name not in problem.fixed}
-        self._resumed = best_first(trials)
-        self._queue = [(self._within(trial.params), "earlier") for trial in best_first(earlier)[:_EARLIER]]
+            del space["bagging_fraction"]
+        self._space = problem.user_space or {name: space[name] for name in space if name not in problem.fixed}
+        self._queue = [(self._clip(trial.params), "earlier") for trial in best_first(last_run)[:_WARM_TRIALS]]
         if problem.settings.tuner in ("grid", "greedy"):
-            self._queue = []  # Their order is the method.
+            self._queue = []  # These two keep to their own order.
         elif not problem.user_space:
             for params in STARTS:
-                # With more classes, each row weighs less against the penalty.
-                penalty, rate = params["lambda_l2"] / problem.outputs, params["learning_rate"] * work.haste
-                leaf = min(params["min_data_in_leaf"], len(work.dataset) // 15)
-                adapted = params | {"lambda_l2": penalty, "learning_rate": rate, "min_data_in_leaf": leaf}
-                self._queue.append((self._within(adapted), "start"))
-        self._history = list(trials)
-        self._stale = 0
+                adapted = {
+                    "lambda_l2": params["lambda_l2"] / problem.outputs,  # More classes, smaller hessians.
+                    "learning_rate": params["learning_rate"] * sizes.rate_factor,
+                    "min_data_in_leaf": min(params["min_data_in_leaf"], len(sizes.dataset) // 15),
+                }
+                self._queue.append((self._clip(params | adapted), "start"))
 
     def first(self) -> tuple[Params, str]:
-        """What to score first, and who proposed it."""
-        if self._resumed:
-            return self._within(self._resumed[0].params), "resumed"
-        return self._next() or ({}, "start")
+        """The hyperparameters to score first, and their origin."""
+        if resumed := best_first(self._trials):
+            return self._clip(resumed[0].params), "resumed"
+        return self._propose() or ({}, "start")
 
     def begin(self, incumbent: Incumbent, origin: str, seconds: float) -> None:
-        """Takes up a workbench, whose model counts as a trial. Losses from another no longer compare."""
-        if self.outcomes:
-            self._queue = [(one.searched, "grown") for one in self.outcomes[1:3]]
+        """Starts on the incumbent's sample, and logs its model as a trial."""
+        best = incumbent.best
+        if self.results:  # The sample has grown, so the earlier losses cannot be compared with new ones.
+            self._queue = [(result.searched, "grown") for result in self.results[1:3]]
             if not self._problem.is_given("num_leaves") and not self._problem.user_space:
-                leaves = {"num_leaves": 3 * incumbent.best.searched["num_leaves"]}
-                self._queue.insert(0, (self._within(incumbent.best.searched | leaves), "grown"))
+                larger = best.searched | {"num_leaves": 3 * best.searched["num_leaves"]}
+                self._queue.insert(0, (self._clip(larger), "grown"))
             self._history = []
-        self.outcomes, self._stale = [incumbent.best], 0
+        self.results, self._without_gain = [best], 0
         if origin != "resumed":
-            self._log(incumbent, incumbent.best.searched, incumbent.best, origin, seconds)
+            self._log(incumbent, best.searched, best, _Start(origin, self._problem.budget.spent - seconds))
 
     def run(self, incumbent: Incumbent, deadline: Callable[[], float]) -> None:
-        """Until the deadline, which moves with the best model's cost, or until nothing is gained."""
+        """Runs trials until the deadline, which can move, or until they stop improving."""
         while True:
-            while len(self._under_way) < self._runner.slots and self._start_another(incumbent, deadline()):
+            while len(self._running) < self._runner.slots and self._start_trial(incumbent, deadline()):
                 pass
-            if not self._under_way:
+            if not self._running:
                 return
-            for order, result in self._runner.collect(deadline()):
-                self._take(incumbent, order, result)
+            for request, result in self._runner.collect(incumbent.cv, deadline()):
+                self._rank(incumbent, result)
+                self._log(incumbent, request.searched, result, self._running.pop(request))
 
-    def _start_another(self, incumbent: Incumbent, deadline: float) -> bool:
-        settings, slots, started = self._problem.settings, self._runner.slots, self._problem.budget.spent
+    def _start_trial(self, incumbent: Incumbent, deadline: float) -> bool:
+        settings, slots, now = self._problem.settings, self._runner.slots, self._problem.budget.spent
         if settings.trials:
-            is_over = len(self.trials) + len(self._under_way) >= settings.trials
+            is_over = len(self._trials) + len(self._running) >= settings.trials
         else:
-            is_over = settings.tuner not in ("grid", "greedy") and self._stale >= _PATIENCE * slots
-        if is_over or started + incumbent.trial_seconds / 2 > deadline or (proposal := self._next()) is None:
+            is_over = settings.tuner not in ("grid", "greedy") and self._without_gain >= _PATIENCE * slots
+        if is_over or now + incumbent.trial_seconds / 2 > deadline or (proposal := self._propose()) is None:
             return False
         searched, origin = proposal
-        # The starts are there for their variety as well, so only the tuner's are pruned.
-        order = Order(
-            searched, () if origin == "start" else incumbent.cv.bars(incumbent.best), incumbent.best.loss
-        )
-        self._under_way[order] = _UnderWay(origin, started, slots)
-        self._runner.start(incumbent.cv, order)
+        # The fixed starts are never pruned, because even a weak one can improve the blend.
+        limits = () if origin == "start" else incumbent.cv.pruning_limits(incumbent.best)
+        request = TrialRequest(searched, limits, incumbent.best.loss)
+        self._running[request] = _Start(origin, now, slots)
+        self._runner.start(incumbent.cv, request)
         return True
 
-    def _take(self, incumbent: Incumbent, order: Order, result: Result) -> None:
-        begun, best = self._under_way.pop(order), incumbent.best
-        self._stale += 1
-        if isinstance(result, Outcome):
-            # Beside the first round's loss, so that a nearly perfect model does not gain for ever.
-            if best.loss - result.loss > _GAIN * max(best.loss, best.curve[0][1] / 10):
-                self._stale = 0
-            if result.loss < best.loss:
-                incumbent.best = result
-            self.outcomes = sorted([*self.outcomes, result], key=lambda one: one.loss)
-            # Only the best needs its boosters, which are large.
-            self.outcomes[1:] = [replace(one, boosters=[]) for one in self.outcomes[1:_RUNNERS_UP]]
-        seconds = self._problem.budget.spent - begun.started
-        self._log(incumbent, order.searched, result, begun.origin, seconds, begun.slots)
+    def _rank(self, incumbent: Incumbent, result: Result) -> None:
+        self._without_gain += 1
+        if not isinstance(result, CVResult):
+            return
+        best = incumbent.best
+        # The first round's loss sets a floor, so that a nearly perfect model does not gain for ever.
+        if best.loss - result.loss > _MIN_GAIN * max(best.loss, best.curve[0][1] / 10):
+            self._without_gain = 0
+        incumbent.keep_if_best(result)
+        first, *others = sorted([*self.results, result], key=lambda kept: kept.loss)[:_KEPT_RESULTS]
+        self.results = [first, *(replace(other, boosters=[]) for other in others)]  # Boosters are large.
 
-    def _next(self) -> tuple[Params, str] | None:
-        # Trials under way count as failures for now, which steers the tuner away from them.
-        unfinished = [
-            Trial(one.searched, None, 0, 0, "cut", at.origin) for one, at in self._under_way.items()
+    def _propose(self) -> tuple[Params, str] | None:
+        # Running trials count as failures for now, which steers the tuner away from them.
+        running = [
+            Trial(request.searched, None, 0, 0, "cut", start.origin)
+            for request, start in self._running.items()
         ]
-        history = [*self._history, *unfinished]
+        history = [*self._history, *running]
         tried = [trial.params for trial in history]
         while self._queue:
             if (proposal := self._queue.pop(0))[0] not in tried:
                 return proposal
         settings = self._problem.settings
-        random = np.random.default_rng([settings.seed, len(self.trials) + len(unfinished)])
+        random = np.random.default_rng([settings.seed, len(self._trials) + len(running)])
         params = TUNERS[settings.tuner](self._space, history, random) if self._space else None
         return None if params is None else (params, settings.tuner)
 
-    def _within(self, params: Params) -> Params:
-        return active(values_at(self._space, units_of(self._space, STARTS[0] | params)))
+    def _clip(self, params: Params) -> Params:
+        """The nearest point of the search space."""
+        return values_at(self._space, units_of(self._space, STARTS[0] | params))
 
-    def _log(
-        self,
-        incumbent: Incumbent,
-        searched: Params,
-        result: Result,
-        origin: str,
-        seconds: float,
-        slots: int = 1,
-    ) -> None:
-        rows = len(incumbent.cv.dataset)
-        if isinstance(result, Outcome):
-            trial = Trial(
-                searched, result.loss, result.rounds, seconds, "complete", origin, rows, result.nodes, slots
-            )
+    def _log(self, incumbent: Incumbent, searched: Params, result: Result, start: _Start) -> None:
+        rows, seconds = len(incumbent.cv.dataset), self._problem.budget.spent - start.time
+        if isinstance(result, CVResult):
+            loss, rounds, nodes = result.loss, result.rounds, result.nodes
+            trial = Trial(searched, loss, rounds, seconds, "complete", start.origin, rows, nodes, start.slots)
         else:
-            trial = Trial(searched, None, 0, seconds, result, origin, rows, slots=slots)
-        self.trials.append(trial)
+            trial = Trial(searched, None, 0, seconds, result, start.origin, rows, slots=start.slots)
+        self._trials.append(trial)
         self._history.append(trial)
         if self._on_trial:
             self._on_trial(trial)

@@ -1,58 +1,48 @@
-"""Somewhere to run trials: what the search asks of it, and the one that is this process."""
+"""Running the trials that the search asks for."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 from regrow.learn.lgbm.parameters import Params
-from regrow.learn.search.cross_validation import CrossValidation, Outcome, Stopped
+from regrow.learn.validation.cross_validation import CrossValidation, CVResult, Stopped
 
-Result = Outcome | Literal["pruned", "cut"]
+Result = CVResult | Literal["pruned", "cut"]
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
-    """A trial to be run."""
-
+class TrialRequest:
     searched: Params
-    bars: tuple[float, ...]
-    """It is pruned if its loss after as many folds is above one of these."""
-    to_beat: float
-    """The best loss so far. An outcome that is no better may come without its models."""
+    pruning_limits: tuple[float, ...]
+    best_loss: float
+    """A result that is no better than this may come back without its boosters."""
 
     def run(self, cv: CrossValidation, deadline: float) -> Result:
         try:
-            return cv.run(self.searched, deadline, self.bars)
+            return cv.run(self.searched, deadline, self.pruning_limits)
         except Stopped as stop:
-            return "pruned" if stop.hopeless else "cut"
+            return "pruned" if stop.pruned else "cut"
 
 
-class Runner(Protocol):
-    @property
-    def slots(self) -> int:
-        """How many trials it can have under way now; at least 1."""
-
-    def start(self, cv: CrossValidation, order: Order) -> None:
-        """All the trials that are under way together share their folds."""
-
-    def collect(self, deadline: float) -> list[tuple[Order, Result]]:
-        """Waits for trials to end, and cuts all at the deadline. It may give none, so that `slots` is read again."""
-
-    def release(self) -> None:
-        """The search is over, so its rows are no longer needed."""
-
-
-class InProcess:
-    slots = 1
+class Runner:
+    """Runs one trial at a time in this process. `ClusterRunner` is the subclass for Dask."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[CrossValidation, Order]] = []
+        self.notes: list[str] = []
+        self._waiting: list[TrialRequest] = []
 
-    def start(self, cv: CrossValidation, order: Order) -> None:
-        self._waiting.append((cv, order))
+    @property
+    def slots(self) -> int:
+        """How many trials can run at once now; at least 1."""
+        return 1
 
-    def collect(self, deadline: float) -> list[tuple[Order, Result]]:
-        cv, order = self._waiting.pop()
-        return [(order, order.run(cv, deadline))]
+    def start(self, cv: CrossValidation, request: TrialRequest) -> None:
+        """All the trials that run at once have the same `cv`."""
+        self._waiting.append(request)
+
+    def collect(self, cv: CrossValidation, deadline: float) -> list[tuple[TrialRequest, Result]]:
+        """Waits for trials to end, and cuts all at the deadline. It may return none, so that `slots` is read again."""
+        request = self._waiting.pop(0)
+        return [(request, request.run(cv, deadline))]
 
     def release(self) -> None:
-        """It has made no copy of them."""
+        """Frees any copies of the rows, when the search is over."""

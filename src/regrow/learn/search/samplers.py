@@ -1,4 +1,4 @@
-"""The tuning methods. Each is a function of the trials so far, so a search resumes from its log."""
+"""The tuners. Each is a function of the trials so far, so a search can resume from its log."""
 
 import itertools
 import warnings
@@ -11,35 +11,35 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
 from regrow.learn.lgbm.parameters import Params
-from regrow.learn.search.space import Choice, Space, active, units_of, values_at
+from regrow.learn.lgbm.search_space import Choice, Space, active, units_of, values_at
 from regrow.learn.settings import TunerName
 from regrow.score.training_summary import Trial, best_first
 
 Tuner = Callable[[Space, Sequence[Trial], np.random.Generator], Params | None]
-"""Gives a configuration that has not been tried, or None if it has none left."""
+"""Proposes hyperparameters that have not been tried, or None if there are no more."""
 
 _RANDOM_FIRST = 4
 _GP_MEMORY = 150
 
 
-def at_random(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
+def random_search(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
     return _first_new((values_at(space, random.random(len(space))) for _ in range(200)), history)
 
 
 def grid(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
-    points = itertools.product(*(one.levels() for one in space.values()))
+    points = itertools.product(*(dimension.levels() for dimension in space.values()))
     return _first_new((active(dict(zip(space, point, strict=True))) for point in points), history)
 
 
 def greedy(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
     """One parameter at a time, in the order of the space, until no single change helps."""
-    best = {name: one.levels()[len(one.levels()) // 2] for name, one in space.items()}
+    best = {name: dimension.levels()[len(dimension.levels()) // 2] for name, dimension in space.items()}
     ranked = [trial.params for trial in best_first(history)]
-    for trial in best_first(one for one in history if one.origin != "greedy")[:1]:
+    for trial in best_first(trial for trial in history if trial.origin != "greedy")[:1]:
         best |= trial.params
     for _ in range(len(history) + 1):
-        for name, one in space.items():
-            line = [active(best | {name: level}) for level in one.levels()]
+        for name, dimension in space.items():
+            line = [active(best | {name: level}) for level in dimension.levels()]
             if (new := _first_new(line, history)) is not None:
                 return new
             best |= next((params for params in ranked if params in line or params == active(best)), {})
@@ -51,8 +51,10 @@ def greedy(space: Space, history: Sequence[Trial], random: np.random.Generator) 
 def tpe(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
     """hyperopt's tree-structured Parzen estimator."""
     if len(history) < _RANDOM_FIRST:
-        return at_random(space, history, random)
-    sizes = {name: len(one.options) for name, one in space.items() if isinstance(one, Choice)}
+        return random_search(space, history, random)
+    sizes = {
+        name: len(dimension.options) for name, dimension in space.items() if isinstance(dimension, Choice)
+    }
     labelled = {
         name: hyperopt.hp.randint(name, sizes[name]) if name in sizes else hyperopt.hp.uniform(name, 0, 1)
         for name in space
@@ -72,31 +74,30 @@ def tpe(space: Space, history: Sequence[Trial], random: np.random.Generator) -> 
     )
     found = {name: values[0] for name, values in asked["misc"]["vals"].items()}
     chosen = [(found[name] + 0.5) / sizes[name] if name in sizes else found[name] for name in space]
-    return _first_new([values_at(space, chosen)], history) or at_random(space, history, random)
+    return _first_new([values_at(space, chosen)], history) or random_search(space, history, random)
 
 
 def gaussian_process(space: Space, history: Sequence[Trial], random: np.random.Generator) -> Params | None:
     """The candidate with the best confidence bound under a Gaussian process."""
     if len(history) < _RANDOM_FIRST:
-        return at_random(space, history, random)
+        return random_search(space, history, random)
     ranks = _ranks(history)
     remembered = np.argsort(ranks)[:_GP_MEMORY]
-    points = np.array([units_of(space, history[place].params) for place in remembered])
+    points = np.array([units_of(space, history[index].params) for index in remembered])
     model = GaussianProcessRegressor(Matern(0.5, (0.1, 10), nu=2.5) + WhiteKernel(0.05), normalize_y=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(points, ranks[remembered])
     nearby = np.clip(points[0] + random.normal(0, 0.15, (250, len(space))), 0, 1)
     candidates = np.vstack([random.random((250, len(space))), nearby])
     mean, deviation = model.predict(candidates, return_std=True)
-    return _first_new(
-        (values_at(space, one) for one in candidates[np.argsort(mean - 2 * deviation)]), history
-    )
+    ranked = candidates[np.argsort(mean - 2 * deviation)]
+    return _first_new((values_at(space, point) for point in ranked), history)
 
 
 def _ranks(history: Sequence[Trial]) -> np.ndarray:
-    """Each trial's place, from 0 for the best; unlike losses, pruned trials have one."""
-    places = {id(trial): place for place, trial in enumerate(best_first(history))}
-    return np.array([places.get(id(trial), len(places)) for trial in history], float)
+    """Each trial's rank, with 0 for the best. A pruned trial has no loss, but it has a rank."""
+    ranks = {id(trial): index for index, trial in enumerate(best_first(history))}
+    return np.array([ranks.get(id(trial), len(ranks)) for trial in history], float)
 
 
 def _first_new(candidates: Iterable[Params], history: Sequence[Trial]) -> Params | None:
@@ -106,7 +107,7 @@ def _first_new(candidates: Iterable[Params], history: Sequence[Trial]) -> Params
 
 TUNERS: dict[TunerName, Tuner] = {
     "tpe": tpe,
-    "random": at_random,
+    "random": random_search,
     "grid": grid,
     "greedy": greedy,
     "gp": gaussian_process,

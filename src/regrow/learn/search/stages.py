@@ -1,151 +1,158 @@
-"""The order of the work between the baselines and the final fit."""
+"""The steps between the baselines and the final fit, and the deadline of each."""
 
 import math
 from functools import partial
 
-from regrow.datasets.dataset import Dataset
-from regrow.learn.budget.deadlines import Deadlines
-from regrow.learn.budget.sample_sizes import SampleSizes
-from regrow.learn.features.encoding import Plan
-from regrow.learn.features.generation import PROPOSERS
+from regrow.learn.features.encoding import Features
+from regrow.learn.features.generation import arithmetic, category_statistics, crosses
 from regrow.learn.features.selection import Selector
+from regrow.learn.final.fitting import ROUNDS_GROWTH
 from regrow.learn.lgbm.parameters import Params
-from regrow.learn.search.cross_validation import Outcome, Stopped
+from regrow.learn.problem import Problem
+from regrow.learn.sample_sizes import FINAL_SHARE, SampleSizes, sample_or_all, screening_sample
 from regrow.learn.search.incumbent import Incumbent
 from regrow.learn.search.loop import Search
 from regrow.learn.search.warm_start import WarmStart
+from regrow.learn.validation.cross_validation import CVResult, Stopped
 
-_DOUBTS_SHARE, _SMALL_SAMPLE_SHARE = 0.3, 0.4
-_GROWTH, _GROWN_TRIALS = 4, 3
+# Shares of the budget.
+_SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25
+_MIN_FINAL_SHARE, _TIGHT_FINAL_SHARE = 0.3, 0.7
+# Shares of the time that is left for the search.
+_DOUBTFUL_SHARE, _SMALL_SAMPLE_SHARE = 0.3, 0.4
+_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.3
+
+_FINAL_FITS = 6
+"""What a blend, or a slower learning rate, costs compared with the model of one trial."""
+_MAX_GROWTH, _TRIALS_AFTER_GROWTH = 4, 3
 _MUCH_NARROWER = 0.6
+_LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
 
 
 class Tuning:
+    """Call `tune`, then `select`. The deadlines move with the cost of the best model so far."""
+
     incumbent: Incumbent
 
     def __init__(
-        self, work: SampleSizes, search: Search, selector: Selector, gap: float, earlier: WarmStart
+        self, sizes: SampleSizes, search: Search, selector: Selector, gap: float, warm_start: WarmStart
     ) -> None:
-        self._work, self._selector, self._gap = work, selector, gap
-        self._problem, self._budget = work.problem, work.problem.budget
-        self._earlier, self._search, self._times = earlier, search, Deadlines(work)
-        self.losses: dict[str, float] = {}
+        self.sizes, self.losses = sizes, dict[str, float]()
+        self._search, self._selector, self._gap, self._warm_start = search, selector, gap, warm_start
+        self._settings, self._budget = sizes.problem.settings, sizes.problem.budget
 
     @property
-    def outcomes(self) -> list[Outcome]:
-        """The candidates for the final model. The runners-up were scored before the last selection."""
-        return [self.incumbent.best, *self._search.outcomes[1:]]
+    def candidates(self) -> list[CVResult]:
+        """For the blend. All but the first were scored before the last feature selection."""
+        return [self.incumbent.best, *self._search.results[1:]]
 
     @property
-    def exhausted(self) -> bool:
-        """Whether the search ended for a reason other than time."""
-        return self._budget.spent + self.incumbent.trial_seconds < self._search_deadline()
+    def has_time_left(self) -> bool:
+        return self.incumbent.has_time(self._search_deadline())
 
     def tune(self) -> None:
-        started, (searched, origin) = self._budget.spent, self._search.first()
-        self._move_to(self._work.plan, self._work.first_search_sample(), searched)
-        if self._problem.settings.selection == "auto":
+        started, (searched, origin), sizes = self._budget.spent, self._search.first(), self.sizes
+        self._start_on_sample(sizes.problem, sizes.features, sizes.first_search_rows, searched, math.inf)
+        if self._settings.selection == "auto":
             self._drop_noise()
-        incumbent, times = self.incumbent, self._times
-        if self._problem.may_be_multiplicative(self._work.dataset.target) and try_log_link(incumbent, times):
-            self.losses["link"] = incumbent.best.loss
-        if self._problem.settings.learn_features and try_learned_features(incumbent, times, self._earlier):
-            self.losses["features"] = incumbent.best.loss
-        self._search.begin(incumbent, origin, self._budget.spent - started)
-        times.search_has_begun = True
-        while self._may_grow():
-            self._search.run(
-                self.incumbent, partial(float, times.part_way(self.incumbent, _SMALL_SAMPLE_SHARE))
-            )
-            if not self._grow():
+        if sizes.problem.may_be_multiplicative(sizes.dataset.target) and self._try_log_link():
+            self.losses["link"] = self.incumbent.best.loss
+        if self._settings.learn_features and self._try_generated_features():
+            self.losses["features"] = self.incumbent.best.loss
+        self._search.begin(self.incumbent, origin, self._budget.spent - started)
+        while self.sizes.max_search_rows > 2 * len(self.incumbent.cv.dataset):
+            self._search.run(self.incumbent, partial(float, self._part_way(_SMALL_SAMPLE_SHARE)))
+            if not self._grow_sample():
                 break
         self._search.run(self.incumbent, self._search_deadline)
         self.losses["tuned"] = self.incumbent.best.loss
 
     def select(self) -> None:
-        method, selector = self._problem.settings.selection, self._selector
-        deadline = self._times.selection_deadline(self.incumbent)
+        method, deadline = self._settings.selection, self._budget.seconds - self._final_seconds()
         if method == "auto":
-            selector.drop_slight(self.incumbent, deadline)
+            self._selector.drop_unimportant(self.incumbent, deadline)
         elif method != "none":
-            selector.sweep(self.incumbent, method, deadline)
+            self._selector.sweep(self.incumbent, method, deadline)
         self.losses["selected"] = self.incumbent.best.loss
 
-    def _move_to(self, plan: Plan, dataset: Dataset, searched: Params, deadline: float = math.inf) -> bool:
-        """Takes up another sample, unless the deadline comes first. Earlier losses then no longer compare."""
-        row_seconds = self._work.row_seconds
-        try:
-            self.incumbent = Incumbent(
-                self._problem,
-                plan,
-                dataset,
-                searched,
-                gap=self._gap,
-                row_seconds=row_seconds,
-                deadline=deadline,
-            )
-        except Stopped:
-            return False
-        self.losses = {"start": self.incumbent.best.loss}
-        return True
-
     def _drop_noise(self) -> None:
-        work, incumbent = self._work, self.incumbent
-        if not self._selector.drop_noise(
-            incumbent, work.screening_sample(work.plan), self._search_deadline()
-        ):
+        sizes, incumbent = self.sizes, self.incumbent
+        rows = screening_sample(sizes.problem, sizes.features, sizes.dataset)
+        if not self._selector.drop_noise(incumbent, rows, self._search_deadline()):
             return
         self.losses["screened"] = incumbent.best.loss
-        if len(incumbent.cv.plan) < _MUCH_NARROWER * len(work.plan) and math.isfinite(self._budget.seconds):
-            work.size_for(incumbent.cv.plan)
-            self._move_to(
-                work.plan, work.first_search_sample(), incumbent.best.searched, self._search_deadline()
-            )
-        self._selector.drop_doubtful(self.incumbent, self._times.part_way(self.incumbent, _DOUBTS_SHARE))
+        if len(incumbent.features) < _MUCH_NARROWER * len(sizes.features) and math.isfinite(
+            self._budget.seconds
+        ):
+            self.sizes = SampleSizes(sizes.problem, incumbent.features, sizes.dataset, sizes.train_share)
+            self._resample(self.sizes.first_search_rows)
+        self._selector.drop_doubtful(self.incumbent, self._part_way(_DOUBTFUL_SHARE))
 
-    def _may_grow(self) -> bool:
-        return self._work.max_search_rows > 2 * len(self.incumbent.cv.dataset)
+    def _try_log_link(self) -> bool:
+        in_time = self.incumbent.has_time(self._part_way(_LINK_SHARE))
+        return in_time and self.incumbent.adopt_params_if_better(_LOG_LINK, self._search_deadline())
 
-    def _grow(self) -> bool:
+    def _try_generated_features(self) -> bool:
+        """The last run's features are tried first, and then new ones get less time."""
+        incumbent, deadline, adopted = self.incumbent, self._part_way(_FEATURES_SHARE), False
+        if self._warm_start.features:
+            if not self._settings.monotone:
+                features = self._warm_start.features_from(incumbent.features, self.sizes.problem.outputs)
+                adopted = incumbent.adopt_if_better(features, self._search_deadline())
+            deadline = self._part_way(_MORE_FEATURES_SHARE)
+        for generate in (arithmetic, category_statistics, crosses):
+            if not incumbent.has_time(deadline):
+                break
+            features = generate(incumbent.cv, incumbent.best, (self._budget.spent + deadline) / 2)
+            adopted |= incumbent.adopt_if_better(tuple(dict.fromkeys(features)), self._search_deadline())
+        return adopted
+
+    def _grow_sample(self) -> bool:
         """Moves to a larger sample, if there is time for a few trials on it."""
-        incumbent, started = self.incumbent, self._budget.spent
-        trials = (self._search_deadline() - started) / max(1.5 * incumbent.best.seconds, 1e-6)
-        growth = min(trials / _GROWN_TRIALS, _GROWTH)
-        if growth < 2:
-            return False
-        rows = min(int(growth * len(incumbent.cv.dataset)), self._work.max_search_rows)
-        some = self._work.sample(rows)
-        if not self._move_to(incumbent.cv.plan, some, incumbent.best.searched, self._search_deadline()):
+        started, rows = self._budget.spent, len(self.incumbent.cv.dataset)
+        trials = (self._search_deadline() - started) / max(1.5 * self.incumbent.best.seconds, 1e-6)
+        growth = min(trials / _TRIALS_AFTER_GROWTH, _MAX_GROWTH)
+        if growth < 2 or not self._resample(min(int(growth * rows), self.sizes.max_search_rows)):
             return False
         self._search.begin(self.incumbent, "grown", self._budget.spent - started)
         return True
 
+    def _resample(self, rows: int) -> bool:
+        """Scores the best model so far on another sample. False if the deadline comes first."""
+        cv, best = self.incumbent.cv, self.incumbent.best
+        try:
+            self._start_on_sample(cv.problem, cv.features, rows, best.searched, self._search_deadline())
+        except Stopped:
+            return False
+        return True
+
+    def _start_on_sample(
+        self, problem: Problem, features: Features, rows: int, searched: Params, deadline: float
+    ) -> None:
+        dataset, seconds = sample_or_all(problem, self.sizes.dataset, rows), self.sizes.row_seconds
+        self.incumbent = Incumbent(
+            problem, features, dataset, searched, gap=self._gap, row_seconds=seconds, deadline=deadline
+        )
+        self.losses = {"start": self.incumbent.best.loss}  # Losses on different samples cannot be compared.
+
     def _search_deadline(self) -> float:
-        return self._times.search_deadline(self.incumbent)
+        selecting = _SELECT_SHARE if self._settings.selection in ("auto", "none") else _SWEEP_SHARE
+        return self._budget.seconds * (1 - selecting) - self._final_seconds()
 
+    def _part_way(self, share: float) -> float:
+        """The deadline that allows this share of the time that is left for the search."""
+        return self._budget.spent + share * (self._search_deadline() - self._budget.spent)
 
-_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.3
-_LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
-
-
-def try_log_link(incumbent: Incumbent, times: Deadlines) -> bool:
-    in_time = incumbent.cv.problem.budget.spent + incumbent.trial_seconds < times.part_way(
-        incumbent, _LINK_SHARE
-    )
-    return in_time and incumbent.choose_if_better(_LOG_LINK, times.search_deadline(incumbent))
-
-
-def try_learned_features(incumbent: Incumbent, times: Deadlines, earlier: WarmStart) -> bool:
-    """The last run's first, which then leave less time for new ones."""
-    problem, deadline, kept = incumbent.cv.problem, times.part_way(incumbent, _FEATURES_SHARE), False
-    if earlier.features:
-        if not problem.settings.monotone:
-            plan = earlier.plan_from(incumbent.cv.plan, problem.outputs)
-            kept = incumbent.adopt_if_better(plan, times.search_deadline(incumbent))
-        deadline = times.part_way(incumbent, _MORE_FEATURES_SHARE)
-    for propose in PROPOSERS:
-        if problem.budget.spent + incumbent.trial_seconds > deadline:
-            break
-        plan = propose(incumbent.cv, incumbent.best, (problem.budget.spent + deadline) / 2)
-        kept |= incumbent.adopt_if_better(tuple(dict.fromkeys(plan)), times.search_deadline(incumbent))
-    return kept
+    def _final_seconds(self) -> float:
+        """The time to keep for the final fit and the refit."""
+        if math.isinf(self._budget.seconds):
+            return 0
+        sizes, cv, best = self.sizes, self.incumbent.cv, self.incumbent.best
+        growth = sizes.final_rows / cv.training_rows
+        fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._settings.node_limit / best.nodes)
+        seconds = fits * best.seconds * growth + 2 * sizes.throughput.binning * sizes.final_rows
+        share = seconds / sizes.train_share / self._budget.seconds
+        # If time stops even the best trial early, further trials would all be stopped too.
+        is_tight = self._search.results and not best.converged and best.seconds > cv.fold_seconds
+        limit = _TIGHT_FINAL_SHARE if is_tight else FINAL_SHARE
+        return min(max(share, _MIN_FINAL_SHARE), limit) * self._budget.seconds

@@ -1,9 +1,9 @@
-"""What the last run found, for a retrain to start from. All of it must be scored again to win."""
+"""What the last run found, for a retrain to start from. All of it is scored again before it can win."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from regrow.learn.features.encoding import Plan
+from regrow.learn.features.encoding import Features
 from regrow.score.training_summary import Trial
 from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
 
@@ -11,39 +11,21 @@ from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncodin
 @dataclass(frozen=True)
 class WarmStart:
     trials: Sequence[Trial] = ()
-    features: Plan = ()
+    features: Features = ()
 
-    def plan_from(self, plain: Plan, outputs: int) -> Plan:
-        """Today's plain features with the learned ones that they still allow, less those that these replaced."""
-        learned = [
-            _unfitted(one)
-            for one in self.features
-            if not isinstance(one, Plain) and set(one.parts) <= set(plain)
-        ]
-        # A mean of the target is one of a class where there are several outputs.
-        learned = [
-            one
-            for one in learned
-            if not isinstance(one, TargetEncoding)
-            or one.statistic == "frequency"
-            or (one.label in range(outputs) if outputs > 1 else one.label is None)
-        ]
-        replaced = {
-            part
-            for one in learned
-            if isinstance(one, TargetEncoding)
-            for part in one.parts
-            if part.reading == "category"
-        }
-        return (*(one for one in plain if one in self.features or one not in replaced), *learned)
-
-
-def _unfitted(feature: Feature) -> Feature:
-    return (
-        TargetEncoding(feature.parts, feature.statistic, feature.label)
-        if isinstance(feature, TargetEncoding)
-        else feature
-    )
-
-
-NOTHING_EARLIER = WarmStart()
+    def features_from(self, plain: Features, outputs: int) -> Features:
+        """Adds the generated features that still apply, and drops the categories that they had replaced."""
+        generated, encoded = list[Feature](), set[Feature]()
+        labels = (
+            range(outputs) if outputs > 1 else [None]
+        )  # With several outputs, each encoding is of one class.
+        for feature in self.features:
+            if isinstance(feature, Plain) or not set(feature.parts) <= set(plain):
+                continue
+            if not isinstance(feature, TargetEncoding):
+                generated.append(feature)
+            elif feature.statistic == "frequency" or feature.label in labels:
+                generated.append(TargetEncoding(feature.parts, feature.statistic, feature.label))
+                encoded.update(part for part in feature.parts if part.reading == "category")
+        kept = [feature for feature in plain if feature in self.features or feature not in encoded]
+        return (*kept, *generated)

@@ -1,5 +1,4 @@
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.final.fitting import MemberPlan, fit
 from regrow.learn.final.initial_model import InitialModel
-from regrow.learn.problem import Problem
+from regrow.learn.problem import make_problem
 from regrow.learn.settings import LearnSettings
 from regrow.score.parity import disagreement
 from regrow.score.scorer import Preprocessing, Scorer
@@ -46,7 +45,7 @@ def test_an_empty_cell_is_scored_as_a_typical_one_where_training_had_none(catego
 def test_rows_without_an_empty_cell_score_as_lightgbm_grew_them(monkeypatch):
     rows = people()
     rewritten = learn(rows)[1]
-    monkeypatch.setattr("regrow.learn.final.fitting.fill_empty_cells", lambda *_, **__: None)
+    monkeypatch.setattr("regrow.learn.final.model_text.route_missing_values", lambda *_, **__: None)
     grown = learn(rows)[1]
     assert rewritten.model_text != grown.model_text
     assert (predict(rewritten, rows) == predict(grown, rows)).all()
@@ -61,7 +60,7 @@ def test_learned_features_of_an_empty_cell_are_typical_too():
         TargetEncoding((shop,), "frequency"),
         TargetEncoding((shop,), "target"),
     )
-    problem = Problem(rows, LearnSettings(threads=1), get_metric(None, "regression"), time.perf_counter)
+    problem = make_problem(rows, LearnSettings(threads=1), get_metric(None, "regression"))
     fitted = fit(problem, plan, rows, [MemberPlan(problem.params({}), 1, 5, 40, 1, 1)], math.inf)
     scorer = Scorer(fitted.text, Preprocessing(fitted.encoder))
     assert fitted.encoder.encode(emptied(rows, "shop").columns)[0, 1] == 1 / len(SHOPS)
@@ -85,12 +84,14 @@ def test_what_training_taught_about_empty_cells_is_kept():
     assert predict(learn(rows)[1], emptied(rows, "age")).mean() == pytest.approx(500, abs=10)
 
 
-def test_continued_training_mends_the_trees_that_it_keeps(monkeypatch):
+def test_continued_training_fixes_the_trees_that_it_keeps(monkeypatch):
     first, later = people(), people(seed=1)
     with monkeypatch.context() as patch:
-        patch.setattr("regrow.learn.final.fitting.fill_empty_cells", lambda *_, **__: None)
-        base = learn(first, learn_features=False)[1]
-    scorer = learn(later, continue_training=True, options={"base": InitialModel(base, first.ids)})[1]
+        patch.setattr("regrow.learn.final.model_text.route_missing_values", lambda *_, **__: None)
+        initial = learn(first, learn_features=False)[1]
+    scorer = learn(
+        later, continue_training=True, options={"initial_model": InitialModel(initial, first.ids)}
+    )[1]
     unknown = emptied(later, "age")
-    assert predict(base, unknown).mean() < later.target.mean() - 20
+    assert predict(initial, unknown).mean() < later.target.mean() - 20
     assert predict(scorer, unknown).mean() == pytest.approx(later.target.mean(), abs=4)

@@ -1,6 +1,7 @@
-"""Losses on the unseen rows of the folds, laid end to end."""
+"""The loss on the validation rows of all folds, joined end to end."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,7 +15,9 @@ _DIVERGED = 1e300
 
 
 class ValidationLoss:
-    def __init__(self, metric: Metric, dataset: Dataset, parts: list[np.ndarray]) -> None:
+    def __init__(self, metric: Metric, dataset: Dataset, parts: Sequence[np.ndarray] = ()) -> None:
+        """`parts` holds the positions of each fold's validation rows. By default, all rows are one fold."""
+        parts = parts or [np.arange(len(dataset))]
         rows = np.concatenate(parts)
         self.ends = np.cumsum([len(part) for part in parts])
         self.metric, self._default = metric, get_metric(None, dataset.task)
@@ -27,7 +30,7 @@ class ValidationLoss:
     def loss(self, predictions: np.ndarray) -> float:
         """By the user's metric, or the task's default where that is undefined.
 
-        Predictions for only the first folds are judged on those.
+        The predictions may cover only the first folds.
         """
         return self._loss(self.metric, predictions)
 
@@ -38,15 +41,15 @@ class ValidationLoss:
         )
         return self._loss(self._default if jumpy else self.metric, predictions)
 
-    def noise(self, one: np.ndarray, other: np.ndarray) -> float:
-        """The standard error of the difference between two losses, from blocks of whole groups."""
-        units = np.arange(len(one)) if self._groups is None else self._groups[: len(one)]
+    def noise(self, predictions: np.ndarray, other: np.ndarray) -> float:
+        """The standard error of the difference between two losses, estimated from blocks of whole groups."""
+        units = np.arange(len(predictions)) if self._groups is None else self._groups[: len(predictions)]
         blocks = [np.flatnonzero(units % BLOCKS == block) for block in np.unique(units % BLOCKS)]
-        first, second = (self._bound(self.metric, each) for each in (one, other))
+        first, second = (self._bound(self.metric, each) for each in (predictions, other))
         # A jackknife, since a metric such as AUC may be undefined on one block alone.
         differences = []
         for block in blocks:
-            weights = self.weights[: len(one)].copy()
+            weights = self.weights[: len(predictions)].copy()
             weights[block] = 0
             differences.append(first(weights) - second(weights))
         spread = float(np.std(differences)) * math.sqrt(len(blocks) - 1)
@@ -60,9 +63,8 @@ class ValidationLoss:
         rows = slice(len(predictions))
         if metric.needs_threshold:
             predictions = metric.as_judged(predictions, self.threshold(predictions))
-        return metric.bind(
-            self.target[rows], predictions, None if self._groups is None else self._groups[rows]
-        )
+        groups = None if self._groups is None else self._groups[rows]
+        return metric.bind(self.target[rows], predictions, groups)
 
     def _loss(self, metric: Metric, predictions: np.ndarray) -> float:
         score = self._bound(metric, predictions)(self.weights[: len(predictions)])

@@ -1,4 +1,4 @@
-"""What is searched, and where the search starts.
+"""The search space, and the hyperparameters that the search starts with.
 
 Every distribution is a map from the unit interval, so all tuners work on the same unit cube.
 """
@@ -69,7 +69,7 @@ class Range:
         return min(max((self._scaled(value) - low) / (high - low), 0), 1)
 
     def levels(self) -> tuple[Any, ...]:
-        """What grid and greedy search try: every step of an even range, else five quantiles."""
+        """The values for grid and greedy search: every step of a uniform range, or else five quantiles."""
         count = _GRID_LEVELS
         if self.step and not (self.log or self.normal):
             count = min(max(round((self.second - self.first) / self.step), 1), 100) + 1
@@ -81,7 +81,7 @@ class Range:
 
 Space = dict[str, Choice | Range]
 
-OWN_SPACE: Space = {
+DEFAULT_SPACE: Space = {
     "num_leaves": Range(2, 256, 1, log=True),
     "min_data_in_leaf": Range(1, 128, 1, log=True),
     "extra_trees": Choice((False, True)),
@@ -95,10 +95,10 @@ CATEGORY_SPACE: Space = {
     "cat_smooth": Range(1, 100, log=True),
     "max_cat_to_onehot": Range(4, 128, 1, log=True),
 }
-# Far apart on purpose: one of them suits most tables, and unlike models blend well. The rates are high
-# to keep trials short; the final fit slows them down.
+# These are far apart on purpose: most tables suit one of them, and different models blend well.
+# The learning rates are high to keep trials short. The final fit lowers them.
 STARTS: list[Params] = [
-    dict(zip(OWN_SPACE | CATEGORY_SPACE, values, strict=True))
+    dict(zip(DEFAULT_SPACE | CATEGORY_SPACE, values, strict=True))
     for values in (
         (24, 8, False, 0.6, 1.0, 0.5, 0.12, 50, 20, 8),
         (64, 4, True, 0.8, 1.0, 0.3, 0.12, 10, 10, 4),
@@ -112,15 +112,20 @@ STARTS: list[Params] = [
 
 
 def values_at(space: Space, units: Any) -> Params:
-    return active({name: one.at(float(unit)) for (name, one), unit in zip(space.items(), units, strict=True)})
+    return active(
+        {
+            name: dimension.at(float(unit))
+            for (name, dimension), unit in zip(space.items(), units, strict=True)
+        }
+    )
 
 
 def units_of(space: Space, params: Params) -> list[float]:
-    return [one.unit(params.get(name)) for name, one in space.items()]
+    return [dimension.unit(params.get(name)) for name, dimension in space.items()]
 
 
 def active(params: Params) -> Params:
-    """Without the parameters that the others make meaningless."""
+    """Drops the parameters that have no effect, given the others."""
     idle = ("bagging_fraction", "bagging_freq") if uses_goss(params) else ("top_rate", "other_rate")
     conditional = "boosting" in params or "data_sample_strategy" in params
     return {name: value for name, value in params.items() if not (conditional and name in idle)}
@@ -151,7 +156,7 @@ def _dimension(name: str, entry: Any) -> Choice | Range:
             f"Choose from {', '.join(kinds)}."
         )
     log, normal = "log" in kind, "normal" in kind
-    numbers = all(isinstance(one, int | float) and math.isfinite(one) for one in arguments)
+    numbers = all(isinstance(number, int | float) and math.isfinite(number) for number in arguments)
     if numbers and len(arguments) == len(_ARGUMENTS[kind].split()):
         first, second, *step = arguments
         if kind == "randint":

@@ -106,10 +106,10 @@ def test_resumed_time_counts(monkeypatch):
 
 
 @pytest.mark.parametrize(("slowing", "is_kept"), [(1.6, True), (20, False)])
-def test_a_refit_is_as_large_as_the_judged_model_or_is_given_up(monkeypatch, slowing, is_kept):
+def test_a_refit_is_as_large_as_the_evaluated_model_or_is_given_up(monkeypatch, slowing, is_kept):
     rows, clock, throughput = table(rows=2000), work_clock(monkeypatch, 5e-6), [1]
     options = {"clock": lambda: throughput[0] * clock(), "final_rows": len(rows)}
-    learner, judged = learn(rows, trials=None, budget=10, options=options)
+    learner, evaluated = learn(rows, trials=None, budget=10, options=options)
     throughput[0] = slowing
     refitted = learner.refit(rows)
-    assert refitted.booster.num_trees() >= judged.booster.num_trees() if is_kept else refitted is None
+    assert refitted.booster.num_trees() >= evaluated.booster.num_trees() if is_kept else refitted is None

@@ -1,15 +1,20 @@
-"""The time that learning may take."""
+"""The time and the threads that training may use."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 class Budget:
-    """A stopwatch that runs only inside stages. Deadlines are readings of `spent`."""
+    """A stopwatch that runs only inside stages. Every deadline is a value of `spent`."""
 
-    def __init__(self, seconds: float, clock: Callable[[], float]) -> None:
-        self.seconds = seconds
+    def __init__(
+        self, threads: int, seconds: float = math.inf, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        self.threads, self.seconds = threads, seconds
         self.by_stage: dict[str, float] = {}
+        self.cores_are_busy = False
         self._clock = clock
         self._started: float | None = None
 
@@ -25,6 +30,10 @@ class Budget:
     def after(self, share: float) -> float:
         """The deadline that allows this share of the whole budget from now."""
         return self.spent + share * self.seconds
+
+    def use_one_thread(self) -> None:
+        """For the rest of the run, because other processes keep the cores busy."""
+        self.threads, self.cores_are_busy = 1, True
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

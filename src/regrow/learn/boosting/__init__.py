@@ -1,0 +1,1 @@
+"""From rows to a LightGBM booster: encoding, binning and boosting."""

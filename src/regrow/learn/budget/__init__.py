@@ -1,1 +1,0 @@
-"""Planning the time that training may take."""

@@ -1,0 +1,1 @@
+"""Cross-validation, and the best model that it has found so far."""
