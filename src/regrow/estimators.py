@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import get_metric
-from regrow.evaluate.user_functions import with_functions
 from regrow.learn.learner import Learner
 from regrow.learn.settings import LearnSettings
 from regrow.learn.validate_settings import validate_settings
@@ -123,7 +122,7 @@ class _Estimator(BaseEstimator):
             plain = msgspec.to_builtins(
                 given, builtin_types=[FunctionType], enc_hook=lambda value: np.asarray(value).tolist()
             )
-            return with_functions(msgspec.convert(plain, LearnSettings), Path())
+            return msgspec.convert(plain, LearnSettings).with_functions(Path())
         except msgspec.ValidationError as error:
             raise SpecError(f"{type(self).__name__}: {error}".replace("$.", "")) from None
 
@@ -168,7 +167,7 @@ class _Estimator(BaseEstimator):
             "X", raw.cells.column_names, names, "The model needs each by name; cells may be empty."
         )
         parsed = parse_table(raw, {name: self._types[name] for name in names}, self._options)
-        for message in parsed.doubts(self._types).values():
+        for message in parsed.warnings(self._types).values():
             warnings.warn(message, BrokenInputWarning, stacklevel=4)
         return parsed.table
 

@@ -132,9 +132,12 @@ class Learner:
         self._notes += notes
         return {"constant": constant, "linear": linear or constant, "default_lightgbm": default}
 
-    def tune(self) -> None:
+    def tune(self, on_trial: Callable[[Trial], None] | None = None) -> None:
+        """`on_trial` is called after each trial."""
         with self._stage("tune"):
-            search = Search(self._sizes, self._runner, self._warm_start.trials, self.trials, self._on_trial)
+            search = Search(
+                self._sizes, self._runner, self._warm_start.trials, self.trials, on_trial or self._on_trial
+            )
             self._tuning = Tuning(self._sizes, search, self._selector, self._gap, self._warm_start)
             self._tuning.tune()
             self._runner.release()

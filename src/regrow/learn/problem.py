@@ -184,7 +184,7 @@ class Problem:
         """The raw scores that the trees add to. None if LightGBM finds them by itself."""
         if self.initial_model:
             factor, addend = self.unit.of_raw(self.scale(self.params({})).log_link)
-            raw = self.initial_model.scorer.tree_outputs(matrix, raw_score=True, threads=self.threads)
+            raw = self.initial_model.scorer.forest.predict(matrix, raw_score=True, threads=self.threads)
             return (raw - addend) / factor
         shape = (len(matrix), self.outputs) if self.outputs > 1 else len(matrix)
         return np.full(shape, self.init_score) if self.custom_objective else None
@@ -215,7 +215,9 @@ def make_problem(
 ) -> Problem:
     """Without a `budget`, there is no time limit."""
     user_space, schedules = read_space(settings.space), read_schedules(settings.by_round)
-    fixed = under_main_names(settings.params) | {name: schedule(0) for name, schedule in schedules.items()}
+    fixed: Params = under_main_names(settings.params) | {
+        name: schedule(0) for name, schedule in schedules.items()
+    }
     custom = fixed["objective"] if callable(fixed.get("objective")) else None
     target, classes = dataset.target, dataset.classes
     problem = Problem(

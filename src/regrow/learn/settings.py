@@ -1,9 +1,10 @@
 """The [learn] table of regrow.toml."""
 
 import math
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from regrow.errors import SpecError
 
@@ -58,6 +59,16 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
             read_aim(self.threshold)
         elif self.threshold is not None and not 0 < self.threshold < 1:
             raise SpecError(f"threshold is {self.threshold!r}; give a probability between 0 and 1.")
+
+    def with_functions(self, folder: Path) -> Self:
+        """Loads the functions that `params` names as `module:function`."""
+        from regrow.evaluate.user_functions import load_function, names_function
+
+        params = {
+            name: load_function(value, folder) if names_function(value) else value
+            for name, value in self.params.items()
+        }
+        return structs.replace(self, params=params)
 
     @property
     def node_limit(self) -> int:

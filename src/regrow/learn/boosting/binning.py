@@ -87,12 +87,12 @@ def prepare_data(problem: Problem, features: Features, dataset: Dataset) -> Trai
 
 def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedData:
     data = prepare_data(problem, features, dataset)
-    matrix, binned = data.matrix, partial(lgb.Dataset, params=data.params, **data.column_options)
+    matrix, options = data.matrix, data.column_options | {"params": data.params}
     if len(dataset) * len(features) <= _WHOLE_CELLS:
-        rows = binned(matrix[0 : len(matrix)])
+        rows = lgb.Dataset(matrix[0 : len(matrix)], **options)
     else:
         edge_rows = sample_rows(len(matrix), min(_EDGE_ROWS, _WHOLE_CELLS // len(features)))
-        rows = binned(matrix, reference=binned(matrix[edge_rows]))
+        rows = lgb.Dataset(matrix, reference=lgb.Dataset(matrix[edge_rows], **options), **options)
     rows.set_init_score(data.init_scores).set_label(data.labels).set_weight(data.weights).set_group(
         data.query_sizes
     )

@@ -148,4 +148,4 @@ def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:
     # Keep a rare "1.10" beside a common "1.1". Otherwise scoring would take it for another spelling of that.
     once = counted.filter(pc.equal(counted["counts"], 1))["values"][:_MAX_TWINS].to_pylist()
     known = Spellings(common, first_in_doubt=True)
-    return Vocabulary((*common, *sorted(level for level in once if known.place(level) is not None)))
+    return Vocabulary((*common, *sorted(level for level in once if known.find(level) is not None)))
