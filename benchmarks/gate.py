@@ -17,13 +17,14 @@ from scipy.special import expit
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import score_with_interval
-from regrow.evaluate.gate import Entrant, Field, judge
-from regrow.evaluate.label_checks.checker import Vetting, Witness
+from regrow.evaluate.gate import Candidate, References, decide
+from regrow.evaluate.label_checks.checker import DataChecks, EarlierModel
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.metrics import NAMES, Metric, get_metric
-from regrow.evaluate.verdicts import GateSettings
+from regrow.evaluate.verdicts import GateSettings, Reason
 from regrow.learn.baselines import best_constant
 from regrow.learn.lgbm.parameters import Params, default_objective
+from regrow.pipeline.retrain.evaluate import small_model
 from regrow.tables.kinds import Task
 
 FEATURES = ["weekday", "sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest"]
@@ -37,12 +38,14 @@ def dataset(task: Task, target: np.ndarray, times: np.ndarray | None = None) -> 
     return Dataset(task, pa.table({"y": target}), target, CLASSES.get(task, 0), times, queries)
 
 
-def entrant(name: str, metric: Metric, learned: Dataset, fitted: np.ndarray, unseen: np.ndarray) -> Entrant:
-    return Entrant(name, unseen, metric.best_threshold(learned.target, fitted, None))
+def candidate(
+    name: str, metric: Metric, learned: Dataset, fitted: np.ndarray, unseen: np.ndarray
+) -> Candidate:
+    return Candidate(name, unseen, metric.best_threshold(learned.target, fitted, None))
 
 
-def constant(metric: Metric, learned: Dataset, rows: int) -> Entrant:
-    return Entrant("constant", np.repeat(np.array([best_constant(metric, learned)]), rows, axis=0))
+def constant(metric: Metric, learned: Dataset, rows: int) -> Candidate:
+    return Candidate("constant", np.repeat(np.array([best_constant(metric, learned)]), rows, axis=0))
 
 
 def fit(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> Model:
@@ -84,18 +87,21 @@ def replay_flights(path: Path) -> None:
                 fit(task, metrics[0], features[rows[some]], table.target[some])(features[rows])
                 for some in (known, learn)
             )
-            vetting = Vetting(table, Past.unchanged(table, is_known), fresh, holdout, month[rows])
-            fault = vetting.leak() or vetting.new_labels(Witness("v1", champion.take))
+            checks = DataChecks(
+                table, Past.unchanged(table, is_known), fresh, holdout, month[rows], small_model
+            )
+            fault = checks.leak() or checks.new_labels(EarlierModel("v1", champion.take))
+            objection = Reason("broken_labels", fault) if fault else None
             alerts += fault is not None
             for metric in metrics:
                 old, new = (
-                    entrant(name, metric, table.take(some), said[some], said[holdout])
+                    candidate(name, metric, table.take(some), said[some], said[holdout])
                     for name, some, said in (("v1", known, champion), ("v2", learn, challenger))
                 )
-                field = Field(constant(metric, table.take(learn), len(holdout)), [old])
+                field = References(constant(metric, table.take(learn), len(holdout)), [old])
                 for tolerance in TOLERANCES:
-                    verdict = judge(
-                        metric, table.take(holdout), new, field, GateSettings(tolerance=tolerance), fault
+                    verdict = decide(
+                        metric, table.take(holdout), new, field, GateSettings(tolerance=tolerance), objection
                     )
                     promoted[metric.name, tolerance] += verdict.decision == "promoted"
         for name in names:
@@ -114,10 +120,10 @@ def draw(task: Task, rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
 def is_promoted(task: Task, metric: Metric, features: np.ndarray, target: np.ndarray) -> bool:
     cut = len(target) // 5
     learned, said = dataset(task, target[cut:]), fit(task, metric, features[cut:], target[cut:])(features)
-    challenger = entrant("v1", metric, learned, said[cut:], said[:cut])
-    field = Field(constant(metric, learned, cut))
+    challenger = candidate("v1", metric, learned, said[cut:], said[:cut])
+    field = References(constant(metric, learned, cut))
     return (
-        judge(metric, dataset(task, target[:cut]), challenger, field, GateSettings()).decision == "promoted"
+        decide(metric, dataset(task, target[:cut]), challenger, field, GateSettings()).decision == "promoted"
     )
 
 

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from regrow.checks.validator import validator_beside
+from regrow.checks.validator import Validator, validate_here, validator_process
 from regrow.deployments.adhoc import connected, has_server, prefect_server
 from regrow.errors import SpecError
 from regrow.learn.settings import LearnSettings
-from regrow.pipeline.ingest.read_once import reading_once
 from regrow.spec.choices import Choices
 from regrow.storage.project import Project
 from regrow.storage.redaction import showing_cells
 from regrow.storage.source_files import existing_file
 
 if TYPE_CHECKING:
+    from regrow.checks.leaks import Leak
+    from regrow.pipeline.ingest.intake import Intake
     from regrow.pipeline.retrain.outcome import Run
 
 log = logging.getLogger(__name__)
@@ -50,17 +51,15 @@ def train(
 
     with ExitStack() as stack:
         # A server that is starting keeps the second core busy, and a notebook keeps its imports.
-        beside = not linger and (os.cpu_count() or 1) > (1 if has_server() else 2)
-        if beside:
-            stack.enter_context(validator_beside())
+        has_free_core = not linger and (os.cpu_count() or 1) > (1 if has_server() else 2)
+        validator = stack.enter_context(validator_process()) if has_free_core else validate_here
         # A first run is never skipped, so its server can start while the spec is drafted.
         server = stack.enter_context(prefect_server(linger)) if is_new else None
         file = stack.enter_context(_as_file(project, data))
-        notes: list[str] = []
-        if is_new:
-            stack.enter_context(reading_once())
-            notes = _draft(project, file, choices)
+        if is_new and file:
+            intake, leaks, notes = _draft(project, file, choices, validator)
         else:
+            from regrow.pipeline.ingest.intake import Intake
             from regrow.pipeline.retrain.outcome import skip_early
             from regrow.tasks.webhooks import ping
 
@@ -68,24 +67,27 @@ def train(
                 ping(project)
                 return skipped
             server = stack.enter_context(prefect_server(linger))
+            intake, leaks, notes = Intake(Project(project.folder), validator), None, []
         log.info("Starting Prefect, for the retrain flow")
-        with connected(
-            server, project, *_HEAVY, *(["regrow.checks.validation"] if file and not beside else [])
-        ):
-            from regrow.flows.retrain import retrain
+        checks = ["regrow.checks.validation"] if file and validator is validate_here else []
+        with connected(server, project, *_HEAVY, *checks), showing_cells():
+            from regrow.flows.retrain import retrain_with
 
-            with showing_cells():
-                run = retrain(str(project.folder), str(file) if file else None, budget, threads, force)
+            run = retrain_with(intake, leaks)(str(project.folder), file and str(file), budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))
 
 
-def _draft(project: Project, file: Path | None, choices: Choices) -> list[str]:
+def _draft(
+    project: Project, file: Path, choices: Choices, validator: Validator
+) -> tuple["Intake", "list[Leak] | None", list[str]]:
+    """Start the project. Gives an intake that holds the table, the leaks found in it, and notes on the spec."""
+    from regrow.pipeline.ingest.intake import Intake
     from regrow.pipeline.init import start_project
 
-    assert file
-    drafted = start_project(project, file, choices, to_train=True)
+    drafted, table = start_project(project, file, choices, to_train=True)
     log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
-    return drafted.remarks()
+    leaks = drafted.leaks if table.rows else None
+    return Intake(Project(project.folder), validator, table), leaks, drafted.remarks()
 
 
 @contextmanager

@@ -17,8 +17,8 @@ def monitor(project: str, retrain_on_drift: bool | None = None) -> Findings:
         project: The folder that holds regrow.toml.
         retrain_on_drift: Whether drift starts a retrain, in place of the spec's choice.
     """
-    with notify_on_failure(project):
-        here = Project(project)
+    here = Project(project)
+    with notify_on_failure(here.folder):
         findings = monitoring.look(here)
         name_flow_run(findings.version)
         if findings.drifted and (

@@ -1,20 +1,30 @@
 """The retrain flow."""
 
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
+import pyarrow as pa
+from msgspec import structs
 from prefect import flow
 
+from regrow.checks.leaks import Leak
 from regrow.errors import DataError
-from regrow.pipeline.ingest.intake import Source
-from regrow.pipeline.retrain.outcome import Run, skipped_run
+from regrow.learn.settings import LearnSettings
+from regrow.pipeline.ingest.intake import Intake, Source
+from regrow.pipeline.retrain.outcome import Run, finished_run, skipped_run
+from regrow.pipeline.retrain.results import Ingested, Registered, Split, Trained
+from regrow.pipeline.retrain.training import settings_for
+from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.tasks import data, learning, release, upkeep
 from regrow.tasks.base import name_flow_run, project_name, without_pause
 from regrow.tasks.notices import best_effort, notify_on_failure
-from regrow.tasks.workspace import Workspace, retraining
+
+_retrain_flow = flow(name="retrain", flow_run_name=project_name, persist_result=False, retries=0)
 
 
-@flow(name="retrain", flow_run_name=project_name, persist_result=False, retries=0)
+@_retrain_flow
 def retrain(
     project: str,
     file: str | None = None,
@@ -22,7 +32,7 @@ def retrain(
     threads: int | None = None,
     force: bool = False,
 ) -> Run:
-    """Ingest what is new, train a challenger, and promote it if it holds up on unseen rows.
+    """Ingest what is new, train a challenger, and promote it if it holds up on the holdout.
 
     Args:
         project: The folder that holds regrow.toml.
@@ -31,54 +41,105 @@ def retrain(
         threads: How many threads to use, in place of the spec's.
         force: Retrain though nothing is new. It never gets a model past the gate.
     """
-    with notify_on_failure(project), retraining(project, budget, threads) as work:
-        ingest_all(work, work.project.folder / file if file else None)
-        data.snapshot(work)
-        if not force and (skipped := skipped_run(work.project, work.snapshot, tuple(work.receipts))):
+    return _retrain(Intake(Project(project)), None, file, budget, threads, force)
+
+
+def retrain_with(intake: Intake, leaks: Sequence[Leak] | None) -> Callable[..., Run]:
+    """The same flow, for a caller in this process who has done some work already. Parameters cannot carry that."""
+
+    @_retrain_flow
+    def retrain(
+        project: str, file: str | None, budget: float | None, threads: int | None, force: bool
+    ) -> Run:
+        return _retrain(intake, leaks, file, budget, threads, force)
+
+    return retrain
+
+
+def _retrain(
+    intake: Intake,
+    leaks: Sequence[Leak] | None,
+    file: str | None,
+    budget: float | None,
+    threads: int | None,
+    force: bool,
+) -> Run:
+    project = intake.project
+    with notify_on_failure(project.folder), ExitStack() as held:
+        project.require_spec()
+        held.enter_context(project.lock("retrain", "Waiting for another retrain of this project to end"))
+        held.enter_context(project.spilling())
+        settings = settings_for(project, budget, threads)
+
+        ingested = _ingest_all(intake, project.folder / file if file else None)
+        receipts = tuple(batch.receipt for batch in ingested)
+        snapshot = data.snapshot(project, ingested)
+        if not force and (skipped := skipped_run(project, snapshot, receipts)):
             name_flow_run("(nothing new)")
-            upkeep.tidy(work.project)
+            upkeep.tidy(project)
             return skipped
-        name_flow_run(read_registry(work.project).next_version())
+        name_flow_run(read_registry(project).next_version())
 
-        data.split(work)
-        learning.baselines(work)
-        learning.tune(work)
-        learning.select(work)
-        learning.train(work)
-        if release.gate(work):
-            learning.refit(work)
-        release.compile_model(work)
+        split = data.split(project, snapshot, leaks)
+        with learning.workers(project, settings) as workers:
+            baselines = learning.baselines(project, settings, split, workers)
+            tuned = learning.tune(project, settings, baselines)
+            selected = learning.select_features(project, tuned)
+            trained = learning.train(settings, split, selected)
+            evaluated = release.gate(project, settings, split, baselines, trained)
+            if evaluated.verdict.decision == "promoted":
+                trained = learning.refit(settings, split, trained, evaluated)
         with without_pause():
-            release.register(work)
-            with best_effort(work, f"The report of {work.version} was not written"):
-                release.report(work)
-            with best_effort(work, f"The charts of {work.version} were not drawn"):
-                release.charts(work)
-            with best_effort(work, f"The C library of {work.version} was not kept"):
-                release.check_library(work)
-            with best_effort(work, "Old versions and logs were not removed"):
-                upkeep.tidy(work.project)
-            return release.announce(work)
+            registered = release.register(project, settings, ingested, split, baselines, trained, evaluated)
+            return finished_run(project, _release(project, settings, split, trained, registered), receipts)
 
 
-def ingest_all(work: Workspace, file: Path | None) -> None:
-    """A bad source fails the run, but only after the good ones are stored; later runs pass it by."""
-    faults = []
-    with work.project.lock("ingest", "Waiting for an ingest to end"):
-        sources: list[Source] = [*work.intake.waiting_files(), *work.project.spec.databases]
+def _ingest_all(intake: Intake, file: Path | None) -> list[Ingested]:
+    """A bad source fails the run, but only after the good ones are stored. Later runs skip it."""
+    ingested, errors = [], []
+    with intake.project.lock("ingest", "Waiting for an ingest to end"):
+        sources: list[Source] = [*intake.waiting_files(), *intake.project.spec.databases]
         for source in sources:
             try:
-                ingest(work, source, to_train=False)
+                ingested.append(_ingest(intake, source, to_train=False))
             except DataError as error:
-                work.intake.refuse(source, error)
-                faults.append(error)
-        if file and not work.intake.is_stored(file):
-            ingest(work, file, to_train=True)
-    if faults:
-        raise faults[0]
+                intake.refuse(source, error)
+                errors.append(error)
+        if file and not intake.is_stored(file):
+            ingested.append(_ingest(intake, file, to_train=True))
+    if errors:
+        raise errors[0]
+    pa.default_memory_pool().release_unused()
+    return ingested
 
 
-def ingest(work: Workspace, source: Source, *, to_train: bool) -> None:
-    data.read(work, source)
-    data.validate(work)
-    data.store(work, to_train=to_train)
+def _ingest(intake: Intake, source: Source, *, to_train: bool) -> Ingested:
+    incoming = data.read(intake, source)
+    validation = data.validate(intake, incoming)
+    return data.store(intake, incoming, validation, to_train=to_train)
+
+
+def _release(
+    project: Project, settings: LearnSettings, split: Split, trained: Trained, registered: Registered
+) -> Registered:
+    """The version is saved by now, so a task that fails here only adds a warning."""
+    version, warnings, library, note = registered.version, list(registered.warnings), None, None
+    with ExitStack() as cleanup:
+        if registered.evaluation.verdict.decision == "promoted" and project.spec.compile.seconds:
+            with best_effort(project, f"The C library of {version} was not built", warnings):
+                library = release.compile_model(project, settings, registered, cleanup)
+        with best_effort(project, f"The verdict on {version} did not reach Prefect", warnings):
+            release.verdict(project, registered)
+        with best_effort(project, f"The report of {version} was not written", warnings):
+            release.report(project, registered)
+        with best_effort(project, f"The charts of {version} were not drawn", warnings):
+            release.charts(project, registered)
+        if library:
+            with best_effort(project, f"The C library of {version} was not kept", warnings):
+                note = release.check_library(library, split, trained)
+    with best_effort(project, "Old versions and logs were not removed", warnings):
+        upkeep.tidy(project)
+    release.announce(project, registered)
+    return structs.replace(
+        registered, warnings=tuple(warnings), notes=(*registered.notes, *filter(None, [note]))
+    )

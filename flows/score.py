@@ -28,8 +28,8 @@ def score(
         version: A version such as v3, in place of the champion.
         again: If nothing is new, score the newest file again.
     """
-    with notify_on_failure(project):
-        here = Project(project)
+    here = Project(project)
+    with notify_on_failure(here.folder):
         source, output = source or here.spec.schedule.score_source, output or here.spec.schedule.score_output
         if not source:
             raise SpecError(
@@ -42,13 +42,13 @@ def score(
                 name_flow_run("(nothing new)")
                 scoring.report_nothing_new(here, source)
                 return []
-            model, written, faults = load_model(here, version or None), [], []
+            model, written, errors = load_model(here, version or None), [], []
             name_flow_run(model.version)
             for file in files:  # a bad file fails the run, but only after the good ones are scored
                 try:
                     written.append(scoring.score_file(here, model, file, output))
                 except DataError as error:
-                    faults.append(error)
-        if faults:
-            raise faults[0]
+                    errors.append(error)
+        if errors:
+            raise errors[0]
         return written

@@ -7,7 +7,7 @@ import msgspec
 
 from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import SpecError
-from regrow.pipeline.ingest.read_once import read_and_keep
+from regrow.pipeline.ingest.intake import FirstTable
 from regrow.pipeline.ingest.validation import write_suite
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import Draft, draft
@@ -15,13 +15,18 @@ from regrow.spec.loading import convert, parse_spec
 from regrow.spec.outline import completed, outlined_choices, outlined_reading, outlined_sources
 from regrow.spec.resolving import resolve
 from regrow.spec.writing import render
+from regrow.storage.file_marks import stamp
 from regrow.storage.project import Project
 from regrow.storage.source_files import matching_files, wait_until_written
 from regrow.system.files import write_whole
+from regrow.tables.io.folders import located
+from regrow.tables.io.reading import read_filled
 from regrow.tables.options import ReadOptions
 
 
-def start_project(project: Project, file: Path, choices: Choices, *, to_train: bool) -> Draft:
+def start_project(
+    project: Project, file: Path, choices: Choices, *, to_train: bool
+) -> tuple[Draft, FirstTable]:
     """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source."""
     outline = project.outline()
     if outline is None:
@@ -38,9 +43,11 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
     }
     options = convert(reading | outlined_reading(outline), ReadOptions)
     wait_until_written(file)
-    name = project.name_of(file)
+    name, location = project.name_of(file), located(file)
+    stamped = stamp(location)
     with project.spilling():
-        drafted = draft(replace(read_and_keep(file, options), source=name), choices, options)
+        raw = replace(read_filled(location, options), source=name)
+        drafted = draft(raw, choices, options)
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)
@@ -57,4 +64,6 @@ def start_project(project: Project, file: Path, choices: Choices, *, to_train: b
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
     write_suite(project, rows, schema)
     write_whole(project.spec_path, text.encode())
-    return drafted
+    # An outline may give columns other types, and a bad cell does not count in a column that is dropped.
+    is_as_drafted = not outline and not (drafted.dropped and rows.problems)
+    return drafted, FirstTable(stamped, raw, rows if is_as_drafted else None)

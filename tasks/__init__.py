@@ -1,4 +1,4 @@
-"""Prefect tasks: one call into the core and one artifact each."""
+"""Prefect tasks: each calls one stage of the pipeline, and publishes at most one artifact."""
 
 import os
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
@@ -29,13 +29,14 @@ SHELL_TAG = "shell-"
 """Starts the tag by which an ad-hoc run is known."""
 RETRY_SECONDS = [2, 5, 15, 40]
 _RECORD_SECONDS = 15
+_PAUSE_REQUEST = "flow_run_suspension_request"
 _task_runs: ContextVar[list[UUID]] = ContextVar("task_runs")
 
 
 def step(
     name: str, run_name: str | Callable[..., str] | None = None
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
-    """A task that is never cached, and is retried only after a fault that may pass."""
+    """A task that is never cached, and is retried only after an error that may be temporary."""
 
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         @wraps(function)
@@ -51,13 +52,13 @@ def step(
             persist_result=False,
             retries=len(RETRY_SECONDS),
             retry_delay_seconds=list(map(float, RETRY_SECONDS)),
-            retry_condition_fn=_may_pass,
+            retry_condition_fn=_is_temporary,
         )(noted)
 
     return decorate
 
 
-def _may_pass(task: object, task_run: object, state: State) -> bool:
+def _is_temporary(task: object, task_run: object, state: State) -> bool:
     return isinstance(state.data, TransientError)
 
 
@@ -81,7 +82,7 @@ def recorded() -> Iterator[None]:
         if task_runs:
             _wait_for_record(task_runs[-1])
         if not deployment.id:
-            _take_back()
+            _undo_pause()
 
 
 @contextmanager
@@ -89,12 +90,15 @@ def without_pause() -> Iterator[None]:
     """Around tasks that a resumed run would not come back to. A pause in the UI takes effect after them."""
     context = FlowRunContext.get()
     assert context
-    unheard = type(context.flow_run_suspension_request)()
-    with context.model_copy(update={"flow_run_suspension_request": unheard}):
+    # Prefect does not document the field. Without it, a pause comes sooner, and the version is still saved.
+    request = getattr(context, _PAUSE_REQUEST, None)
+    with (
+        context.model_copy(update={_PAUSE_REQUEST: type(request)()}) if request is not None else nullcontext()
+    ):
         yield
 
 
-def _take_back() -> None:
+def _undo_pause() -> None:
     """Only a deployment's run can be paused or cancelled. The UI marks any, and Prefect then refuses its end."""
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         run = client.read_flow_run(UUID(flow_run.id))

@@ -5,9 +5,9 @@ password. So a trial's task run stays here, beside the server, and only its body
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from typing import Any
 
 from prefect_dask import PrefectDaskClient
 
@@ -17,18 +17,13 @@ from regrow.cluster.trials import ClusterRunner, Fetch
 from regrow.cluster.worker_folds import Answer
 from regrow.cluster.worker_pool import WorkerPool
 from regrow.errors import RegrowError
-from regrow.evaluate.user_functions import Function
+from regrow.evaluate.metrics import CustomMetric, Metric
 from regrow.figures import count
-from regrow.learn.final.fitting import Fit, fit
+from regrow.learn.final.fitting import fit
+from regrow.learn.settings import LearnSettings
 from regrow.tasks.base import step
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Cluster:
-    runner: ClusterRunner
-    final_fit: Fit
 
 
 @step("trial", run_name="trial on {worker}")
@@ -37,8 +32,8 @@ def trial(worker: str, fetch: Fetch) -> Answer | None:
 
 
 @contextmanager
-def connected(settings: ClusterSettings, functions: Sequence[Function]) -> Iterator[Cluster]:
-    """When the client leaves, even by a kill, the scheduler and the workers drop all that it sent."""
+def connected(settings: ClusterSettings, learning: LearnSettings, metric: Metric) -> Iterator[dict[str, Any]]:
+    """Gives options for the learner. When the client leaves, even by a kill, the cluster drops all that it sent."""
     try:
         # Not through DaskTaskRunner, which prefers any client that a notebook has open to the address given.
         client = PrefectDaskClient(
@@ -49,8 +44,10 @@ def connected(settings: ClusterSettings, functions: Sequence[Function]) -> Itera
             f"The Dask scheduler at {settings.address} cannot be reached ({error}). Start it, check its address "
             "and Dask's TLS settings, or remove [cluster] from regrow.toml to learn on this machine."
         ) from error
-    with closing(client), closing(WorkerPool(client, functions)) as roster:
-        roster.open(settings.wait)
-        log.info("Learning with %s at %s", count(len(roster.workers), "Dask worker"), settings.address)
-        final_fit = ClusterFit(client, roster) if settings.final_fit else fit
-        yield Cluster(ClusterRunner(client, roster, trial), final_fit)
+    functions = list(filter(callable, learning.params.values()))
+    functions += [metric.function] if isinstance(metric, CustomMetric) else []
+    with closing(client), closing(WorkerPool(client, functions)) as pool:
+        pool.open(settings.wait)
+        log.info("Learning with %s at %s", count(len(pool.workers), "Dask worker"), settings.address)
+        final_fit = ClusterFit(client, pool) if settings.final_fit else fit
+        yield {"runner": ClusterRunner(client, pool, trial), "final_fit": final_fit}

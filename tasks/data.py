@@ -1,73 +1,67 @@
-"""Tasks that bring rows in and choose those to learn from."""
+"""Tasks that bring rows in, and choose those to train on."""
 
 import logging
+from collections.abc import Sequence
 
-import pyarrow as pa
 from msgspec.structs import astuple
 
-from regrow.datasets.from_rows import require_enough_rows
-from regrow.pipeline.ingest.intake import Source, require_passed
-from regrow.pipeline.retrain.evaluate import worries
-from regrow.pipeline.retrain.holdout import plan_contest
+from regrow.checks.leaks import Leak
+from regrow.checks.results import Validation
+from regrow.pipeline.ingest.intake import Intake, Source, require_passed
+from regrow.pipeline.retrain.results import Ingested, Split
+from regrow.pipeline.retrain.training import split_snapshot
+from regrow.storage.project import Project
 from regrow.storage.redaction import redacted
-from regrow.storage.registry.state import read_registry
-from regrow.storage.store.snapshot import take_snapshot
+from regrow.storage.store.batches import Incoming
+from regrow.storage.store.snapshot import Snapshot, take_snapshot
 from regrow.tasks.artifacts import publish, table, text
 from regrow.tasks.base import step
-from regrow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
-@step("read", lambda parameters: f"read {parameters['work'].intake.name_of(parameters['source'])}")
-def read(work: Workspace, source: Source) -> None:
-    log.info("Reading %s", work.intake.name_of(source))
-    work.incoming = work.intake.read(source)
+@step("read", lambda parameters: f"read {parameters['intake'].name_of(parameters['source'])}")
+def read(intake: Intake, source: Source) -> Incoming:
+    log.info("Reading %s", intake.name_of(source))
+    return intake.read(source)
 
 
 @step("validate")
-def validate(work: Workspace) -> None:
+def validate(intake: Intake, incoming: Incoming) -> Validation:
     """Fails if the batch does, so that the UI shows where."""
-    work.validation = validation = work.intake.validate(work.incoming)
+    validation = intake.validate(incoming)
     flagged = [result for result in validation.results if result.status != "passed"]
-    work.checks += validation.results
     publish(
-        work.project,
+        intake.project,
         "validation",
-        f"### {text(work.incoming.source)}",
+        f"### {text(incoming.source)}",
         f"{validation.checks - len(flagged):,} of {validation.checks:,} expectations passed. "
         f"{len(validation.bad_rows):,} rows are bad.",
-        *(text(redacted(work.project, one)) for one in (*validation.failures, *validation.warnings)),
+        *(text(redacted(intake.project, line)) for line in (*validation.failures, *validation.warnings)),
         table(["Expectation", "Column", "Status", "Detail"], map(astuple, flagged)),
     )
     require_passed(validation)
+    return validation
 
 
 @step("store")
-def store(work: Workspace, *, to_train: bool) -> None:
-    receipt = work.intake.store(work.incoming, work.validation, to_train=to_train)
-    del work.incoming
-    pa.default_memory_pool().release_unused()
-    work.receipts.append(receipt)
-    work.notes += receipt.notes
-    notes = (redacted(work.project, note) for note in receipt.notes)
-    publish(work.project, "batch", *map(text, (receipt.sentence(), *notes)))
+def store(intake: Intake, incoming: Incoming, validation: Validation, *, to_train: bool) -> Ingested:
+    receipt = intake.store(incoming, validation, to_train=to_train)
+    notes = (redacted(intake.project, note) for note in receipt.notes)
+    publish(intake.project, "batch", *map(text, (receipt.sentence(), *notes)))
+    return Ingested(receipt, validation.results, notes=receipt.notes)
 
 
 @step("snapshot")
-def snapshot(work: Workspace) -> None:
-    work.snapshot = taken = take_snapshot(work.project)
-    dataset = taken.dataset
-    require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", taken.unsettled)
+def snapshot(project: Project, after: Sequence[Ingested]) -> Snapshot:
+    """The rows come through the store; `after` is for the graph in the UI."""
+    return take_snapshot(project)
 
 
 @step("split")
-def split(work: Workspace) -> None:
-    registry, dataset = read_registry(work.project), work.snapshot.dataset
-    work.rival, work.contest = registry.champion, plan_contest(work.project, work.snapshot, registry)
-    contest = work.contest
-    work.learning, work.holdout = dataset.take(contest.learn), dataset.take(contest.holdout)
-    work.worries += worries(work.learning)
-    sentence = f"Learning from {len(contest.learn):,} rows; holding out {len(contest.holdout):,}, {contest.description}"
+def split(project: Project, snapshot: Snapshot, leaks: Sequence[Leak] | None) -> Split:
+    split = split_snapshot(project, snapshot, leaks)
+    sentence = f"Training on {len(split.training):,} rows; holding out {len(split.holdout):,}, {split.plan.description}"
     log.info("%s", sentence)
-    publish(work.project, "split", *map(text, (f"{sentence}.", *work.worries)))
+    publish(project, "split", *map(text, (f"{sentence}.", *split.warnings)))
+    return split

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
 from uuid import UUID
 
 from prefect.events import emit_event
@@ -17,16 +17,13 @@ from regrow.storage.redaction import redacted
 from regrow.tasks import webhooks
 from regrow.tasks.base import recorded
 
-if TYPE_CHECKING:
-    from regrow.tasks.workspace import Workspace
-
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def notify_on_failure(folder: str) -> Iterator[None]:
-    """Around a flow's body: it is recorded, a failure is told, and a success is pinged."""
-    project = Project(folder)
+def notify_on_failure(folder: Path) -> Iterator[None]:
+    """Around a flow's body: it is recorded, a failure is reported, and a success is pinged."""
+    project = Project(folder)  # its own, so that a run that waits for a lock reads the spec afterwards
     with recorded():
         webhooks.warn_of_unset(project)
         try:
@@ -46,15 +43,14 @@ def notify_on_failure(folder: str) -> Iterator[None]:
 
 
 @contextmanager
-def best_effort(work: "Workspace", loss: str) -> Iterator[None]:
-    """Around work that must not cost a retrain its model or its decision. A fault becomes a worry and an alert."""
+def best_effort(project: Project, loss: str, warnings: list[str]) -> Iterator[None]:
+    """Around work that must not cost a retrain its model. An error becomes one of the `warnings`, and an alert."""
     try:
         yield
     except Exception as error:
-        sentence = f"{loss}. {_reason(work.project, error).rstrip('.')}."
-        log.exception("%s", sentence)
-        work.worries.append(sentence)
-        notify(work.project, "alert", sentence)
+        warnings.append(f"{loss}. {_reason(project, error).rstrip('.')}.")
+        log.exception("%s", warnings[-1])
+        notify(project, "alert", warnings[-1])
 
 
 def notify(project: Project, happening: Happening, message: str, **details: str) -> None:

@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from regrow.checks.results import Validation
-from regrow.clock import now
+from regrow.checks.validator import Validator, validate_here
 from regrow.errors import DataError, TransientError
-from regrow.pipeline.ingest.read_once import take_if_read
+from regrow.pipeline.ingest.new_rows import Receipt, compare, examine, make_receipt
 from regrow.pipeline.ingest.source_queries import run_query
 from regrow.pipeline.ingest.validation import check_rows
 from regrow.spec.settings import digest_of
@@ -22,17 +21,17 @@ from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import HIDDEN, redacted
 from regrow.storage.source_files import matching_files, wait_until_written
+from regrow.storage.store.batches import Incoming, append_batch
 from regrow.storage.store.counts import counting_batch
-from regrow.storage.store.database import ROW_BITS, Database, opened
+from regrow.storage.store.database import Database, opened
 from regrow.storage.store.known_files import KnownFiles, remember_refused, remember_stored
-from regrow.storage.store.new_rows import Incoming, Receipt, compare, examine
-from regrow.storage.store.raw_rows import append_cells
 from regrow.storage.store.snapshot import require_trainable
-from regrow.storage.store.typed_rows import feature_rows, opened_typed
-from regrow.system.spill import rows_of
+from regrow.storage.store.typed_rows import opened_typed
 from regrow.tables.io.folders import Location, files_of
 from regrow.tables.io.reading import read_filled
 from regrow.tables.parse.typed import with_ordinals
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.rows import TypedRows
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +41,21 @@ Source = Location | str
 _REFUSED = "refused "
 
 
+@dataclass(frozen=True)
+class FirstTable:
+    """The table that the spec was drafted from, so that it is not read and typed a second time."""
+
+    stamp: tuple[int, int]
+    raw: RawTable
+    rows: TypedRows | None
+    """None if the final spec would type them differently."""
+
+
 class Intake:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(
+        self, project: Project, validator: Validator = validate_here, first: FirstTable | None = None
+    ) -> None:
+        self.project, self._validator, self._first = project, validator, first
 
     def _rules(self, database: Database) -> str:
         """A refusal stands only as long as the spec, the suite and the batches that its bounds follow."""
@@ -88,27 +99,30 @@ class Intake:
     def read(self, source: Source) -> Incoming:
         """Read a source and find its new rows."""
         project, name = self.project, self.name_of(source)
-        mark = None
+        mark = typed = None
         if isinstance(source, str):
             raw = read_filled(run_query(project, source, project.spec.databases[source]), project.spec.read)
         else:
             source = self.known.to_read(source)
             wait_until_written(source)
             mark = mark_file(source, name)
-            raw = take_if_read(source) or read_filled(source, project.spec.read)
+            if (first := self._first) and (first.raw.source, first.stamp) == (name, stamp(source)):
+                raw, typed, self._first = first.raw, first.rows, None
+            else:
+                raw = read_filled(source, project.spec.read)
             if (mark.size, mark.modified) != stamp(source):
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
                 raise DataError(f"{name} has no rows. Export it again.")
         raw = replace(raw, source=name, cells=with_ordinals(raw.cells, project.schema.types))
-        examined = examine(raw, project.schema)
+        examined = examine(raw, project.schema, typed)
         with opened_typed(project) as database:
             database.limit_memory(0)
             return compare(database, project.schema, raw, examined, mark)
 
     def validate(self, incoming: Incoming) -> Validation:
-        """Run the expectations on the rows that are news. `store` refuses the batch if they fail."""
-        if len(incoming.news) == 0:
+        """Run the expectations on the new rows. `store` refuses the batch if they fail."""
+        if len(incoming.new_rows) == 0:
             return Validation(0)
         sizes = []
         if incoming.file and not incoming.is_mostly_known:
@@ -122,11 +136,12 @@ class Intake:
             self.project,
             incoming.rows,
             incoming.source,
+            validator=self._validator,
             start=start,
             partial=incoming.labels_only,
             recent_sizes=sizes,
-            news=incoming.news,
-            corrections=bool(incoming.matches and incoming.matches.known[incoming.news].mean() > 0.5),
+            news=incoming.new_rows,
+            corrections=bool(incoming.matches and incoming.matches.known[incoming.new_rows].mean() > 0.5),
         )
         # The results are only ever kept, in a version and in Prefect.
         results = [
@@ -140,13 +155,16 @@ class Intake:
     def store(self, incoming: Incoming, validation: Validation, *, to_train: bool = False) -> Receipt:
         """Append the new rows in one transaction. With `to_train`, only if a model can then be learned."""
         require_passed(validation)
-        incoming.notes.extend(validation.warnings)
-        bad = incoming.news[np.isin(incoming.news, np.fromiter(validation.bad_rows, np.int64))]
+        bad = incoming.new_rows[np.isin(incoming.new_rows, np.fromiter(validation.bad_rows, np.int64))]
         with opened_typed(self.project) as database:
             database.limit_memory(incoming.raw.cells.num_columns)
             offered = len(incoming.raw.cells), incoming.rows.key_ids, incoming.start.completes
             with counting_batch(self.project, database, *offered), database.transaction():
-                batch = _append(database, incoming, bad, validation) if len(incoming.news) else None
+                batch = (
+                    append_batch(database, incoming, bad, validation.bad_rows)
+                    if len(incoming.new_rows)
+                    else None
+                )
                 if incoming.content and incoming.start.rows < len(incoming.raw.cells):
                     incoming.content.remember(database, batch)
                 if incoming.file:
@@ -155,12 +173,12 @@ class Intake:
                     require_trainable(database, self.project, incoming.source)
         set_alert(self.project, _REFUSED + incoming.source, None)
         vars(self).pop("known", None)
-        receipt = incoming.receipt(batch, bad)
+        receipt = make_receipt(incoming, batch, bad, validation.warnings)
         log.info("%s", receipt.sentence())
         return receipt
 
     def refuse(self, source: Source, error: DataError) -> None:
-        """Note that one of the spec's sources is bad, so that later runs pass it by until something changes."""
+        """Note that one of the spec's sources is bad, so that later runs skip it until something changes."""
         name, reason = self.name_of(source), redacted(self.project, str(error))
         if not isinstance(source, str) and all(file.is_file() for file in files_of(source)):
             reason += " `regrow ingest` on the file shows its cells." * (HIDDEN in reason)
@@ -195,46 +213,3 @@ def require_passed(validation: Validation) -> None:
 
 def _query_name(database: str) -> str:
     return f"database {database}"
-
-
-def _append(database: Database, incoming: Incoming, bad: np.ndarray, validation: Validation) -> int:
-    batch = database.value("SELECT coalesce(max(batch), 0) + 1 FROM batches")
-    raw, news, start = incoming.raw, incoming.news, incoming.start
-    row_ids = np.arange(len(raw.cells)) + (batch << ROW_BITS)
-
-    layout = append_cells(database, row_ids[news], rows_of(raw.cells, news))
-    features = feature_rows(incoming.rows, row_ids, labels_only=incoming.labels_only)
-    database.insert("features", rows_of(features, news))
-    reasons = pa.array([validation.bad_rows[row] for row in bad.tolist()], pa.string())
-    database.insert(
-        "quarantine",
-        pa.table(
-            {
-                "row_id": row_ids[bad],
-                "reason": reasons,
-                "ragged": np.isin(bad, list(raw.broken)),
-                "release": pa.nulls(len(bad), pa.int32()),
-            }
-        ),
-    )
-    if incoming.file and incoming.matches:
-        repeats = incoming.matches.repeats[start.rows :]
-        repeats = np.unique(repeats[repeats >= 0])
-        database.insert("repeats", pa.table({"batch": np.full(len(repeats), batch), "row_id": repeats}))
-    offered = None if incoming.is_mostly_known or not incoming.file else len(raw.cells) - start.rows
-    conventions = msgspec.json.encode(raw.conventions).decode()
-    database.run(
-        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, false)",
-        *(
-            batch,
-            incoming.source,
-            now(),
-            layout,
-            conventions,
-            incoming.labels_only,
-            len(news),
-            offered,
-            start.completes,
-        ),
-    )
-    return batch

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import SpecError, TransientError
-from regrow.spec.settings import Query
-from regrow.spec.urls import engine_of
+from regrow.spec.settings import Query, engine_of
 from regrow.storage.project import Project
 from regrow.system.spill import spilled
 from regrow.tables import limits
@@ -52,13 +51,13 @@ def _from_duckdb(path: Path, query: str, where: str) -> pa.Table:
                 raise SpecError(f"{where}: the query must be one SELECT statement.")
             return _fetch_arrow(connection, query, where)
     except (duckdb.Error, OSError, OverflowError) as error:  # Once rows flow, errors come through Arrow.
-        raise _fault(where, error, passing="Could not set lock" in str(error)) from None
+        raise _error(where, error, temporary="Could not set lock" in str(error)) from None
 
 
 def _fetch_arrow(connection: sql.Connection, query: str, source: str) -> pa.Table:
     result = connection.sql(query)
     kinds = [given.id for given in result.types]
-    selected = ", ".join(_for_arrow(f"#{place}", kind) for place, kind in enumerate(kinds, 1))
+    selected = ", ".join(_for_arrow(f"#{index}", kind) for index, kind in enumerate(kinds, 1))
     reader = result.select(selected).to_arrow_reader(_FETCH_ROWS)
 
     def columns_of(part: pa.RecordBatch) -> list[pa.ChunkedArray]:
@@ -86,7 +85,7 @@ def _from_sqlite(path: Path, query: str, where: str) -> pa.Table:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
             return _fetch(connection.execute(query), where)
     except sqlite3.Error as error:
-        raise _fault(where, error, passing="locked" in str(error)) from None
+        raise _error(where, error, temporary="locked" in str(error)) from None
 
 
 def _from_postgresql(source: Query, where: str) -> pa.Table:
@@ -98,17 +97,17 @@ def _from_postgresql(source: Query, where: str) -> pa.Table:
     try:
         with psycopg.connect(source.url, password=password, connect_timeout=_CONNECT_SECONDS) as connection:
             connection.read_only = True
-            _settle_spellings(connection)
+            _fix_formats(connection)
             with connection.cursor("regrow") as cursor:  # a named cursor streams, and takes only a SELECT
                 return _fetch(cursor.execute(source.query.encode()), where)
     except psycopg.Error as error:
         refused = any(word in str(error) for word in ("password", "authentication", "does not exist"))
-        raise _fault(
-            where, error, passing=isinstance(error, psycopg.OperationalError) and not refused
+        raise _error(
+            where, error, temporary=isinstance(error, psycopg.OperationalError) and not refused
         ) from None
 
 
-def _settle_spellings(connection: Any) -> None:
+def _fix_formats(connection: Any) -> None:
     """Have PostgreSQL send values as psycopg reads them, whatever the server's or the role's settings."""
     import psycopg
     from psycopg.types.datetime import DateLoader, TimeLoader, TimestampLoader, TimestamptzLoader
@@ -124,7 +123,7 @@ def _settle_spellings(connection: Any) -> None:
             def load(self, data: Any) -> Any:
                 try:
                     return super().load(data)
-                except psycopg.DataError:  # Python's calendar is shorter. The checks judge the text.
+                except psycopg.DataError:  # Python's calendar is shorter. The checks deal with the text.
                     text = bytes(data).decode()
                     return super().load((_ENDS[text] + midnight).encode()) if text in _ENDS else text
 
@@ -155,7 +154,7 @@ def _gathered(names: list[str], parts: Iterable[list[pa.ChunkedArray]], source: 
     return pa.concat_tables(part.cells for part in joined)
 
 
-def _fault(where: str, error: Exception, *, passing: bool) -> Exception:
-    if passing:
+def _error(where: str, error: Exception, *, temporary: bool) -> Exception:
+    if temporary:
         return TransientError(f"{where} cannot be reached: {sql.first_line(error)}. Try again when it is up.")
     return SpecError(f"{where} failed: {sql.first_line(error)}. Check its url, query and password.")

@@ -10,7 +10,7 @@ from msgspec import structs
 from regrow.checks.following import Past, entries_of, follow
 from regrow.checks.results import Validation
 from regrow.checks.suite import Entry, Revision, draft_suite
-from regrow.checks.validator import validate
+from regrow.checks.validator import Validator, validate_here
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import define_live
 from regrow.storage.store.database import ROW_BITS, Database
@@ -55,6 +55,7 @@ def check_rows(
     rows: TypedRows,
     source: str,
     *,
+    validator: Validator = validate_here,
     start: int = 0,
     news: np.ndarray | None = None,
     corrections: bool = False,
@@ -70,7 +71,7 @@ def check_rows(
     if is_new:
         write_suite(project, rows, project.schema)
     text = project.suite_path.read_text(encoding="utf-8-sig")
-    validation = validate(
+    validation = validator(
         rows.columns.select(rows.checked).slice(start),
         text,
         structs.replace(project.spec.checks, max_bad_share=1) if lenient else project.spec.checks,

@@ -1,4 +1,4 @@
-"""An earlier version as it stands to today's snapshot: what it has seen, and its honest predictions."""
+"""An earlier version as it stands to today's snapshot: what it was trained on, and its predictions for a holdout."""
 
 from functools import cached_property
 
@@ -28,49 +28,46 @@ class EarlierVersion:
             learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
             self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
         self._learned = len(learned)
-        self.seen = np.zeros(len(snapshot.row_ids), bool)
-        """The snapshot's rows that it learned from, also where they have been corrected since."""
-        self.seen[learned[learned >= 0]] = True
+        then, now = _class_keys(bundle.metadata.schema), _class_keys(project.schema)
+        self.class_order = [then.index(key) for key in now] if then != now and set(then) == set(now) else None
+        """Where it has each of today's classes, if the spec now lists them in another order."""
+        threshold = bundle.metadata.preprocessing.threshold
+        self.threshold = 1 - threshold if self.class_order else threshold
+        self.trained_on = np.zeros(len(snapshot.row_ids), bool)
+        """The snapshot's rows that it was trained on, also where they have been corrected since."""
+        self.trained_on[learned[learned >= 0]] = True
         times, lineage = snapshot.dataset.times, bundle.lineage
         if lineage.adopted_from and lineage.last_time is not None and times is not None:
-            self.seen |= times <= lineage.last_time
+            self.trained_on |= times <= lineage.last_time
 
     @cached_property
     def saved_rows(self) -> np.ndarray:
         """The positions of its own holdout's rows, as far as they are still there."""
         return np.flatnonzero(np.bincount(self._saved[self._saved >= 0]))
 
-    @property
-    def seen_ids(self) -> np.ndarray:
-        return self._snapshot.row_ids[self.seen]
-
-    def is_of(self, snapshot: Snapshot) -> bool:
-        """Whether it came from these very rows and this spec."""
-        lineage = self.bundle.lineage
-        return bool(
-            lineage.snapshot
-            and (lineage.fingerprint, lineage.snapshot.spec) == (snapshot.fingerprint, snapshot.name.spec)
-        )
-
     def stale_holdout(self, schema: Schema) -> str | None:
-        """Why its own holdout can no longer decide a contest."""
+        """Why its own holdout can no longer be used."""
         then = self.bundle.metadata.schema
         if (then.time, then.group) != (schema.time, schema.group):
             return f"The time or group column has changed since {self.name}"
         if len(self.saved_rows) < len(self._saved) / 2:
-            return f"Most rows that {self.name} was judged on are gone"
-        if len(self.saved_rows) > 0.8 * len(self.seen):
+            return f"Most rows that {self.name} was evaluated on are gone"
+        if len(self.saved_rows) > 0.8 * len(self.trained_on):
             return f"Most rows that {self.name} learned from are gone"
         return None
 
     @cached_property
     def past(self) -> Past:
-        """The rows that it learned from, as they were then."""
+        """The rows that it was trained on, as they were then."""
         project, today, then = self._project, self._snapshot, self.bundle.lineage.snapshot
-        if then and self.seen.sum() > self._learned / 2 and not is_revised(project, today, then, self.seen):
-            return Past.unchanged(today.dataset, self.seen)
+        if (
+            then
+            and self.trained_on.sum() > self._learned / 2
+            and not is_revised(project, today, then, self.trained_on)
+        ):
+            return Past.unchanged(today.dataset, self.trained_on)
         return past_of(
-            project, today, then or name_at(project, today, self.bundle.manifest.created), self.seen
+            project, today, then or name_at(project, today, self.bundle.manifest.created), self.trained_on
         )
 
     def predict(self, rows: np.ndarray, dataset: Dataset | None = None) -> np.ndarray:
@@ -78,25 +75,24 @@ class EarlierVersion:
         model = self._model
         columns = (self._snapshot.dataset if dataset is None else dataset).columns.select(model.features)
         parts = np.array_split(rows, len(rows) * columns.num_columns // _CELLS_AT_ONCE + 1)
-        return np.concatenate(
-            [model.scorer.predict(retyped_for(model.metadata, columns.take(part)).table) for part in parts]
-        )
+        tables = (retyped_for(model.metadata, columns.take(part)).table for part in parts)
+        return self._in_todays_order(np.concatenate([model.scorer.predict(table) for table in tables]))
 
-    def predictions(self, rows: np.ndarray) -> np.ndarray | None:
-        """Fair ones: for rows it never saw, its own; for those of its holdout, the saved ones; else none.
+    def holdout_predictions(self, rows: np.ndarray) -> np.ndarray | None:
+        """For new rows, its own; for those of its holdout, the saved ones. None if it was trained on any other.
 
         Where a row's features have been corrected, the saved prediction moves as far as its own does.
         """
-        seen = np.flatnonzero(self.seen[rows])
-        place_in_saved = np.full(len(self.seen), -1)
-        place_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
-        if (place_in_saved[rows[seen]] < 0).any():
+        seen = np.flatnonzero(self.trained_on[rows])
+        index_in_saved = np.full(len(self.trained_on), -1)
+        index_in_saved[self._saved[self._saved >= 0]] = np.flatnonzero(self._saved >= 0)
+        if (index_in_saved[rows[seen]] < 0).any():
             return None
         predictions, today = self.predict(rows), self._snapshot.dataset
         if not len(seen):
             return predictions
         seen = seen[self.past.places[rows[seen]] >= 0]
-        saved = self.bundle.holdout.predictions[place_in_saved[rows[seen]]]
+        saved = self._in_todays_order(self.bundle.holdout.predictions[index_in_saved[rows[seen]]])
         if (moved := self.past.differs(today, rows[seen], self._model.features)).any():
             raw, then = (
                 Scale(today.task).raw,
@@ -108,6 +104,11 @@ class EarlierVersion:
         predictions[seen] = saved
         return predictions
 
+    def _in_todays_order(self, predictions: np.ndarray) -> np.ndarray:
+        if not self.class_order:
+            return predictions
+        return predictions[:, self.class_order] if predictions.ndim == 2 else 1 - predictions
+
     @cached_property
     def _model(self) -> Model:
         return Model.from_bundle(self.bundle)
@@ -116,9 +117,7 @@ class EarlierVersion:
 def obstacle(bundle: Bundle, now: Schema) -> str | None:
     """Why a version cannot be compared with models of today's schema."""
     then, inputs = bundle.metadata.schema, bundle.metadata.preprocessing.encoder.inputs
-    targets = [
-        (s.target.name, s.target.task, [label_key(label) for label in s.target.classes]) for s in (then, now)
-    ]
+    targets = [(s.target.name, s.target.task, set(_class_keys(s))) for s in (then, now)]
     if targets[0] != targets[1]:
         return f"The target has changed since {bundle.version}"
     for name in inputs:
@@ -127,6 +126,10 @@ def obstacle(bundle: Bundle, now: Schema) -> str | None:
         if _definition(then, name) != _definition(now, name):
             return f"{bundle.version} reads {name!r}, which is now defined differently"
     return None
+
+
+def _class_keys(schema: Schema) -> list[object]:
+    return [label_key(label) for label in schema.target.classes]
 
 
 def _definition(schema: Schema, name: str) -> object:

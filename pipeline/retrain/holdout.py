@@ -1,4 +1,4 @@
-"""Setting up a fair contest: the rows a challenger learns from, those it is judged on, and whom it faces."""
+"""Chooses the training rows, the holdout, and the versions that a challenger is compared with."""
 
 from dataclasses import dataclass, replace
 
@@ -7,15 +7,17 @@ import numpy as np
 from regrow.datasets.copies import last_copies, last_equal
 from regrow.datasets.splits import cut_holdout
 from regrow.evaluate.label_checks.earlier_rows import Past
+from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
+from regrow.evaluate.verdicts import Reason
 from regrow.pipeline.retrain.earlier_versions import EarlierVersion, obstacle
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.project import Project
-from regrow.storage.registry.state import RegistryState
+from regrow.storage.registry.state import Entry, RegistryState
 from regrow.storage.store.database import ROW_BITS
 from regrow.storage.store.earlier_snapshots import name_at, past_of
 from regrow.storage.store.snapshot import Snapshot
 
-_FEW_FAIR_ROWS = 1000
+_FEW_NEW_ROWS = 1000
 _DISTINCTIVE = 0.9
 
 
@@ -23,62 +25,65 @@ _DISTINCTIVE = 0.9
 class HoldoutPlan:
     """Rows are positions in the snapshot."""
 
-    learn: np.ndarray
+    training: np.ndarray
     holdout: np.ndarray
-    final: np.ndarray
+    refit: np.ndarray
     """What a winner is refitted on."""
     description: str
     """The holdout, in words."""
-    incumbent: str | None
+    champion_name: str | None
     """The champion's name, whether or not it can be compared."""
     past: Past
-    """What today's rows are checked against: the champion's rows or, with no champion, the first batch."""
+    """What today's rows are checked against: the champion's rows or, without those, the first batch."""
     new: np.ndarray
     """The rows that the past does not have, with one of each set of copies."""
     champion: EarlierVersion | None = None
     anchor: EarlierVersion | None = None
-    fair: np.ndarray | None = None
-    """All rows that are new to the champion, if the holdout is cut from them."""
-    why_first: str | None = None
+    new_rows: int = 0
+    """How many rows are new to the champion, if the holdout is cut from them."""
+    why_not_champion: str | None = None
     """Why there is a champion but no comparison with it."""
-    blocked: str | None = None
+    objection: Reason | None = None
     """Why the challenger cannot be promoted, however it scores."""
 
 
-def plan_contest(project: Project, snapshot: Snapshot, registry: RegistryState) -> HoldoutPlan:
+def plan_holdout(project: Project, snapshot: Snapshot, registry: RegistryState) -> HoldoutPlan:
     planner = _Planner(project, snapshot, registry)
     if (champion := planner.champion) is None:
         return planner.first(registry.champion and f"The champion {registry.champion} is damaged")
-    undone = [veteran for version in registry.rolled_back if (veteran := planner.veteran(version))]
-    twin = next((v for v in undone if v.is_of(snapshot)), None)
-    if twin:
-        return planner.first(
-            blocked=f"{twin.name} was rolled back, and nothing is new since, so {champion.name} stays."
-        )
-    if why := obstacle(champion.bundle, project.schema):
+    plan = _plan_against(champion, planner)
+    rolled_back = [entry for entry in registry.versions if entry.version in registry.rolled_back]
+    alike = [entry.version for entry in rolled_back if not planner.setting_changed(entry)]
+    if alike and not plan.new_rows:
+        why = plan.why_not_champion or "No labelled rows are new since then"
+        sentence = f"{alike[-1]} was rolled back, and the spec is unchanged. {why}, so {champion.name} stays."
+        return replace(plan, objection=Reason("rolled_back", sentence))
+    return plan
+
+
+def _plan_against(champion: EarlierVersion, planner: "_Planner") -> HoldoutPlan:
+    registry, schema = planner.registry, planner.project.schema
+    if why := obstacle(champion.bundle, schema):
         return planner.first(why)
-    anchor = (
-        planner.veteran(registry.anchor) if registry.anchor and registry.anchor != champion.name else None
-    )
-    if anchor and obstacle(anchor.bundle, project.schema):
+    anchor = planner.load(registry.anchor) if registry.anchor and registry.anchor != champion.name else None
+    if anchor and obstacle(anchor.bundle, schema):
         anchor = None
 
-    fair = planner.unseen_by(champion, *undone)
-    is_few = len(fair) < min(len(champion.saved_rows), _FEW_FAIR_ROWS)
-    backfill = planner.before_holdout(fair, champion)
-    if len(fair) > len(backfill) and not (is_few and planner.setting_changed()):
-        return planner.on_fair_rows(fair[~np.isin(fair, backfill)], champion, anchor)
+    new_rows = planner.new_to(champion, *filter(None, map(planner.load, registry.rolled_back)))
+    is_few = len(new_rows) < min(len(champion.saved_rows), _FEW_NEW_ROWS)
+    backfill = planner.before_holdout(new_rows, champion)
+    if len(new_rows) > len(backfill) and not (is_few and planner.setting_changed(registry.last_trained)):
+        return planner.on_new_rows(new_rows[~np.isin(new_rows, backfill)], champion, anchor)
     if champion.bundle.evaluation is None:
-        return planner.first(
-            blocked=f"No labelled rows are newer than {champion.name}, so there is nothing fair to compare on."
-        )
-    if why := champion.stale_holdout(project.schema):
+        sentence = f"No labelled rows are newer than {champion.name}, so there is no holdout to compare on."
+        return replace(planner.first(None), objection=Reason("no_new_rows", sentence))
+    if why := champion.stale_holdout(schema):
         return planner.first(why)
     return planner.on_saved_holdout(backfill, champion, anchor)
 
 
 class _Planner:
-    """Of each set of copies, one row stands for all in a holdout, and none is then learned from."""
+    """Of each set of copies, one row stands for all in a holdout, and none is then trained on."""
 
     def __init__(self, project: Project, snapshot: Snapshot, registry: RegistryState) -> None:
         self.project, self.snapshot, self.registry, self.dataset = (
@@ -96,79 +101,77 @@ class _Planner:
         ):
             self.last = last_equal(snapshot.contents)  # a column that is no feature may tell copies too
         self.is_last = self.last == self.everything
-        self.champion = self.veteran(registry.champion) if registry.champion else None
+        self.champion = self.load(registry.champion) if registry.champion else None
 
-    def veteran(self, version: str) -> EarlierVersion | None:
+    def load(self, version: str) -> EarlierVersion | None:
         try:
             return EarlierVersion(self.project, Bundle(self.project.versions / version), self.snapshot)
         except DamagedVersionError:
             return None
 
-    def unseen_by(self, *veterans: EarlierVersion) -> np.ndarray:
-        seen = np.logical_or.reduce([veteran.seen for veteran in veterans])
-        return np.flatnonzero(self.is_last & ~self._with_copies(seen))
+    def new_to(self, *versions: EarlierVersion) -> np.ndarray:
+        trained_on = np.logical_or.reduce([version.trained_on for version in versions])
+        return np.flatnonzero(self.is_last & ~self._with_copies(trained_on))
 
-    def setting_changed(self) -> bool:
-        """Whether the spec was edited, or a batch retracted, since the last retrain."""
-        last = self.registry.last_trained
+    def setting_changed(self, since: Entry | None) -> bool:
+        """Whether the spec was edited, or a batch retracted, since this version was trained."""
         return bool(
-            last and (last.spec != self.snapshot.name.spec or last.retracted != self.snapshot.retracted)
+            since and (since.spec, since.retracted) != (self.snapshot.name.spec, self.snapshot.retracted)
         )
 
     def before_holdout(self, rows: np.ndarray, champion: EarlierVersion) -> np.ndarray:
-        """Older history, from a backfill or a wider window, is for learning: a holdout is never in the past."""
+        """Older history, from a backfill or a wider window, is for training: a holdout is never in the past."""
         times = self.dataset.times
         if times is None or not len(champion.saved_rows):
             return rows[:0]
         return rows[times[rows] < times[champion.saved_rows].min()]
 
-    def first(self, why: str | None = None, blocked: str | None = None) -> HoldoutPlan:
+    def first(self, why: str | None) -> HoldoutPlan:
         holdout, part = self._cut(np.flatnonzero(self.is_last), self.project.spec.holdout)
-        contest = self._contest(holdout, self.everything, f"{part} of the rows")
-        return replace(contest, why_first=why, blocked=blocked)
+        plan = self._plan(holdout, self.everything, f"{part} of the rows")
+        return replace(plan, why_not_champion=why)
 
-    def on_fair_rows(
-        self, fair: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
+    def on_new_rows(
+        self, new_rows: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
     ) -> HoldoutPlan:
-        candidates, groups = fair, self.dataset.groups
+        candidates, groups = new_rows, self.dataset.groups
         if groups is not None and (self.dataset.times is None or self.dataset.task == "ranking"):
-            # Where most new rows join known groups, both models have seen those groups, which is fair too.
-            strangers = fair[~np.isin(groups[fair], groups[champion.seen])]
-            candidates = strangers if len(strangers) >= len(fair) / 2 else fair
+            # Where most new rows join known groups, both models have seen those groups.
+            of_new_groups = new_rows[~np.isin(groups[new_rows], groups[champion.trained_on])]
+            candidates = of_new_groups if len(of_new_groups) >= len(new_rows) / 2 else new_rows
         holdout, part = self._cut(candidates, 0.5)
-        contest = self._contest(
-            holdout, self.everything, f"{part} of the rows that are new to {champion.name}"
-        )
-        return replace(contest, champion=champion, anchor=anchor, fair=fair)
+        plan = self._plan(holdout, self.everything, f"{part} of the rows that are new to {champion.name}")
+        return replace(plan, champion=champion, anchor=anchor, new_rows=len(new_rows))
 
     def on_saved_holdout(
         self, backfill: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
     ) -> HoldoutPlan:
-        """Newer rows stay out, since they may lie in the holdout's future. They remain fair for later."""
+        """Newer rows stay out, since they may lie in the holdout's future. They stay new for later."""
         saved = champion.saved_rows
         holdout = saved[np.sort(np.unique(self.last[saved], return_index=True)[1])]
-        is_usable = champion.seen.copy()
+        is_usable = champion.trained_on.copy()
         is_usable[backfill] = is_usable[holdout] = True
         usable = np.flatnonzero(self._with_copies(is_usable))
-        contest = self._contest(holdout, usable, f"the rows that {champion.name} was judged on")
-        return replace(contest, champion=champion, anchor=anchor)
+        plan = self._plan(holdout, usable, f"the rows that {champion.name} was evaluated on")
+        return replace(plan, champion=champion, anchor=anchor)
 
-    def _contest(self, holdout: np.ndarray, usable: np.ndarray, description: str) -> HoldoutPlan:
-        learn, past = usable[~self._with_copies(holdout)[usable]], self._past()
+    def _plan(self, holdout: np.ndarray, usable: np.ndarray, description: str) -> HoldoutPlan:
+        training, past = usable[~self._with_copies(holdout)[usable]], self._past()
         # A copy of an earlier row is that row again, perhaps with a corrected label.
         of_copies = np.full(len(self.last), -1)
         np.maximum.at(of_copies, self.last, past.places)
         past = replace(past, places=np.where(past.places < 0, of_copies[self.last], past.places))
         new = np.flatnonzero(self.is_last & (past.places < 0))
-        return HoldoutPlan(learn, holdout, usable, description, self.registry.champion, past, new)
+        return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
 
     def _past(self) -> Past:
-        if self.champion:
+        batches = self.snapshot.row_ids >> ROW_BITS
+        # The store may hold none of an adopted champion's rows.
+        if self.champion and (len(self.champion.past.known) >= LEAST_ROWS or not np.ptp(batches)):
             return self.champion.past
-        if self.registry.champion:
+        if self.registry.champion and not self.champion:
             then = name_at(self.project, self.snapshot, self.registry.entry().created)
             return past_of(self.project, self.snapshot, then)
-        batches = self.snapshot.row_ids >> ROW_BITS
         return Past.unchanged(self.dataset, batches == batches.min())
 
     def _cut(self, among: np.ndarray, share: float) -> tuple[np.ndarray, str]:

@@ -1,6 +1,7 @@
 """What a retrain answers, and how to tell without Prefect that there is nothing to do."""
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -12,21 +13,25 @@ from regrow.figures import count, shown_score
 from regrow.notebook import facts_table
 from regrow.pipeline import result_tables
 from regrow.pipeline.ingest.intake import Intake
+from regrow.pipeline.ingest.new_rows import Receipt
+from regrow.pipeline.retrain.results import Registered
 from regrow.pipeline.status import source_names
 from regrow.report.wording import rival_name
+from regrow.report.worries import score_worries
 from regrow.spec.left_out import in_a_line, left_out
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.storage.registry.versions import load_model, open_version
-from regrow.storage.store.database import opened
-from regrow.storage.store.new_rows import Receipt
+from regrow.storage.store.database import ROW_BITS
 from regrow.storage.store.snapshot import Snapshot, take_snapshot
-from regrow.tables.names import match_columns
+from regrow.storage.store.typed_rows import opened_typed
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from regrow.score.model import Model
+
+_TOP_FEATURES = 5
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -35,6 +40,8 @@ class Run(Struct, frozen=True, kw_only=True):
     version: str | None
     decision: Literal["promoted", "rejected", "undecided", "skipped"]
     reason: str
+    code: str | None = None
+    """The reason, for programs. docs/gate.md lists the codes."""
     metric: str | None
     score: float | None
     interval: tuple[float | None, float | None]
@@ -104,6 +111,7 @@ def describe(project: Project, version: str | None, **details: object) -> Run:
         "version": version,
         "decision": entry and entry.decision,
         "reason": entry and entry.reason,
+        "code": entry and entry.code,
         "metric": entry.metric if entry else project.spec.metric,
         "score": score.value,
         "interval": (score.low, score.high),
@@ -120,6 +128,23 @@ def describe(project: Project, version: str | None, **details: object) -> Run:
     return Run(**known | details)  # type: ignore[arg-type]
 
 
+def finished_run(project: Project, registered: Registered, ingested: tuple[Receipt, ...]) -> Run:
+    evaluation = registered.evaluation
+    top = evaluation.learning.importances[:_TOP_FEATURES]
+    return describe(
+        project,
+        registered.version,
+        holdout=f"{evaluation.holdout_rows:,} holdout rows, {evaluation.holdout}",
+        baselines={name: score.value for name, score in evaluation.baselines.items()},
+        top_features={importance.column: importance.gain for importance in top if importance.gain},
+        ingested=ingested,
+        worries=tuple(
+            filter(None, [evaluation.verdict.alert, *registered.warnings, *score_worries(evaluation)])
+        ),
+        notes=registered.notes,
+    )
+
+
 def _left_out(project: Project, version: str) -> dict[str, str]:
     with suppress(RegrowError):  # whatever needs a damaged version says so
         bundle = open_version(project, version)
@@ -128,20 +153,6 @@ def _left_out(project: Project, version: str) -> dict[str, str]:
                 bundle.metadata.schema, evaluation.learning.selection.dropped, evaluation.unlisted
             )
     return {}
-
-
-def unlisted_columns(project: Project) -> tuple[str, ...]:
-    """Those that stored batches have, and the spec does not."""
-    with opened(project) as database:
-        used = database.run("""
-            SELECT names FROM layouts WHERE layout IN (SELECT layout FROM batches WHERE NOT retracted)
-            ORDER BY layout
-        """)
-    found = []
-    for (names,) in used:
-        listed = set(match_columns(project.schema.types, names).values())
-        found += [name for name in names if name not in listed]
-    return tuple(dict.fromkeys(found))
 
 
 def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, ...] = ()) -> Run | None:
@@ -160,19 +171,33 @@ def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, .
     reason = f"Nothing is new since {last.version}{why and f' ({why})'}; --force retrains anyway."
     notes = tuple(note for receipt in ingested for note in receipt.notes)
     return describe(
-        project, registry.champion, decision="skipped", reason=reason, ingested=ingested, notes=notes
+        project,
+        registry.champion,
+        decision="skipped",
+        code="nothing_new",
+        reason=reason,
+        ingested=ingested,
+        notes=notes,
     )
 
 
 def skip_early(project: Project, file: Path | None) -> Run | None:
-    """`skipped_run`, if no source has anything to ingest either."""
-    intake = Intake(project)
-    last = read_registry(project).last_trained
-    if last is None or last.spec != project.spec.digest():
+    """`skipped_run`, without the flow. If anything looks new, it gives up before work that the flow would repeat."""
+    last, intake = read_registry(project).last_trained, Intake(project)
+    if last is None or last.spec != project.spec.digest() or project.spec.databases:
         return None
     if not all(intake.is_stored(path) for path in [*intake.waiting_files(), *([file] if file else [])]):
         return None
-    with suppress(RegrowError):  # the flow retries a database that is down, and reports what is wrong
-        if not any(len(intake.read(name).news) for name in project.spec.databases):
+    with suppress(RegrowError):  # the flow reports what is wrong
+        if not _has_labels_since(project, last.created):
             return skipped_run(project, take_snapshot(project))
     return None
+
+
+def _has_labels_since(project: Project, moment: datetime) -> bool:
+    query = f"""
+        SELECT EXISTS (FROM features JOIN batches ON batch = row_id >> {ROW_BITS}
+        WHERE stored_at > ? AND NOT retracted AND NOT isnan(label))
+    """
+    with opened_typed(project) as database:
+        return database.value(query, moment)

@@ -1,50 +1,74 @@
-"""Making a trained model a version, and the champion if the gate and the user's rules allow."""
+"""The stage that saves a trained model as a version, and makes it the champion if the gate and the user allow."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Sequence
 from importlib.metadata import version as installed
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec import structs
 
+from regrow.checks.profile import profile
 from regrow.clock import now
-from regrow.evaluate.verdicts import Verdict
-from regrow.score.documents import Evaluation, Lineage
+from regrow.evaluate.verdicts import Reason, Verdict
+from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Result, Split, Trained
+from regrow.report.stats.facts import gather_facts
+from regrow.score.bundle import holdout_table
+from regrow.score.documents import Evaluation, Lineage, Metadata
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
+from regrow.storage.redaction import redacted
 from regrow.storage.registry.state import Entry, RegistryState, editing_registry
 from regrow.storage.registry.versions import add_version
-from regrow.storage.store.snapshot import Snapshot
+from regrow.storage.store.database import opened
+from regrow.tables.names import match_columns
 
-log = logging.getLogger(__name__)
+
+class ReportFacts(Result, frozen=True):
+    json: str | None
+    """As text, because a version's other documents give each number a line, and these are many."""
 
 
-def lineage_of(snapshot: Snapshot, learned: np.ndarray, rival: str | None) -> Lineage:
-    times = snapshot.dataset.times
-    return Lineage(
-        snapshot=snapshot.name,
-        fingerprint=snapshot.fingerprint,
-        first_time=None if times is None else float(times[learned].min()),
-        last_time=None if times is None else float(times[learned].max()),
-        rival=rival,
-        libraries={name: installed(name) for name in ("regrow", "lightgbm")},
-    )
+def report_facts(project: Project, split: Split, trained: Trained, threads: int | None) -> str:
+    dataset, schema = split.snapshot.dataset, project.schema
+    facts = gather_facts(dataset, split.holdout, trained.predictions, trained.scorer, schema, threads)
+    return msgspec.json.encode(facts).decode()
 
 
 def register(
     project: Project,
-    snapshot: Snapshot,
-    lineage: Lineage,
-    evaluation: Evaluation,
-    files: Mapping[str, object],
-) -> Entry:
+    ingested: Sequence[Ingested],
+    split: Split,
+    baselines: Baselines,
+    trained: Trained,
+    evaluated: Evaluated,
+    facts: ReportFacts,
+) -> Registered:
+    summary, plan = trained.learner.summary(split.holdout), split.plan
+    results = [*ingested, split, baselines, trained, evaluated, facts]
+    notes = (*(note for result in results for note in result.notes), *summary.notes)
+    evaluation = Evaluation(
+        metric=project.metric.name,
+        higher_is_better=project.metric.higher_is_better,
+        score=evaluated.score,
+        baselines=evaluated.baseline_scores,
+        verdict=evaluated.verdict,
+        holdout=plan.description,
+        holdout_rows=len(plan.holdout),
+        learning_rows=len(plan.training),
+        final_rows=len(trained.rows),
+        learning=summary,
+        worries=tuple(warning for result in results for warning in result.warnings),
+        notes=tuple(redacted(project, note) for note in notes),
+        ingested=tuple(batch.receipt.sentence() for batch in ingested),
+        checks=tuple(dict.fromkeys(check for batch in ingested for check in batch.checks)),
+        unlisted=_unlisted_columns(project),
+    )
+    files = _files(project, split, trained) | ({"report.json": facts.json} if facts.json else {})
     with editing_registry(project) as registry:
-        verdict = evaluation.verdict
-        held = verdict.decision == "promoted" and _hold(project, registry, verdict, lineage.rival)
-        if held:
-            verdict = structs.replace(verdict, decision="undecided", reason=held)
-        documents = {"lineage.json": lineage, "metrics.json": structs.replace(evaluation, verdict=verdict)}
-        version = add_version(project, registry, {**files, **documents, "regrow.toml": project.spec_text})
+        verdict = _final_verdict(project, registry, evaluated.verdict, plan.champion_name)
+        evaluation = structs.replace(evaluation, verdict=verdict)
+        version = add_version(project, registry, {**files, "metrics.json": evaluation})
         if verdict.decision == "promoted":
             registry.crown(version, outright=verdict.outright)
         entry = Entry(
@@ -54,26 +78,72 @@ def register(
             verdict.reason,
             metric=evaluation.metric,
             score=evaluation.score,
-            fingerprint=snapshot.fingerprint,
-            spec=snapshot.name.spec,
-            retracted=snapshot.retracted,
+            fingerprint=split.snapshot.fingerprint,
+            spec=split.snapshot.name.spec,
+            retracted=split.snapshot.retracted,
             outright=verdict.outright,
-            waiting=bool(held),
+            waiting=verdict.decision != evaluated.verdict.decision,
+            code=verdict.code,
         )
         registry.versions.append(entry)
-        registry.log(verdict.decision, version, verdict.reason, "gate")
+        registry.log(verdict.decision, version, verdict.reason, "gate", verdict.code)
     set_alert(project, "labels", verdict.alert)
-    return entry
+    baselines.trial_log.clear()
+    return Registered(version, evaluation, warnings=evaluation.worries, notes=notes)
 
 
-def _hold(project: Project, registry: RegistryState, verdict: Verdict, rival: str | None) -> str | None:
-    """Why a model that passed the gate has to wait, as one sentence."""
-    if registry.champion != rival:
-        why = f"{registry.champion} became the champion meanwhile"
+def _final_verdict(
+    project: Project, registry: RegistryState, verdict: Verdict, champion: str | None
+) -> Verdict:
+    """A model that passed the gate against this `champion` may still have to wait."""
+    if verdict.decision != "promoted":
+        return verdict
+    if registry.champion != champion:
+        code, why = Reason("champion_changed", f"{registry.champion} became the champion meanwhile")
     elif registry.pinned:
-        why = f"{registry.champion} is pinned"
+        code, why = Reason("pinned", f"{registry.champion} is pinned")
     elif project.spec.gate.promotion == "manual":
-        why = "promotion is manual"
+        code, why = Reason("manual_promotion", "promotion is manual")
     else:
-        return None
-    return f"{verdict.reason.rstrip('.')}, but {why}, so it waits for `regrow promote {registry.next_version()}`."
+        return verdict
+    reason = f"{verdict.reason.rstrip('.')}, but {why}, so it waits for `regrow promote {registry.next_version()}`."
+    return structs.replace(verdict, decision="undecided", reason=reason, code=code)
+
+
+def _files(project: Project, split: Split, trained: Trained) -> dict[str, object]:
+    snapshot, scorer, folds = split.snapshot, trained.scorer, trained.learner.out_of_fold
+    times, holdout_ids = snapshot.dataset.times, snapshot.row_ids[split.plan.holdout]
+    out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
+    lineage = Lineage(
+        snapshot=snapshot.name,
+        fingerprint=snapshot.fingerprint,
+        first_time=None if times is None else float(times[trained.rows].min()),
+        last_time=None if times is None else float(times[trained.rows].max()),
+        rival=split.plan.champion_name,
+        libraries={name: installed(name) for name in ("regrow", "lightgbm")},
+    )
+    return {
+        "model.txt": scorer.model_text,
+        "model.json": Metadata(project.schema, scorer.preprocessing, trained.kernel_agrees),
+        "trials.json": trained.learner.trials,
+        "profile.json": profile(snapshot.dataset.columns.select(scorer.preprocessing.encoder.inputs)),
+        "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[trained.rows])}),
+        "holdout.parquet": holdout_table(holdout_ids, split.holdout.target, trained.predictions),
+        "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),
+        "lineage.json": lineage,
+        "regrow.toml": project.spec_text,
+    }
+
+
+def _unlisted_columns(project: Project) -> tuple[str, ...]:
+    """Those that stored batches have, and the spec does not."""
+    with opened(project) as database:
+        used = database.run("""
+            SELECT names FROM layouts WHERE layout IN (SELECT layout FROM batches WHERE NOT retracted)
+            ORDER BY layout
+        """)
+    found = []
+    for (names,) in used:
+        listed = set(match_columns(project.schema.types, names).values())
+        found += [name for name in names if name not in listed]
+    return tuple(dict.fromkeys(found))

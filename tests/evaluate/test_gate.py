@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from regrow.datasets.dataset import Dataset
-from regrow.evaluate.gate import Entrant, Field, judge
+from regrow.evaluate.gate import Candidate, References, decide
 from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.verdicts import GateSettings
 from regrow.learn.final.checks import refit_holds
@@ -27,13 +27,13 @@ def rng(request):
 def duel(holdout, challenger, champion, anchor=None, metric=None):
     constant = np.full(challenger.shape, holdout.target.sum() / max(len(holdout), 1))
     metric = get_metric(metric, holdout.task)
-    field = Field(Entrant("constant", constant), [Entrant("v2", champion), *filter(None, [anchor])])
-    return judge(metric, holdout, Entrant("v3", challenger), field, GateSettings())
+    field = References(Candidate("constant", constant), [Candidate("v2", champion), *filter(None, [anchor])])
+    return decide(metric, holdout, Candidate("v3", challenger), field, GateSettings())
 
 
 def judge_first(holdout, challenger, constant, why=None):
-    field = Field(Entrant("constant", constant), why_first=why)
-    return judge(get_metric(None, holdout.task), holdout, Entrant("v1", challenger), field, GateSettings())
+    field = References(Candidate("constant", constant), why_not_champion=why)
+    return decide(get_metric(None, holdout.task), holdout, Candidate("v1", challenger), field, GateSettings())
 
 
 @pytest.mark.parametrize("effects", [DRIFTED, (0.3, 0.1, 1.2)])
@@ -73,7 +73,7 @@ def test_slightly_worse_models_cannot_ratchet_down(world):
         champion = first = (best + trained) / 2
         for step in np.sqrt(np.linspace(0.02, 0.2, 20)) * (0.8 if world is PRICES else 1.6):
             challenger = first + step * (holdout.target.mean() - first)
-            verdict = duel(holdout, challenger, champion, Entrant("v1", first) if anchored else None)
+            verdict = duel(holdout, challenger, champion, Candidate("v1", first) if anchored else None)
             assert not verdict.outright
             champion = challenger if verdict.decision == "promoted" else champion
         return metric(holdout.target, champion) / metric(holdout.target, first)
@@ -85,7 +85,7 @@ def test_slightly_worse_models_cannot_ratchet_down(world):
 def test_beating_a_weakened_champion_does_not_move_the_anchor():
     holdout = PRICES.draw(np.random.default_rng(0), rows=100_000)
     anchor, challenger, champion = (PRICES.ideal(holdout, strength) for strength in (1, 0.92, 0.85))
-    verdict = duel(holdout, challenger, champion, Entrant("v1", anchor))
+    verdict = duel(holdout, challenger, champion, Candidate("v1", anchor))
     assert (verdict.decision, verdict.outright) == ("promoted", False)
 
 
@@ -102,11 +102,13 @@ def test_the_tolerance_is_a_share_of_the_shortfall():
 
 def test_no_tolerance_lets_a_model_behind_the_constant_replace_one_ahead_of_it():
     holdout = PRICES.draw(np.random.default_rng(0))
-    constant = Entrant("constant", np.full(len(holdout), 10.0))
+    constant = Candidate("constant", np.full(len(holdout), 10.0))
 
     def decision(champion, challenger):
-        field, lax = Field(constant, [Entrant("v1", champion)]), GateSettings(tolerance=1)
-        return judge(get_metric(None, "regression"), holdout, Entrant("v2", challenger), field, lax).decision
+        field, lax = References(constant, [Candidate("v1", champion)]), GateSettings(tolerance=1)
+        return decide(
+            get_metric(None, "regression"), holdout, Candidate("v2", challenger), field, lax
+        ).decision
 
     ideal = PRICES.ideal(holdout)
     assert decision(ideal, ideal + 1.3) == "rejected"
@@ -119,10 +121,10 @@ def test_a_random_guess_does_not_pass_by_the_mean_f1_of_several_classes():
     target = rng.integers(4, size=2000) * 1.0
     holdout = Dataset("multiclass", pa.table({"y": target}), target, 4)
     guess, field = (
-        Entrant("v1", rng.dirichlet([1] * 4, 2000)),
-        Field(Entrant("constant", np.full((2000, 4), 0.25))),
+        Candidate("v1", rng.dirichlet([1] * 4, 2000)),
+        References(Candidate("constant", np.full((2000, 4), 0.25))),
     )
-    verdict = judge(get_metric("f1", "multiclass"), holdout, guess, field, GateSettings())
+    verdict = decide(get_metric("f1", "multiclass"), holdout, guess, field, GateSettings())
     assert verdict.comparisons[0].gain.low > 0.1
     assert verdict.decision == "undecided"
 

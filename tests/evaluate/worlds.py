@@ -8,10 +8,10 @@ import pyarrow as pa
 from scipy.special import expit
 
 from regrow.datasets.dataset import Dataset
-from regrow.evaluate.gate import Entrant, Field, judge
-from regrow.evaluate.label_checks.new_labels import label_fault
+from regrow.evaluate.gate import Candidate, References, decide
+from regrow.evaluate.label_checks.new_labels import check_new_labels
 from regrow.evaluate.metrics import get_metric
-from regrow.evaluate.verdicts import GateSettings
+from regrow.evaluate.verdicts import GateSettings, Reason
 
 USUAL = (1.0, 0.7, 0.0)
 DRIFTED = (0.6, 0.3, 1.1)
@@ -70,14 +70,15 @@ def retrain(known, fresh, *, champion=None, rounds=25, timed=True, metric=None, 
     earlier, holdout = map(fresh.take, np.array_split(order, 2))
     learn = joined(known, earlier)
     held = np.array_split(order, 2)[1]
-    return judge(
+    problem = check_labels and check_new_labels(known.target, fresh, held, ("v1", champion(fresh)))
+    return decide(
         get_metric(metric, known.task),
         holdout,
-        Entrant("v2", fit(learn, rounds)(holdout)),
-        Field(
-            Entrant("constant", np.full(len(holdout), learn.target.mean())),
-            [Entrant("v1", champion(holdout))],
+        Candidate("v2", fit(learn, rounds)(holdout)),
+        References(
+            Candidate("constant", np.full(len(holdout), learn.target.mean())),
+            [Candidate("v1", champion(holdout))],
         ),
         GateSettings(),
-        label_fault(known.target, fresh, held, ("v1", champion(fresh))) if check_labels else None,
+        Reason("broken_labels", problem) if problem else None,
     )

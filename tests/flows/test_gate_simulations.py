@@ -10,15 +10,15 @@ import pandas as pd
 import pytest
 from msgspec import structs
 
-from regrow.evaluate.gate import Entrant
+from regrow.evaluate.gate import Candidate
 from regrow.evaluate.metrics import NAMES, get_metric
-from tests.flows.contests import ROWS, Ring, flipped, start, world
+from tests.flows.simulations import ROWS, NextRetrain, flipped, start, world
 from tests.projects import Folder
 
 KINDS = {
     "first model": "of the rows",
     "new rows": "new to v1",
-    "saved holdout": "that v1 was judged on",
+    "saved holdout": "that v1 was evaluated on",
     "champion aside": "of the rows",
 }
 METRICS = [(task, name) for task, names in NAMES.items() for name in names]
@@ -65,9 +65,9 @@ def rings(projects, tmp_path_factory):
         elif broken:
             folder.ingest("1.parquet", flipped(task, rows)[["id", "y"]])
         folder.edit(drop=["a"] if kind == "champion aside" else [])
-        made = Ring(folder)
-        assert made.contest.description.endswith(KINDS[kind])
-        assert bool(made.contest.why_first) == (kind == "champion aside")
+        made = NextRetrain(folder)
+        assert made.plan.description.endswith(KINDS[kind])
+        assert bool(made.plan.why_not_champion) == (kind == "champion aside")
         return made
 
     return ring
@@ -82,7 +82,7 @@ def test_only_a_real_gain_goes_live(rings, task, name, kind):
 
     bad = {
         "noise": replace(good, predictions=np.random.default_rng(1).permutation(good.predictions)),
-        "constant": Entrant("constant", ring.constant(metric)),
+        "constant": Candidate("constant", ring.constant(metric)),
         # A first model has only the constant to be worse than.
         "worse": ring.learned(metric, "backwards" if kind == "first model" else "faint"),
     }
@@ -132,12 +132,12 @@ def test_a_fault_holds_until_it_is_retracted(projects, fault):
     task, table, named = BROKEN[fault]
     folder = projects(task)
     folder.ingest("1.parquet", table)
-    assert named in Ring(folder).verdict().alert
+    assert named in NextRetrain(folder).verdict().alert
     folder.ingest("2.parquet", world(task, start=2 * ROWS))
     folder.edit(drop=["b", "faint"] if "faint" not in named else ["a"])
-    assert named in Ring(folder).verdict().alert
+    assert named in NextRetrain(folder).verdict().alert
     folder.run("data", "retract", 2)
-    assert Ring(folder).verdict().alert is None
+    assert NextRetrain(folder).verdict().alert is None
 
 
 SOUND = {
@@ -153,34 +153,34 @@ def test_sound_changes_raise_no_alert(projects, change):
     folder = projects()
     folder.ingest("1.parquet", SOUND[change])
     folder.edit(drop=[])
-    verdict = Ring(folder).verdict()
+    verdict = NextRetrain(folder).verdict()
     assert (verdict.decision, verdict.alert) == ("promoted", None)
 
 
 def test_the_champion_is_scored_on_corrected_features(projects):
     folder = projects()
-    before = Ring(folder).verdict().comparisons[0].rival_score
+    before = NextRetrain(folder).verdict().comparisons[0].rival_score
     folder.ingest("1.parquet", OLD.assign(a=-OLD.a))
-    assert Ring(folder).verdict().comparisons[0].rival_score > 1.5 * before
+    assert NextRetrain(folder).verdict().comparisons[0].rival_score > 1.5 * before
 
 
 def test_an_alert_outlasts_forced_runs_and_ends_with_a_promotion_by_hand(projects):
     folder = projects()
     folder.ingest("1.parquet", flipped("binary", OLD))
     assert folder.run("train")["champion"] == "v1"
-    assert "labels look broken" in Ring(folder).verdict().alert
+    assert "labels look broken" in NextRetrain(folder).verdict().alert
     folder.run("promote", "v2")
-    assert Ring(folder).verdict().alert is None
+    assert NextRetrain(folder).verdict().alert is None
     folder.run("rollback")
     folder.edit(drop=[])
-    assert "labels look broken" in Ring(folder).verdict().alert
+    assert "labels look broken" in NextRetrain(folder).verdict().alert
 
 
 def test_a_replaced_history_is_checked_against_the_one_that_was_retracted(projects):
     folder = projects("regression")
     folder.ingest("1.parquet", world("regression", start=ROWS).assign(y=lambda rows: rows.y / 4))
     folder.run("data", "retract", 1)
-    assert "typical label" in Ring(folder).verdict().alert
+    assert "typical label" in NextRetrain(folder).verdict().alert
 
 
 @pytest.mark.parametrize("champion", ["adopted", "damaged"])
@@ -193,17 +193,17 @@ def test_a_champion_with_no_record_of_its_rows_is_guarded_too(projects, champion
     else:
         (folder.project.versions / "v1" / "model.txt").unlink()
     folder.ingest("1.parquet", pd.concat([flipped("binary", OLD), NEW[:200]]))
-    assert "labels look broken" in Ring(folder).verdict().alert
+    assert "labels look broken" in NextRetrain(folder).verdict().alert
 
 
 def test_a_first_model_waits_for_a_leak_in_a_later_batch(folder):
     start(folder, "binary").ingest("1.parquet", leaking(NEW))
-    assert "'status'" in Ring(folder).verdict().alert
+    assert "'status'" in NextRetrain(folder).verdict().alert
 
 
 def test_stored_copies_stay_on_one_side_and_count_once(folder):
     rows = OLD.drop(columns="id")[:500]
-    ring = Ring(start(folder, "binary", pd.concat([rows, rows[:300], rows[:100]]), key=()))
+    ring = NextRetrain(start(folder, "binary", pd.concat([rows, rows[:300], rows[:100]]), key=()))
     learned, held = (
         set(zip(*part.columns.to_pydict().values(), strict=True)) for part in (ring.learning, ring.holdout)
     )

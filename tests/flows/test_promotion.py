@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import regrow
-from regrow.pipeline.retrain.holdout import plan_contest
+from regrow.figures import figure
+from regrow.pipeline.retrain.holdout import plan_holdout
 from regrow.score.bundle import Bundle
 from regrow.score.forest import Forest
 from regrow.storage.registry.state import read_registry
@@ -62,9 +63,9 @@ def retrain(folder, table, *options):
     return folder.run("train", folder.write(f"{table.id.iloc[0]}-{len(table)}.parquet", table), *options)
 
 
-def contest(folder):
+def plan(folder):
     snapshot = take_snapshot(folder.project)
-    return snapshot, plan_contest(folder.project, snapshot, read_registry(folder.project))
+    return snapshot, plan_holdout(folder.project, snapshot, read_registry(folder.project))
 
 
 both = pytest.mark.parametrize("kind", list(ROWS))
@@ -113,7 +114,7 @@ def test_too_few_new_rows_pile_up(champion, kind):
     assert run["decision"] == "undecided"
     assert run["reason"].startswith("Too little to tell")
     folder.ingest("rest.parquet", batch.iloc[few:])
-    assert len(contest(folder)[1].fair) == len(batch)
+    assert plan(folder)[1].new_rows == len(batch)
 
 
 @both
@@ -136,7 +137,7 @@ def test_dropping_a_leak_is_not_punished(folder, kind):
     assert honest["score"] > 2 * leaky["score"]
     assert honest["decision"] == "promoted"
     assert honest["reason"].startswith(
-        "v1 reads 'refund', which is now gone or dropped, so it is judged as a first model"
+        "v1 reads 'refund', which is now gone or dropped, so it is evaluated as a first model"
     )
 
 
@@ -184,16 +185,16 @@ def test_corrected_rows_and_older_history_are_not_fair_rows(champion):
     folder.ingest(
         "older.parquet", world("regression", 1).assign(at=lambda rows: rows["at"] - pd.Timedelta(days=90))
     )
-    snapshot, planned = contest(folder)
+    snapshot, planned = plan(folder)
     times = snapshot.dataset.times
-    assert (planned.fair, len(planned.holdout), len(planned.learn)) == (None, 400, 3600)
-    assert times[planned.learn].max() < times[planned.holdout].min()
+    assert (planned.new_rows, len(planned.holdout), len(planned.training)) == (0, 400, 3600)
+    assert times[planned.training].max() < times[planned.holdout].min()
 
 
 def test_copies_of_learned_rows_are_not_fair_rows(folder):
     folder.start(churners(400)).run("train")
     folder.ingest("edited.csv", pd.concat([churners(400).iloc[1:], churners(100, start=400)]))
-    assert len(contest(folder)[1].fair) == 100
+    assert plan(folder)[1].new_rows == 100
 
 
 def test_manual_promotion_and_a_pin_leave_a_winner_waiting(champion):
@@ -223,10 +224,49 @@ def test_what_was_rolled_back_is_not_put_back(champion):
     retrain(folder, world("regression", 1, drift=0.95))
     assert folder.run("rollback")["champion"] == "v1"
     assert folder.run("train")["decision"] == "skipped"
-    assert folder.run("train", "--force")["reason"].startswith("v2 was rolled back")
+    assert folder.run("train", "--force")["code"] == "rolled_back"
     later = world("regression", 2, drift=0.95)
     assert retrain(folder, later.iloc[:10])["champion"] == "v1"
     assert retrain(folder, later.iloc[10:])["champion"] == "v5"
+
+
+@pytest.mark.parametrize("change", ["a dropped column", "a correction"])
+def test_a_rollback_stands_though_a_row_arrives(champion, change):
+    folder, first = champion(), world("regression", 0)
+    if change == "a dropped column":
+        folder.edit(drop=["at", "a"])
+    assert retrain(folder, first[:100].assign(c=0.1))["champion"] == "v2"
+    folder.run("rollback")
+    row = world("regression", 1)[:1] if change == "a dropped column" else first[200:201].assign(c=0.2)
+    run = retrain(folder, row)
+    assert (run["decision"], run["code"], run["champion"]) == ("undecided", "rolled_back", "v1")
+
+
+def test_true_labels_replace_a_champion_of_broken_ones(folder):
+    table = churners(2000)
+    broken = table.assign(churn=table.churn.where(np.arange(2000) % 10 > 6, "no"))
+    folder.start(broken, "--key", "id").run("train")
+    assert folder.run("train", folder.write("true.csv", table[["id", "churn"]]))["code"] == "better"
+
+
+def test_columns_that_begin_to_add_up_to_the_target_hold_the_challenger(champion):
+    run = retrain(champion(), world("regression", 1).assign(y=lambda rows: 20 + rows.b + rows.c))
+    assert run["code"] == "leak" and "'b + c'" in run["reason"]
+
+
+@pytest.mark.parametrize("classes", [["no", "yes"], ["basic", "gold", "silver"]])
+def test_a_champion_is_compared_though_the_classes_change_their_order(folder, classes):
+    table, is_binary = churners(900), len(classes) == 2
+    table = table if is_binary else table.assign(churn=table.plan.where(table.age > 30, "gold"))
+    first = folder.start(table).run("train")
+    order = (
+        {"positive": next(c for c in classes if c != first["positive"])}
+        if is_binary
+        else {"classes": classes[::-1]}
+    )
+    folder.edit(**order, learn={"params": {"num_iterations": 1, "learning_rate": 0.1}})
+    run = folder.run("train")
+    assert run["code"] == "worse" and f"against {figure(first['score'])} " in run["reason"]
 
 
 def test_prune_keeps_the_champion_and_the_rollback_target(champion):
@@ -278,7 +318,7 @@ def test_an_adopted_model_scores_as_it_did_and_is_the_one_to_beat(folder):
 
     assert folder.run("train")["reason"].startswith("No labelled rows are newer than v1")
     folder.ingest("february.csv", table.iloc[24 * 31 :])
-    assert len(contest(folder)[1].fair) == 24 * 29
+    assert plan(folder)[1].new_rows == 24 * 29
     assert " v1" in folder.run("train")["reason"]
 
 

@@ -1,8 +1,10 @@
 """The main job, through the command line and a real Prefect server."""
 
+import gc
 import json
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.metrics import f1_score
 import regrow
 from regrow.score.bundle import Bundle
 from regrow.score.library import Library
+from tests.deployments.services import Api
 from tests.projects import Folder, churners, customers
 
 pytestmark = pytest.mark.usefixtures("prefect")
@@ -228,6 +231,73 @@ def test_a_missing_compiler_costs_no_model(folder, monkeypatch):
     run = folder.run("train")
     assert (run["decision"], run["library"]) == ("promoted", None)
     assert "no C compiler" in run["notes"][-1]
+
+
+def test_only_a_version_that_goes_live_gets_a_c_library(folder):
+    folder.start(churners(300), compile={"seconds": 60}, gate={"promotion": "manual"})
+    run = folder.run("train")
+    assert (run["code"], run["library"]) == ("manual_promotion", None)
+    assert not list(folder.project.libraries.glob("**/*.so"))
+    folder.run("promote", "v1")
+    model = regrow.load(folder.path)
+    matrix = model.encode(churners(20))
+    library = Library(folder.project.library_path("v1"))
+    np.testing.assert_array_equal(
+        library.predict(matrix, True), model.booster.predict(matrix, raw_score=True)
+    )
+
+
+def test_prefect_sees_which_task_needs_which(folder, prefect):
+    folder.start(churners(300)).run("train", folder.write("next.csv", churners(100, start=300)))
+    api = Api(prefect.url, prefect.password)
+    tasks = api.tasks(api.runs(folder)[0])
+    names = {task["id"]: task["name"] for task in tasks}
+    needs = {
+        task["name"]: {names[given["id"]] for inputs in task["task_inputs"].values() for given in inputs}
+        for task in tasks
+    }
+    assert needs == {
+        "read next.csv": set(),
+        "validate": {"read next.csv"},
+        "store": {"read next.csv", "validate"},
+        "snapshot": {"store"},
+        "split": {"snapshot"},
+        "baselines": {"split"},
+        "tune": {"baselines"},
+        "select features": {"tune"},
+        "train": {"split", "select features"},
+        "gate": {"split", "baselines", "train"},
+        "refit": {"split", "train", "gate"},
+        "register": {"store", "split", "baselines", "refit", "gate"},
+        "publish the verdict": {"register"},
+        "report": {"register"},
+        "draw the charts": {"register"},
+        "tidy up": set(),
+    }
+    assert not any(task["cache_key"] or task["state"]["data"] for task in tasks)
+
+
+def test_a_first_file_is_read_once_and_let_go_before_training(folder, monkeypatch):
+    from regrow.pipeline.ingest import intake, new_rows
+    from regrow.pipeline.retrain import training
+
+    examine, tables = intake.examine, []
+
+    def examined(raw, *arguments):
+        tables.append(weakref.ref(raw.cells))
+        return examine(raw, *arguments)
+
+    def fit_baselines(*arguments):
+        gc.collect()
+        raise regrow.RegrowError(f"{[table() for table in tables]} is held")
+
+    for module, name in ((intake, "read_filled"), (new_rows, "type_rows"), (training, "find_leaks")):
+        monkeypatch.delattr(module, name)
+    monkeypatch.setattr(intake, "examine", examined)
+    monkeypatch.setattr(training, "fit_baselines", fit_baselines)
+    assert "[None] is held" in folder.refuse(
+        "train", folder.write("a.csv", churners(300)), "--target", "churn"
+    )
 
 
 def test_the_demo_runs_the_whole_loop(tmp_path):

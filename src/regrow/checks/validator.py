@@ -1,13 +1,14 @@
 """Where validation runs. Great Expectations takes seconds to import, which another process can do meanwhile."""
 
 import gc
+import importlib
+import multiprocessing
 import os
-import pickle
-import subprocess
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,60 +16,50 @@ if TYPE_CHECKING:
 
     from regrow.checks.results import Validation
 
+Validator = Callable[..., "Validation"]
 _MOST_BYTES = 64 << 20
-_process: ContextVar["subprocess.Popen[bytes] | None"] = ContextVar("validator", default=None)
+
+
+def validate_here(table: "pa.Table", *arguments: Any, **options: Any) -> "Validation":
+    from regrow.checks.validation import validate
+
+    return validate(table, *arguments, **options)
 
 
 @contextmanager
-def validator_beside() -> Iterator[None]:
-    """For the block, small tables are validated in a process that starts now. It ends when this one does."""
-    if _process.get() or "great_expectations" in sys.modules:
-        yield
+def validator_process() -> Iterator[Validator]:
+    """Small tables are validated in a process that starts now. Enter this before taking a lock: it is a fork."""
+    if sys.platform != "linux" or "great_expectations" in sys.modules:
+        yield validate_here
         return
-    command = [sys.executable, "-P", "-m", __name__]
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-    }
-    process = subprocess.Popen(command, **pipes, start_new_session=True)
-    token = _process.set(process)
-    try:
-        yield
-    finally:
-        _process.reset(token)
-        process.kill()
-        process.communicate()
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    pool.submit(_prepare)
+    (worker,) = set(multiprocessing.active_children()) - others
 
-
-def validate(table: "pa.Table", *arguments: Any, **options: Any) -> "Validation":
-    """`validation.validate`. Whatever fails in the other process is done again here, where its error belongs."""
-    if process := _process.get():
-        assert process.stdin and process.stdout
+    def validate(table: "pa.Table", *arguments: Any, **options: Any) -> "Validation":
         if table.get_total_buffer_size() < _MOST_BYTES:
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                pickle.dump((table, arguments, options), process.stdin)
-                process.stdin.flush()
-                return pickle.load(process.stdout)
-        process.kill()
-    from regrow.checks import validation
+            with suppress(BrokenExecutor):
+                return pool.submit(validate_here, table, *arguments, **options).result()
+        worker.kill()
+        return validate_here(table, *arguments, **options)
 
-    return validation.validate(table, *arguments, **options)
+    try:
+        yield validate
+    finally:
+        worker.kill()
 
 
-def _serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must not mix with the answers
+def _prepare() -> None:
+    os.setsid()  # Ctrl-C is for the parent
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()
-    from regrow.checks import validation
-
+    importlib.import_module("regrow.checks.validation")
     gc.freeze()
     gc.enable()
-    while True:
-        table, arguments, options = pickle.load(sys.stdin.buffer)
-        pickle.dump(validation.validate(table, *arguments, **options), answers)
-        answers.flush()
 
 
-if __name__ == "__main__":
-    _serve()
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

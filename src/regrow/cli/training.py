@@ -16,7 +16,7 @@ from regrow.tables.kinds import Task
 
 _TARGET = 'What to predict: a column, or SQL such as "delay > 10".'
 _CHOICES = [
-    column_option("--time", "When a row happened; models are judged on the latest."),
+    column_option("--time", "When a row happened; the latest rows are the holdout."),
     column_option("--key", "What names a row, so it can be corrected or labelled later.", many=True),
     column_option("--drop", "Columns not to learn from.", many=True),
     column_option("--categorical", "Numbers that are really codes.", many=True),
@@ -31,7 +31,7 @@ _CHOICES = [
         "--metric",
         metavar="NAME",
         shell_complete=candidates.metrics,
-        help="What to tune and judge by, such as auc or mae [default: logloss, rmse or ndcg@5].",
+        help="The metric to tune and evaluate with, such as auc or mae [default: logloss, rmse or ndcg@5].",
     ),
     click.option(
         "--positive",
@@ -61,18 +61,18 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
     from regrow.spec.choices import Choices
     from regrow.spec.left_out import in_a_line, left_out
 
-    drafted = start_project(project, file, Choices(**choices), to_train=False)
+    drafted, _ = start_project(project, file, Choices(**choices), to_train=False)
     spec, schema = project.spec, project.schema
     unvarying = drafted.unvarying(schema)
     features, unused = (
         [name for name in schema.features if name not in unvarying],
         left_out(schema, unvarying),
     )
-    doubts = [leak.reason for leak in drafted.leaks if leak.column in features]
+    warnings = [leak.reason for leak in drafted.leaks if leak.column in features]
     positive = f", positive class {spec.positive!r}" if spec.task == "binary" else ""
     lines = [
         f"Drafted {shown_path(project.spec_path)} and {project.suite_path.name}.",
-        *(f"Check: {doubt}" for doubt in doubts),
+        *(f"Check: {warning}" for warning in warnings),
         *facts(
             {
                 "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
@@ -93,7 +93,7 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
             **described,
             "features": features,
             "left_out": unused,
-            "worries": doubts,
+            "worries": warnings,
             "notes": drafted.remarks(),
         },
         lines,

@@ -1,6 +1,6 @@
 """Decides whether a challenger goes live, and says why in one sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,164 +9,163 @@ from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import compare
 from regrow.evaluate.metrics import Metric, get_metric
 from regrow.evaluate.slope import follows_order
-from regrow.evaluate.verdicts import Comparison, Decision, GateSettings, Verdict
+from regrow.evaluate.verdicts import Comparison, Decision, GateSettings, Reason, ReasonCode, Verdict
 from regrow.figures import count, figure, percent
 
-_Finding = tuple[Decision, str]
-"""A decision, and a clause that says why."""
+_REJECTING: tuple[ReasonCode, ...] = ("worse", "no_better_than_constant")
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
+    """A model's predictions for the holdout."""
+
     name: str
     predictions: np.ndarray
-    """On the holdout."""
     threshold: float = 0.5
 
 
 @dataclass(frozen=True)
-class Field:
-    """Whom a challenger faces."""
+class References:
+    """The models that a challenger is compared with."""
 
-    constant: Entrant
-    rivals: Sequence[Entrant] = ()
+    constant: Candidate
+    versions: Sequence[Candidate] = ()
     """The champion, then the last version that won outright if that is another."""
-    stand_in: Entrant | None = None
-    """A baseline, in place of a champion that cannot be compared."""
-    why_first: str | None = None
-    """Why it cannot."""
+    baseline: Candidate | None = None
+    """In place of a champion that cannot be compared."""
+    why_not_champion: str | None = None
 
 
-def judge(
+def decide(
     metric: Metric,
     holdout: Dataset,
-    challenger: Entrant,
-    field: Field,
+    challenger: Candidate,
+    references: References,
     settings: GateSettings,
-    objection: str | None = None,
+    objection: Reason | None = None,
 ) -> Verdict:
-    """The one way to a promotion. `objection` says why the challenger has to wait, however it scores."""
-    gate = _Gate(metric, holdout, challenger, field, settings)
+    """The one way to a promotion. With an `objection`, the challenger has to wait, however it scores."""
+    gate = _Gate(metric, holdout, challenger, references, settings)
     if objection:
-        return Verdict("undecided", objection, comparisons=gate.comparisons)
-    against = [*gate.against_rivals(), gate.against_constant(), gate.against_stand_in()]
-    # A clear loss outranks a doubt.
-    decision, finding = min(filter(None, against), key=lambda one: one[0] != "rejected", default=gate.win())
-    if field.why_first:
-        reason = f"{field.why_first.rstrip('.')}, so it is judged as a first model: {finding}."
+        return Verdict("undecided", objection.text, comparisons=gate.comparisons, code=objection.code)
+    against = [*gate.against_versions(), *gate.against_constant(), *gate.against_baseline()]
+    # A clear loss counts before a doubt.
+    code, clause = min(against, key=lambda reason: reason.code not in _REJECTING, default=gate.in_favour())
+    decision: Decision = "rejected" if code in _REJECTING else "undecided" if against else "promoted"
+    if why := references.why_not_champion:
+        sentence = f"{why.rstrip('.')}, so it is evaluated as a first model: {clause}."
     else:
-        reason = f"{finding[0].upper()}{finding[1:]}."
-    outright = decision == "promoted" and all((versus.gain.low or 0) > 0 for versus in gate.rivals)
-    return Verdict(decision, reason, outright, comparisons=gate.comparisons)
+        sentence = f"{clause[0].upper()}{clause[1:]}."
+    outright = not against and all((versus.gain.low or 0) > 0 for versus in gate.versions)
+    return Verdict(decision, sentence, outright, comparisons=gate.comparisons, code=code)
 
 
 class _Gate:
-    """Each `against_...` gives what keeps the challenger back, if anything does."""
+    """Each `against_...` yields what holds the challenger back. The reasons are clauses, not sentences."""
 
     def __init__(
-        self, metric: Metric, holdout: Dataset, challenger: Entrant, field: Field, settings: GateSettings
+        self,
+        metric: Metric,
+        holdout: Dataset,
+        challenger: Candidate,
+        references: References,
+        settings: GateSettings,
     ) -> None:
         self.metric, self.holdout, self.settings = metric, holdout, settings
-        self.challenger, self.field = challenger, field
-        self.comparisons = tuple(self._compare(metric, [*field.rivals, field.constant]))
-        *self.rivals, self.constant = self.comparisons
-        self.cases, self.shortage = _evidence(holdout, settings)
+        self.challenger, self.references = challenger, references
+        self.comparisons = tuple(self._compare(metric, [*references.versions, references.constant]))
+        *self.versions, self.constant = self.comparisons
+        self.cases, self.too_few = _count_cases(holdout, settings)
+        self._rows = count(len(holdout), "holdout row")
 
-    def against_rivals(self) -> list[_Finding]:
-        found: list[_Finding] = []
-        for versus, entrant in zip(self.rivals, self.field.rivals, strict=True):
-            rival = versus.rival if versus is self.rivals[0] else f"{versus.rival}, the last clear winner"
+    def against_versions(self) -> Iterator[Reason]:
+        for versus, version in zip(self.versions, self.references.versions, strict=True):
+            name = versus.rival if versus is self.versions[0] else f"{versus.rival}, the last clear winner"
             low, high, scores = versus.gain.low, versus.gain.high, self._scores(versus)
-            if self.shortage:
-                found.append(self._doubt(self.shortage))
+            if self.too_few:
+                yield self._doubt("too_few_rows", self.too_few)
             elif low is None or high is None:
-                found.append(self._doubt(f"{self.metric.name} cannot be measured reliably on {self._rows}"))
+                why = f"{self.metric.name} cannot be measured reliably on {self._rows}"
+                yield self._doubt("not_measurable", why)
             elif low >= -self._margin(self.metric, versus):
                 continue
             elif high < 0:
-                found.append(("rejected", f"the new model is worse than {rival} ({scores})"))
-            elif not self._holds_by_log_loss(versus, entrant):
+                yield Reason("worse", f"the new model is worse than {name} ({scores})")
+            elif not self._holds_by_log_loss(versus, version):
                 allowed = percent(self.settings.tolerance)
-                found.append(
-                    self._doubt(f"the new model could be more than {allowed} worse than {rival} ({scores})")
-                )
-        return found
+                why = f"the new model could be more than {allowed} worse than {name} ({scores})"
+                yield self._doubt("may_be_worse", why)
 
-    def against_constant(self) -> _Finding | None:
-        versus, scores = self.constant, self._scores(self.constant)
-        if versus.challenger_score is None:
-            return "undecided", f"{self.metric.name} cannot be measured on {self._rows}"
+    def against_constant(self) -> Iterator[Reason]:
+        versus, constant = self.constant, f"a constant guess ({self._scores(self.constant)})"
         leads = versus.gain.value is None or versus.gain.value > 0
-        if (leads or self._champion_trails_constant()) and self._has_skill():
-            return None
-        if self.shortage:
-            return "undecided", f"there is too little to tell the new model from a constant guess ({scores})"
-        if leads:
-            return "undecided", f"the new model's lead over a constant guess may be luck ({scores})"
-        return "rejected", f"the new model does no better than a constant guess ({scores})"
+        if versus.challenger_score is None:
+            yield Reason("not_measurable", f"{self.metric.name} cannot be measured on {self._rows}")
+        elif (leads or self._champion_trails_constant()) and self._has_skill():
+            return
+        elif self.too_few:
+            yield Reason("too_few_rows", f"there is too little to tell the new model from {constant}")
+        elif leads:
+            yield Reason("may_be_luck", f"it may be luck that the new model beats {constant}")
+        else:
+            yield Reason("no_better_than_constant", f"the new model does no better than {constant}")
 
-    def against_stand_in(self) -> _Finding | None:
-        if not (entrant := self.field.stand_in):
-            return None
-        (versus,) = self._compare(self.metric, [entrant])
-        if (versus.gain.high or 0) >= -self._margin(self.metric, versus):
-            return None
-        return "rejected", f"the new model is worse than {entrant.name} ({self._scores(versus)})"
+    def against_baseline(self) -> Iterator[Reason]:
+        if baseline := self.references.baseline:
+            (versus,) = self._compare(self.metric, [baseline])
+            if (versus.gain.high or 0) < -self._margin(self.metric, versus):
+                yield Reason("worse", f"the new model is worse than {baseline.name} ({self._scores(versus)})")
 
-    def win(self) -> _Finding:
-        if not self.rivals:
-            return "promoted", f"the new model beats a constant guess ({self._scores(self.constant)})"
-        champion, allowed = self.rivals[0], percent(self.settings.tolerance)
-        standing = (
-            "better than {}" if (champion.gain.low or 0) > 0 else f"as good as {{}}, to within {allowed}"
-        )
-        return "promoted", f"the new model is {standing.format(champion.rival)} ({self._scores(champion)})"
+    def in_favour(self) -> Reason:
+        if not self.versions:
+            scores = self._scores(self.constant)
+            return Reason("first_model", f"the new model beats a constant guess ({scores})")
+        champion, allowed = self.versions[0], percent(self.settings.tolerance)
+        name, scores = champion.rival, self._scores(champion)
+        if (champion.gain.low or 0) > 0:
+            return Reason("better", f"the new model is better than {name} ({scores})")
+        return Reason("as_good", f"the new model is as good as {name}, to within {allowed} ({scores})")
 
     def _has_skill(self) -> bool:
-        # Whether labels follow the predictions shows on far fewer rows than a gain in the score does. A small
-        # holdout gets the benefit of the doubt: one in ten models of pure noise may pass, not one in a hundred.
-        errors = 1.28 if self.cases < 25 else 1.64 if self.cases < 100 else 2.33
-        if follows_order(self.holdout, self.challenger.predictions, errors):
+        # Whether labels follow the predictions shows on far fewer rows than a gain in the score does. The test is
+        # milder on a small holdout: one in ten models of pure noise may pass, not one in a hundred.
+        standard_errors = 1.28 if self.cases < 25 else 1.64 if self.cases < 100 else 2.33
+        if follows_order(self.holdout, self.challenger.predictions, standard_errors):
             return True
-        # A model of a number may instead know its level or its spread. Elsewhere a random guess can beat a
-        # constant one, as it does by the mean F1 of several classes.
+        # A regression model may instead know the target's level or its spread. In other tasks a random guess can
+        # beat a constant one, as it does by the mean F1 of several classes.
         is_clear = (self.constant.gain.low or 0) > self._margin(self.metric, self.constant)
-        return self.holdout.task == "regression" and is_clear and not self.shortage
+        return self.holdout.task == "regression" and is_clear and not self.too_few
 
     def _champion_trails_constant(self) -> bool:
         """A season can put every model behind the constant, and a fresh one is still worth having."""
-        if not self.rivals or self.rivals[0].rival_score is None or self.constant.rival_score is None:
+        if not self.versions or self.versions[0].rival_score is None or self.constant.rival_score is None:
             return False
-        return self.metric.loss(self.rivals[0].rival_score) >= self.metric.loss(self.constant.rival_score)
+        return self.metric.loss(self.versions[0].rival_score) >= self.metric.loss(self.constant.rival_score)
 
-    def _holds_by_log_loss(self, versus: Comparison, rival: Entrant) -> bool:
-        """Metrics of ranks and decisions are too noisy for two like models ever to be shown alike.
+    def _holds_by_log_loss(self, versus: Comparison, version: Candidate) -> bool:
+        """Metrics of ranks and decisions are too noisy ever to show that two similar models are equally good.
 
         So the score itself must be within the tolerance, and the interval may come from the log loss.
         """
         if not self.holdout.classes or (versus.gain.value or 0) < -self._margin(self.metric, versus):
             return False
-        steady = get_metric("logloss", self.holdout.task)
-        (versus,) = self._compare(steady, [rival])
-        return versus.gain.low is not None and versus.gain.low >= -self._margin(steady, versus)
+        log_loss = get_metric("logloss", self.holdout.task)
+        (versus,) = self._compare(log_loss, [version])
+        return versus.gain.low is not None and versus.gain.low >= -self._margin(log_loss, versus)
 
-    def _compare(self, metric: Metric, others: Sequence[Entrant]) -> list[Comparison]:
-        ours, *theirs = (
-            metric.as_judged(one.predictions, one.threshold) for one in (self.challenger, *others)
-        )
-        return compare(metric, self.holdout, ours, [(o.name, p) for o, p in zip(others, theirs, strict=True)])
+    def _compare(self, metric: Metric, others: Sequence[Candidate]) -> list[Comparison]:
+        ours = metric.as_judged(self.challenger.predictions, self.challenger.threshold)
+        theirs = [(other.name, metric.as_judged(other.predictions, other.threshold)) for other in others]
+        return compare(metric, self.holdout, ours, theirs)
 
     def _margin(self, metric: Metric, versus: Comparison) -> float:
-        """The loss that is tolerated: a share of the rival's shortfall from a perfect score."""
-        shortfall = 0 if versus.rival_score is None else metric.loss(versus.rival_score)
-        return self.settings.tolerance * shortfall * (2 if metric.family == "r2" else 1)  # as for the RMSE
+        """The loss that is tolerated: a share of the reference's distance from a perfect score."""
+        distance = 0 if versus.rival_score is None else metric.loss(versus.rival_score)
+        return self.settings.tolerance * distance * (2 if metric.family == "r2" else 1)  # as for the RMSE
 
-    def _doubt(self, why: str) -> _Finding:
-        return "undecided", f"too little to tell, so {self.rivals[0].rival} stays: {why}"
-
-    @property
-    def _rows(self) -> str:
-        return count(len(self.holdout), "unseen row")
+    def _doubt(self, code: ReasonCode, why: str) -> Reason:
+        return Reason(code, f"too little to tell, so {self.versions[0].rival} stays: {why}")
 
     def _scores(self, versus: Comparison) -> str:
         ours, theirs = (
@@ -177,7 +176,7 @@ class _Gate:
         return f"{self.metric.name} {ours} against {theirs} on {self._rows}; {direction} is better"
 
 
-def _evidence(holdout: Dataset, settings: GateSettings) -> tuple[int, str | None]:
+def _count_cases(holdout: Dataset, settings: GateSettings) -> tuple[int, str | None]:
     """How many cases the holdout really offers, and a clause if they are too few."""
     if holdout.task == "ranking" and holdout.groups is not None:
         cases = len(np.unique(holdout.groups))

@@ -4,15 +4,25 @@ import numpy as np
 from scipy import sparse
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.features.encoding import band_edges
+from regrow.sampling import sample_rows
 
 _MAX_CLASSES = 30
 
 
-def bands_of(values: np.ndarray, bands: int, *, codes: bool = False) -> np.ndarray:
-    """A small number for each row: 0 where missing, else its band or its category."""
-    band = np.minimum(values, 200) if codes else np.searchsorted(band_edges(values, bands), values)
-    return np.where(np.isnan(values), 0, band + 1).astype(np.int32)
+def bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Upper edges of bins of about equal size; a few distinct values get a bin each."""
+    sample = values[sample_rows(len(values), 64 * bins)]
+    sample = np.sort(sample[np.isfinite(sample)])
+    distinct = np.unique(sample)
+    if len(distinct) <= bins:
+        return distinct[:-1]
+    return np.unique(sample[np.arange(1, bins) * len(sample) // bins])
+
+
+def bands_of(values: np.ndarray, bins: int, *, codes: bool = False) -> np.ndarray:
+    """A small number for each row: 0 where missing, else its bin or its category."""
+    index = np.minimum(values, 200) if codes else np.searchsorted(bin_edges(values, bins), values)
+    return np.where(np.isnan(values), 0, index + 1).astype(np.int32)
 
 
 def response(dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndarray:
@@ -39,9 +49,9 @@ def less_query_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return values - (np.bincount(queries, values[:, 0]) / np.bincount(queries))[queries, None]
 
 
-def strength(bands: np.ndarray, responses: np.ndarray) -> float:
-    """How far the bands' means lie apart, as a z-score: about 0 ± 1 for an unrelated column."""
-    sums, counts = _sums(bands, responses)
+def strength(bins: np.ndarray, responses: np.ndarray) -> float:
+    """How far the bins' means lie apart, as a z-score: about 0 ± 1 for an unrelated column."""
+    sums, counts = _sums(bins, responses)
     freedom = (np.count_nonzero(counts) - 1) * responses.shape[1]
     if freedom <= 0:
         return 0
@@ -50,15 +60,15 @@ def strength(bands: np.ndarray, responses: np.ndarray) -> float:
     return float(((chi_square / freedom) ** (1 / 3) - 1 + variance) / variance**0.5)
 
 
-def unexplained(bands: np.ndarray, responses: np.ndarray) -> np.ndarray:
-    """The responses without the bands' means."""
-    sums, counts = _sums(bands, responses)
-    return responses - (sums / (counts + 1)[:, None])[bands]
+def unexplained(bins: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """The responses without the bins' means."""
+    sums, counts = _sums(bins, responses)
+    return responses - (sums / (counts + 1)[:, None])[bins]
 
 
-def _sums(bands: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.bincount(bands)
+def _sums(bins: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    counts = np.bincount(bins)
     if responses.shape[1] == 1:
-        return np.bincount(bands, responses[:, 0])[:, None], counts
-    members = (np.ones(len(bands)), bands, np.arange(len(bands) + 1))
-    return sparse.csc_array(members, (len(counts), len(bands))) @ responses, counts
+        return np.bincount(bins, responses[:, 0])[:, None], counts
+    members = (np.ones(len(bins)), bins, np.arange(len(bins) + 1))
+    return sparse.csc_array(members, (len(counts), len(bins))) @ responses, counts

@@ -1,26 +1,51 @@
-"""What the gate is told and what it answers. Free of heavy imports: the spec and the registry hold these."""
+"""The gate's settings and its answer. It imports little, because the spec and the registry hold these."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
 Decision = Literal["promoted", "rejected", "undecided"]
+ReasonCode = Literal[
+    "first_model",
+    "better",
+    "as_good",
+    "worse",
+    "no_better_than_constant",
+    "too_few_rows",
+    "not_measurable",
+    "may_be_worse",
+    "may_be_luck",
+    "leak",
+    "broken_labels",
+    "no_new_rows",
+    "rolled_back",
+    "champion_changed",
+    "pinned",
+    "manual_promotion",
+]
+
+
+class Reason(NamedTuple):
+    code: ReasonCode
+    """For programs. docs/gate.md lists the codes."""
+    text: str
+    """For people."""
 
 
 class GateSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """[gate] in regrow.toml."""
 
     tolerance: Annotated[float, Meta(ge=0, le=1)] = 0.02
-    """How much worse a challenger may be, as a share of the champion's shortfall from a perfect score."""
+    """How much worse a challenger may be, as a share of the champion's distance from a perfect score."""
     promotion: Literal["automatic", "manual"] = "automatic"
     min_rows: Annotated[int, Meta(ge=1)] = 20
-    """The fewest holdout rows (of the rarer class; for ranking, queries) that can unseat a champion."""
+    """The fewest holdout rows (of the rarer class; for ranking, queries) that can replace a champion."""
     check_labels: bool = True
     """Whether labels that look broken hold a challenger back."""
 
 
 class Score(Struct, frozen=True):
-    """A figure with its 95% interval; None where the rows cannot give one."""
+    """A value with its 95% interval; None where the rows cannot give one."""
 
     value: float | None
     low: float | None = None
@@ -28,7 +53,7 @@ class Score(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """The challenger against one rival, on the same rows."""
+    """The challenger against one reference, on the same rows."""
 
     rival: str
     """A version, or "constant"."""
@@ -42,6 +67,8 @@ class Verdict(Struct, frozen=True):
     decision: Decision
     reason: str
     outright: bool = False
-    """The challenger won beyond doubt, so later ones must also hold up against it."""
+    """The challenger won beyond doubt, so later ones are also compared with it."""
     alert: str | None = None
     comparisons: tuple[Comparison, ...] = ()
+    code: ReasonCode | None = None
+    """None in versions that regrow 0.2.0 trained."""

@@ -1,4 +1,4 @@
-"""Whether today's rows can be believed. A challenger that learned a fault in them would win on them."""
+"""Checks whether today's rows can be trusted. A challenger that learned an error in them would win on them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,21 +7,23 @@ from functools import cached_property
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
-from regrow.evaluate.label_checks.corrections import has_fallen, is_positive, row_links, small_model
+from regrow.evaluate.label_checks.corrections import Fit, has_fallen, is_positive, row_links
 from regrow.evaluate.label_checks.earlier_rows import Past
-from regrow.evaluate.label_checks.late_leaks import enough_of, late_leak
-from regrow.evaluate.label_checks.new_labels import LEAST_ROWS, label_fault, label_jump
+from regrow.evaluate.label_checks.late_leaks import find_late_leak, leak_sample
+from regrow.evaluate.label_checks.new_labels import LEAST_ROWS, check_label_shift, check_new_labels
 from regrow.sampling import sample_rows
 from regrow.system.spill import rows_of
 
 _MOST_DELIVERIES = 16
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 30_000, 1_000_000
+_REPAIRED = 1.2
+"""Corrected labels that follow the features this many times better are a repair, however far they shift."""
 _FEW_CHANGES = 0.01
 """A share of the rows too small to mislead a model."""
 
 
 @dataclass(frozen=True)
-class Witness:
+class EarlierModel:
     """A model that knows the past, and none of the new rows."""
 
     name: str
@@ -30,7 +32,7 @@ class Witness:
 
 
 @dataclass(frozen=True, eq=False)
-class Vetting:
+class DataChecks:
     """Each check gives a clause on what looks wrong, or None. Rows are positions among today's."""
 
     today: Dataset
@@ -40,17 +42,17 @@ class Vetting:
     holdout: np.ndarray
     deliveries: np.ndarray
     """For each of today's rows, the number of the batch that brought its features."""
-    threads: int | None = None
+    fit: Fit
 
-    def new_labels(self, champion: Witness | None) -> str | None:
+    def new_labels(self, champion: EarlierModel | None) -> str | None:
         if len(self.new) < LEAST_ROWS:
             return None
-        witness, fresh = champion or self._witness(), self.today.without_columns().take(self.new)
-        return label_fault(
+        earlier_model, fresh = champion or self._earlier_model(), self.today.without_columns().take(self.new)
+        return check_new_labels(
             self.past.rows.target[self.past.known],
             fresh,
             np.flatnonzero(np.isin(self.new, self.holdout)),
-            (witness.name, witness.predict(self.new)) if witness else None,
+            (earlier_model.name, earlier_model.predict(self.new)) if earlier_model else None,
         )
 
     def corrections(self) -> str | None:
@@ -59,12 +61,15 @@ class Vetting:
         if len(relabelled):
             rows = old[sample_rows(len(old), 200_000)]
             name = f"the {len(old):,} earlier rows after their corrections"
-            if fault := label_jump(
+            shift = check_label_shift(
                 past.rows.target[past.places[rows]], today.without_columns().take(rows), name
-            ):
-                return fault
-        if self._are_many(relabelled) and self._labels_lost_link(relabelled):
-            return f"{len(relabelled):,} corrected labels fit their rows far worse than the labels that they replace"
+            )
+            if shift or self._are_many(relabelled):
+                (before, after), (all_before, all_after) = self._label_links(relabelled)
+                if shift and not is_positive(all_after - _REPAIRED * all_before):
+                    return shift
+                if has_fallen(before, after, 0.5) or has_fallen(all_before, all_after, 0.85):
+                    return f"{len(relabelled):,} corrected labels fit their rows far worse than those that they replace"
         if self._are_many(self._rewritten) and self._features_lost_link(self._rewritten):
             return (
                 f"the corrected features of {len(self._rewritten):,} rows have lost their link to the labels"
@@ -74,17 +79,17 @@ class Vetting:
     def leak(self) -> str | None:
         today, past = self.today, self.past
         if len(self._rewritten):
-            rows = enough_of(today, self._with_others(self._rewritten))
-            if column := late_leak([past.rows.take(past.places[rows])], today.take(rows)):
+            rows = leak_sample(today, self._with_others(self._rewritten))
+            if column := find_late_leak([past.rows.take(past.places[rows])], today.take(rows)):
                 return (
                     f"{column!r} gives the target away in rows that were sent again, which it did not before"
                 )
         for name, rows in self._parts():
             # A column may explain more within any short stretch than it does over all of history.
             earlier = [
-                past.rows.take(enough_of(past.rows, r)) for r in (past.known, past.known[-len(rows) :])
+                past.rows.take(leak_sample(past.rows, r)) for r in (past.known, past.known[-len(rows) :])
             ]
-            if column := late_leak(earlier, today.take(enough_of(today, rows))):
+            if column := find_late_leak(earlier, today.take(leak_sample(today, rows))):
                 return f"{column!r} gives the target away in {name}, which it did not before"
         return None
 
@@ -109,31 +114,31 @@ class Vetting:
         some, others = self._some(rows), np.setdiff1d(self._some(self._old), rows)
         return np.r_[some, others[sample_rows(len(others), 3 * len(some))]]
 
-    def _labels_lost_link(self, relabelled: np.ndarray) -> bool:
-        """Among the corrected rows; or, as changes in one direction do not show there, among all."""
+    def _label_links(self, relabelled: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Before and after: among the corrected rows, and among all, where changes in one direction show."""
         changed, any_old = self._some(relabelled), self._some(self._old)
         rows = np.union1d(changed, any_old)
         was, now = self.past.rows.take(self.past.places[rows]), self.today.target[rows]
-        links = row_links(was, self.threads)
-        among = ((np.searchsorted(rows, changed), 0.5), (np.searchsorted(rows, any_old), 0.85))
-        return any(has_fallen(links(was.target, some), links(now, some), share) for some, share in among)
+        links = row_links(was, self.fit)
+        parts = np.searchsorted(rows, changed), np.searchsorted(rows, any_old)
+        return [(links(was.target, part), links(now, part)) for part in parts]
 
     def _features_lost_link(self, rewritten: np.ndarray) -> bool:
         """Each side is learned afresh, so features in a new unit or coding pass."""
         rows = self._some(rewritten)
         sides = self.past.rows.take(self.past.places[rows]), self.today.take(rows)
-        before, after = (row_links(side, self.threads)(side.target, np.arange(len(rows))) for side in sides)
+        before, after = (row_links(side, self.fit)(side.target, np.arange(len(rows))) for side in sides)
         return has_fallen(before, after, 0.6)
 
-    def _witness(self) -> Witness | None:
+    def _earlier_model(self) -> EarlierModel | None:
         """In place of a champion that cannot read today's rows, if the past has anything to teach."""
         known = self.past.rows.take(self._some(self.past.known))
         if len(known) < LEAST_ROWS:
             return None
-        if not is_positive(row_links(known, self.threads)(known.target, np.arange(len(known)))):
+        if not is_positive(row_links(known, self.fit)(known.target, np.arange(len(known)))):
             return None
-        model, columns = small_model(known, self.threads), self.today.columns
-        return Witness("a model of the earlier rows", lambda rows: model(rows_of(columns, rows)))
+        model, columns = self.fit(known), self.today.columns
+        return EarlierModel("a model of the earlier rows", lambda rows: model(rows_of(columns, rows)))
 
     @cached_property
     def _old(self) -> np.ndarray:

@@ -1,34 +1,25 @@
-"""Tells corrections that mend rows from those that break them.
+"""Tells corrections that fix rows from those that break them.
 
-The champion is no witness here, since it has learned the very rows. Small models, each asked only about rows
-that it has not seen, are.
+The champion cannot tell, since it was trained on these very rows. Out-of-fold predictions of small models can.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import fold_numbers
-from regrow.evaluate.metrics import get_metric
-from regrow.learn.baselines import Predictor, untuned
-from regrow.learn.features.encoding import plain_features
-from regrow.learn.settings import LearnSettings
 
-_ROUNDS, _PARAMS = 30, {"num_leaves": 8, "learning_rate": 0.15, "max_delta_step": 2, "lambda_l2": 5}
+Fit = Callable[[Dataset], Callable[[pa.Table], np.ndarray]]
+"""Trains a small model, and gives its predict function."""
+
 _ERRORS = 3.7  # a false alarm in 10,000
 
 
-def small_model(dataset: Dataset, threads: int | None) -> Predictor:
-    plan, metric = plain_features(dataset.columns), get_metric(None, dataset.task)
-    return untuned(
-        dataset, plan, LearnSettings(threads=threads), metric, _PARAMS, lambda done: done < _ROUNDS
-    )[0]
-
-
-def row_links(dataset: Dataset, threads: int | None) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def row_links(dataset: Dataset, fit: Fit) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """A function of labels for these rows, and of a choice of them: how far each follows its row's features."""
     rows = replace(dataset, times=None, weights=None)
     if not rows.classes:
@@ -36,10 +27,10 @@ def row_links(dataset: Dataset, threads: int | None) -> Callable[[np.ndarray, np
     halves = fold_numbers(rows, 0, 2)
     predicted = np.zeros((len(rows), rows.classes if rows.task == "multiclass" else 1))
     for half in (0, 1):
-        learning, asked = rows.take(np.flatnonzero(halves != half)), np.flatnonzero(halves == half)
-        if len(asked) and len(learning) and np.ptp(learning.target):
-            found = small_model(learning, threads)(rows.columns.take(asked)).reshape(len(asked), -1)
-            predicted[asked] = found - found.mean(axis=0)
+        training, validation = rows.take(np.flatnonzero(halves != half)), np.flatnonzero(halves == half)
+        if len(validation) and len(training) and np.ptp(training.target):
+            found = fit(training)(rows.columns.take(validation)).reshape(len(validation), -1)
+            predicted[validation] = found - found.mean(axis=0)
 
     def links(target: np.ndarray, among: np.ndarray) -> np.ndarray:
         actual, moves = _as_columns(rows, target)[among], predicted[among]

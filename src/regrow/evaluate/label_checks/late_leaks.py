@@ -1,11 +1,11 @@
-"""Finds a column that has begun to give the target away. One that always told as much is no news."""
+"""Finds a column that has begun to give the target away. One that always told as much does not count."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.leaks import explained_by
+from regrow.checks.leaks import _by_sum, explained_by
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
 from regrow.tables.compact import widen
@@ -17,15 +17,15 @@ _STRONG = 0.85
 _SINGLED_OUT, _LARGEST_CLASS = 0.3, 0.7
 
 
-def enough_of(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+def leak_sample(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """As many of these rows as the search needs; shuffled, so that their order cannot make ties look alike."""
     most = int(np.clip(_MOST_CELLS / dataset.columns.num_columns, _FEWEST_ROWS, _MOST_ROWS))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), most), replace=False)
     return rows[: max(_WANTED_CASES * len(rows) // max(_cases(dataset.target[rows]), 1), _FEWEST_ROWS)]
 
 
-def late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
-    """A column that tells far more of the target now than in any of the earlier sets of rows."""
+def find_late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
+    """A column, or a sum of columns, that tells far more of the target now than in any of the earlier sets of rows."""
     earlier = [rows for rows in earlier if _cases(rows.target) >= _LEAST_CASES]
     if not earlier or (cases := _cases(now.target)) < _LEAST_CASES:
         return None
@@ -43,6 +43,8 @@ def late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
         share = _singled_out(now, name, 0.98, _LEAST_CASES)
         if share > _SINGLED_OUT and all(_singled_out(rows, name, 0.85, 5) < share / 4 for rows in earlier):
             return name
+    if not now.classes and (parts := [leak.column for leak in _by_sum(now, now.columns.column_names)]):
+        return None if any(list(_by_sum(rows.widened(), parts)) for rows in earlier) else " + ".join(parts)
     return None
 
 

@@ -8,16 +8,19 @@ import numpy as np
 from scipy.special import bdtr, ndtri
 
 from regrow.datasets.dataset import Dataset
+from regrow.evaluate.bootstrap import blockings
 from regrow.evaluate.slope import follows_order, measure_slope
 from regrow.figures import figure, percent
 from regrow.sampling import sample_rows
 
 LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
+_SIGN_DEVIATIONS = 2
+_FILLED_SHARE, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 1.5, 5
 
 
 @dataclass(frozen=True)
-class _Alarm:
+class _Limits:
     """What it takes to call labels broken."""
 
     odds_factor: float
@@ -27,8 +30,8 @@ class _Alarm:
 
 
 # Seasons move a rate by less than the first. One stormy morning may not, so a part has to be far odder.
-_IN_ALL = _Alarm(odds_factor=4, size_factor=3, slope=-0.25, chance=1e-4)
-_IN_A_PART = _Alarm(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
+_IN_ALL = _Limits(odds_factor=4, size_factor=3, slope=-0.25, chance=1e-4)
+_IN_A_PART = _Limits(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
 
 
 @dataclass(frozen=True)
@@ -36,37 +39,43 @@ class _Part:
     name: str
     rows: Dataset
     predictions: np.ndarray | None
-    alarm: _Alarm = _IN_ALL
+    limits: _Limits = _IN_ALL
 
-    def take(self, rows: np.ndarray, name: str, alarm: _Alarm) -> "_Part":
+    def take(self, rows: np.ndarray, name: str, limits: _Limits) -> "_Part":
         return _Part(
-            name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], alarm
+            name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], limits
         )
 
 
-def label_fault(
-    known: np.ndarray, fresh: Dataset, held: np.ndarray, witness: tuple[str, np.ndarray] | None
+def check_new_labels(
+    known: np.ndarray, fresh: Dataset, held: np.ndarray, earlier_model: tuple[str, np.ndarray] | None
 ) -> str | None:
     """A clause that says what looks wrong with the labels of new rows, or None.
 
     `known` holds the earlier labels, and `held` the positions of the holdout's rows among the new ones.
-    `witness` is the name of a model of the earlier rows, and its predictions for the new ones.
+    `earlier_model` is the name of a model of the earlier rows, and its predictions for the new ones.
     """
     if len(fresh) < LEAST_ROWS:
         return None
     noise = _noise(known if len(known) else fresh.target, fresh.classes)
     known = known[sample_rows(len(known), 200_000)]
-    name, predictions = witness or ("", None)
+    name, predictions = earlier_model or ("", None)
     whole = _Part(f"the {len(fresh):,} new rows", fresh, predictions)
     # New rows pile up, so one bad batch may hide among good ones.
     for part in chain([whole], _parts(whole)):
-        if fault := _reversal(part, name, noise) or _jump(part, known):
-            return fault
+        if problem := _reversal(part, name, noise) or _swapped_classes(part, name) or _jump(part, known):
+            return problem
+    if (weights := fresh.weights) is not None:
+        order = np.argsort(-weights, kind="stable")
+        heavy = order[: np.searchsorted(weights[order].cumsum(), weights.sum() / 2) + 1]
+        part = whole.take(heavy, f"the {len(heavy):,} new rows that hold half of the weight", _IN_A_PART)
+        if problem := _reversal(part, name, noise) or _swapped_classes(part, name):
+            return problem
     latest = whole.take(held, f"the {len(held):,} held-out rows", _IN_ALL)
-    return _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
+    return _filled_in(whole, known) or _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
 
 
-def label_jump(known: np.ndarray, rows: Dataset, name: str) -> str | None:
+def check_label_shift(known: np.ndarray, rows: Dataset, name: str) -> str | None:
     """A clause if these rows' labels differ from the known ones by far, in their rates or their size."""
     return _jump(_Part(name, rows, None), known)
 
@@ -100,16 +109,52 @@ def _sorted_by_label(target: np.ndarray) -> bool:
     return bool(min(np.sum(steps > 0), np.sum(steps < 0)) < 0.1 * if_shuffled)
 
 
-def _reversal(part: _Part, witness: str, noise: float) -> str | None:
+def _reversal(part: _Part, earlier_model: str, noise: float) -> str | None:
     if part.predictions is None:
         return None
     slope = measure_slope(part.rows, part.predictions, noise)
-    if slope.value < min(part.alarm.slope, ndtri(part.alarm.chance) * slope.error):
-        return f"in {part.name} the labels run against the predictions of {witness}, as if flipped"
+    if slope.value < min(part.limits.slope, ndtri(part.limits.chance) * slope.error):
+        return f"in {part.name} the labels run against the predictions of {earlier_model}, as if flipped"
     return None
 
 
-def _no_signal(part: _Part, witness: str, noise: float) -> str | None:
+def _swapped_classes(part: _Part, earlier_model: str) -> str | None:
+    """Among many classes, two that trade names leave the slope of all positive. So each is checked in a pair."""
+    target, predictions = part.rows.target, part.predictions
+    if predictions is None or part.rows.task != "multiclass":
+        return None
+    for label in np.flatnonzero(np.bincount(target.astype(np.intp)) >= LEAST_ROWS):
+        if (mistaken_for := predictions[target == label].mean(axis=0).argmax()) == label:
+            continue
+        rows = np.flatnonzero((target == label) | (target == mistaken_for))
+        pair = replace(part.rows.take(rows), task="binary", classes=2, target=1.0 * (target[rows] == label))
+        own, other = predictions[rows, label], predictions[rows, mistaken_for]
+        both = _Part(part.name, pair, own / (own + other).clip(1e-12), part.limits)
+        if _reversal(both, earlier_model, float(pair.target.std())):
+            return f"in {part.name} two classes run against the predictions of {earlier_model}, as if swapped"
+    return None
+
+
+def _filled_in(part: _Part, known: np.ndarray) -> str | None:
+    """Many labels of one value that was rare before and that their rows do not suggest, such as 0 for unknown."""
+    target = part.rows.target
+    if part.predictions is None or part.rows.task != "regression" or len(known) < LEAST_ROWS:
+        return None
+    values, counts = np.unique(target, return_counts=True)
+    errors = np.abs(target - part.predictions)
+    for value in values[(counts >= max(LEAST_ROWS, _FILLED_SHARE * len(target))) & (counts < len(target))]:
+        filled, before = target == value, (np.sum(known == value) + 1) / len(known)
+        if (
+            _odds(filled.mean()) > _IN_A_PART.odds_factor * _odds(before)
+            and errors[filled].mean() > _FILLED_ERROR * errors[~filled].mean()
+            # The rows of one day or one group may rightly share a label.
+            and all(len(np.unique(blocks[filled])) >= _FILLED_BLOCKS for blocks in blockings(part.rows))
+        ):
+            return f"{percent(filled.mean())} of {part.name} have the label {figure(value)}, which was rare before"
+    return None
+
+
+def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
     """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
     if part.predictions is None:
         return None
@@ -117,14 +162,16 @@ def _no_signal(part: _Part, witness: str, noise: float) -> str | None:
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
     alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
     if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
-        return f"on {part.name} {witness} does no better than a constant"
+        return f"on {part.name} {earlier_model} does no better than a constant"
     return None
 
 
 def _jump(part: _Part, known: np.ndarray) -> str | None:
     if len(known) < LEAST_ROWS:
         return None
-    return _rate_jump(part, known) if part.rows.classes else _size_jump(part, known)
+    return (
+        _rate_jump(part, known) if part.rows.classes else _size_jump(part, known) or _sign_jump(part, known)
+    )
 
 
 def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
@@ -135,12 +182,12 @@ def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
         if classes > 2 and abs(now - before) < _CLASS_SHARE_JUMP:
             continue
         # A jump that the champion foresaw comes from the features, not from the labels.
-        foreseen = before
+        expected = before
         if (predictions := part.predictions) is not None:
-            foreseen = float(np.mean(predictions[:, label] if predictions.ndim == 2 else predictions))
-        jumped = _beyond(_odds(now), _odds(before), _odds(foreseen), part.alarm.odds_factor)
-        nearer = min(before, foreseen) if now < before else max(before, foreseen)
-        if jumped and _chance(hits, len(target), nearer, len(known)) < part.alarm.chance:
+            expected = float(np.mean(predictions[:, label] if predictions.ndim == 2 else predictions))
+        jumped = _beyond(_odds(now), _odds(before), _odds(expected), part.limits.odds_factor)
+        nearer = min(before, expected) if now < before else max(before, expected)
+        if jumped and _chance(hits, len(target), nearer, len(known)) < part.limits.chance:
             which = "one class is" if classes > 2 else "positives are"
             return f"{which} {percent(now)} of {part.name}, against {percent(before)} before"
     return None
@@ -151,13 +198,26 @@ def _size_jump(part: _Part, known: np.ndarray) -> str | None:
     if not sizes.any():
         return None
     before, now = _typical_size(sizes), _typical_size(target)
-    foreseen = before
+    expected = before
     if part.predictions is not None and part.rows.task == "regression":
-        foreseen = _typical_size(np.abs(part.predictions))
+        expected = _typical_size(np.abs(part.predictions))
     usual = np.quantile(sizes[sizes > 0], 0.5, method="lower")
     large = int(np.sum(target >= usual))
     chance = _chance(large, len(target), float(np.mean(sizes >= usual)), len(known))
-    if chance < part.alarm.chance and _beyond(now, before, foreseen, part.alarm.size_factor):
+    if chance < part.limits.chance and _beyond(now, before, expected, part.limits.size_factor):
+        return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
+    return None
+
+
+def _sign_jump(part: _Part, known: np.ndarray) -> str | None:
+    """Labels of the usual size, but far on the other side of 0."""
+    before, now = float(np.median(known)), float(np.median(part.rows.target))
+    expected = before if part.predictions is None else float(np.median(part.predictions))
+    if (
+        before * now < 0
+        and expected * now < 0
+        and min(abs(before), abs(now)) > _SIGN_DEVIATIONS * known.std()
+    ):
         return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
     return None
 
@@ -171,9 +231,9 @@ def _odds(rate: float) -> float:
     return rate / max(1 - rate, 1e-12)
 
 
-def _beyond(now: float, before: float, foreseen: float, factor: float) -> bool:
-    rose = now > factor * before and now > 2 * foreseen
-    return rose or (now < before / factor and now < foreseen / 2)
+def _beyond(now: float, before: float, expected: float, factor: float) -> bool:
+    rose = now > factor * before and now > 2 * expected
+    return rose or (now < before / factor and now < expected / 2)
 
 
 def _chance(hits: int, rows: int, rate: float, measured_on: int) -> float:

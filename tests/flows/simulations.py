@@ -1,18 +1,18 @@
-"""Contests on real stores and champions, with small challengers in place of a search."""
+"""Evaluations on real stores and champions, with small challengers in place of a search."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from regrow.evaluate.gate import Entrant
+from regrow.evaluate.gate import Candidate
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.baselines import best_constant, untuned
 from regrow.learn.features.encoding import plain_features
 from regrow.learn.lgbm.parameters import default_objective
 from regrow.learn.settings import LearnSettings
-from regrow.pipeline.retrain.evaluate import hold_contest
-from regrow.pipeline.retrain.holdout import plan_contest
+from regrow.pipeline.retrain.evaluate import verdict_on
+from regrow.pipeline.retrain.holdout import plan_holdout
 from regrow.storage.registry.state import read_registry
 from regrow.storage.store.snapshot import take_snapshot
 
@@ -46,14 +46,14 @@ def start(folder, task, table=None, key=("--key", "id")):
     return folder.start(table, *options, target="y", name="0.parquet", drop=["b"])
 
 
-class Ring:
-    """The contest that a retrain of this project would hold now."""
+class NextRetrain:
+    """What a retrain of this project would evaluate on now."""
 
     def __init__(self, folder):
         project = folder.project
         self.settings, snapshot = project.spec.gate, take_snapshot(project)
-        self.dataset, self.contest = snapshot.dataset, plan_contest(project, snapshot, read_registry(project))
-        self.learning, self.holdout = map(self.dataset.take, (self.contest.learn, self.contest.holdout))
+        self.dataset, self.plan = snapshot.dataset, plan_holdout(project, snapshot, read_registry(project))
+        self.learning, self.holdout = map(self.dataset.take, (self.plan.training, self.plan.holdout))
         self._models = {}
 
     def learned(self, metric, kind="good"):
@@ -62,7 +62,7 @@ class Ring:
         if key not in self._models:
             self._models[key] = self._fit(metric, kind)
         fitted, held = self._models[key]
-        return Entrant("challenger", held, metric.best_threshold(self.learning.target, fitted, None))
+        return Candidate("challenger", held, metric.best_threshold(self.learning.target, fitted, None))
 
     def _fit(self, metric, kind):
         rows, order = self.learning, np.argsort(self.learning.target)
@@ -84,6 +84,4 @@ class Ring:
             "constant": self.constant(metric),
             "default_lightgbm": metric.as_judged(default.predictions, default.threshold),
         }
-        return hold_contest(
-            self.contest, self.dataset, metric, challenger or default, baselines, self.settings, 1
-        )
+        return verdict_on(challenger or default, self.plan, self.dataset, metric, baselines, self.settings, 1)
