@@ -16,7 +16,7 @@ from regrow.storage.registry.trial_log import running_trials
 from regrow.storage.registry.versions import open_version
 from regrow.storage.store.database import ROW_BITS, opened
 from regrow.storage.store.raw_rows import batch_cells
-from regrow.tables.schema.preparing import parse_table
+from regrow.tables.schema.preparing import parse_table, with_conventions_of
 from regrow.tables.schema.sql_names import free_name
 
 
@@ -50,7 +50,9 @@ def out_of_fold(project: Project, version: str | None) -> pa.Table:
     with opened(project, read_only=True) as database:
         for batch in np.unique(row_ids >> ROW_BITS).tolist():
             ids, raw = batch_cells(database, batch, row_ids)
-            parts.append(parse_table(raw, types, schema.read).table)
+            parts.append(
+                parse_table(with_conventions_of(raw, schema), types, schema.read, schema.target).table
+            )
             stored.append(ids)
     ids, order = np.concatenate(stored), np.argsort(row_ids)
     rows = order[np.searchsorted(row_ids, ids, sorter=order)]

@@ -10,9 +10,11 @@ from msgspec import Struct
 
 from regrow.clock import now
 from regrow.errors import RegrowError
+from regrow.score.documents import Lineage
 from regrow.storage.file_marks import FileMark
 from regrow.storage.project import Project
-from regrow.storage.records import StoreSummary
+from regrow.storage.records import StoreSummary, read_derived
+from regrow.storage.registry.state import version_numbers
 from regrow.storage.store.current_rows import QUARANTINED, define_current
 from regrow.storage.store.database import ROW_BITS, Database, opened
 from regrow.storage.store.deduplication import Content, Matches, StoredStart
@@ -58,7 +60,7 @@ class Batch(Struct, frozen=True):
 
 def append_batch(database: Database, incoming: Incoming, bad: np.ndarray, reasons: Mapping[int, str]) -> int:
     """Store the new rows, put those at the positions `bad` in quarantine, and return the batch's number."""
-    batch = database.value("SELECT coalesce(max(batch), 0) + 1 FROM batches")
+    batch = _next_batch(database)
     raw, new_rows, start = incoming.raw, incoming.new_rows, incoming.start
     row_ids = np.arange(len(raw.cells)) + (batch << ROW_BITS)
 
@@ -81,6 +83,16 @@ def append_batch(database: Database, incoming: Incoming, bad: np.ndarray, reason
     content = incoming.labels_only, len(new_rows), offered, start.completes
     database.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, false)", batch, *origin, *content)
     return batch
+
+
+def _next_batch(database: Database) -> int:
+    """A store from an old backup lacks batches that versions trained on. New rows must not get their ids."""
+    last = database.value("SELECT coalesce(max(batch), 0) FROM batches")
+    for number in reversed(version_numbers(database.project)):
+        lineage = read_derived(database.project.versions / f"v{number}" / "lineage.json", Lineage)
+        if lineage and lineage.snapshot:
+            return max([last, *lineage.snapshot.batches]) + 1
+    return last + 1
 
 
 def list_batches(project: Project) -> list[Batch]:

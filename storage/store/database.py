@@ -48,8 +48,8 @@ CREATE TABLE forgotten (key_id UBIGINT, names VARCHAR[]);
 class Database:
     """The open store."""
 
-    def __init__(self, connection: sql.Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: sql.Connection, project: Project) -> None:
+        self.connection, self.project = connection, project
 
     def run(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         return self.connection.execute(query, parameters).fetchall()
@@ -130,19 +130,19 @@ def opened(project: Project, *, read_only: bool = False) -> Iterator[Database]:
         if not path.exists():
             _create(project)
         with _connect_when_free(path, read_only) as connection:
-            database = Database(connection)
+            database = Database(connection, project)
             require_format(_format(database), STORE_FORMAT, path)
             _require_last_batch(project, database)
             yield database
 
 
 @contextmanager
-def rewriting(project: Project, database: Database, *, without: pa.Table) -> Iterator[None]:
+def rewriting(database: Database, *, without: pa.Table) -> Iterator[None]:
     """Replace the open store by a copy without these row ids, which would stay readable in its free blocks.
 
     Within the block, queries go to the copy. Afterwards `database` can only be closed.
     """
-    path, old = project.store_path, sql.quoted(database.value("SELECT current_database()"))
+    old = sql.quoted(database.value("SELECT current_database()"))
     database.run("CHECKPOINT")  # no log of the old file may be replayed on the new one
     database.lend("left_out", without)
     database.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")  # rows keep their order
@@ -150,7 +150,7 @@ def rewriting(project: Project, database: Database, *, without: pa.Table) -> Ite
         "SELECT table_name, bool_or(column_name = 'row_id') FROM duckdb_columns() "
         "WHERE database_name = current_database() AND NOT internal GROUP BY ALL"
     )
-    with _replacing_store(path, database):
+    with _replacing_store(database):
         database.run(f"COPY FROM DATABASE {old} TO new_store (SCHEMA)")
         for table, has_rows in tables:
             kept = "WHERE row_id NOT IN (FROM left_out)" * has_rows
@@ -160,17 +160,18 @@ def rewriting(project: Project, database: Database, *, without: pa.Table) -> Ite
 
 def _create(project: Project) -> None:
     require_store_unless_new(project)
-    with sql.connect() as connection, _replacing_store(project.store_path, Database(connection)):
+    with sql.connect() as connection, _replacing_store(Database(connection, project)):
         connection.execute(_TABLES)
     write_record(project.forgotten_path, [])
 
 
 @contextmanager
-def _replacing_store(path: Path, database: Database) -> Iterator[None]:
+def _replacing_store(database: Database) -> Iterator[None]:
     """Send queries to a new file, which takes the store's place only once it has been read back whole.
 
     DuckDB's own checkpoint at closing can fail silently, and leaves the rows in a log under the file's old name.
     """
+    project, path = database.project, database.project.store_path
     for leftover in path.parent.glob(f"{PARTIAL}*{path.name}*"):
         remove(leftover)
     home = sql.quoted(database.value("SELECT current_database()"))
@@ -185,7 +186,7 @@ def _replacing_store(path: Path, database: Database) -> Iterator[None]:
         finally:
             remove(log_path)
         with sql.connect(aside, read_only=True) as connection:
-            if _row_counts(Database(connection)) != written:
+            if _row_counts(Database(connection, project)) != written:
                 raise duckdb.IOException("a new copy of it was not written whole")
 
 
@@ -205,8 +206,9 @@ def _require_last_batch(project: Project, database: Database) -> None:
     """DuckDB opens an old backup, or a file whose log is lost or cut, with no error."""
     counted = read_store_summary(project).last_stored
     if counted and not database.value("SELECT count(*) FROM batches WHERE stored_at >= ?", counted):
+        last = database.value("SELECT coalesce(max(batch), 0) FROM batches")
         raise RegrowError(
-            f"The store {project.store_path} ends at batch {database.value('SELECT count(*) FROM batches')}, and "
+            f"The store {project.store_path} ends at batch {last}, and "
             f"lacks rows that were stored until {counted.astimezone():%Y-%m-%d %H:%M}. Restore it from a later "
             f"backup, with its .wal file if it has one. Or delete {project.store_summary_path}, and ingest the "
             "later files again, in their order."

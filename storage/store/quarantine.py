@@ -1,10 +1,9 @@
-"""Rows that failed a check: listing them, and releasing those that now pass."""
+"""Rows that failed a check: listing them, and marking them as released."""
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from regrow.pipeline.ingest.validation import check_rows
 from regrow.storage.project import Project
 from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.current_rows import QUARANTINED, define_current
@@ -12,7 +11,6 @@ from regrow.storage.store.database import ROW_BITS, Database
 from regrow.storage.store.raw_rows import batch_cells
 from regrow.storage.store.typed_rows import opened_typed
 from regrow.tables.raw import RawTable
-from regrow.tables.schema.rows import type_rows
 
 
 class QuarantinedRow(Struct, frozen=True):
@@ -29,7 +27,7 @@ def list_quarantine(
 ) -> tuple[int, list[QuarantinedRow]]:
     """How many rows are in quarantine, and the first `limit` of them."""
     with opened_typed(project) as database:
-        quarantined = _quarantined(database, project, batch)
+        quarantined = _quarantined(database, batch)
         reasons = dict(zip(*quarantined.slice(0, limit).to_pydict().values(), strict=True))
         sources = dict(database.run("SELECT batch, source FROM batches"))
         batches = _cells_by_batch(database, np.array(list(reasons), np.int64))
@@ -45,7 +43,7 @@ def list_quarantine(
 def quarantined_batches(project: Project, batch: int | None) -> list[tuple[np.ndarray, RawTable, bool]]:
     """For each batch: the ids and cells of its rows in quarantine, and whether it holds only labels."""
     with opened_typed(project) as database:
-        batches = _cells_by_batch(database, _quarantined(database, project, batch)["row_id"].to_numpy())
+        batches = _cells_by_batch(database, _quarantined(database, batch)["row_id"].to_numpy())
         labels_only = dict(database.run("SELECT batch, labels_only FROM batches"))
     return [(row_ids, raw, labels_only[number]) for number, (row_ids, raw) in batches.items()]
 
@@ -70,41 +68,8 @@ def mark_released(project: Project, errors: dict[int, str | None], *, include_ra
     return released
 
 
-def release(project: Project, batch: int | None, *, force: bool) -> int:
-    """Check waiting rows under today's spec and suite, and let in those that pass, or with `force` all."""
-    with project.lock("ingest", "Waiting for an ingest to end"):
-        with opened_typed(project) as database:
-            waiting = _quarantined(database, project, batch)["row_id"].to_numpy()
-            batches = _cells_by_batch(database, waiting)
-            labels_only = dict(database.run("SELECT batch, labels_only FROM batches"))
-        reasons: dict[int, str] = {}
-        for number, (row_ids, raw) in ({} if force else batches).items():
-            rows = type_rows(raw, project.schema, labels_only=labels_only[number])
-            bad_rows = check_rows(project, rows, raw.source, partial=True, lenient=True).bad_rows
-            reasons |= {int(row_ids[row]): reason for row, reason in bad_rows.items()}
-        with opened_typed(project) as database:
-            still = {row_id: reasons.get(row_id) for row_id in waiting.tolist()}
-            database.lend(
-                "checked", pa.table({"id": waiting, "fault": pa.array(still.values(), pa.string())})
-            )
-            number = database.value("SELECT coalesce(max(release), 0) + 1 FROM quarantine")
-            with database.transaction():
-                database.run(
-                    "UPDATE quarantine SET reason = fault FROM checked WHERE row_id = id AND fault IS NOT NULL"
-                )
-                # No edit of the rules mends a ragged line, whose cells may sit in the wrong columns.
-                released = database.value(
-                    "UPDATE quarantine SET release = ? FROM checked "
-                    "WHERE row_id = id AND fault IS NULL AND (? OR NOT ragged)",
-                    number,
-                    force,
-                )
-            refresh_summary(project, database)
-    return released
-
-
-def _quarantined(database: Database, project: Project, batch: int | None) -> pa.Table:
-    define_current(database, project.schema)
+def _quarantined(database: Database, batch: int | None) -> pa.Table:
+    define_current(database, database.project.schema)
     chosen = "true" if batch is None else f"row_id >> {ROW_BITS} = {int(batch)}"
     return database.table(f"FROM ({QUARANTINED}) WHERE {chosen} ORDER BY row_id")
 

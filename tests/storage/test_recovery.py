@@ -52,8 +52,15 @@ def test_an_older_store_is_noticed_and_can_be_brought_up_to_date(folder, tmp_pat
     assert folder.run("ingest", folder.path / "second.csv")["rows"] == 150
 
 
+def test_a_restored_store_never_reuses_a_batch_that_a_version_trained_on(copy, folder):
+    older = folder.start(churners(400), "--key", "id").project
+    shutil.copy(older.store_path, copy.project.store_path)
+    copy.project.store_summary_path.unlink()
+    assert copy.ingest("other.csv", churners(400, start=5000))["batch"] == 3
+
+
 @pytest.mark.parametrize("content", [None, b"", b'{"format": 1, "champion": "\xff"}'])
-def test_a_lost_registry_crowns_nobody_until_a_person_does(copy, content):
+def test_a_lost_registry_has_no_champion_until_the_user_names_one(copy, content):
     before = copy.run("status")
     copy.project.registry_path.unlink() if content is None else copy.project.registry_path.write_bytes(
         content
@@ -79,6 +86,13 @@ def test_a_rebuilt_registry_gives_no_number_twice(copy):
     copy.run("promote", "v2")
     assert read_registry(copy.project).next_version() == "v3"
     assert "no earlier champion" in copy.refuse("rollback")
+
+
+def test_a_restored_store_never_reuses_a_batch_that_a_version_trained_on(copy, folder):
+    older = folder.start(churners(400), "--key", "id").project
+    shutil.copy(older.store_path, copy.project.store_path)
+    copy.project.store_summary_path.unlink()
+    assert copy.ingest("other.csv", churners(400, start=5000))["batch"] == 3
 
 
 @pytest.mark.parametrize("content", [None, b"", b'{"state": "\xff"}'])
