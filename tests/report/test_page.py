@@ -66,8 +66,8 @@ def test_figures_are_those_of_the_holdout(binary, regression):
     _, target, predictions = open_version(binary.project).holdout
     text = report_of(binary).text
     assert f"AUC {metrics.roc_auc_score(target, predictions):.4g};" in text
-    assert f"finds {metrics.recall_score(target, predictions >= 0.5):.0%} of the “{GONE}” rows" in text
-    assert f"{metrics.precision_score(target, predictions >= 0.5):.0%} of its flags" in text
+    assert f"recall for “{GONE}” is {metrics.recall_score(target, predictions >= 0.5):.0%}" in text
+    assert f"precision is {metrics.precision_score(target, predictions >= 0.5):.0%}" in text
     for (actual, called), rows in np.ndenumerate(metrics.confusion_matrix(target, predictions >= 0.5)):
         labels = open_version(binary.project).metadata.schema.target.classes
         assert f"{labels[actual]}, {labels[called]}: {rows} " in text

@@ -86,7 +86,7 @@ def category_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray
     """The share of each of the profile's top categories among a column's values, matched as a model would."""
     spellings, shares = Spellings(list(known.top), first_in_doubt=True), np.zeros(len(known.top))
     for category, rows_with in _counts(column).items():
-        if (index := spellings.place(category)) is not None:
+        if (index := spellings.find(category)) is not None:
             shares[index] += rows_with / (len(column) - column.null_count)
     return shares
 

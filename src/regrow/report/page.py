@@ -27,7 +27,7 @@ from regrow.tables.kinds import Task
 _SPLITS_DRAWN = 9
 
 
-def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = None) -> str:
+def render_page(bundle: Bundle, status: Standing, studies: Studies | None = None) -> str:
     evaluation, schema, holdout = bundle.evaluation, bundle.metadata.schema, HoldoutPredictions.of(bundle)
     saved = bundle.files.get("report.json")
     facts = msgspec.json.decode(saved, type=ReportFacts) if saved else None
@@ -59,10 +59,10 @@ def render_page(bundle: Bundle, standing: Standing, studies: Studies | None = No
         ),
         "Data checks": evaluation and checks_section(evaluation),
         "Lineage": lineage_section(bundle),
-        "History": history_section(bundle.version, standing),
+        "History": history_section(bundle.version, status),
     }
-    top = overview(bundle.version, evaluation, standing, holdout, importances, measure)
-    return render_document(f"{Path(standing.project).name} {bundle.version}", _purpose(bundle), top, sections)
+    top = overview(bundle.version, evaluation, status, holdout, importances, measure)
+    return render_document(f"{Path(status.project).name} {bundle.version}", _purpose(bundle), top, sections)
 
 
 def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:

@@ -25,8 +25,9 @@ def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:
         return str(np.datetime64(int(value), "s"))[:10]
     if unit == "share":
         text = f"{value:.1%}" if 0.001 <= abs(value) < 0.999 else percent(value)
-    else:  # It may be a year.
-        text = f"{value:.0f}" if 1000 <= abs(value) < 10_000 and unit == "number" else figure(value, digits)
+    else:
+        may_be_a_year = unit == "number" and 1800 <= value < 2200
+        text = f"{value:.0f}" if may_be_a_year else figure(value, digits)
     return "−" + text[1:] if text[0] == "-" else text
 
 

@@ -16,11 +16,11 @@ _CLEARLY = 0.01
 
 def find_warnings(
     evaluation: Evaluation | None,
-    standing: Standing,
+    status: Standing,
     holdout: HoldoutPredictions,
     importances: Mapping[str, float],
 ) -> list[str]:
-    found = [evaluation.verdict.alert if evaluation else None, *standing.alerts]
+    found = [evaluation.verdict.alert if evaluation else None, *status.alerts]
     if evaluation is None:
         found.append("regrow has not evaluated this model on a holdout.")
     else:
@@ -32,9 +32,9 @@ def find_warnings(
         found.append(
             f"The model relies almost only on {name!r}. Make sure that it is known when you predict."
         )
-    if standing.quarantined:
+    if status.quarantined:
         found.append(
-            f"The quarantine holds {count(standing.quarantined, 'row')}: see `regrow data quarantine`."
+            f"The quarantine holds {count(status.quarantined, 'row')}: see `regrow data quarantine`."
         )
     return list(dict.fromkeys(filter(None, found)))
 

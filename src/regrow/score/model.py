@@ -18,7 +18,7 @@ from regrow.tables.io.reading import read_raw
 from regrow.tables.names import distinct, match_columns
 from regrow.tables.parse.columns import is_as_written, parse_value
 from regrow.tables.raw import RawTable
-from regrow.tables.schema.preparing import SideReader, parse_table, require_columns
+from regrow.tables.schema.preparing import SideReader, parse_table, require_columns, with_conventions_of
 from regrow.tables.schema.target import typed_labels
 
 if TYPE_CHECKING:
@@ -137,6 +137,7 @@ class Model:
 
     def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
         """The model's inputs for each row, and warnings by topic about input that looks broken."""
+        raw = with_conventions_of(raw, self.schema)
         present = [*raw.cells.column_names, *raw.unread]
         needed = self.columns_among(present)
         require_columns(
@@ -144,7 +145,7 @@ class Model:
         )
         parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
         inputs = parsed.features(self.schema, self.features, self._sides)
-        messages = parsed.doubts(self._types)
+        messages = parsed.warnings(self._types)
         if raw.broken:
             messages["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
         if self.profile:

@@ -51,7 +51,7 @@ def test_times_are_marked_by_the_calendar(days, labels):
 
 def test_values_read_well():
     assert [shown(value) for value in (None, 2013, 45_678.9, -0.12345)] == ["–", "2013", "45,679", "−0.1235"]
-    assert shown(-0.0) == "0"
+    assert (shown(-0.0), shown(7061.0)) == ("0", "7,061")
     assert [shown(value, "share") for value in (0, 0.00004, 0.25, 0.9999)] == [
         "0%",
         "0.004%",

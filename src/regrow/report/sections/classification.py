@@ -14,6 +14,8 @@ from regrow.report.wording import shown
 
 _CURVE_POINTS, _MOST_CLASSES = 200, 30
 _SURE = 0.7
+FEW_CLASSES = 8
+"""The confusion matrix of more classes takes a double card."""
 
 
 def binary_cards(holdout: HoldoutPredictions) -> list[Markup]:
@@ -82,7 +84,7 @@ def _confusion(holdout: HoldoutPredictions) -> Markup:
     kept = np.sort(np.argsort(-whole.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     counts, names = whole[np.ix_(kept, kept)], [holdout.classes[label] for label in kept]
     shares = counts / np.maximum(whole.sum(axis=1)[kept, None], 1) * (2 * np.eye(len(kept)) - 1)
-    large = len(kept) > 8
+    large = len(kept) > FEW_CLASSES
     chart = heatmap(
         Axis.of(names, "predicted"),
         Axis.of(names, "actual"),
@@ -93,7 +95,7 @@ def _confusion(holdout: HoldoutPredictions) -> Markup:
     )
     caption = "Row counts. The colour shows their share of the actual class."
     if len(kept) < len(whole):
-        caption += f" The {len(kept)} commonest classes."
+        caption += f" The {len(kept)} most common classes."
     return card(
         "Confusion matrix", tag("div.scroll", chart) if large else chart, caption, size="double" * large
     )

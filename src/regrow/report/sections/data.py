@@ -39,14 +39,14 @@ def data_charts(facts: DataFacts, task: Task | None, most: int = 8) -> Markup:
         ),
         titled(
             "Distributions",
-            "The most important columns. Outliers count in the end bins.",
+            "The first columns of the table above. Outliers count in the end bins.",
             grid(map(_distribution, facts.columns[:most]), small=True),
         ),
         _by_value(facts, columns, task, key, most),
         _by_class(facts, columns, task),
         titled(
             "Pairs of columns",
-            "The most important numeric columns.",
+            "The first numeric columns of the same table.",
             grid(correlations(facts), pair_plot(facts, columns, task, key)),
         ),
     )
@@ -62,7 +62,7 @@ def _quantity(facts: DataFacts, task: Task | None) -> tuple[str, Unit]:
 def _classes_shown(facts: DataFacts) -> str:
     """A sentence to append, if some classes are left out."""
     drawn, present = len(facts.shown_classes), sum(map(bool, facts.classes.values()))
-    return f" The {drawn} commonest are shown." if drawn < present else ""
+    return f" The {drawn} most common are shown." if drawn < present else ""
 
 
 def _over_time(facts: DataFacts, task: Task | None) -> Markup | None:
@@ -134,7 +134,7 @@ def _target(facts: DataFacts) -> Markup | None:
     shares = {name: rows / facts.rows for name, rows in facts.classes.items() if name in kept}
     caption = f"The rarest has {count(min(facts.classes.values()), 'row')}."
     if len(kept) < len(facts.classes):
-        caption += f" The {len(kept)} commonest of {len(facts.classes):,} are shown."
+        caption += f" The {len(kept)} most common of {len(facts.classes):,} are shown."
     row = 34 if len(shares) <= 5 else 22 if len(shares) <= 10 else 15
     return card(title, bars(shares, "Rows by class", "share", row=row), caption)
 
@@ -177,7 +177,7 @@ def _column_table(facts: DataFacts, most: int) -> Markup:
         for column in facts.columns
     )
     return table(
-        ["column", "type", "missing", "distinct", "1% · median · 99%, or commonest", "shape"],
+        ["column", "type", "missing", "distinct", "1% · median · 99%, or most common", "shape"],
         rows,
         numbers=(2, 3),
         most=most,

@@ -147,7 +147,7 @@ def _null_importances(selection: Selection) -> Markup | None:
             plot.dots([actual[name]], [row], tone, label, tips=[shown(actual[name])], radius=4)
         return plot.svg("Null importances")
 
-    caption = "A column that gains as much on a shuffled target is only fitting noise."
+    caption = "A column that gains as much on a shuffled target is noise, or is weak beside the others."
     some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
     return card("Null importances", responsive(chart), caption + some)
 

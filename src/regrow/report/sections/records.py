@@ -57,7 +57,7 @@ def lineage_section(bundle: Bundle) -> Markup:
     batches = snapshot.batches if snapshot else ()
     data = {
         "adopted from": lineage.adopted_from,
-        "trained on": evaluation and count(evaluation.final_rows, "row"),
+        "rows": evaluation and f"{evaluation.final_rows:,}",
         schema.time or "time": last and (f"{first} to {last}" if first else f"up to {last}"),
         "batches": ", ".join(map(str, batches))
         if len(batches) <= _BATCHES
@@ -80,19 +80,19 @@ def lineage_section(bundle: Bundle) -> Markup:
     )
 
 
-def history_section(version: str, standing: Standing) -> Markup:
+def history_section(version: str, status: Standing) -> Markup:
     versions = [
         (
             joined(
                 tag("b", past.version) if past.version == version else past.version,
                 " ",
-                past.version == standing.champion and badge("live", "good"),
+                past.version == status.champion and badge("live", "good"),
             ),
             utc_time(past.created),
             _badge(past.decision),
             past.score and f"{metric_name(past.metric or '')} {with_interval(past.score)}",
         )
-        for past in standing.versions[::-1][:_LISTED]
+        for past in status.versions[::-1][:_LISTED]
     ]
     decisions = [
         (
@@ -101,10 +101,10 @@ def history_section(version: str, standing: Standing) -> Markup:
             joined(_badge(decision.action), " by hand" * (decision.by == "hand")),
             sentence(decision.reason),
         )
-        for decision in standing.decisions[::-1]
+        for decision in status.decisions[::-1]
         if decision.by != "retention"
     ]
-    chart = _score_chart(standing)
+    chart = _score_chart(status)
     return grid(
         chart,
         card(
@@ -118,8 +118,8 @@ def history_section(version: str, standing: Standing) -> Markup:
     )
 
 
-def _score_chart(standing: Standing) -> Markup | None:
-    scored = [(past, past.score) for past in standing.versions if past.score and past.score.value is not None]
+def _score_chart(status: Standing) -> Markup | None:
+    scored = [(past, past.score) for past in status.versions if past.score and past.score.value is not None]
     scored = [(past, score) for past, score in scored if past.metric == scored[-1][0].metric][-_CHARTED:]
     if len(scored) < 2:
         return None
@@ -130,7 +130,7 @@ def _score_chart(standing: Standing) -> Markup | None:
     ]
     plot = Plot(Axis.of(names), Axis.over(ends, metric_name(scored[-1][0].metric or "")), height=130)
     for index, (past, score) in enumerate(scored):
-        tone, name = ("main", "live") if past.version == standing.champion else ("muted", "")
+        tone, name = ("main", "live") if past.version == status.champion else ("muted", "")
         plot.line([index, index], [score.low, score.high], tone)
         plot.dots(
             [index], [score.value], tone, name, tips=[f"{past.version}: {with_interval(score)}"], radius=4

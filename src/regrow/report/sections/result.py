@@ -9,7 +9,7 @@ from regrow.evaluate.verdicts import Score
 from regrow.figures import count
 from regrow.report.html.blocks import WIDTH, card, grid, responsive
 from regrow.report.html.markup import joined, tag
-from regrow.report.sections.classification import binary_cards, multiclass_cards
+from regrow.report.sections.classification import FEW_CLASSES, binary_cards, multiclass_cards
 from regrow.report.sections.training import loss_title
 from regrow.report.stats.fact_types import RankingFacts
 from regrow.report.stats.holdout import HoldoutPredictions, quantile_bins
@@ -38,19 +38,21 @@ def result_section(
     if weighted:
         lead += " Here every row counts the same; the scores use the weights."
     if evaluation.final_rows > evaluation.learning_rows:
-        lead += f" The model was then refitted on all {evaluation.final_rows:,} rows."
+        lead += " The model was then refitted, with these rows included."
     if holdout.task == "ranking":
         cards = _ranking(ranking) if ranking else []
     else:
         by_task = {"binary": binary_cards, "multiclass": multiclass_cards, "regression": _regression}
         cards = by_task[holdout.task](holdout)
     paragraph = tag("p.lead", lead)
-    if holdout.classes:
-        return joined(paragraph, grid(cards, _learning_cards(evaluation, lambda chart: chart(WIDTH))))
-    return joined(paragraph, grid(cards), grid(_learning_cards(evaluation, responsive)))
+    if holdout.task == "binary" or len(holdout.classes) > FEW_CLASSES:  # the second row has room left
+        return joined(paragraph, grid(cards, _stage_cards(evaluation, holdout, lambda chart: chart(WIDTH))))
+    return joined(paragraph, grid(cards), grid(_stage_cards(evaluation, holdout, responsive)))
 
 
-def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Markup]], Markup]) -> Markup:
+def _stage_cards(
+    evaluation: Evaluation, holdout: HoldoutPredictions, sized: Callable[[Callable[[int], Markup]], Markup]
+) -> Markup:
     """The baselines were scored on the holdout and the stages on validation folds, so each has a chart of its own."""
     summary, title = evaluation.learning, loss_title(evaluation)
     scores = evaluation.baselines | {"this version": evaluation.score}
@@ -63,6 +65,12 @@ def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Mar
     cuts = {rival_name(name): 1 - loss / start for name, loss in losses.items()} if start else {}
     stages = {_STAGES.get(name, name): Score(loss) for name, loss in summary.loss_by_stage.items()}
     coefficients = dict(list(summary.linear_coefficients.items())[:_COEFFICIENTS])
+    kind = "coefficients"
+    if holdout.task == "multiclass":  # they belong to different classes, so their signs cannot be compared
+        kind, coefficients = (
+            "absolute coefficients",
+            {name: abs(value) for name, value in coefficients.items()},
+        )
     gains = []
     if cuts:
         gains.append(tag("p.note", f"Reduction in {title} on the holdout"))
@@ -78,7 +86,7 @@ def _learning_cards(evaluation: Evaluation, sized: Callable[[Callable[[int], Mar
         and card(
             "The linear baseline",
             sized(lambda width: bars(coefficients, "The linear baseline's coefficients", width=width)),
-            "Its largest coefficients. Numeric columns are standardised.",
+            f"Its largest {kind}. Numeric columns are standardised.",
         ),
     )
 

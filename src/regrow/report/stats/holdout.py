@@ -68,13 +68,11 @@ class HoldoutPredictions:
         if self.task == "multiclass":
             return f"It picks the right class for {shown(self.confusion.trace() / len(self.target), 'share')} of rows."
         (_, false_positives), (missed, found) = self.confusion
-        start = f"At threshold {shown(self.threshold, digits=2)} it"
+        start, name = f"At threshold {shown(self.threshold, digits=2)}", f"“{self.classes[1]}”"
         if not found:
-            return f"{start} finds no “{self.classes[1]}” row." if missed else ""
-        return (
-            f"{start} finds {found / (found + missed):.0%} of the “{self.classes[1]}” rows (recall), "
-            f"and {found / (found + false_positives):.0%} of its flags are right (precision)."
-        )
+            return f"{start} it finds no {name} row." if missed else ""
+        recall, precision = found / (found + missed), found / (found + false_positives)
+        return f"{start}, its recall for {name} is {recall:.0%} and its precision is {precision:.0%}."
 
 
 def quantile_bins(predictions: np.ndarray, most: int) -> list[np.ndarray]:
