@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
@@ -21,8 +21,6 @@ from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
 from regrow.tasks.base import SHELL_TAG
 from regrow.tasks.notices import report_fault
-
-Item = TypeVar("Item")
 
 _PAGE_SIZE = 200
 
@@ -79,7 +77,7 @@ def end_run(client: SyncPrefectClient, run: FlowRun, state: State) -> None:
     client.set_flow_run_state(run.id, state, force=True)
 
 
-def read_all(read: Callable[..., list[Item]], **filters: Any) -> list[Item]:
+def read_all[Item](read: Callable[..., list[Item]], **filters: Any) -> list[Item]:
     """Call one of the client's `read_...` methods for every page of results."""
     found: list[Item] = []
     while True:

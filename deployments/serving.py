@@ -64,7 +64,7 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
         from regrow.deployments.schedules import ProjectDeployments, deployment_names, take_over
 
         patches.validate_with_cronsim()
-        served = list(map(ProjectDeployments, projects, deployment_names(projects)))
+        served = list(map(ProjectDeployments, projects, deployment_names(projects), strict=True))
         with pointed_at(server):
             from prefect import get_client
 
@@ -72,7 +72,7 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
                 take_over(client, served)
                 for deployments in served:
                     deployments.follow_edits(client)
-                described = list(map(_describe, served, errors))
+                described = list(map(_describe, served, errors, strict=True))
                 on_ready(Serving(server.url, str(server.home.password_path), described))
                 _poll(server, client, served)
 
@@ -85,13 +85,13 @@ def _spec_error(project: Project) -> str | None:
     return None
 
 
-def _describe(served: "ProjectDeployments", error: str | None) -> ServedProject:
+def _describe(served: ProjectDeployments, error: str | None) -> ServedProject:
     project, schedule = served.project, served.schedule or ScheduleSettings()
     sources = [] if error else source_names(project.spec)
     return ServedProject(served.name, str(project.folder), schedule, sources, error or served.error)
 
 
-def _poll(server: Server, client: "SyncPrefectClient", served: Sequence["ProjectDeployments"]) -> None:
+def _poll(server: Server, client: SyncPrefectClient, served: Sequence[ProjectDeployments]) -> None:
     from regrow.deployments.dispatcher import Dispatcher
 
     dispatcher = Dispatcher(server, client, served)

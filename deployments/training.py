@@ -37,7 +37,7 @@ def train(
     threads: int | None = None,
     force: bool = False,
     linger: float = 0,
-) -> "Run":
+) -> Run:
     """`data` is a file's path, a frame, or None. All that can fail quickly does so before Prefect is needed."""
     LearnSettings(budget=1 if budget is None else budget, threads=threads)
     is_new = data is not None and project.outline() is not None
@@ -79,7 +79,7 @@ def train(
 
 def _draft(
     project: Project, file: Path, choices: Choices, validator: Validator
-) -> tuple["Intake", "list[Leak] | None", list[str]]:
+) -> tuple[Intake, list[Leak] | None, list[str]]:
     """Start the project. Gives an intake that holds the table, the leaks found in it, and notes on the spec."""
     from regrow.pipeline.ingest.intake import Intake
     from regrow.pipeline.init import start_project

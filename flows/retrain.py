@@ -68,7 +68,6 @@ def _retrain(
     with notify_on_failure(project.folder), ExitStack() as held:
         project.require_spec()
         held.enter_context(project.lock("retrain", "Waiting for another retrain of this project to end"))
-        held.enter_context(project.spilling())
         settings = settings_for(project, budget, threads)
 
         ingested = _ingest_all(intake, project.folder / file if file else None)

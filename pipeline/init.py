@@ -45,9 +45,8 @@ def start_project(
     wait_until_written(file)
     name, location = project.name_of(file), located(file)
     stamped = stamp(location)
-    with project.spilling():
-        raw = replace(read_filled(location, options), source=name)
-        drafted = draft(raw, choices, options)
+    raw = replace(read_filled(location, options, project.scratch), source=name)
+    drafted = draft(raw, choices, options)
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)

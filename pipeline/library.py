@@ -2,15 +2,13 @@
 
 import logging
 from contextlib import closing
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from regrow.export.samples import sample_matrix
-from regrow.score.library import Library, LibraryBuild
-from regrow.score.parity import disagreement
 from regrow.storage.project import Project
-from regrow.storage.registry.versions import open_version
 from regrow.system.files import remove
+
+if TYPE_CHECKING:
+    import numpy as np
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +17,8 @@ class PendingLibrary:
     """Starts building at once, in a child process. Close it, finished or not."""
 
     def __init__(self, project: Project, version: str, model_text: str, threads: int | None) -> None:
+        from regrow.score.library import LibraryBuild
+
         self._path, self._model_text = project.library_path(version), model_text
         self._seconds = project.spec.compile.seconds
         self._unchecked = project.libraries / "unchecked" / version / "model.so"
@@ -28,6 +28,9 @@ class PendingLibrary:
 
     def finish(self, rows: np.ndarray) -> str | None:
         """Check it on these encoded rows. None once it is in place; else a note on why there is none."""
+        from regrow.score.library import Library
+        from regrow.score.parity import disagreement
+
         log.info("The model is live. Waiting for its C library, for at most %g s", self._seconds)
         if why_not := self._build.wait() or disagreement(Library(self._unchecked), self._model_text, rows):
             return f"No C library was built; regrow's own scoring does not need one. {why_not}"
@@ -43,6 +46,9 @@ def build_missing_library(project: Project, version: str) -> str | None:
     """For a version that was promoted by hand. Gives a note if the build fails."""
     if not project.spec.compile.seconds or project.library_path(version).exists():
         return None
+    from regrow.export.samples import sample_matrix
+    from regrow.storage.registry.versions import open_version
+
     bundle = open_version(project, version)
     with (
         project.lock("library"),

@@ -85,6 +85,6 @@ def read_status(project: Project) -> Status:
     )
 
 
-def source_names(spec: "Spec") -> list[str]:
+def source_names(spec: Spec) -> list[str]:
     """Where a retrain looks for new rows."""
     return [*spec.sources, *(f"database {name}" for name in spec.databases)]

@@ -15,7 +15,7 @@ class FileMark:
     modified: int
     sha256: str
 
-    def with_parts(self) -> list["FileMark"]:
+    def with_parts(self) -> list[FileMark]:
         return [self]
 
 

@@ -14,7 +14,7 @@ def read_checked(path: Path, fix: str, columns: list[str] | None = None) -> pa.T
         try:
             table = pq.ParquetFile(file, page_checksum_verification=True).read(columns)
             table.validate(full=True)
-        except (pa.ArrowException, OSError, UnicodeDecodeError):
+        except pa.ArrowException, OSError, UnicodeDecodeError:
             raise RegrowError(f"{path} is damaged. {fix}") from None
     return table
 

@@ -137,7 +137,7 @@ def logging_scores(project: Project | None, model: Model) -> Iterator[Recorder]:
 
 
 @contextmanager
-def _new_log(project: Project, model: Model) -> Iterator["_Log"]:
+def _new_log(project: Project, model: Model) -> Iterator[_Log]:
     project.predictions.mkdir(exist_ok=True)
     name = (
         f"{datetime.now(UTC):{_MOMENT}-%f}-{model.version}-{question_of(model.schema)}-{uuid.uuid4().hex[:8]}"

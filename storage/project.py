@@ -60,7 +60,7 @@ class Project:
             raise SpecError(f"{self.spec_path} is not UTF-8. Save it again as UTF-8.") from None
 
     @cached_property
-    def spec(self) -> "Spec":
+    def spec(self) -> Spec:
         from regrow.spec.loading import parse_spec
 
         text = self.spec_text
@@ -68,7 +68,7 @@ class Project:
             return parse_spec(text)
 
     @cached_property
-    def schema(self) -> "Schema":
+    def schema(self) -> Schema:
         from regrow.spec.resolving import resolve
 
         spec = self.spec
@@ -76,7 +76,7 @@ class Project:
             return resolve(spec)
 
     @cached_property
-    def metric(self) -> "Metric":
+    def metric(self) -> Metric:
         from regrow.evaluate.metrics import get_metric
 
         metric = get_metric(self.spec.metric, self.schema.target.task, self.folder)
@@ -85,13 +85,11 @@ class Project:
         return metric
 
     @cached_property
-    def learning(self) -> "LearnSettings":
+    def learning(self) -> LearnSettings:
         """The spec's [learn], with the function of a custom objective in place of its name."""
-        from regrow.evaluate.user_functions import with_functions
-
         learn = self.spec.learn
         with self._naming_the_spec():
-            return with_functions(learn, self.folder)
+            return learn.with_functions(self.folder)
 
     @contextmanager
     def _naming_the_spec(self) -> Iterator[None]:
@@ -143,12 +141,6 @@ class Project:
         """
         self.make_state()
         return locked(self.lock_path(name), waiting, shared=shared)
-
-    def spilling(self) -> AbstractContextManager[None]:
-        """Around work on tables that may be too large for memory."""
-        from regrow.system.spill import spilling_to
-
-        return spilling_to(self.scratch)
 
     def name_of(self, path: Path) -> str:
         """A path as it is stored and shown: relative to the project if it lies inside.

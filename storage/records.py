@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +13,6 @@ from regrow.clock import now
 from regrow.errors import DISK_FULL, RegrowError
 from regrow.storage.project import Project
 from regrow.system.files import write_whole
-
-Record = TypeVar("Record")
 
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError)
 RESTORE_STORE = (
@@ -40,7 +37,7 @@ class Alert(Struct, frozen=True):
     since: datetime
 
 
-def read_derived(path: Path, kind: type[Record]) -> Record | None:
+def read_derived[Record](path: Path, kind: type[Record]) -> Record | None:
     """Read a file that can be made again. None if it is missing or damaged."""
     with suppress(FileNotFoundError, *UNDECODABLE):
         return msgspec.json.decode(path.read_bytes(), type=kind)

@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 from uuid import UUID
 
 from prefect import get_client, task
@@ -22,9 +21,6 @@ from regrow.errors import TransientError
 from regrow.storage.project import Project
 from regrow.storage.redaction import withholding_cells
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
-
 SHELL_TAG = "shell-"
 """Starts the tag by which an ad-hoc run is known."""
 RETRY_SECONDS = [2, 5, 15, 40]
@@ -33,7 +29,7 @@ _PAUSE_REQUEST = "flow_run_suspension_request"
 _task_runs: ContextVar[list[UUID]] = ContextVar("task_runs")
 
 
-def step(
+def step[**Parameters, Result](
     name: str, run_name: str | Callable[..., str] | None = None
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """A task that is never cached, and is retried only after an error that may be temporary."""

@@ -72,7 +72,7 @@ def _settings(project: Project) -> NotifySettings:
     """Read only [notify], so that a mistake elsewhere in the file is still sent to this project's webhook."""
     try:
         return convert(tomllib.loads(project.spec_text).get("notify", {}), NotifySettings)
-    except (RegrowError, OSError, tomllib.TOMLDecodeError):
+    except RegrowError, OSError, tomllib.TOMLDecodeError:
         return NotifySettings()
 
 

@@ -12,9 +12,9 @@ from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import redacted
 from regrow.storage.scratch import clear_scratch
-from regrow.storage.side_tables import erase_from_side_tables
 from regrow.storage.store.erasing import erase_from_store
 from regrow.storage.store.forgotten import forgotten_ids
+from regrow.storage.store.side_tables import erase_from_side_tables
 from regrow.system.files import remove
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.hashing import text_hashes

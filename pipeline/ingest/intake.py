@@ -101,7 +101,9 @@ class Intake:
         project, name = self.project, self.name_of(source)
         mark = typed = None
         if isinstance(source, str):
-            raw = read_filled(run_query(project, source, project.spec.databases[source]), project.spec.read)
+            raw = read_filled(
+                run_query(project, source, project.spec.databases[source]), project.spec.read, project.scratch
+            )
         else:
             source = self.known.to_read(source)
             wait_until_written(source)
@@ -109,7 +111,7 @@ class Intake:
             if (first := self._first) and (first.raw.source, first.stamp) == (name, stamp(source)):
                 raw, typed, self._first = first.raw, first.rows, None
             else:
-                raw = read_filled(source, project.spec.read)
+                raw = read_filled(source, project.spec.read, project.scratch)
             if (mark.size, mark.modified) != stamp(source):
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
@@ -194,7 +196,7 @@ def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:
     """Check and store files in order, stopping at the first bad one."""
     intake = Intake(project)
     receipts = []
-    with project.lock("ingest", "Waiting for another ingest to end"), project.spilling():
+    with project.lock("ingest", "Waiting for another ingest to end"):
         for path in files:
             if intake.known.is_stored_as_parts(path):
                 receipts.append(Receipt(intake.name_of(path)))

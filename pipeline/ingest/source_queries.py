@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Generator
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -21,6 +21,8 @@ from regrow.tables.io.parts import with_one_schema
 from regrow.tables.parse.typed import column_of, flat_table
 from regrow.tables.raw import RawTable
 
+type Parts = Generator[pa.Table]
+
 _FETCH_ROWS = 50_000
 _CONNECT_SECONDS = 10
 _FEWER = "Select fewer rows or columns."
@@ -35,6 +37,14 @@ _ENDLESS = {"date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp with 
 def run_query(project: Project, name: str, source: Query) -> pa.Table:
     """The query's rows. A database that is down or busy raises TransientError, a wrong query SpecError."""
     where = f"[databases.{name}]"
+    with closing(_parts(project, source, where)) as parts:
+        tables = spilled(limits.within_memory(parts, where, "disk", _FEWER), project.scratch)
+    # In SQLite a column may change its type from row to row.
+    joined = with_one_schema(lambda: (RawTable(table, where) for table in tables))
+    return pa.concat_tables(part.cells for part in joined)
+
+
+def _parts(project: Project, source: Query, where: str) -> Parts:
     engine = engine_of(source.url)
     if engine == "postgresql":
         return _from_postgresql(source, where)
@@ -44,17 +54,17 @@ def run_query(project: Project, name: str, source: Query) -> pa.Table:
     return (_from_duckdb if engine == "duckdb" else _from_sqlite)(path, source.query, where)
 
 
-def _from_duckdb(path: Path, query: str, where: str) -> pa.Table:
+def _from_duckdb(path: Path, query: str, where: str) -> Parts:
     try:
         with sql.confine(sql.connect(path, read_only=True)) as connection:
             if not sql.is_one_select(connection, query):
                 raise SpecError(f"{where}: the query must be one SELECT statement.")
-            return _fetch_arrow(connection, query, where)
+            yield from _fetch_arrow(connection, query, where)
     except (duckdb.Error, OSError, OverflowError) as error:  # Once rows flow, errors come through Arrow.
         raise _error(where, error, temporary="Could not set lock" in str(error)) from None
 
 
-def _fetch_arrow(connection: sql.Connection, query: str, source: str) -> pa.Table:
+def _fetch_arrow(connection: sql.Connection, query: str, source: str) -> Parts:
     result = connection.sql(query)
     kinds = [given.id for given in result.types]
     selected = ", ".join(_for_arrow(f"#{index}", kind) for index, kind in enumerate(kinds, 1))
@@ -68,8 +78,8 @@ def _fetch_arrow(connection: sql.Connection, query: str, source: str) -> pa.Tabl
             for kind, column in zip(kinds, part.columns, strict=True)
         ]
 
-    parts = chain([pa.RecordBatch.from_pylist([], reader.schema)], reader)
-    return _gathered(result.columns, map(columns_of, parts), source)
+    for part in chain([pa.RecordBatch.from_pylist([], reader.schema)], reader):
+        yield flat_table(result.columns, columns_of(part), source)
 
 
 def _for_arrow(column: str, kind: str) -> str:
@@ -79,16 +89,16 @@ def _for_arrow(column: str, kind: str) -> str:
     return f"{column}::VARCHAR" if kind in _AS_TEXT else column
 
 
-def _from_sqlite(path: Path, query: str, where: str) -> pa.Table:
+def _from_sqlite(path: Path, query: str, where: str) -> Parts:
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-            return _fetch(connection.execute(query), where)
+            yield from _fetch(connection.execute(query), where)
     except sqlite3.Error as error:
         raise _error(where, error, temporary="locked" in str(error)) from None
 
 
-def _from_postgresql(source: Query, where: str) -> pa.Table:
+def _from_postgresql(source: Query, where: str) -> Parts:
     import psycopg
 
     if source.password_env and source.password_env not in os.environ:
@@ -99,7 +109,7 @@ def _from_postgresql(source: Query, where: str) -> pa.Table:
             connection.read_only = True
             _fix_formats(connection)
             with connection.cursor("regrow") as cursor:  # a named cursor streams, and takes only a SELECT
-                return _fetch(cursor.execute(source.query.encode()), where)
+                yield from _fetch(cursor.execute(source.query.encode()), where)
     except psycopg.Error as error:
         refused = any(word in str(error) for word in ("password", "authentication", "does not exist"))
         raise _error(
@@ -138,20 +148,13 @@ def _fix_formats(connection: Any) -> None:
         connection.adapters.register_loader(name, lenient(loader, midnight))
 
 
-def _fetch(cursor: Any, where: str) -> pa.Table:
+def _fetch(cursor: Any, where: str) -> Parts:
     if not cursor.description:
         raise SpecError(f"{where}: the query must be one SELECT statement.")
     names = [column[0] for column in cursor.description]
     parts = (zip(*rows, strict=True) for rows in iter(lambda: cursor.fetchmany(_FETCH_ROWS), []))
-    return _gathered(names, (list(map(column_of, part)) for part in chain([[()] * len(names)], parts)), where)
-
-
-def _gathered(names: list[str], parts: Iterable[list[pa.ChunkedArray]], source: str) -> pa.Table:
-    """One table of flat columns, if memory allows. In SQLite a column may change its type from row to row."""
-    flat = (flat_table(names, columns, source) for columns in parts)
-    tables = spilled(limits.within_memory(flat, source, _FEWER))
-    joined = with_one_schema(lambda: (RawTable(table, source) for table in tables))
-    return pa.concat_tables(part.cells for part in joined)
+    for part in chain([[()] * len(names)], parts):
+        yield flat_table(names, list(map(column_of, part)), where)
 
 
 def _error(where: str, error: Exception, *, temporary: bool) -> Exception:

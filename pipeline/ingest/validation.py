@@ -80,6 +80,7 @@ def check_rows(
         news=None if news is None or len(news) == len(rows.labels) - start else news - start,
         corrections=corrections,
         partial=partial,
+        scratch=project.scratch,
         recent_sizes=recent_sizes,
         left_out=project.schema.types.keys() - set(rows.checked),
         revision=None if is_new else _revision(project, entries_of(text), rows),

@@ -13,8 +13,8 @@ from regrow.score.bundle import Bundle
 from regrow.score.model import Model
 from regrow.storage.prediction_log import SAMPLE, logged_at, logged_files, logged_version, read_sample
 from regrow.storage.project import Project
-from regrow.storage.side_tables import SideTables
 from regrow.storage.store.database import ROW_BITS, Database
+from regrow.storage.store.side_tables import SideTables
 from regrow.storage.store.typed_rows import feature_column
 from regrow.tables.schema.hashing import row_hashes
 from regrow.tables.schema.instants import REMAINDER

@@ -72,7 +72,7 @@ def verdict_on(
 def small_model(dataset: Dataset, threads: int | None = None) -> Callable[[pa.Table], np.ndarray]:
     """A quick model for the data checks."""
     from regrow.learn.baselines import untuned  # it loads LightGBM, which `serve` does without
-    from regrow.learn.features.encoding import plain_features
+    from regrow.learn.lgbm.matrix import plain_features
 
     features, metric = plain_features(dataset.columns), get_metric(None, dataset.task)
     settings = LearnSettings(threads=threads)

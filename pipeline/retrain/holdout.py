@@ -61,7 +61,7 @@ def plan_holdout(project: Project, snapshot: Snapshot, registry: RegistryState) 
     return plan
 
 
-def _plan_against(champion: EarlierVersion, planner: "_Planner") -> HoldoutPlan:
+def _plan_against(champion: EarlierVersion, planner: _Planner) -> HoldoutPlan:
     registry, schema = planner.registry, planner.project.schema
     if why := obstacle(champion.bundle, schema):
         return planner.first(why)

@@ -62,20 +62,20 @@ class Run(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """This run's version, promoted or not."""
         return load_model(Project(self.project), self.version)
 
     @property
-    def trials(self) -> "pd.DataFrame":
+    def trials(self) -> pd.DataFrame:
         return result_tables.trials(Project(self.project), self.version).to_pandas()
 
     @property
-    def importances(self) -> "pd.DataFrame":
+    def importances(self) -> pd.DataFrame:
         return result_tables.importances(Project(self.project), self.version).to_pandas()
 
     @property
-    def out_of_fold(self) -> "pd.DataFrame":
+    def out_of_fold(self) -> pd.DataFrame:
         return result_tables.out_of_fold(Project(self.project), self.version).to_pandas()
 
     def facts(self) -> dict[str, str | None]:

@@ -40,7 +40,7 @@ class Split(Result, frozen=True):
 
 
 class Baselines(Result, frozen=True):
-    learner: "Learner"
+    learner: Learner
     """It keeps the budget's clock and the binned rows from one stage to the next."""
     trial_log: SearchLog
     predictions: dict[str, np.ndarray]
@@ -48,16 +48,16 @@ class Baselines(Result, frozen=True):
 
 
 class Tuned(Result, frozen=True):
-    learner: "Learner"
+    learner: Learner
 
 
 class Selected(Result, frozen=True):
-    learner: "Learner"
+    learner: Learner
     selection: Selection
 
 
 class Trained(Result, frozen=True):
-    learner: "Learner"
+    learner: Learner
     scorer: Scorer
     rows: np.ndarray
     """The positions in the snapshot of the rows that `scorer` was trained on."""

@@ -29,7 +29,7 @@ from regrow.storage.registry.versions import open_version
 from regrow.storage.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from regrow.learn.final.initial_model import InitialModel
+    from regrow.learn.initial_model import InitialModel
     from regrow.learn.learner import Learner
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def fit_baselines(project: Project, settings: LearnSettings, split: Split, **wor
     return Baselines(learner, trial_log, predictions, notes=(note,) if note else ())
 
 
-def tune(settings: LearnSettings, baselines: Baselines, show_progress: Callable[[float], None]) -> Tuned:
+def tune(settings: LearnSettings, baselines: Baselines, show_progress: Callable[[float], object]) -> Tuned:
     """Each trial is saved as it ends. Now and then, `show_progress` gets the share of the budget that is used."""
     learner, shown_at = baselines.learner, time.monotonic()
 
@@ -135,7 +135,7 @@ def refit(settings: LearnSettings, split: Split, trained: Trained) -> Trained:
 
 
 def _checked(
-    settings: LearnSettings, split: Split, learner: "Learner", scorer: Scorer, rows: np.ndarray
+    settings: LearnSettings, split: Split, learner: Learner, scorer: Scorer, rows: np.ndarray
 ) -> Trained:
     from regrow.learn.final.checks import verified
 
@@ -149,9 +149,9 @@ def _checked(
 
 def _initial_model(
     project: Project, settings: LearnSettings, split: Split
-) -> tuple["InitialModel | None", str | None]:
+) -> tuple[InitialModel | None, str | None]:
     """The champion, if this retrain can add trees to it, and a note that says whether it does."""
-    from regrow.learn.final.initial_model import InitialModel
+    from regrow.learn.initial_model import InitialModel
 
     if not settings.continue_training or split.plan.champion_name is None:
         return None, None

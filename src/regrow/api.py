@@ -29,7 +29,7 @@ def train(
     drop: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     **choices: Any,
-) -> "Run":
+) -> Run:
     """Ingest a frame or a file, and run the retrain flow, as `regrow train` does.
 
     In a folder with no regrow.toml, one is drafted from `data`, `target`, `key`, `drop`, `categorical` and
@@ -62,7 +62,7 @@ def train(
 
 
 @explaining_os_errors()
-def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -> "Model":
+def load(path: str | os.PathLike[str] = ".", version: str | int | None = None) -> Model:
     """A project's champion or another of its versions, or an exported bundle."""
     from regrow.score.bundle import MANIFEST, Bundle
     from regrow.score.model import Model

@@ -6,7 +6,7 @@ from regrow.score.bundle import Bundle, write_bundle
 from regrow.score.model import Model
 from regrow.storage.project import Project
 from regrow.storage.registry.state import RegistryState, read_registry, save_registry
-from regrow.storage.side_tables import SideTables
+from regrow.storage.store.side_tables import SideTables
 from regrow.system.files import remove_partial
 
 

@@ -64,9 +64,9 @@ def append_batch(database: Database, incoming: Incoming, bad: np.ndarray, reason
     raw, new_rows, start = incoming.raw, incoming.new_rows, incoming.start
     row_ids = np.arange(len(raw.cells)) + (batch << ROW_BITS)
 
-    layout = append_cells(database, row_ids[new_rows], rows_of(raw.cells, new_rows))
+    layout = append_cells(database, row_ids[new_rows], rows_of(raw.cells, new_rows, raw.scratch))
     features = feature_rows(incoming.rows, row_ids, labels_only=incoming.labels_only)
-    database.insert("features", rows_of(features, new_rows))
+    database.insert("features", rows_of(features, new_rows, raw.scratch))
     quarantine = {
         "row_id": row_ids[bad],
         "reason": pa.array([reasons[row] for row in bad.tolist()], pa.string()),

@@ -62,7 +62,9 @@ class Database:
 
     def large_table(self, query: str) -> pa.Table:
         reader = self.connection.sql(query).to_arrow_reader(_ROW_GROUP)
-        return pa.concat_tables(spilled(_tables(reader)) or [reader.schema.empty_table()])
+        return pa.concat_tables(
+            spilled(_tables(reader), self.project.scratch) or [reader.schema.empty_table()]
+        )
 
     def lend(self, name: str, table: pa.Table) -> None:
         """Let queries read an Arrow table under this name."""
@@ -223,7 +225,7 @@ def _explaining_errors(path: Path) -> Iterator[None]:
         raise RegrowError(
             f"The store {path} ran out of memory: {sql.first_line(error)}. Allow more memory, or split the file."
         ) from error
-    except (duckdb.ProgrammingError, duckdb.DataError, duckdb.InterruptException):
+    except duckdb.ProgrammingError, duckdb.DataError, duckdb.InterruptException:
         raise  # not caused by the file
     except duckdb.Error as error:
         raise RegrowError(

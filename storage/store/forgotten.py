@@ -38,14 +38,14 @@ def is_forgotten(keys: pa.ChunkedArray, ids: np.ndarray) -> np.ndarray:
     return np.isin(text_hashes(keys), ids)
 
 
-def record_forgotten_key(database: "Database", schema: Schema) -> None:
+def record_forgotten_key(database: Database, schema: Schema) -> None:
     """Save which columns the new hashes were made from, because the spec's key may change."""
     database.run("ALTER TABLE forgotten ADD COLUMN IF NOT EXISTS names VARCHAR[]")  # format 1 lacks it
     if schema.key:
         database.run("UPDATE forgotten SET names = ? WHERE names IS NULL", list(schema.key))
 
 
-def forgotten_by_earlier_keys(database: "Database", raw: RawTable, schema: Schema) -> np.ndarray:
+def forgotten_by_earlier_keys(database: Database, raw: RawTable, schema: Schema) -> np.ndarray:
     """For each row, whether it was forgotten when the key had other columns."""
     found = np.zeros(len(raw.cells), bool)
     if "names" not in database.connection.table("forgotten").columns:

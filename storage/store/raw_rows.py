@@ -48,5 +48,10 @@ def batch_cells(
         condition += " AND row_id IN (FROM wanted) ORDER BY row_id"
     stored = database.large_table(f"FROM cells_{layout} WHERE {condition}")
     cells = stored.drop_columns("row_id").rename_columns(names)
-    raw = RawTable(cells, f"batch {batch}", msgspec.json.decode(conventions, type=Conventions))
+    raw = RawTable(
+        cells,
+        f"batch {batch}",
+        msgspec.json.decode(conventions, type=Conventions),
+        scratch=database.project.scratch,
+    )
     return stored["row_id"].to_numpy(), raw

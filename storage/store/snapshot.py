@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,10 @@ from regrow.datasets.from_rows import dataset_of, group_codes, require_enough_ro
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
-from regrow.storage.side_tables import SideTables
 from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.current_rows import define_current
 from regrow.storage.store.database import Database
+from regrow.storage.store.side_tables import SideTables
 from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.system.memory import ROW_BYTES, require_room
 from regrow.system.spill import spilled_columns
@@ -52,7 +53,7 @@ class Snapshot:
 def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapshot:
     """The trainable rows now or, given an earlier snapshot's name and its spec, as they were then."""
     schema = project.schema
-    with opened_typed(project) as database, project.spilling():
+    with opened_typed(project) as database:
         database.limit_memory(len(schema.types))
         if as_of is None:
             refresh_summary(project, database)
@@ -71,8 +72,8 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
     dataset = dataset_of(parsed, labels, schema, sides)
-    with project.spilling():
-        dataset = replace(dataset, columns=_compact_features(dataset.columns, parsed), ids=row_ids)
+    columns = _compact_features(dataset.columns, parsed, project.scratch)
+    dataset = replace(dataset, columns=columns, ids=row_ids, scratch=project.scratch)
     name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
     return Snapshot(name, dataset, contents, _fingerprint(dataset, parsed, schema), unsettled, retracted)
 
@@ -98,15 +99,19 @@ def _trainable_rows(
     wanted = {name: stored_as[name] for name in names}
     if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
         wanted[REMAINDER] = "remainder"
-    contents, *cells = spilled_columns(_columns_of(database, row_ids, ["content", *wanted.values()]))
+    contents, *cells = spilled_columns(
+        _columns_of(database, row_ids, ["content", *wanted.values()]), database.project.scratch
+    )
     return row_ids, labels, contents.to_numpy(), pa.table(cells, list(wanted))
 
 
-def _compact_features(features: pa.Table, parsed: pa.Table) -> pa.Table:
+def _compact_features(features: pa.Table, parsed: pa.Table, scratch: Path) -> pa.Table:
     """The parsed columns are compact already; joined and derived ones are not."""
     stored = set(parsed.column_names)
     added = [name for name in features.column_names if name not in stored]
-    made = dict(zip(added, spilled_columns(compact(features[name]) for name in added), strict=True))
+    made = dict(
+        zip(added, spilled_columns((compact(features[name]) for name in added), scratch), strict=True)
+    )
     return pa.table({name: made[name] if name in made else parsed[name] for name in features.column_names})
 
 

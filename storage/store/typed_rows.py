@@ -44,7 +44,7 @@ def opened_typed(project: Project) -> Iterator[Database]:
     )
     with opened(project) as database:
         if database.value("SELECT features_digest FROM store") != digest:
-            with project.spilling(), database.transaction():
+            with database.transaction():
                 _rebuild(database, project)
                 record_forgotten_key(database, schema)
                 database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)

@@ -34,6 +34,7 @@ def query_store(project: Project, query: str) -> pa.Table:
             parts = within_memory(
                 (pa.Table.from_batches([batch]) for batch in reader),
                 "the result",
+                "memory",
                 "Select fewer rows or columns.",
             )
             result = pa.concat_tables([reader.schema.empty_table(), *parts])

@@ -22,8 +22,8 @@ from regrow.deployments.adhoc import pointed_at
 from regrow.errors import RegrowError, SpecError
 from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.user_functions import load_function
-from regrow.learn.features.encoding import plain_features
 from regrow.learn.final.fitting import MemberPlan, fit
+from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.problem import make_problem
 from regrow.learn.search.runners import TrialRequest
 from regrow.learn.settings import LearnSettings

@@ -8,7 +8,7 @@ import pandas as pd
 from regrow.evaluate.gate import Candidate
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.baselines import best_constant, untuned
-from regrow.learn.features.encoding import plain_features
+from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.lgbm.parameters import default_objective
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.evaluate import verdict_on

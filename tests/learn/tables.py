@@ -39,11 +39,11 @@ def with_columns(dataset, **columns):
     return replace(dataset, columns=pa.table(present | added))
 
 
-def learn(dataset, metric=None, *, options=None, **settings):
+def learn(dataset, metric=None, *, options=None, on_trial=None, **settings):
     """The learner after training, and its model."""
     settings = LearnSettings(**{"trials": 2, "threads": 1} | settings)
     learner = Learner(dataset, settings, get_metric(metric, dataset.task), **options or {})
-    learner.tune()
+    learner.tune(on_trial)
     learner.select()
     return learner, learner.train()
 

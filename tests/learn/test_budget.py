@@ -64,10 +64,8 @@ def test_a_trial_cut_by_the_deadline_never_wins(monkeypatch):
         if len(learner.trials) == 2:
             stalls.append(0)
 
-    learner = Learner(
-        table(), LearnSettings(budget=10), get_metric(None, "binary"), clock=stalling, on_trial=on_trial
-    )
-    learner.tune()
+    learner = Learner(table(), LearnSettings(budget=10), get_metric(None, "binary"), clock=stalling)
+    learner.tune(on_trial)
     assert [(trial.state, trial.loss) for trial in learner.trials[2:]] == [("cut", None)]
     learner.select()
     learner.train()

@@ -119,7 +119,7 @@ def test_earlier_trials_go_first_but_must_be_scored_again():
 def test_resumed_trials_count_and_are_not_repeated():
     whole, _ = learn(table(), trials=5)
     logged, done = [], [msgspec.structs.replace(trial, seconds=100) for trial in whole.trials[:3]]
-    learner, _ = learn(table(), trials=5, options={"resumed": done, "on_trial": logged.append})
+    learner, _ = learn(table(), trials=5, options={"resumed": done}, on_trial=logged.append)
     assert [trial.params for trial in logged] == [trial.params for trial in whole.trials[3:]]
     assert learner.trials == done + logged and learner.spent > 300
     assert learner.summary().loss_by_stage["tuned"] == pytest.approx(

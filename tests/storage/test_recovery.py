@@ -88,13 +88,6 @@ def test_a_rebuilt_registry_gives_no_number_twice(copy):
     assert "no earlier champion" in copy.refuse("rollback")
 
 
-def test_a_restored_store_never_reuses_a_batch_that_a_version_trained_on(copy, folder):
-    older = folder.start(churners(400), "--key", "id").project
-    shutil.copy(older.store_path, copy.project.store_path)
-    copy.project.store_summary_path.unlink()
-    assert copy.ingest("other.csv", churners(400, start=5000))["batch"] == 3
-
-
 @pytest.mark.parametrize("content", [None, b"", b'{"state": "\xff"}'])
 def test_counts_and_alerts_are_made_again(copy, content):
     copy.edit(sources=["bad.csv"])

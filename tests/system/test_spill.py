@@ -28,8 +28,7 @@ def test_spilled_tables_take_no_memory_and_leave_no_file(tmp_path, monkeypatch):
         return (pa.table({"x": np.arange(start, start + 1000)}).take(np.arange(1000)) for start in range(50))
 
     before = pa.total_allocated_bytes()
-    with spill.spilling_to(tmp_path):
-        tables = spill.spilled(parts())
+    tables = spill.spilled(parts(), tmp_path)
     assert pa.total_allocated_bytes() - before <= 10_000
     assert tables == list(parts())
     assert not list(tmp_path.iterdir())
@@ -39,18 +38,21 @@ def test_spilled_tables_take_no_memory_and_leave_no_file(tmp_path, monkeypatch):
 @given(st.lists(st.integers(0, 4), max_size=8))
 def test_rows_of_is_take(tmp_path_factory, rows):
     rows = np.array(rows, np.int64)
-    with pytest.MonkeyPatch.context() as patch, spill.spilling_to(tmp_path_factory.getbasetemp()):
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spill, "KEPT_BYTES", 0)
-        assert spill.rows_of(TABLE, rows).to_pydict() == TABLE.take(rows).to_pydict()
+        assert (
+            spill.rows_of(TABLE, rows, tmp_path_factory.getbasetemp()).to_pydict()
+            == TABLE.take(rows).to_pydict()
+        )
 
 
 def test_a_full_disk_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "KEPT_BYTES", 0)
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with spill.spilling_to(tmp_path), pytest.raises(regrow.DataError, match="Free some space"):
+    with pytest.raises(regrow.DataError, match="Free some space"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
         try:
-            spill.spilled([pa.table({"x": np.arange(500_000)})])
+            spill.spilled([pa.table({"x": np.arange(500_000)})], tmp_path)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
 

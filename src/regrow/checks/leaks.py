@@ -47,7 +47,7 @@ def find_leaks(dataset: Dataset) -> list[Leak]:
             found[name] = max(suspicions, key=lambda leak: leak.sure)
     if not sample.classes:
         others = [name for name in names if name not in found or not found[name].sure]
-        found |= {leak.column: leak for leak in _by_sum(sample, others)}
+        found |= {leak.column: leak for leak in leaks_by_sum(sample, others)}
     leaks = sorted(found.values(), key=lambda leak: not leak.sure)
     if sum(leak.sure for leak in leaks) == len(names):  # no feature would be left
         return [Leak(leak.column, False, leak.reason) for leak in leaks]
@@ -135,7 +135,7 @@ def _restates_target(column: pa.ChunkedArray, values: np.ndarray | None, sample:
     return _correlation(values, target) > 0.99999 or _correlation(ranks(values), ranks(target)) > 0.999999
 
 
-def _by_sum(sample: Dataset, names: list[str]) -> Iterator[Leak]:
+def leaks_by_sum(sample: Dataset, names: list[str]) -> Iterator[Leak]:
     """A few columns that add up to the target, as parts do to a total."""
     columns = {name: sample.columns[name][:2000] for name in names}
     names = [n for n, c in columns.items() if pa.types.is_floating(c.type) and c.null_count < 0.1 * len(c)]

@@ -143,7 +143,7 @@ def finite_range(history: np.ndarray) -> Range:
 
 def _is_measurable(column: np.ndarray) -> bool:
     values = finite(column)
-    enough = max(ENOUGH_VALUES, 2 * np.sum(np.abs(column) >= HUGE))
+    enough = max(ENOUGH_VALUES, 2 * int(np.sum(np.abs(column) >= HUGE)))
     return len(values) >= enough and not is_constant(values)
 
 

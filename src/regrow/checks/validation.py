@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ def validate(
     revision: Revision | None = None,
     news: np.ndarray | None = None,
     corrections: bool = False,
+    scratch: Path | None = None,
 ) -> Validation:
     """Check parsed rows against a suite.
 
@@ -65,7 +67,7 @@ def validate(
     rules = [rule for rule in rules if rule.row_level or not partial]
     whole, broken_end, parts = table, len(table) - 1 in already_bad, [(table, rules)]
     if news is not None:
-        table = rows_of(whole, news)
+        table = rows_of(whole, news, scratch)
         indices = np.flatnonzero(np.isin(news, list(already_bad))).tolist()
         already_bad = {index: already_bad[news[index]] for index in indices}
         on_new_rows = {rule for rule in rules if (rule.row_level if corrections else rule.works_on_subsets)}

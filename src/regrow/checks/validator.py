@@ -20,7 +20,7 @@ Validator = Callable[..., "Validation"]
 _MOST_BYTES = 64 << 20
 
 
-def validate_here(table: "pa.Table", *arguments: Any, **options: Any) -> "Validation":
+def validate_here(table: pa.Table, *arguments: Any, **options: Any) -> Validation:
     from regrow.checks.validation import validate
 
     return validate(table, *arguments, **options)
@@ -37,7 +37,7 @@ def validator_process() -> Iterator[Validator]:
     pool.submit(_prepare)
     (worker,) = set(multiprocessing.active_children()) - others
 
-    def validate(table: "pa.Table", *arguments: Any, **options: Any) -> "Validation":
+    def validate(table: pa.Table, *arguments: Any, **options: Any) -> Validation:
         if table.get_total_buffer_size() < _MOST_BYTES:
             with suppress(BrokenExecutor):
                 return pool.submit(validate_here, table, *arguments, **options).result()

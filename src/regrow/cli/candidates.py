@@ -20,7 +20,7 @@ def _completer(find: Callable[[click.Context], Mapping[str, str]]) -> Completer:
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
         try:
             found = find(context)
-        except (RegrowError, OSError):
+        except RegrowError, OSError:
             return []
         earlier, comma, start = typed.rpartition(",") if parameter.multiple else ("", "", typed)
         return [

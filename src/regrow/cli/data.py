@@ -124,7 +124,7 @@ def _result_command(name: str, summary: str) -> click.Command:
     return show
 
 
-def _show_table(table: "pa.Table", output: Path | None, *, rounded: bool = False) -> Answer:
+def _show_table(table: pa.Table, output: Path | None, *, rounded: bool = False) -> Answer:
     if output:
         return _write_table(table, output)
     shown = [
@@ -148,7 +148,7 @@ def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     return _write_table(rebuild_snapshot(project, version), output)
 
 
-def _write_table(table: "pa.Table", output: Path) -> Answer:
+def _write_table(table: pa.Table, output: Path) -> Answer:
     from regrow.tables.io.writing import TableWriter
 
     with TableWriter(output) as writer:

@@ -1,5 +1,6 @@
 """The commands for manual decisions: promote, rollback, pin, unpin, prune and adopt."""
 
+import logging
 from pathlib import Path
 
 import click
@@ -30,7 +31,12 @@ def _answer(project: Project, decision: Decision, sentence: str) -> Answer:
 @_reason
 def promote(project: Project, version: str, reason: str) -> Answer:
     """Make a version the champion."""
-    return _answer(project, decisions.promote(project, version, reason), "{champion} is the champion.")
+    from regrow.pipeline.library import build_missing_library
+
+    decision = decisions.promote(project, version, reason)
+    if note := build_missing_library(project, decision.version):
+        logging.getLogger(__name__).warning("%s", note)
+    return _answer(project, decision, "{champion} is the champion.")
 
 
 @command('regrow rollback --reason "scores look wrong"', "regrow promote v2   # to choose the version")

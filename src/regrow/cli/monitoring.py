@@ -28,7 +28,7 @@ def monitor(project: Project) -> Answer:
     return Answer(findings, _finding_lines(findings))
 
 
-def _finding_lines(found: "Findings") -> list[str]:
+def _finding_lines(found: Findings) -> list[str]:
     summary = {
         "champion": f"{found.version}, {_format_age(found.model_age)}",
         "newest batch": found.data_age and _format_age(found.data_age),
@@ -48,17 +48,17 @@ def _finding_lines(found: "Findings") -> list[str]:
     ]
 
 
-def _format_age(age: "Age") -> str:
+def _format_age(age: Age) -> str:
     return f"{show_span(age.seconds)} old" + (f" (stale after {show_span(age.limit)})" if age.limit else "")
 
 
-def _drift_summary(rows: "RowsDrift") -> str:
+def _drift_summary(rows: RowsDrift) -> str:
     moved = sum(drift.drifted for drift in rows.columns)
     scores = "" if rows.scores is None else ", scores " + ("drifted" if rows.scores.drifted else "steady")
     return f"{moved:,} of {count(len(rows.columns), 'column')} drifted{scores}, in {count(rows.rows, 'row')}"
 
 
-def _accuracy_summary(live: "LiveAccuracy") -> str:
+def _accuracy_summary(live: LiveAccuracy) -> str:
     scorers = live.version if len(live.versions) == 1 else f"{live.versions[0]} to {live.versions[-1]}"
     holdout = f"; {live.version}'s holdout {_format_score(live.holdout)}" if live.holdout else ""
     return (
@@ -88,7 +88,7 @@ def backtest(project: Project, every: tuple[str, ...], **options: Any) -> Answer
     return Answer(result, _backtest_lines(result))
 
 
-def _backtest_lines(result: "Backtest") -> list[str]:
+def _backtest_lines(result: Backtest) -> list[str]:
     start, end = (show_time(moment, dated=result.dated) for moment in (result.start, result.end))
     *retrained, never = result.schedules
     rows = [
@@ -105,5 +105,5 @@ def _backtest_lines(result: "Backtest") -> list[str]:
     ]
 
 
-def _format_score(score: "Score") -> str:
+def _format_score(score: Score) -> str:
     return shown_score(score.value, (score.low, score.high))

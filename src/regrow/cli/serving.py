@@ -40,7 +40,7 @@ def serve(project: Project, folders: tuple[Path, ...], port: int) -> NoReturn:
     is_given = click.get_current_context().params["project"] is not None
     named = [*([project] if is_given or not folders else []), *map(Project, folders)]
 
-    def say_ready(ready: "Serving") -> None:
+    def say_ready(ready: Serving) -> None:
         """Print the answer now, because this command does not return."""
         Answer(ready, _lines(ready), wrap=False).show()
 
@@ -51,7 +51,7 @@ def serve(project: Project, folders: tuple[Path, ...], port: int) -> NoReturn:
     sys.exit(0)
 
 
-def _lines(ready: "Serving") -> Iterator[str]:
+def _lines(ready: Serving) -> Iterator[str]:
     yield f"Prefect's UI is at {ready.url}"
     yield f"For its password, run: cat {shlex.quote(ready.password_file)}"
     for project in ready.projects:
@@ -69,7 +69,7 @@ def _lines(ready: "Serving") -> Iterator[str]:
     yield "\nEdits to regrow.toml take effect as you save them. Ctrl-C stops."
 
 
-def _next_run(project: "ServedProject", flow: str) -> str:
+def _next_run(project: ServedProject, flow: str) -> str:
     schedule, moment = project.schedule, now()
     if flow not in schedule.cron_lines():
         return "only when run from the UI"

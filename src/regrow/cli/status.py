@@ -25,14 +25,14 @@ def status(project: Project) -> Answer:
     return Answer(found, _status_lines(project, found))
 
 
-def _champion(project: Project, status: "Status") -> str:
+def _champion(project: Project, status: Status) -> str:
     if not status.champion:
         return "none yet" if status.retraining else f"none yet: run {suggested(project, 'train')}"
     score = "" if status.score is None else f", {status.metric} {shown_score(status.score, status.interval)}"
     return f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
 
 
-def _status_lines(project: Project, status: "Status") -> list[str]:
+def _status_lines(project: Project, status: Status) -> list[str]:
     overview = {
         "champion": _champion(project, status),
         "waiting": status.waiting

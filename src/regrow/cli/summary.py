@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from regrow.pipeline.retrain.outcome import Run
 
 
-def run_summary(run: "Run") -> list[str]:
+def run_summary(run: Run) -> list[str]:
     if run.decision == "skipped":
         return [f"skipped: {run.reason}", *(f"Note: {note}" for note in run.notes)]
     paths = {
@@ -28,7 +28,7 @@ def run_summary(run: "Run") -> list[str]:
     ]
 
 
-def next_steps(run: "Run") -> list[str]:
+def next_steps(run: Run) -> list[str]:
     """What to do after a first model, or after an undecided verdict."""
     project = Project(run.project)
     if run.decision == "promoted" and run.champion == run.version == "v1":

@@ -44,7 +44,7 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
     """Rows as lines, aligned."""
     cells = [["" if cell is None else " ".join(str(cell).splitlines()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [indent + "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells]
 
 
 def facts(named: Mapping[str, object], indent: str = "  ") -> list[str]:

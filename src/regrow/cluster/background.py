@@ -4,14 +4,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
-from typing import TypeVar
-
-Value = TypeVar("Value")
 
 POLL_SECONDS = 0.25
 
 
-def in_background(call: Callable[[], Value]) -> Future[Value]:
+def in_background[Value](call: Callable[[], Value]) -> Future[Value]:
     """Uses a daemon thread and not a pool, because a call to a dead host may never return."""
     future = Future[Value]()
 
@@ -25,7 +22,7 @@ def in_background(call: Callable[[], Value]) -> Future[Value]:
     return future
 
 
-def watched(call: Callable[[], Value], check: Callable[[], None]) -> Value:
+def watched[Value](call: Callable[[], Value], check: Callable[[], None]) -> Value:
     """Waits for the call, unless `check` raises meanwhile."""
     future = in_background(call)
     while not wait([future], POLL_SECONDS).done:

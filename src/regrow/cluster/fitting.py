@@ -20,8 +20,8 @@ from regrow.cluster.worker_pool import WorkerPool
 from regrow.datasets.dataset import Dataset
 from regrow.learn.boosting.binning import prepare_data
 from regrow.learn.boosting.booster import Model, gradients, lightgbm_params
-from regrow.learn.features.encoding import Features
 from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_with
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
 
@@ -70,7 +70,7 @@ class ClusterFit:
             try:
                 rows = _ClusterRows(self._client, workers, require_health, problem, features, dataset, units)
                 return fit_with(rows.start, rows.encoder, problem, dataset, members, deadline, shift)
-            except (futures.CancelledError, KilledWorker):
+            except futures.CancelledError, KilledWorker:
                 reason = "a worker was lost"
             except (OSError, lgb.basic.LightGBMError) as error:
                 reason = str(error).strip()

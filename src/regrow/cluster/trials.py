@@ -129,7 +129,7 @@ class ClusterRunner(Runner):
 def _fetch(task: Future) -> Answer | None:
     try:
         return task.result()
-    except (futures.CancelledError, KilledWorker, OSError):
+    except futures.CancelledError, KilledWorker, OSError:
         return None
 
 

@@ -17,7 +17,7 @@ from distributed import get_worker
 from lightgbm import Booster
 
 from regrow.learn.budget import Budget
-from regrow.learn.features.encoding import columns_of
+from regrow.learn.lgbm.matrix import columns_of
 from regrow.learn.search.runners import Result, TrialRequest
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 
@@ -50,7 +50,7 @@ def pack(cv: CrossValidation) -> bytes:
     """The folds' rows, with only the columns in use."""
     # Copied, since a slice is pickled with all of the table that it was cut from, the holdout included.
     columns = cv.dataset.columns.select(columns_of(cv.features)).take(np.arange(len(cv.dataset)))
-    dataset = replace(cv.dataset, columns=columns, ids=None)
+    dataset = replace(cv.dataset, columns=columns, ids=None, scratch=None)
     return cloudpickle.dumps((cv.problem, cv.features, dataset, cv.splits, cv.fold_seconds))
 
 

@@ -1,6 +1,7 @@
 """Labelled rows, in the form that training and evaluation take."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,8 @@ class Dataset:
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
     """int64: the caller's id for each row."""
+    scratch: Path | None = None
+    """Where a large selection of its rows goes, in place of memory."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -41,7 +44,7 @@ class Dataset:
         """The rows at these positions."""
         return replace(
             self,
-            columns=rows_of(self.columns, rows),
+            columns=rows_of(self.columns, rows, self.scratch),
             target=self.target[rows],
             times=None if self.times is None else self.times[rows],
             groups=None if self.groups is None else self.groups[rows],

@@ -7,10 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
 from regrow.errors import SpecError, did_you_mean
-from regrow.learn.settings import LearnSettings
 
 Function = Callable[..., Any]
 
@@ -30,14 +27,6 @@ def load_function(reference: str, folder: Path) -> Function:
     if not callable(members.get(name)):
         raise SpecError(f"{module!r} has no function {name!r}.{did_you_mean(name, members)}")
     return members[name]
-
-
-def with_functions(settings: LearnSettings, folder: Path) -> LearnSettings:
-    params = {
-        name: load_function(value, folder) if names_function(value) else value
-        for name, value in settings.params.items()
-    }
-    return structs.replace(settings, params=params)
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from regrow.datasets.splits import make_folds, sample
 from regrow.evaluate.metrics import Metric
 from regrow.learn.boosting.binning import bin_rows
 from regrow.learn.boosting.booster import Booster
-from regrow.learn.features.encoding import Features
 from regrow.learn.final.checks import verified
 from regrow.learn.final.model_text import model_text
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.raw_scores import class_shares
 from regrow.learn.linear_baseline import Linear

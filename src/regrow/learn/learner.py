@@ -16,7 +16,6 @@ from regrow.evaluate.metrics import Metric
 from regrow.evaluate.thresholds import choose_threshold, read_aim
 from regrow.learn import baselines
 from regrow.learn.budget import Budget
-from regrow.learn.features.encoding import plain_features
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import choose_blend
@@ -30,7 +29,8 @@ from regrow.learn.final.fitting import (
     fit,
     plan_members,
 )
-from regrow.learn.final.initial_model import InitialModel, settings_for_new_trees
+from regrow.learn.initial_model import InitialModel, settings_for_new_trees
+from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.problem import Problem, make_problem
 from regrow.learn.sample_sizes import SampleSizes, screening_sample
 from regrow.learn.search.loop import Search
@@ -78,12 +78,9 @@ class Learner:
         final_rows: int | None = None,
         warm_start: WarmStart | None = None,
         resumed: Sequence[Trial] = (),
-        on_trial: Callable[[Trial], None] | None = None,
         clock: Callable[[], float] = time.perf_counter,
         runner: Runner | None = None,
         final_fit: Fit = fit,
-        base: InitialModel | None = None,
-        earlier: WarmStart | None = None,
     ) -> None:
         """`gap` is the label delay, in the unit of the times.
         With an `initial_model`, trees are added to it, and they train only on the rows that are new to it.
@@ -91,7 +88,6 @@ class Learner:
         `resumed` holds the trials of a killed run on the same rows. They and their time count.
         `runner` runs the trials and `final_fit` the final fits. By default, both run in this process.
         """
-        initial_model, warm_start = initial_model or base, warm_start or earlier
         self.trials = list(resumed)
         self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
         seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
@@ -101,7 +97,7 @@ class Learner:
         self._all_rows, self._dataset = dataset, initial_model.new_rows(dataset) if initial_model else dataset
         settings = settings_for_new_trees(settings, initial_model)
         self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
-        self._gap, self._warm_start, self._on_trial = gap, warm_start or WarmStart(), on_trial
+        self._gap, self._warm_start = gap, warm_start or WarmStart()
         self._runner, self._fit = runner or Runner(), final_fit
         self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._dataset) if final_rows else 0
         self._shift: np.ndarray | float = 0
@@ -135,9 +131,7 @@ class Learner:
     def tune(self, on_trial: Callable[[Trial], None] | None = None) -> None:
         """`on_trial` is called after each trial."""
         with self._stage("tune"):
-            search = Search(
-                self._sizes, self._runner, self._warm_start.trials, self.trials, on_trial or self._on_trial
-            )
+            search = Search(self._sizes, self._runner, self._warm_start.trials, self.trials, on_trial)
             self._tuning = Tuning(self._sizes, search, self._selector, self._gap, self._warm_start)
             self._tuning.tune()
             self._runner.release()

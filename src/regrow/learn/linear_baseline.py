@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +11,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.metrics import Metric
-from regrow.learn.features.encoding import Features, TrainingMatrix
+from regrow.learn.lgbm.matrix import Features, TrainingMatrix
 from regrow.learn.lgbm.units import capped_weights
 
-Design: TypeAlias = np.ndarray | sparse.csr_array
+type Design = np.ndarray | sparse.csr_array
 
 _REWEIGHTINGS, _NEAR = 20, 0.05
 _ONE_HOT_LEVELS = 50

@@ -11,7 +11,7 @@ from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
 from regrow.learn.budget import Budget
-from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm.parameters import (
     BY_SIGN,
     CLASS_WEIGHTS,

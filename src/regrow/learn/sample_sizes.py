@@ -7,7 +7,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.learn.boosting.binning import BinnedData, bin_rows
 from regrow.learn.boosting.booster import Booster
-from regrow.learn.features.encoding import Features
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
 

@@ -76,7 +76,7 @@ class LightGBMForest:
         return np.asarray(found).reshape(len(rows), -1)[: len(matrix)]
 
     @cached_property
-    def _booster(self) -> "Booster":
+    def _booster(self) -> Booster:
         from lightgbm import Booster
 
         return Booster(model_str=self._text)
@@ -89,7 +89,7 @@ class Forest(LightGBMForest):
     over, with a warning, if numba cannot import or compile the kernel.
     """
 
-    _kernel: "KernelTrees | None" = None
+    _kernel: KernelTrees | None = None
 
     def predict(
         self, matrix: Any, raw_score: bool = False, threads: int | None = None, trees: int | None = None

@@ -83,7 +83,7 @@ class Model:
         return self.columns_among(())
 
     @property
-    def booster(self) -> "Booster":
+    def booster(self) -> Booster:
         """The LightGBM model. It reads the matrix that `encode` makes."""
         return self.scorer.booster
 
@@ -103,7 +103,7 @@ class Model:
             predictions = np.array([1 - predictions, predictions]).T
         return predictions[0] if _is_one_row(rows) else predictions
 
-    def explain(self, rows: Rows, threads: int | None = None) -> "pd.DataFrame":
+    def explain(self, rows: Rows, threads: int | None = None) -> pd.DataFrame:
         """SHAP values by feature, and a last column `base`, or `base_2` if a feature has that name.
 
         Each row sums to its raw score. With more than two classes the columns have two levels: class, then feature.

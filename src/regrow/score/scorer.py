@@ -46,7 +46,7 @@ class Scorer:
         return parse_model(self.model_text)
 
     @cached_property
-    def booster(self) -> "Booster":
+    def booster(self) -> Booster:
         from lightgbm import Booster
 
         return Booster(model_str=self.model_text)

@@ -110,7 +110,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     notes += [*target.notes, *_repeated_identities(rows, spec, raw.source)]
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
-    parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable))
+    parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable), raw.scratch)
     dataset = dataset_of(parsed, rows.labels[usable], schema, None)
 
     candidates = [name for name in schema.features if name != time and name not in categorical]

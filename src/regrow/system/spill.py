@@ -1,13 +1,14 @@
-"""Large tables kept in a file instead of memory. They stay plain Arrow tables, mapped from that file."""
+"""Large tables kept in a file instead of memory. They stay plain Arrow tables, mapped from that file.
+
+`scratch` is the folder for that file. With None, all stays in memory: the system's temporary folder often is memory.
+"""
 
 import mmap
 import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -18,48 +19,34 @@ from regrow.errors import RegrowError
 
 KEPT_BYTES = 64 << 20
 _TRIM_SECONDS = 0.05
-_folder: ContextVar[Path | None] = ContextVar("spill_folder", default=None)
 
 
-@contextmanager
-def spilling_to(folder: Path) -> Iterator[None]:
-    """Outside such a block, everything stays in memory. The system's temporary folder often is memory."""
-    token = _folder.set(folder)
-    try:
-        yield
-    finally:
-        _folder.reset(token)
-
-
-def is_spilling() -> bool:
-    return _folder.get() is not None
-
-
-def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
+def spilled(tables: Iterable[pa.Table], scratch: Path | None) -> list[pa.Table]:
     """The same tables. Those past the first KEPT_BYTES go to a file that has no name, so a kill leaves nothing."""
-    folder, coming = _folder.get(), iter(tables)
-    kept, size = list[pa.Table](), 0
+    coming, kept, size = iter(tables), list[pa.Table](), 0
     for table in coming:
-        size += table.nbytes if folder else 0
-        if folder and size > KEPT_BYTES:
-            return kept + _through_file(folder, chain([table], coming))
+        size += table.nbytes if scratch else 0
+        if scratch and size > KEPT_BYTES:
+            return kept + _through_file(scratch, chain([table], coming))
         kept.append(table)
     return kept
 
 
-def spilled_columns(columns: Iterable[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    if not is_spilling():
+def spilled_columns(columns: Iterable[pa.ChunkedArray], scratch: Path | None) -> list[pa.ChunkedArray]:
+    if not scratch:
         return list(columns)
-    return [table[0] for table in spilled(pa.table([column], [""]) for column in columns)]
+    return [table[0] for table in spilled((pa.table([column], [""]) for column in columns), scratch)]
 
 
-def rows_of(table: pa.Table, rows: np.ndarray) -> pa.Table:
+def rows_of(table: pa.Table, rows: np.ndarray, scratch: Path | None = None) -> pa.Table:
     """The rows at these positions. A run of neighbours needs no copy."""
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
         return table.slice(rows[0], len(rows))
-    if not is_spilling() or table.nbytes * len(rows) <= KEPT_BYTES * len(table):
+    if not scratch or table.nbytes * len(rows) <= KEPT_BYTES * len(table):
         return table.take(rows)
-    return pa.table(spilled_columns(column.take(rows) for column in table.columns), table.column_names)
+    return pa.table(
+        spilled_columns((column.take(rows) for column in table.columns), scratch), table.column_names
+    )
 
 
 def _through_file(folder: Path, tables: Iterable[pa.Table]) -> list[pa.Table]:
@@ -83,7 +70,7 @@ def _through_file(folder: Path, tables: Iterable[pa.Table]) -> list[pa.Table]:
     return [pa.ipc.open_stream(content[start:end]).read_all() for start, end in pairwise(ends)]
 
 
-def _trim(mapping: "weakref.ref[mmap.mmap]") -> None:
+def _trim(mapping: weakref.ref[mmap.mmap]) -> None:
     """Pages that were read once stay with the process, and look like its own to whatever limits or kills by size.
 
     Handing them back leaves them in the system's cache for as long as there is room.

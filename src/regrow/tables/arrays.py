@@ -2,19 +2,16 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Result = TypeVar("Result")
-
 ROWS_AT_ONCE = 1 << 18  # Small enough for scratch copies, and for the 32-bit offsets of a string array.
 _MOST_THREADS = 8  # Each thread holds its own copies.
 
 
-def by_slices(work: Callable[[slice], Result], rows: int) -> list[Result]:
+def by_slices[Result](work: Callable[[slice], Result], rows: int) -> list[Result]:
     """`work` on each slice of this many rows, on several threads if Arrow itself uses several."""
     slices = [slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE)]
     if len(slices) < 2:

@@ -1,13 +1,15 @@
 """The limits on input, which are far above normal use, and the errors for input that breaks them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from regrow.errors import DataError
 from regrow.system.memory import ROW_BYTES, require_room
-from regrow.system.spill import is_spilling
+
+type KeptIn = Literal["memory", "disk"]
 
 MIB = 1 << 20
 MAX_COLUMNS = 20_000
@@ -30,20 +32,24 @@ def check_columns(count: int, source: str) -> None:
         )
 
 
-def within_memory(tables: Iterable[pa.Table], source: str, fix: str = _SPLIT) -> Iterator[pa.Table]:
+def within_memory(
+    tables: Iterable[pa.Table], source: str, kept_in: KeptIn, fix: str = _SPLIT
+) -> Iterator[pa.Table]:
     """Pass on the parts of a table, and raise an error once they no longer fit in memory together."""
     rows, sizes = 0, np.zeros(1, np.int64)
     for table in tables:
         rows += len(table)
         sizes = np.add(sizes, [column.get_total_buffer_size() for column in table.columns])
-        check_whole(rows, sizes.tolist(), source, fix)
+        check_whole(rows, sizes.tolist(), source, kept_in, fix)
         yield table
 
 
-def check_whole(rows: int, column_sizes: Sequence[int], source: str, fix: str = _SPLIT) -> None:
+def check_whole(
+    rows: int, column_sizes: Sequence[int], source: str, kept_in: KeptIn, fix: str = _SPLIT
+) -> None:
     if sum(column_sizes) > MAX_TABLE:
         raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. {fix}")
-    in_memory = max(column_sizes, default=0) if is_spilling() else sum(column_sizes)
+    in_memory = max(column_sizes, default=0) if kept_in == "disk" else sum(column_sizes)
     require_room(ROW_BYTES * rows + 2 * in_memory, f"Reading {source}", fix)
 
 

@@ -43,7 +43,7 @@ def keeping_labels(options: ReadOptions, labels: Collection[object]) -> ReadOpti
 def require_time_zone(name: str) -> None:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         nearest = did_you_mean(name, available_timezones())
         raise SpecError(
             f'time_zone {name!r} is unknown.{nearest} Use a name such as "Europe/Paris"'

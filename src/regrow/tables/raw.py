@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ class RawTable:
     open_end: bool = False  # the last line has no line break
     skipped: tuple[str, ...] = ()  # describes the lines below the header that are not rows
     unread: tuple[str, ...] = ()  # columns of the file that the caller did not ask for
+    scratch: Path | None = None  # where large tables that are made from it go
 
     def intact_rows(self) -> np.ndarray:
         """A mask of the rows that are not broken."""
@@ -38,7 +40,7 @@ def without_empty_rows(raw: RawTable) -> RawTable:
     dropped_before = np.cumsum(empty)
     return replace(
         raw,
-        cells=rows_of(raw.cells, np.flatnonzero(~empty)),
+        cells=rows_of(raw.cells, np.flatnonzero(~empty), raw.scratch),
         broken={position - int(dropped_before[position]): why for position, why in raw.broken.items()},
         open_end=raw.open_end and not empty[-1],
         skipped=(*raw.skipped, "rows with no values"),

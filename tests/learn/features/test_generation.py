@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrow.learn.features.encoding import TrainingMatrix
+from regrow.learn.lgbm.matrix import TrainingMatrix
 from regrow.tables.schema.encoding_features import Plain, TargetEncoding
 from tests.learn.tables import labelled, learn, loss, table, with_columns
 

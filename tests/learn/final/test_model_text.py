@@ -7,7 +7,7 @@ import pytest
 
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.final.fitting import MemberPlan, fit
-from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.initial_model import InitialModel
 from regrow.learn.problem import make_problem
 from regrow.learn.settings import LearnSettings
 from regrow.score.parity import disagreement

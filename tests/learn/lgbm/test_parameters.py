@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 from regrow.errors import SpecError
 from regrow.estimators import Classifier
 from regrow.evaluate.metrics import get_metric
-from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm import parameters
 from regrow.learn.settings import LearnSettings
 from tests.learn.tables import learn, loss, predict, table, with_columns
@@ -66,7 +66,7 @@ def test_threads_are_limited_everywhere(monkeypatch):
         create(booster, params, *others, **options)
 
     monkeypatch.setattr(lgb.Booster, "__init__", spy)
-    learn(table(), threads=1, options={"on_trial": lambda _: pools.extend(threadpool_info())})
+    learn(table(), threads=1, on_trial=lambda _: pools.extend(threadpool_info()))
     assert set(asked) == {pool["num_threads"] for pool in pools} == {1}
 
 

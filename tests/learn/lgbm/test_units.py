@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from regrow.learn.final.initial_model import InitialModel
+from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm.units import capped_weights
 from tests.learn.tables import learn, loss, table
 

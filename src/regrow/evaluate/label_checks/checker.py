@@ -138,7 +138,9 @@ class DataChecks:
         if not is_positive(row_links(known, self.fit)(known.target, np.arange(len(known)))):
             return None
         model, columns = self.fit(known), self.today.columns
-        return EarlierModel("a model of the earlier rows", lambda rows: model(rows_of(columns, rows)))
+        return EarlierModel(
+            "a model of the earlier rows", lambda rows: model(rows_of(columns, rows, self.today.scratch))
+        )
 
     @cached_property
     def _old(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from regrow.checks.leaks import _by_sum, explained_by
+from regrow.checks.leaks import explained_by, leaks_by_sum
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
 from regrow.tables.compact import widen
@@ -43,8 +43,10 @@ def find_late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
         share = _singled_out(now, name, 0.98, _LEAST_CASES)
         if share > _SINGLED_OUT and all(_singled_out(rows, name, 0.85, 5) < share / 4 for rows in earlier):
             return name
-    if not now.classes and (parts := [leak.column for leak in _by_sum(now, now.columns.column_names)]):
-        return None if any(list(_by_sum(rows.widened(), parts)) for rows in earlier) else " + ".join(parts)
+    if not now.classes and (parts := [leak.column for leak in leaks_by_sum(now, now.columns.column_names)]):
+        return (
+            None if any(list(leaks_by_sum(rows.widened(), parts)) for rows in earlier) else " + ".join(parts)
+        )
     return None
 
 

@@ -41,7 +41,7 @@ class _Part:
     predictions: np.ndarray | None
     limits: _Limits = _IN_ALL
 
-    def take(self, rows: np.ndarray, name: str, limits: _Limits) -> "_Part":
+    def take(self, rows: np.ndarray, name: str, limits: _Limits) -> _Part:
         return _Part(
             name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], limits
         )

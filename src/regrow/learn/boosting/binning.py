@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.features.encoding import Features, TrainingMatrix
+from regrow.learn.lgbm.matrix import Features, TrainingMatrix
 from regrow.learn.lgbm.parameters import BINNING, Params
 from regrow.learn.lgbm.units import capped_weights
 from regrow.learn.problem import Problem
@@ -87,7 +88,8 @@ def prepare_data(problem: Problem, features: Features, dataset: Dataset) -> Trai
 
 def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedData:
     data = prepare_data(problem, features, dataset)
-    matrix, options = data.matrix, data.column_options | {"params": data.params}
+    matrix = data.matrix
+    options: dict[str, Any] = {**data.column_options, "params": data.params}
     if len(dataset) * len(features) <= _WHOLE_CELLS:
         rows = lgb.Dataset(matrix[0 : len(matrix)], **options)
     else:

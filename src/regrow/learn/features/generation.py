@@ -8,8 +8,8 @@ import numpy as np
 
 from regrow.datasets.splits import sample
 from regrow.evaluate.signals import bands_of, response, strength, unexplained
-from regrow.learn.features.encoding import Features
 from regrow.learn.features.importance import feature_gains
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 from regrow.tables.schema.encoding_features import OPERATORS, Combination, Feature, Plain, TargetEncoding
 

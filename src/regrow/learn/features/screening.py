@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.evaluate.signals import bands_of, response, strength
-from regrow.learn.features.encoding import Features, TrainingMatrix, columns_of
+from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
 from regrow.tables.schema.encoding_features import Feature
 
 _CORRELATION = 0.9995

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.features.encoding import Features, columns_of
 from regrow.learn.features.importance import column_gains, feature_gains, null_gains, permutations
 from regrow.learn.features.screening import near_copies, signal_strengths, without_redundant
-from regrow.learn.search.incumbent import Incumbent
+from regrow.learn.lgbm.matrix import Features, columns_of
+from regrow.learn.validation.incumbent import Incumbent
 from regrow.learn.validation.loss import BLOCKS
 from regrow.score.training_summary import CutOff, Selection
 from regrow.tables.schema.encoding_features import Plain

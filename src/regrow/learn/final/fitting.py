@@ -10,9 +10,9 @@ import numpy as np
 from regrow.datasets.dataset import Dataset
 from regrow.learn.boosting.binning import bin_rows
 from regrow.learn.boosting.booster import Booster, BoostingRun, Model
-from regrow.learn.features.encoding import Features
 from regrow.learn.final.blending import Blend
 from regrow.learn.final.model_text import model_text
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import MIN_ROUNDS, Problem
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult

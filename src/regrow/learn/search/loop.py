@@ -9,10 +9,10 @@ import numpy as np
 from regrow.learn.lgbm.parameters import Params, uses_goss
 from regrow.learn.lgbm.search_space import CATEGORY_SPACE, DEFAULT_SPACE, STARTS, units_of, values_at
 from regrow.learn.sample_sizes import SampleSizes
-from regrow.learn.search.incumbent import Incumbent
 from regrow.learn.search.runners import Result, Runner, TrialRequest
 from regrow.learn.search.samplers import TUNERS
 from regrow.learn.validation.cross_validation import CVResult
+from regrow.learn.validation.incumbent import Incumbent
 from regrow.score.training_summary import Trial, best_first
 
 _WARM_TRIALS, _KEPT_RESULTS = 4, 12

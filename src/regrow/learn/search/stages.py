@@ -3,17 +3,17 @@
 import math
 from functools import partial
 
-from regrow.learn.features.encoding import Features
 from regrow.learn.features.generation import arithmetic, category_statistics, crosses
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.fitting import ROUNDS_GROWTH
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
 from regrow.learn.sample_sizes import FINAL_SHARE, SampleSizes, sample_or_all, screening_sample
-from regrow.learn.search.incumbent import Incumbent
 from regrow.learn.search.loop import Search
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.validation.cross_validation import CVResult, Stopped
+from regrow.learn.validation.incumbent import Incumbent
 
 # Shares of the budget.
 _SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25

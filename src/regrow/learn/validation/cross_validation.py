@@ -12,7 +12,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import Split
 from regrow.learn.boosting.binning import BinnedData, bin_rows
 from regrow.learn.boosting.booster import Booster, Model
-from regrow.learn.features.encoding import Features
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import MIN_ROUNDS, Problem
 from regrow.learn.validation.loss import ValidationLoss
@@ -96,7 +96,7 @@ class CrossValidation:
         self.folds = [Fold(problem, features, dataset, split) for split in splits]
         self.validation = ValidationLoss(problem.metric, dataset, [rows for _, rows in splits])
 
-    def reusing_bins(self, problem: Problem, splits: list[Split]) -> "CrossValidation":
+    def reusing_bins(self, problem: Problem, splits: list[Split]) -> CrossValidation:
         """The problem must give these rows the same labels, and the splits must begin with the present ones."""
         other = CrossValidation(problem, self.features, self.dataset, splits, self.fold_seconds)
         other.folds[: len(self.folds)] = self.folds

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.checks.values import HUGE, numbers
-from regrow.learn.features.encoding import band_edges
+from regrow.evaluate.signals import bin_edges
 from regrow.report.stats.fact_types import Bin, ColumnFacts, Floats, Histogram, Kind
 from regrow.tables.kinds import ColumnType
 
@@ -60,7 +60,7 @@ class Column:
         elif self.kind == "boolean":
             indices = self.values
         else:
-            edges = band_edges(self.values, min(max(len(self.values) // 15, 2), most))
+            edges = bin_edges(self.values, min(max(len(self.values) // 15, 2), most))
             indices = np.searchsorted(edges, self.values)
         return np.where(np.isnan(self.values), 0, indices + 1).astype(np.int32)
 

@@ -95,7 +95,7 @@ def _rank(holdout: Dataset, predictions: np.ndarray) -> RankingFacts:
     some = sample(scored, _RANKED_ROWS, 0)
     grades, scores, weights = some.target, some.columns["score"].to_numpy(), np.ones(len(some))
     _, queries, sizes = np.unique(np.asarray(some.groups), return_inverse=True, return_counts=True)
-    depth = min(_DEPTHS, sizes.max())
+    depth = min(_DEPTHS, int(sizes.max()))
     positions = np.arange(len(some)) - np.repeat(sizes.cumsum() - sizes, sizes)
 
     def ndcg(scores: np.ndarray) -> tuple[float, ...]:

@@ -13,8 +13,8 @@ from regrow.learn.features.selection import Selector
 from regrow.learn.final.fitting import MemberPlan, fit
 from regrow.learn.lgbm.parameters import Params, under_main_names
 from regrow.learn.problem import make_problem
-from regrow.learn.search.incumbent import Incumbent
 from regrow.learn.settings import LearnSettings
+from regrow.learn.validation.incumbent import Incumbent
 from regrow.report.stats.fact_types import Curve, Studies
 from regrow.score.scorer import Preprocessing, Scorer
 from regrow.score.training_summary import LearnSummary, Selection

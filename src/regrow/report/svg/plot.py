@@ -76,7 +76,7 @@ class Plot:
         opacity: float | None = None,
         tip: str = "",
     ) -> Self:
-        (left, right), (top, bottom) = map(sorted, zip(*map(self.at, xs, ys), strict=True))
+        (left, right), (top, bottom) = map(sorted, zip(*map(self.at, xs, ys, strict=True), strict=True))
         size = {"x": left, "y": top, "width": right - left, "height": bottom - top}
         return self._add(tag(f"rect.{tone}", _tip(tip), **size, fill_opacity=opacity), tone, name)
 

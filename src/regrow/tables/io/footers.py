@@ -83,7 +83,7 @@ def _is_total(row: Row, data: list[Row]) -> bool:
         not cell.strip() and all(cells) and not any(map(looks_like_number, cells))
         for cell, cells in zip(row, columns, strict=False)
     )
-    comparisons = set(map(_compare, row, columns))
+    comparisons = set(map(_compare, row, columns, strict=False))
     if len(data) == 1:
         return lacks_a_label and "sum" in comparisons
     return "sum" in comparisons or (lacks_a_label and "outside" in comparisons)

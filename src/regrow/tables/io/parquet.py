@@ -18,7 +18,9 @@ from regrow.tables.raw import RawTable
 _CELLS_AT_ONCE = 2_000_000
 
 
-def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> Iterator[RawTable]:
+def read_parquet(
+    path: Path, columns: Collection[str] | None, whole: limits.KeptIn | None
+) -> Iterator[RawTable]:
     try:
         metadata = pq.read_metadata(path)
         limits.check_columns(metadata.num_columns, path.name)
@@ -26,7 +28,7 @@ def read_parquet(path: Path, columns: Collection[str] | None, whole: bool) -> It
         limits.check_ratio(declared, path.stat().st_size, path.name)
         if whole:
             size = max(declared // max(metadata.num_columns, 1), 4 * metadata.num_rows)
-            _check_whole(metadata.num_rows, [size] * metadata.num_columns, path)
+            _check_whole(metadata.num_rows, [size] * metadata.num_columns, path, whole)
         unit = _int96_unit(path, metadata)
         with _open(path, metadata, unit, _repeating(metadata)) as file:
             yield from _parts(file, path, columns, whole)
@@ -63,8 +65,8 @@ def _int96_unit(path: Path, metadata: pq.FileMetaData) -> str:
     return "ns"
 
 
-def _check_whole(rows: int, column_sizes: list[int], path: Path) -> None:
-    limits.check_whole(rows, column_sizes, path.name)
+def _check_whole(rows: int, column_sizes: list[int], path: Path, kept_in: limits.KeptIn) -> None:
+    limits.check_whole(rows, column_sizes, path.name, kept_in)
     limits.check_ratio(sum(column_sizes), path.stat().st_size, path.name, limits.RATIO_FREE_COLUMNS)
 
 
@@ -90,7 +92,7 @@ def _repeated_text(column: pa.ChunkedArray) -> int:
 
 
 def _parts(
-    file: pq.ParquetFile, path: Path, columns: Collection[str] | None, whole: bool
+    file: pq.ParquetFile, path: Path, columns: Collection[str] | None, whole: limits.KeptIn | None
 ) -> Iterator[RawTable]:
     schema, source = file.schema_arrow, path.name
     # pandas saves an unnamed index under such a name. It only numbers the rows.
@@ -113,7 +115,7 @@ def _parts(
     for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
         table = pa.table(batch).select(stored if by_name else [positions[name] for name in names])
         held = np.add(list(map(_repeated_text, table.columns)), held if whole else 0)
-        _check_whole(len(table), held.tolist(), path)
+        _check_whole(len(table), held.tolist(), path, whole or "memory")
         values = [
             _seconds(column) if name in intervals else column
             for name, column in zip(stored, table.columns, strict=True)

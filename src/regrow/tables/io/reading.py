@@ -39,40 +39,45 @@ _OTHER_FORMATS = {
 }
 
 
-def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
-    """A whole file or folder, or a pandas, Polars or Arrow frame."""
+def read_raw(source: Any, options: ReadOptions = DEFAULT_OPTIONS, scratch: Path | None = None) -> RawTable:
+    """A whole file or folder, or a pandas, Polars or Arrow frame. A large one spills to `scratch`."""
     survey = Survey()
     if not isinstance(source, str | PathLike):
         raw = read_frame(source)
         survey.add(raw.cells)
-        return _finished(raw, survey)
+        return _finished(raw, survey, scratch)
 
     location = located(source)
+    kept_in: limits.KeptIn = "disk" if scratch else "memory"
     parts: list[RawTable] = []
     broken: dict[int, str] = {}
 
     def cells_by_part() -> Iterator[pa.Table]:
         rows = 0
-        for part in one_ahead(_parts(location, options, whole=True)):
+        for part in one_ahead(_parts(location, options, whole=kept_in)):
             broken.update({rows + position: why for position, why in part.broken.items()})
             rows += len(part.cells)
             survey.add(part.cells)
             parts.append(replace(part, cells=None))
             yield part.cells
 
-    cells = pa.concat_tables(spilled(limits.within_memory(cells_by_part(), Path(source).name)))
+    cells = pa.concat_tables(
+        spilled(limits.within_memory(cells_by_part(), Path(source).name, kept_in), scratch)
+    )
     skipped = tuple(dict.fromkeys(line for part in parts for line in part.skipped))
-    return _finished(replace(parts[-1], cells=cells, broken=broken, skipped=skipped), survey)
+    return _finished(replace(parts[-1], cells=cells, broken=broken, skipped=skipped), survey, scratch)
 
 
-def read_filled(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> RawTable:
+def read_filled(source: Any, options: ReadOptions = DEFAULT_OPTIONS, scratch: Path | None = None) -> RawTable:
     """`read_raw` without the empty rows, for training."""
-    return without_empty_rows(read_raw(source, options))
+    return without_empty_rows(read_raw(source, options, scratch))
 
 
-def _finished(raw: RawTable, survey: Survey) -> RawTable:
+def _finished(raw: RawTable, survey: Survey, scratch: Path | None) -> RawTable:
     cells = raw.cells.drop_columns(_blank_columns(raw.cells))
-    return replace(raw, cells=cells, conventions=survey.conventions(raw.conventions.separator))
+    return replace(
+        raw, cells=cells, conventions=survey.conventions(raw.conventions.separator), scratch=scratch
+    )
 
 
 def stream_raw(
@@ -103,7 +108,7 @@ def stream_raw(
         yield replace(part, cells=cells, conventions=conventions, unread=unread)
 
 
-def read_table(path: Any, **options: Any) -> "pd.DataFrame":
+def read_table(path: Any, **options: Any) -> pd.DataFrame:
     """A file or folder as a DataFrame, with numbers as numbers and dates as dates. Options are those of [read].
 
     Ragged lines and unreadable cells become missing values, with a warning.
@@ -127,7 +132,10 @@ def _blank_columns(cells: pa.Table) -> list[str]:
 
 
 def _parts(
-    path: Location, options: ReadOptions, columns: Collection[str] | None = None, whole: bool = False
+    path: Location,
+    options: ReadOptions,
+    columns: Collection[str] | None = None,
+    whole: limits.KeptIn | None = None,
 ) -> Iterator[RawTable]:
     """The content decides the format, then the name. Each reader is imported only when it is needed."""
     if isinstance(path, Folder):

@@ -216,7 +216,7 @@ def _one_by_one(cells: pa.Array, reader: CellReader) -> tuple[pa.Array, np.ndarr
             values.append(reader.read(cell.as_py()))
         except DataError:
             raise
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             values.append(None)
             unreadable[position] = True
     bad = np.flatnonzero(unreadable[encoded.indices.to_numpy()]) if unreadable.any() else _NO_ROWS

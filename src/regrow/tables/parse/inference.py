@@ -97,7 +97,7 @@ def _has_lookalikes(cells: pa.ChunkedArray) -> bool:
 def _intact_rows(raw: RawTable) -> RawTable:
     if not raw.broken:
         return raw
-    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.intact_rows())), broken={})
+    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.intact_rows()), raw.scratch), broken={})
 
 
 def _with_any_convention(options: ReadOptions) -> ReadOptions:

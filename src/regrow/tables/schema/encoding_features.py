@@ -39,7 +39,7 @@ class Plain(Struct, frozen=True, tag="plain"):
     """A category's codes from this one on count as missing."""
 
     @property
-    def parts(self) -> tuple["Plain", ...]:
+    def parts(self) -> tuple[Plain, ...]:
         return (self,)
 
     @property

@@ -132,7 +132,7 @@ def _with_parsed_labels(
     text: str, nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], options: ReadOptions
 ) -> str:
     """The cell 2.0 of a category is read as '2', so a literal that is compared with it is read the same way."""
-    literals = {}
+    literals: dict[int, Any] = {}
     for node in nodes:
         operands = (
             node.get("children") or [node.get("left"), node.get("right")]

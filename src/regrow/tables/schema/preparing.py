@@ -67,7 +67,7 @@ def parse_table(
             unreadable[name] = parsed.bad
         return parsed.values
 
-    columns = spilled_columns(map(values_of, types))
+    columns = spilled_columns(map(values_of, types), raw.scratch)
     return ParsedTable(pa.table(columns, list(types)) if columns else raw.cells.select([]), raw, unreadable)
 
 

@@ -75,7 +75,11 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     used = dict.fromkeys([*schema.training_columns(), *schema.target.reads])
     parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read, schema.target)
     unused = [name for name in schema.types if name not in used]
-    others = dict(zip(unused, spilled_columns(_unused(raw, schema, name) for name in unused), strict=True))
+    others = dict(
+        zip(
+            unused, spilled_columns((_unused(raw, schema, name) for name in unused), raw.scratch), strict=True
+        )
+    )
     columns = pa.table(
         {name: others[name] if name in others else parsed.table[name] for name in schema.types}
     )
@@ -102,7 +106,7 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))).tolist():
             problems[row].append(f"the weight {schema.weight!r} is not a number of 0 or more")
 
-    keys = spilled_columns([row_keys(raw, schema)])[0] if schema.key else None
+    keys = spilled_columns([row_keys(raw, schema)], raw.scratch)[0] if schema.key else None
     parsed_from = set(present.values())
     hashed = {name: raw.cells[name] for name in raw.cells.column_names if name not in parsed_from}
     hashed |= {name: columns[name] for name in present} | ({} if keys is None else {"\x1fkey": keys})

@@ -54,7 +54,7 @@ class SideTables:
         state = [schema.sides[name], *((path, stamp(path)) for path in [*parts, *files])]
         if name not in self._cache or self._cache[name][0] != state:
             tables = self._read_parts(parts, schema, name) + [
-                _read_file(path, schema, name) for path in files
+                _read_file(path, schema, name, self._project.scratch) for path in files
             ]
             self._cache[name] = (state, _latest(tables, schema, name))
         return self._cache[name][1]
@@ -178,8 +178,8 @@ def _types(schema: Schema, name: str) -> dict[str, ColumnType]:
     )
 
 
-def _read_file(path: Location, schema: Schema, name: str) -> pa.Table:
-    raw, types = read_raw(path, schema.read), _types(schema, name)
+def _read_file(path: Location, schema: Schema, name: str, scratch: Path) -> pa.Table:
+    raw, types = read_raw(path, schema.read, scratch), _types(schema, name)
     require_columns(raw.source, raw.cells.column_names, types, f"Add it, or edit [side_tables.{name}].")
     parsed = parse_table(raw, types, schema.read)
     for column, rows in parsed.unreadable.items():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import make_folds
-from regrow.learn.features.encoding import Features, columns_of
+from regrow.learn.lgbm.matrix import Features, columns_of
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.units import capped_weights
 from regrow.learn.problem import Problem

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, fold_numbers
-from regrow.sampling import sample_rows
+from regrow.evaluate.signals import bin_edges
 from regrow.system.spill import rows_of
 from regrow.tables.compact import is_numeric, widen
 from regrow.tables.parse.labels import Spellings
@@ -37,16 +37,6 @@ def plain_features(columns: pa.Table) -> Features:
 
 def columns_of(features: Iterable[Feature]) -> tuple[str, ...]:
     return Encoder(tuple(features)).inputs
-
-
-def band_edges(values: np.ndarray, bands: int) -> np.ndarray:
-    """Upper edges of bands of about equal size; few distinct values get a band each."""
-    some = values[sample_rows(len(values), 64 * bands)]
-    some = np.sort(some[np.isfinite(some)])
-    distinct = np.unique(some)
-    return (
-        distinct[:-1] if len(distinct) <= bands else np.unique(some[np.arange(1, bands) * len(some) // bands])
-    )
 
 
 class TrainingMatrix(lgb.Sequence):
@@ -87,7 +77,9 @@ class TrainingMatrix(lgb.Sequence):
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:  # type: ignore[override]
         columns = self._dataset.columns
-        matrix = self.encoder.encode(columns[rows] if isinstance(rows, slice) else rows_of(columns, rows))
+        matrix = self.encoder.encode(
+            columns[rows] if isinstance(rows, slice) else rows_of(columns, rows, self._dataset.scratch)
+        )
         for index, values in self._out_of_fold.items():
             matrix[:, index] = values[rows]
         return matrix
@@ -96,7 +88,7 @@ class TrainingMatrix(lgb.Sequence):
         dataset = self._dataset
         parts = [self.encoder.read(part, dataset.columns) for part in encoding.parts]
         edges = tuple(
-            () if part.reading == "category" else tuple(band_edges(values, _BINS).tolist())
+            () if part.reading == "category" else tuple(bin_edges(values, _BINS).tolist())
             for part, values in zip(encoding.parts, parts, strict=True)
         )
         encoding = replace(encoding, edges=edges)
