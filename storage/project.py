@@ -123,6 +123,10 @@ class Project:
             with suppress(OSError):  # a full disk must not stop a command that only takes a lock
                 ignore.write_text("*\n")  # users' rows must not reach git by accident
 
+    def version_numbers(self) -> list[int]:
+        """Of the folders that are there, whatever the registry says."""
+        return sorted(int(path.name[1:]) for path in self.versions.glob("v*") if path.name[1:].isdecimal())
+
     def library_path(self, version: str) -> Path:
         return self.libraries / f"{version}.so"
 

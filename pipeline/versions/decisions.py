@@ -7,7 +7,6 @@ from regrow.storage.registry.state import (
     Decision,
     LostRegistryError,
     editing_registry,
-    version_numbers,
 )
 from regrow.system.files import remove
 
@@ -26,7 +25,7 @@ def promote(project: Project, version: str, reason: str) -> Decision:
             registry.crown(entry.version, outright=entry.outright or not entry.waiting)
             return registry.log("promoted", entry.version, reason, "hand", code)
     except LostRegistryError:
-        if not version_numbers(project):
+        if not project.version_numbers():
             raise
     from regrow.pipeline.versions.recovery import rebuild_registry
 

@@ -6,14 +6,14 @@ from contextlib import suppress
 from regrow.clock import now
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.project import Project
-from regrow.storage.registry.state import Decision, Entry, RegistryState, save_registry, version_numbers
+from regrow.storage.registry.state import Decision, Entry, RegistryState, save_registry
 
 log = logging.getLogger(__name__)
 
 
 def rebuild_registry(project: Project, champion: str, reason: str) -> Decision:
     """The folders hold the gate's verdicts but no manual decisions, so the user names the champion."""
-    numbers = range(1, max(version_numbers(project)) + 1)
+    numbers = range(1, max(project.version_numbers()) + 1)
     registry = RegistryState(versions=[_entry(project, f"v{number}") for number in numbers])
     registry.decisions = [
         Decision(entry.created, entry.decision, entry.version, entry.reason, "gate", entry.code)

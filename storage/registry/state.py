@@ -133,7 +133,7 @@ def read_registry(project: Project) -> RegistryState:
         require_json_format(content, REGISTRY_FORMAT, path)
         return msgspec.json.decode(content, type=RegistryState)
     except FileNotFoundError:
-        if version_numbers(project) and not path.exists():  # a first retrain may have written both meanwhile
+        if project.version_numbers() and not path.exists():  # a first retrain may have written both meanwhile
             raise _lost(project, "is missing") from None
         return RegistryState()
     except UNDECODABLE:
@@ -142,18 +142,13 @@ def read_registry(project: Project) -> RegistryState:
 
 def _lost(project: Project, problem: str) -> LostRegistryError:
     fix = "delete it, since it has no versions to list."
-    if numbers := version_numbers(project):
+    if numbers := project.version_numbers():
         fix = (
             "name the champion with `regrow promote VERSION`, which rebuilds it from the versions. The latest "
             f"are {', '.join(f'v{number}' for number in numbers[-5:])}, and each has the gate's verdict in "
             f"its metrics.json, under {project.versions}."
         )
     return LostRegistryError(f"{project.registry_path} {problem}. Restore it from a backup, or {fix}")
-
-
-def version_numbers(project: Project) -> list[int]:
-    """The numbers of the version folders on disk, whatever the registry says."""
-    return sorted(int(path.name[1:]) for path in project.versions.glob("v*") if path.name[1:].isdecimal())
 
 
 @contextmanager

@@ -28,9 +28,8 @@ def add_version(project: Project, registry: RegistryState, contents: Mapping[str
     if project.versions.exists():
         remove_partial(project.versions)
     if not project.registry_path.exists():
-        save_registry(
-            project, registry
-        )  # so a folder with no registry always means that the registry is lost
+        # So a folder with no registry always means that the registry is lost.
+        save_registry(project, registry)
     if folder.exists():
         # A killed run left it, or the registry is older than the folders. Either way it is not ours to delete.
         folder.rename(folder.with_name(f"unregistered-{version}-{folder.stat().st_mtime_ns}"))

@@ -14,7 +14,6 @@ from regrow.score.documents import Lineage
 from regrow.storage.file_marks import FileMark
 from regrow.storage.project import Project
 from regrow.storage.records import StoreSummary, read_derived
-from regrow.storage.registry.state import version_numbers
 from regrow.storage.store.current_rows import QUARANTINED, define_current
 from regrow.storage.store.database import ROW_BITS, Database, opened
 from regrow.storage.store.deduplication import Content, Matches, StoredStart
@@ -88,7 +87,7 @@ def append_batch(database: Database, incoming: Incoming, bad: np.ndarray, reason
 def _next_batch(database: Database) -> int:
     """A store from an old backup lacks batches that versions trained on. New rows must not get their ids."""
     last = database.value("SELECT coalesce(max(batch), 0) FROM batches")
-    for number in reversed(version_numbers(database.project)):
+    for number in reversed(database.project.version_numbers()):
         lineage = read_derived(database.project.versions / f"v{number}" / "lineage.json", Lineage)
         if lineage and lineage.snapshot:
             return max([last, *lineage.snapshot.batches]) + 1

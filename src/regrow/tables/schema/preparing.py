@@ -42,8 +42,6 @@ class ParsedTable:
             for name, rows in self.unreadable.items()
         }
 
-    doubts = warnings
-
     def features(self, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
         table = self.table
         if schema.sides and schema.time in table.column_names:
