@@ -4,8 +4,8 @@ from prefect import flow
 
 from regrow.monitor.findings import Findings
 from regrow.storage.project import Project
-from regrow.tasks import monitoring, upkeep
-from regrow.tasks.base import name_flow_run, project_name
+from regrow.tasks import monitoring
+from regrow.tasks.base import name_flow_run, project_name, tidy
 from regrow.tasks.notices import notify_on_failure
 
 
@@ -25,5 +25,5 @@ def monitor(project: str, retrain_on_drift: bool | None = None) -> Findings:
             here.spec.monitor.retrain_on_drift if retrain_on_drift is None else retrain_on_drift
         ):
             monitoring.ask_for_retrain()
-        upkeep.tidy(here)
+        tidy(here)
         return findings

@@ -17,8 +17,8 @@ from regrow.pipeline.retrain.results import Ingested, Registered, Split, Trained
 from regrow.pipeline.retrain.training import settings_for
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
-from regrow.tasks import data, learning, release, upkeep
-from regrow.tasks.base import name_flow_run, project_name, without_pause
+from regrow.tasks import data, learning, release
+from regrow.tasks.base import name_flow_run, project_name, tidy, without_pause
 from regrow.tasks.notices import best_effort, notify_on_failure
 
 _retrain_flow = flow(name="retrain", flow_run_name=project_name, persist_result=False, retries=0)
@@ -75,7 +75,7 @@ def _retrain(
         snapshot = data.snapshot(project, ingested)
         if not force and (skipped := skipped_run(project, snapshot, receipts)):
             name_flow_run("(nothing new)")
-            upkeep.tidy(project)
+            tidy(project)
             return skipped
         name_flow_run(read_registry(project).next_version())
 
@@ -137,7 +137,7 @@ def _release(
             with best_effort(project, f"The C library of {version} was not kept", warnings):
                 note = release.check_library(library, split, trained)
     with best_effort(project, "Old versions and logs were not removed", warnings):
-        upkeep.tidy(project)
+        tidy(project)
     release.announce(project, registered)
     return structs.replace(
         registered, warnings=tuple(warnings), notes=(*registered.notes, *filter(None, [note]))

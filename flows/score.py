@@ -6,8 +6,8 @@ from regrow.errors import DataError, SpecError
 from regrow.spec.serving import require_output_pattern
 from regrow.storage.project import Project
 from regrow.storage.registry.versions import load_model
-from regrow.tasks import scoring, upkeep
-from regrow.tasks.base import name_flow_run, project_name
+from regrow.tasks import scoring
+from regrow.tasks.base import name_flow_run, project_name, tidy
 from regrow.tasks.notices import notify_on_failure
 
 
@@ -37,7 +37,7 @@ def score(
             )
         require_output_pattern(output)
         with here.lock("score", "Waiting for another scoring of this project to end"):
-            upkeep.tidy(here)
+            tidy(here)
             if not (files := scoring.find_files(here, source, again=again)):
                 name_flow_run("(nothing new)")
                 scoring.report_nothing_new(here, source)

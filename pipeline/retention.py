@@ -1,29 +1,28 @@
 """Removing old versions and prediction logs. The stored rows are never removed."""
 
+import logging
 import time
 from contextlib import suppress
 
-from msgspec import Struct
-
+from regrow.figures import count
 from regrow.pipeline.versions.decisions import prune
 from regrow.spec.resolving import time_span
 from regrow.storage.prediction_log import logged_at, logged_files
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 
+log = logging.getLogger(__name__)
+
 _DAY = 86_400
 
 
-class Removed(Struct, frozen=True):
-    versions: list[str]
-    logs: int
-
-
-def apply_retention(project: Project) -> Removed:
+def apply_retention(project: Project) -> None:
     keep = project.spec.retention.versions
-    kept = len(read_registry(project).kept_versions)
-    versions = prune(project, keep, f"[retention] keeps {keep}", "retention") if kept > keep else []
-    return Removed(versions, _remove_old_logs(project))
+    has_more = len(read_registry(project).kept_versions) > keep
+    if has_more and (versions := prune(project, keep, f"[retention] keeps {keep}", "retention")):
+        log.info("Pruned %s, as [retention] asks", ", ".join(versions))
+    if logs := _remove_old_logs(project):
+        log.info("Removed %s, as [retention] asks", count(logs, "old prediction log"))
 
 
 def _remove_old_logs(project: Project) -> int:

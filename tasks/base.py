@@ -18,6 +18,7 @@ from prefect.runtime import deployment, flow_run, task_run
 from prefect.states import Running, State
 
 from regrow.errors import TransientError
+from regrow.pipeline.retention import apply_retention
 from regrow.storage.project import Project
 from regrow.storage.redaction import withholding_cells
 
@@ -123,3 +124,6 @@ def project_name() -> str:
 def name_flow_run(suffix: str) -> None:
     with get_client(sync_client=True) as client:
         client.update_flow_run(UUID(flow_run.id), name=f"{project_name()} {suffix}")
+
+
+tidy = step("tidy up")(apply_retention)

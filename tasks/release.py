@@ -32,11 +32,10 @@ def register(
     trained: Trained,
     evaluated: Evaluated,
 ) -> Registered:
-    json, warnings = None, list[str]()
+    facts, warnings = None, list[str]()
     with best_effort(project, "The report has no charts of the data or of SHAP values", warnings):
-        json = registering.report_facts(project, split, trained, settings.threads)
-    facts = registering.ReportFacts(json, warnings=tuple(warnings))
-    return registering.register(project, ingested, split, baselines, trained, evaluated, facts)
+        facts = registering.report_facts(project, split, trained, settings.threads)
+    return registering.register(project, ingested, split, baselines, trained, evaluated, facts, warnings)
 
 
 @step("publish the verdict")

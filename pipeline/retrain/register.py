@@ -11,25 +11,21 @@ from msgspec import structs
 from regrow.checks.profile import profile
 from regrow.clock import now
 from regrow.evaluate.verdicts import Reason, Verdict
-from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Result, Split, Trained
+from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Split, Trained
 from regrow.report.stats.facts import gather_facts
 from regrow.score.bundle import holdout_table
 from regrow.score.documents import Evaluation, Lineage, Metadata
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
 from regrow.storage.redaction import redacted
-from regrow.storage.registry.state import Entry, RegistryState, editing_registry
-from regrow.storage.registry.versions import add_version
+from regrow.storage.registry.state import RegistryState, editing_registry
+from regrow.storage.registry.versions import add_version, trained_entry
 from regrow.storage.store.database import opened
 from regrow.tables.names import match_columns
 
 
-class ReportFacts(Result, frozen=True):
-    json: str | None
-    """As text, because a version's other documents give each number a line, and these are many."""
-
-
 def report_facts(project: Project, split: Split, trained: Trained, threads: int | None) -> str:
+    """As JSON text, because a version's other documents give each number a line, and these are many."""
     dataset, schema = split.snapshot.dataset, project.schema
     facts = gather_facts(dataset, split.holdout, trained.predictions, trained.scorer, schema, threads)
     return msgspec.json.encode(facts).decode()
@@ -42,10 +38,11 @@ def register(
     baselines: Baselines,
     trained: Trained,
     evaluated: Evaluated,
-    facts: ReportFacts,
+    facts: str | None,
+    warnings: Sequence[str],
 ) -> Registered:
     summary, plan = trained.learner.summary(split.holdout), split.plan
-    results = [*ingested, split, baselines, trained, evaluated, facts]
+    results = [*ingested, split, baselines, trained, evaluated]
     notes = (*(note for result in results for note in result.notes), *summary.notes)
     evaluation = Evaluation(
         metric=project.metric.name,
@@ -58,34 +55,24 @@ def register(
         learning_rows=len(plan.training),
         final_rows=len(trained.rows),
         learning=summary,
-        worries=tuple(warning for result in results for warning in result.warnings),
+        worries=(*(warning for result in results for warning in result.warnings), *warnings),
         notes=tuple(redacted(project, note) for note in notes),
         ingested=tuple(batch.receipt.sentence() for batch in ingested),
         checks=tuple(dict.fromkeys(check for batch in ingested for check in batch.checks)),
         unlisted=_unlisted_columns(project),
     )
-    files = _files(project, split, trained) | ({"report.json": facts.json} if facts.json else {})
+    files = _files(project, split, trained) | ({"report.json": facts} if facts else {})
+    lineage = _lineage(split, trained)
     with editing_registry(project) as registry:
         verdict = _final_verdict(project, registry, evaluated.verdict, plan.champion_name)
         evaluation = structs.replace(evaluation, verdict=verdict)
-        version = add_version(project, registry, {**files, "metrics.json": evaluation})
+        version = add_version(
+            project, registry, {**files, "metrics.json": evaluation, "lineage.json": lineage}
+        )
         if verdict.decision == "promoted":
             registry.crown(version, outright=verdict.outright)
-        entry = Entry(
-            version,
-            now(),
-            verdict.decision,
-            verdict.reason,
-            metric=evaluation.metric,
-            score=evaluation.score,
-            fingerprint=split.snapshot.fingerprint,
-            spec=split.snapshot.name.spec,
-            retracted=split.snapshot.retracted,
-            outright=verdict.outright,
-            waiting=verdict.decision != evaluated.verdict.decision,
-            code=verdict.code,
-        )
-        registry.versions.append(entry)
+        entry = trained_entry(version, now(), evaluation, lineage)
+        registry.versions.append(structs.replace(entry, retracted=split.snapshot.retracted))
         registry.log(verdict.decision, version, verdict.reason, "gate", verdict.code)
     set_alert(project, "labels", verdict.alert)
     baselines.trial_log.clear()
@@ -110,11 +97,9 @@ def _final_verdict(
     return structs.replace(verdict, decision="undecided", reason=reason, code=code)
 
 
-def _files(project: Project, split: Split, trained: Trained) -> dict[str, object]:
-    snapshot, scorer, folds = split.snapshot, trained.scorer, trained.learner.out_of_fold
-    times, holdout_ids = snapshot.dataset.times, snapshot.row_ids[split.plan.holdout]
-    out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
-    lineage = Lineage(
+def _lineage(split: Split, trained: Trained) -> Lineage:
+    snapshot, times = split.snapshot, split.snapshot.dataset.times
+    return Lineage(
         snapshot=snapshot.name,
         fingerprint=snapshot.fingerprint,
         first_time=None if times is None else float(times[trained.rows].min()),
@@ -122,6 +107,12 @@ def _files(project: Project, split: Split, trained: Trained) -> dict[str, object
         rival=split.plan.champion_name,
         libraries={name: installed(name) for name in ("regrow", "lightgbm")},
     )
+
+
+def _files(project: Project, split: Split, trained: Trained) -> dict[str, object]:
+    snapshot, scorer, folds = split.snapshot, trained.scorer, trained.learner.out_of_fold
+    holdout_ids = snapshot.row_ids[split.plan.holdout]
+    out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
     return {
         "model.txt": scorer.model_text,
         "model.json": Metadata(project.schema, scorer.preprocessing, trained.kernel_agrees),
@@ -130,7 +121,6 @@ def _files(project: Project, split: Split, trained: Trained) -> dict[str, object
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[trained.rows])}),
         "holdout.parquet": holdout_table(holdout_ids, split.holdout.target, trained.predictions),
         "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),
-        "lineage.json": lineage,
         "regrow.toml": project.spec_text,
     }
 

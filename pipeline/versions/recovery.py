@@ -7,6 +7,7 @@ from regrow.clock import now
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.project import Project
 from regrow.storage.registry.state import Decision, Entry, RegistryState, save_registry
+from regrow.storage.registry.versions import trained_entry
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +42,6 @@ def _entry(project: Project, version: str) -> Entry:
         bundle = Bundle(project.versions / version)
     except DamagedVersionError:
         return Entry(version, now(), "undecided", "Its folder is damaged.")
-    evaluation, lineage, created = bundle.evaluation, bundle.lineage, bundle.manifest.created
-    if evaluation is None:
-        return Entry(version, created, "adopted", f"From {lineage.adopted_from}.")
-    return Entry(
-        version,
-        created,
-        evaluation.verdict.decision,
-        evaluation.verdict.reason,
-        metric=evaluation.metric,
-        score=evaluation.score,
-        fingerprint=lineage.fingerprint,
-        spec=lineage.snapshot.spec if lineage.snapshot else None,
-        outright=evaluation.verdict.outright,
-    )
+    if bundle.evaluation is None:
+        return Entry(version, bundle.manifest.created, "adopted", f"From {bundle.lineage.adopted_from}.")
+    return trained_entry(version, bundle.manifest.created, bundle.evaluation, bundle.lineage)

@@ -1,11 +1,13 @@
 """The versions of a project: opening them and adding one."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from regrow.score.bundle import Bundle, write_bundle
+from regrow.score.documents import Evaluation, Lineage
 from regrow.score.model import Model
 from regrow.storage.project import Project
-from regrow.storage.registry.state import RegistryState, read_registry, save_registry
+from regrow.storage.registry.state import Entry, RegistryState, read_registry, save_registry
 from regrow.storage.store.side_tables import SideTables
 from regrow.system.files import remove_partial
 
@@ -35,3 +37,20 @@ def add_version(project: Project, registry: RegistryState, contents: Mapping[str
         folder.rename(folder.with_name(f"unregistered-{version}-{folder.stat().st_mtime_ns}"))
     write_bundle(folder, version, contents)
     return version
+
+
+def trained_entry(version: str, created: datetime, evaluation: Evaluation, lineage: Lineage) -> Entry:
+    verdict = evaluation.verdict
+    return Entry(
+        version,
+        created,
+        verdict.decision,
+        verdict.reason,
+        metric=evaluation.metric,
+        score=evaluation.score,
+        fingerprint=lineage.fingerprint,
+        spec=lineage.snapshot.spec if lineage.snapshot else None,
+        outright=verdict.outright,
+        waiting=verdict.code in ("pinned", "manual_promotion", "champion_changed"),
+        code=verdict.code,
+    )
