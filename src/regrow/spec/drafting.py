@@ -1,6 +1,6 @@
 """Drafting a spec from a first table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,6 +92,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
     target = draft_target(raw, name, expression, types, choices, options, inferred_missing)
     if expression is None:
         types[name] = "category" if target.classes else "number"
+    by_type = {kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
     spec = Spec(
         target=name,
         task=target.task,
@@ -102,7 +103,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
         time=time,
         group=group,
         drop=drop,
-        columns=_grouped(types),
+        columns=Columns(**by_type),
         read=target.read,
     )
     schema = resolve(spec)
@@ -148,12 +149,6 @@ def _time_type(raw: RawTable, name: str, inferred: ColumnType, options: ReadOpti
     raise DataError(
         f"{raw.source}: the time column {name!r} holds {raw.cells[name][int(bad[0])].as_py()!r:.60}, which is "
         "neither a date nor a number. Write its dates as 2024-01-31, or name another column."
-    )
-
-
-def _grouped(types: Mapping[str, ColumnType]) -> Columns:
-    return Columns(
-        **{kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
     )
 
 

@@ -24,15 +24,12 @@ def parse_spec(text: str) -> Spec:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise SpecError(f"this is not valid TOML: {error}.{_syntax_advice(str(error))}") from None
+        advice = "".join(f" {fix}" for start, fix in _SYNTAX_FIXES.items() if error.msg.startswith(start))
+        raise SpecError(f"this is not valid TOML: {error}.{advice}") from None
     _refuse_unknown_keys(document, inspect.type_info(Spec), "")
     if "columns" not in document:
         raise SpecError("it has no [columns] yet. `regrow train FILE` adds them from a first table.")
     return convert(document, Spec)
-
-
-def _syntax_advice(message: str) -> str:
-    return "".join(f" {fix}" for start, fix in _SYNTAX_FIXES.items() if message.startswith(start))
 
 
 def convert(document: object, kind: Any) -> Any:

@@ -6,7 +6,7 @@ from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import get_metric
 from regrow.formats import BUNDLE_FORMAT
 from regrow.spec.settings import Columns, SideTable, Spec
-from regrow.tables.durations import Duration, in_time_units
+from regrow.tables.durations import Duration, seconds
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import fold, match_columns
 from regrow.tables.options import ReadOptions
@@ -44,9 +44,8 @@ def resolve(spec: Spec) -> Schema:
     sides = {name: _side(spec, name, side, types) for name, side in spec.side_tables.items()}
     known = dict(types)
     for name, side in sides.items():
-        _add(
-            known, {f"{name}_{column}": kind for column, kind in side.types.items()}, f"[side_tables.{name}]"
-        )
+        joined = {f"{name}_{column}": kind for column, kind in side.types.items()}
+        _add(known, joined, f"[side_tables.{name}]")
     derived = _derived(spec, known, target)
 
     # One key column only names a row. The parts of a longer key, such as a store and an item, also describe it.
@@ -95,7 +94,7 @@ def _require_monotone_features(schema: Schema, monotone: Mapping[str, int]) -> N
 
 
 def time_span(spec: Spec, setting: str) -> float | None:
-    """`label_delay` or `window`, in the time column's unit."""
+    """`label_delay` or `window`, in the time column's unit: seconds for dates, else its own numbers."""
     duration = getattr(spec, setting)
     return None if duration is None else _span(spec, duration, setting)
 
@@ -105,7 +104,14 @@ def _span(spec: Spec, duration: Duration, setting: str) -> float:
         raise SpecError(
             f"{setting} needs a time column. Set time to the column that says when a row happened."
         )
-    return in_time_units(duration, setting, dated=bool(match_columns([spec.time], spec.columns.datetime)))
+    if match_columns([spec.time], spec.columns.datetime):
+        return seconds(duration, setting)
+    if isinstance(duration, str) or duration < 0:
+        raise SpecError(
+            f"{setting} is {duration!r}, but the time column holds plain numbers. Give a number of 0 or more "
+            "in that column's unit, or list the column under datetime in [columns]."
+        )
+    return duration
 
 
 def _types(columns: Columns, where: str) -> dict[str, ColumnType]:

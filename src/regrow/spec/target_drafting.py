@@ -57,16 +57,15 @@ def draft_target(
     """`inferred_missing` are the words of `options.missing` that come from the table, not from the user."""
     task, kind = choices.task, expression.kind if expression else types[name]
     is_quantity = task in ("regression", "ranking")
-    if is_quantity and kind == "category" and not expression and _holds_numbers(raw, name, options):
+    holds_labels = kind == "category" and not expression
+    if is_quantity and holds_labels and not len(parse_column(raw, name, "number", options).bad):
         kind = "number"
     field = pa.field(name, pa.null()) if expression else raw.cells.field(name)
     is_typed_text = field.type == pa.string() and declared(field) is not None
-    verbatim = structs.replace(options, as_written=(*options.as_written, name))
     # A word for a missing number may be a class here. NA is not: a file that has it among numbers has it everywhere.
-    maybe_missing = (
-        inferred_missing - {"NA"} if kind == "category" and not expression and not is_quantity else set()
-    )
-    verbatim = keeping_labels(verbatim, maybe_missing)
+    maybe_missing = inferred_missing - {"NA"} if holds_labels and not is_quantity else set()
+    as_written = tuple(dict.fromkeys([*options.as_written, name]))
+    verbatim = keeping_labels(structs.replace(options, as_written=as_written), maybe_missing)
 
     def values_as(wanted: ColumnType) -> pa.ChunkedArray:
         reads = {column: types[column] for column in expression.reads} if expression else {name: wanted}
@@ -109,7 +108,7 @@ def draft_target(
     texts = [label for label in counts if isinstance(label, str)]
     parsed = set(map(read_label, texts))
     if None in parsed or len(parsed) < len(texts) or (is_typed_text and parsed == {"true", "false"}):
-        options = structs.replace(options, as_written=tuple(dict.fromkeys(verbatim.as_written)))
+        options = structs.replace(options, as_written=as_written)
     classes = tuple(sorted(counts, key=lambda label: (label_key(label), label) if texts else label))
     if len(classes) < 2:
         raise DataError(
@@ -126,10 +125,6 @@ def draft_target(
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
     return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + notes)
-
-
-def _holds_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
-    return not len(parse_column(raw, name, "number", options).bad)
 
 
 def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:

@@ -30,15 +30,3 @@ def seconds(duration: Duration, setting: str) -> float:
             '"2w", "6mo" or "1y".'
         )
     return float(match[1]) * _UNITS[match[2]]
-
-
-def in_time_units(duration: Duration, setting: str, *, dated: bool) -> float:
-    """A duration in the time column's unit: seconds for dates, else the column's own numbers."""
-    if dated:
-        return seconds(duration, setting)
-    if isinstance(duration, str) or duration < 0:
-        raise SpecError(
-            f"{setting} is {duration!r}, but the time column holds plain numbers. Give a number of 0 or more "
-            "in that column's unit, or list the column under datetime in [columns]."
-        )
-    return duration

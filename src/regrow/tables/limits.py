@@ -48,7 +48,7 @@ def check_whole(
     rows: int, column_sizes: Sequence[int], source: str, kept_in: KeptIn, fix: str = _SPLIT
 ) -> None:
     if sum(column_sizes) > MAX_TABLE:
-        raise DataError(f"{source} unpacks to more than the limit of {MAX_TABLE // MIB:,} MiB. {fix}")
+        raise unpacks_too_large(source, MAX_TABLE, fix)
     in_memory = max(column_sizes, default=0) if kept_in == "disk" else sum(column_sizes)
     require_room(ROW_BYTES * rows + 2 * in_memory, f"Reading {source}", fix)
 
@@ -72,6 +72,10 @@ def check_filling(cells: int, characters: int, source: str) -> None:
 
 def empty_file(source: str) -> DataError:
     return DataError(f"{source} is empty. Check the export that wrote it.")
+
+
+def unpacks_too_large(source: str, limit: int, fix: str) -> DataError:
+    return DataError(f"{source} unpacks to more than the limit of {limit // MIB:,} MiB. {fix}")
 
 
 def cell_too_large(source: str) -> DataError:

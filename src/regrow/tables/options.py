@@ -1,13 +1,13 @@
 """What the user says about their files, and what a file shows about itself."""
 
 import codecs
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Struct, structs
 
-from regrow.errors import SpecError, did_you_mean
+from regrow.errors import DataError, SpecError, did_you_mean
 
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -66,6 +66,16 @@ class Conventions(Struct, frozen=True, omit_defaults=True):
     @property
     def date_order(self) -> str | None:
         return _unanimous(self.date_orders)
+
+
+def style_of(text: str, fitting: Sequence[str], shown: str | None, assumed: str | None, doubt: str) -> str:
+    """A cell's decimal mark or day order, among those that it fits. ValueError if it contradicts its column."""
+    style = fitting[0] if len(fitting) == 1 else assumed
+    if style is None:
+        raise DataError(f"{text!r} {doubt} under [read] in regrow.toml.")
+    if style == "mixed" or shown not in (None, "mixed", style):
+        raise ValueError(text)
+    return style
 
 
 def _unanimous(by_column: dict[str, str]) -> str | None:

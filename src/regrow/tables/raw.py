@@ -29,6 +29,18 @@ class RawTable:
         intact[list(self.broken)] = False
         return intact
 
+    def without(self, dropped: np.ndarray) -> RawTable:
+        """The table without the rows in this mask."""
+        if not dropped.any():
+            return self
+        shifts = np.cumsum(dropped)
+        return replace(
+            self,
+            cells=rows_of(self.cells, np.flatnonzero(~dropped), self.scratch),
+            broken={row - int(shifts[row]): why for row, why in self.broken.items() if not dropped[row]},
+            open_end=self.open_end and not dropped[-1],
+        )
+
 
 def without_empty_rows(raw: RawTable) -> RawTable:
     empty = raw.intact_rows()
@@ -37,11 +49,4 @@ def without_empty_rows(raw: RawTable) -> RawTable:
         empty &= blank.to_numpy()
         if not empty.any():
             return raw
-    dropped_before = np.cumsum(empty)
-    return replace(
-        raw,
-        cells=rows_of(raw.cells, np.flatnonzero(~empty), raw.scratch),
-        broken={position - int(dropped_before[position]): why for position, why in raw.broken.items()},
-        open_end=raw.open_end and not empty[-1],
-        skipped=(*raw.skipped, "rows with no values"),
-    )
+    return replace(raw.without(empty), skipped=(*raw.skipped, "rows with no values"))

@@ -7,8 +7,8 @@ the blocks that have those.
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,23 +29,10 @@ _SAMPLE_SIZE = 1 << 16
 _END = "\x1eend"  # A row added to each block. If it does not come back, the block ends inside quotes.
 
 
-class _Rows(NamedTuple):
-    cells: pa.Table
-    ragged: dict[int, int]  # position -> how many cells the line has
-    unfinished: str  # the start of a row whose quoted cell goes on in the next block
-
-
 def read_delimited(
     blocks: Iterable[tuple[str, bool]], source: str, separator: str | None
 ) -> Iterator[RawTable]:
     """One part for each block of text. `separator` is used unless the text clearly has another one."""
-    try:
-        yield from _read(blocks, source, separator)
-    except csv.Error:
-        raise limits.cell_too_large(source) from None
-
-
-def _read(blocks: Iterable[tuple[str, bool]], source: str, separator: str | None) -> Iterator[RawTable]:
     layout, unfinished = None, ""
     for block, is_last in blocks:
         text, skipped = unfinished + block, []
@@ -87,37 +74,35 @@ def _checked_layout(text: str, source: str, separator: str | None) -> Layout:
     return layout
 
 
-def _parse(text: str, layout: Layout, source: str) -> _Rows:
-    names = clean_names(layout.header)
-    closed = text + _END + layout.separator * (len(names) - 1) + "\n"
-    head = text[:_SAMPLE_SIZE]
-    is_spaced = head.count(layout.separator + " ") > 0.8 * head.count(layout.separator)
-    if not (is_spaced and '"' in text):
-        cells = _parse_with_arrow(closed, names, layout.separator)
-        if cells is not None and len(cells) and cells.column(0)[-1].as_py() == _END:
-            return _Rows(cells[:-1], {}, "")
-    cells, ragged, last_start = _parse_with_python(closed, names, layout.separator, source)
-    return _Rows(cells, ragged, text[last_start:])
-
-
-def _parse_with_arrow(text: str, names: list[str], separator: str) -> pa.Table | None:
+def _parse(text: str, layout: Layout, source: str) -> tuple[pa.Table, dict[int, int], str]:
+    """The rows, the width of each ragged one, and the start of a row whose quoted cell goes on in the next block."""
+    names, separator = clean_names(layout.header), layout.separator
+    closed = text + _END + separator * (len(names) - 1) + "\n"
+    head, has_quotes = text[:_SAMPLE_SIZE], '"' in text
+    is_spaced = head.count(separator + " ") > 0.8 * head.count(separator)
+    if not (is_spaced and has_quotes):
+        with suppress(pa.ArrowInvalid):
+            cells = pyarrow.csv.read_csv(
+                pa.BufferReader(closed.encode()),
+                # Arrow refuses a row that spans three of its blocks, so it never passes a cell over the limit.
+                pyarrow.csv.ReadOptions(column_names=names, block_size=limits.MAX_CELL // 2),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=len(names) > 1
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+            if len(cells) and cells.column(0)[-1].as_py() == _END:
+                return cells[:-1], {}, ""
     try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode()),
-            # Arrow refuses a row that spans three of its blocks, so it never passes a cell over the limit.
-            pyarrow.csv.ReadOptions(column_names=names, block_size=limits.MAX_CELL // 2),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values='"' in text, ignore_empty_lines=len(names) > 1
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
+        cells, ragged, last_start = _parse_with_python(closed, names, separator, source)
+    except csv.Error:
+        raise limits.cell_too_large(source) from None
+    return cells, ragged, text[last_start:]
 
 
 def _parse_with_python(
@@ -159,14 +144,12 @@ def _without_repeated_headers(raw: RawTable, ragged: dict[int, int], layout: Lay
             if first and not any(others) and (position - 1 in ragged or " " in first):
                 drop[position - 1] = True
                 skipped.append(f"the title {shorten(first)!r}")
-    dropped_before, needed = np.cumsum(drop), layout.needed_width
     broken = {
-        position - int(dropped_before[position]): f"the line has {count} cells where the header has {width}"
+        position: f"the line has {count} cells where the header has {width}"
         for position, count in ragged.items()
-        if not drop[position] and not needed <= count <= width
+        if not layout.needed_width <= count <= width
     }
-    cells = cells.filter(~drop) if drop.any() else cells
-    return replace(raw, cells=cells, broken=broken, skipped=tuple(dict.fromkeys(skipped)))
+    return replace(raw, broken=broken, skipped=tuple(dict.fromkeys(skipped))).without(drop)
 
 
 def _repeated_headers(cells: pa.Table, layout: Layout) -> list[int]:

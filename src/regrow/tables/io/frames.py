@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from regrow.errors import DataError
 from regrow.tables import limits
-from regrow.tables.parse.typed import as_category, column_of, flat_table, flatten, stored_fields
+from regrow.tables.parse.typed import column_of, flat_table, flatten, stored_fields
 from regrow.tables.raw import RawTable
 
 _SOURCE = "the frame"
@@ -19,7 +19,7 @@ def read_frame(frame: Any) -> RawTable:
     fields = None
     if pandas is not None and isinstance(frame, pandas.DataFrame):
         limits.check_columns(frame.shape[1], _SOURCE)
-        names, columns, fields = _from_pandas(frame)
+        names, columns = _from_pandas(frame)
     elif polars is not None and isinstance(frame, polars.DataFrame):
         names, columns = frame.columns, [_from_polars(series) for series in frame]
     elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
@@ -37,7 +37,7 @@ def read_frame(frame: Any) -> RawTable:
     return RawTable(flat_table(names, columns, _SOURCE, fields), _SOURCE)
 
 
-def _from_pandas(frame: Any) -> tuple[list[str], list[pa.ChunkedArray], list[pa.Field]]:
+def _from_pandas(frame: Any) -> tuple[list[str], list[pa.ChunkedArray]]:
     # A named index counts as a column. An unnamed one only numbers the rows.
     index = [
         (name, frame.index.get_level_values(level))
@@ -46,12 +46,7 @@ def _from_pandas(frame: Any) -> tuple[list[str], list[pa.ChunkedArray], list[pa.
     ]
     named = [*index, *frame.items()]
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name, _ in named]
-    columns, field = [_column(series) for _, series in named], pa.field("", pa.null())
-    return (
-        names,
-        columns,
-        [as_category(field) if series.dtype == "category" else field for _, series in named],
-    )
+    return names, [_column(series) for _, series in named]
 
 
 def _column(series: Any) -> pa.ChunkedArray:
@@ -62,7 +57,8 @@ def _column(series: Any) -> pa.ChunkedArray:
         return _column(pd.Series(series.to_numpy()))
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.array.codes
-        return flatten(_column(dtype.categories)).take(pa.array(codes, mask=codes < 0))
+        levels = flatten(_column(dtype.categories)).combine_chunks()
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0)])
     is_object = pd.api.types.is_object_dtype(dtype)
     if is_object and pd.api.types.infer_dtype(series) == "string":
         with suppress(UnicodeEncodeError):

@@ -87,7 +87,7 @@ def _text_layout(text: str, offset: int, separator: str, source: str) -> Layout 
         return layout_of(((position, row) for row in split_rows(lines(), separator)), separator, source)
     except csv.Error:  # With the wrong separator, a whole line is one cell, and may be too large.
         if separator == NO_SEPARATOR:
-            raise
+            raise limits.cell_too_large(source) from None
         return None
 
 
@@ -103,9 +103,7 @@ def layout_of(all_rows: Iterable[tuple[int, Row]], separator: str, source: str) 
             ends.append(end)
         if len(rows) == _SAMPLE_ROWS or (end > _SAMPLE_SIZE and len(rows) > 8):
             break
-    if not rows:
-        return None
-    if separator == NO_SEPARATOR:
+    if rows and separator == NO_SEPARATOR:
         return Layout(separator, rows[0][:1], ends[0], 1.0)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:

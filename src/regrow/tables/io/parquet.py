@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,14 @@ def read_parquet(
         if whole:
             size = max(declared // max(metadata.num_columns, 1), 4 * metadata.num_rows)
             _check_whole(metadata.num_rows, [size] * metadata.num_columns, path, whole)
-        unit = _int96_unit(path, metadata)
-        with _open(path, metadata, unit, _repeating(metadata)) as file:
+        with pq.ParquetFile(
+            path,
+            metadata=metadata,
+            read_dictionary=_repeating(metadata),
+            coerce_int96_timestamp_unit=_int96_unit(path, metadata),
+            buffer_size=limits.MIB,
+            pre_buffer=False,
+        ) as file:
             yield from _parts(file, path, columns, whole)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
@@ -38,30 +45,16 @@ def read_parquet(
         ) from None
 
 
-def _open(
-    path: Path, metadata: pq.FileMetaData, unit: str, dictionaries: list[str] | None = None
-) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        path,
-        metadata=metadata,
-        read_dictionary=dictionaries,
-        coerce_int96_timestamp_unit=unit,
-        buffer_size=limits.MIB,
-        pre_buffer=False,
-    )
-
-
 def _int96_unit(path: Path, metadata: pq.FileMetaData) -> str:
     """Spark's and Hive's times hold nanoseconds in any year. Arrow's nanoseconds overflow after 2262."""
     names = [column.path for column in metadata.schema if column.physical_type == "INT96"]
     if names:
-        with _open(path, metadata, "us") as file:
-            times = (column for batch in file.iter_batches(columns=names) for column in batch.columns)
-            if any(
-                not pa.types.is_timestamp(column.type) or try_cast(column, pa.timestamp("ns")) is None
-                for column in times
-            ):
-                return "us"
+        with pq.ParquetFile(
+            path, coerce_int96_timestamp_unit="us", buffer_size=limits.MIB, pre_buffer=False
+        ) as file:
+            for column in chain.from_iterable(batch.columns for batch in file.iter_batches(columns=names)):
+                if not pa.types.is_timestamp(column.type) or try_cast(column, pa.timestamp("ns")) is None:
+                    return "us"
     return "ns"
 
 

@@ -8,18 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from regrow.errors import DataError, SpecError, did_you_mean
 from regrow.system.prefetch import one_ahead
 from regrow.system.spill import spilled
 from regrow.tables import limits
+from regrow.tables.arrays import null_where
 from regrow.tables.io.folders import Folder, Location, located
 from regrow.tables.io.frames import read_frame
-from regrow.tables.io.parts import with_one_schema
+from regrow.tables.io.parts import read_folder, with_one_schema
+from regrow.tables.kinds import ColumnType
 from regrow.tables.names import is_unnamed, match_columns
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
+from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.conventions import Survey
+from regrow.tables.parse.inference import infer_options, infer_types
 from regrow.tables.raw import RawTable, without_empty_rows
 
 if TYPE_CHECKING:
@@ -113,7 +118,7 @@ def read_table(path: Any, **options: Any) -> pd.DataFrame:
 
     Ragged lines and unreadable cells become missing values, with a warning.
     """
-    from regrow.tables.io.to_pandas import to_dataframe
+    import pandas as pd
 
     try:
         settings = msgspec.convert(options, ReadOptions)
@@ -121,10 +126,39 @@ def read_table(path: Any, **options: Any) -> pd.DataFrame:
         fields = ReadOptions.__struct_fields__
         hints = "".join(did_you_mean(name, fields) for name in options if name not in fields)
         raise SpecError(f"Cannot read with these options: {error}.{hints}") from None
-    frame, messages = to_dataframe(read_raw(path, settings), settings)
-    for message in messages:
-        warnings.warn(message, stacklevel=2)
-    return frame
+    raw = read_raw(path, settings)
+    types = infer_types(raw, settings)
+    settings = infer_options(raw, settings, types)
+    if raw.broken:
+        position, why = min(raw.broken.items())
+        warnings.warn(
+            f"{raw.source}: {len(raw.broken):,} of the rows were read as empty. In row {position + 1:,}, {why}.",
+            stacklevel=2,
+        )
+    intact, columns = raw.intact_rows(), {}
+    for name, kind in types.items():
+        parsed = parse_column(raw, name, kind, settings)
+        if len(bad := parsed.bad[intact[parsed.bad]]):
+            warnings.warn(
+                f"{raw.source}, column {name!r}: {len(bad):,} of the cells cannot be read as {kind} and "
+                f"became missing, such as {raw.cells[name][bad[0]].as_py()!r} in row {bad[0] + 1:,}.",
+                stacklevel=2,
+            )
+        values = null_where(pa.array(~intact), parsed.values) if raw.broken else parsed.values
+        columns[name] = _series(values, kind)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _series(values: pa.ChunkedArray, kind: ColumnType) -> pd.Series:
+    series = values.to_pandas()
+    if kind == "boolean":
+        return series.astype("boolean" if values.null_count else bool)
+    if kind == "number" and not values.null_count:
+        numbers = series.to_numpy()
+        parts = numbers[:100], numbers  # The first few rule out most columns.
+        if all(((np.abs(part) <= 2**53) & (part == np.rint(part))).all() for part in parts):
+            return series.astype(np.int64)
+    return series.copy()  # Arrow's memory is read-only.
 
 
 def _blank_columns(cells: pa.Table) -> list[str]:
@@ -139,8 +173,6 @@ def _parts(
 ) -> Iterator[RawTable]:
     """The content decides the format, then the name. Each reader is imported only when it is needed."""
     if isinstance(path, Folder):
-        from regrow.tables.io.partitions import read_folder
-
         return with_one_schema(lambda: read_folder(path, lambda file: _parts(file, options, columns, whole)))
     start = _first_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix

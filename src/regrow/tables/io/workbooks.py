@@ -34,7 +34,10 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]{1,3})(\d{1,9})"[^>
 def read_workbook(path: Path, sheet: str | None) -> Iterator[RawTable]:
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as file:
-            _check_size(archive, path)
+            unpacked = sum(member.file_size for member in archive.infolist())
+            limits.check_ratio(unpacked, path.stat().st_size, path.name)
+            if unpacked > limits.MAX_WORKBOOK:
+                raise limits.unpacks_too_large(path.name, limits.MAX_WORKBOOK, "Save it as CSV.")
             with CalamineWorkbook.from_filelike(file) as workbook:
                 rows = _sheet(workbook, archive, path.name, sheet).to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
@@ -93,16 +96,6 @@ def _column(cells: Row) -> pa.ChunkedArray:
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.int64())
     return column
-
-
-def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
-    unpacked = sum(member.file_size for member in archive.infolist())
-    limits.check_ratio(unpacked, path.stat().st_size, path.name)
-    if unpacked > limits.MAX_WORKBOOK:
-        raise DataError(
-            f"{path.name} unpacks to more than the limit of {limits.MAX_WORKBOOK // limits.MIB:,} MiB. "
-            "Save it as CSV."
-        )
 
 
 def _check_extent(archive: zipfile.ZipFile, sheet: str, source: str) -> None:

@@ -22,10 +22,11 @@ _FORMULA_START = r"^\s*[=@+-]|^[\t\r]"
 _HARMLESS = r"^ *(?:[+-][\pL\pN_ .,:-]*|[+-][\d.]+[eE]\+\d+|\+[\d ().-]+)$"
 
 
-class TableWriter:
+class TableWriter(ExitStack):
     """A context manager. The file appears whole when the block ends without an error, or not at all."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
+        super().__init__()
         self._path = Path(path).expanduser()
         self._separator = _SEPARATORS.get(self._path.suffix.lower())
         if self._path.is_dir():
@@ -34,25 +35,18 @@ class TableWriter:
             raise SpecError(
                 f"Cannot tell the format of {str(path)!r}. End its name in .csv, .tsv or .parquet."
             )
-        self._stack = ExitStack()
+        self.is_text = self._separator is not None
         self._parquet: Any = None
 
-    @property
-    def is_text(self) -> bool:
-        return self._separator is not None
-
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
+        with ExitStack() as opening:
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._file = stack.enter_context(stack.enter_context(replacing(self._path)).open("wb"))
+                self._file = opening.enter_context(opening.enter_context(replacing(self._path)).open("wb"))
             except OSError as error:
                 raise SpecError(f"Cannot write {str(self._path)!r}: {error.strerror}.") from None
-            self._stack = stack.pop_all()
+            self.push(opening.pop_all())
         return self
-
-    def __exit__(self, *problem: Any) -> None:
-        self._stack.__exit__(*problem)
 
     def write(self, table: pa.Table) -> None:
         """Append rows. The first table, which may have none, fixes the columns."""
@@ -71,7 +65,7 @@ class TableWriter:
             # Trying a dictionary on scores costs more than writing them.
             repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
             writer = pq.ParquetWriter(self._file, table.schema, use_dictionary=repeating)
-            self._parquet = self._stack.enter_context(writer)
+            self._parquet = self.enter_context(writer)
         self._parquet.write_table(table.cast(self._parquet.schema))
 
     def _write_text(self, table: pa.Table, separator: str) -> None:

@@ -77,11 +77,8 @@ class CellReader(NamedTuple):
             return None
         if self.wants_text:
             label = labels.read_label(text, self.as_written)
-            return (
-                None
-                if missing and labels.plain_spelling(label or "") in labels.missing_labels(missing)
-                else label
-            )
+            is_listed = missing and labels.plain_spelling(label or "") in labels.missing_labels(missing)
+            return None if is_listed else label
         if means_missing(text):
             return None
         if self.kind == "datetime":

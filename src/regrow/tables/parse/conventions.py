@@ -49,10 +49,8 @@ class _Vote:
     def _applies(self, name: str, cells: pa.Array, fitting: pa.Array) -> bool:
         """False for a column of something else, where a stray "1,2" says nothing about the file."""
         others = cells.filter(pc.invert(fitting)).value_counts()
-        counts = zip(
-            others.field(0)[:_MOST_OTHER_VALUES].to_pylist(), others.field(1).to_numpy(), strict=False
-        )
-        missing = sum(count for text, count in counts if means_missing(text.strip()))
+        first = others[:_MOST_OTHER_VALUES].to_pylist()
+        missing = sum(other["counts"] for other in first if means_missing(other["values"].strip()))
         written = len(cells) - cells.null_count - missing
         if written:
             self.applies[name] = fitting.true_count >= written / 4
@@ -72,13 +70,11 @@ class Survey:
                 continue
             for start in range(0, len(column), ROWS_AT_ONCE):
                 if self._decimal.is_open(name) or self._order.is_open(name):
-                    self._ask(name, in_one_piece(column[start : start + ROWS_AT_ONCE]))
-
-    def _ask(self, name: str, texts: pa.Array) -> None:
-        self._decimal.ask(name, texts)
-        if name in self._decimal.answers:
-            self._order.applies[name] = False
-        self._order.ask(name, texts)
+                    texts = in_one_piece(column[start : start + ROWS_AT_ONCE])
+                    self._decimal.ask(name, texts)
+                    if name in self._decimal.answers:
+                        self._order.applies[name] = False
+                    self._order.ask(name, texts)
 
     @property
     def is_ambiguous(self) -> bool:

@@ -5,7 +5,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -13,9 +13,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.errors import DataError
 from regrow.tables.arrays import try_cast
-from regrow.tables.options import Conventions, ReadOptions
+from regrow.tables.options import Conventions, ReadOptions, style_of
 
 TIMESTAMP = pa.timestamp("us")
 
@@ -42,11 +41,11 @@ _FORMS = [
         rf"{_WEEKDAY}{_MONTH_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_CLOCK}",
         r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
         rf"{_MONTH_NAME}[- ](?P<year>\d{{4}})",
+        r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)/\d{4}-\d\d-\d\d",
     )
 ]
-# Periods as pandas writes them. Each stands for its start.
+# A period, such as a week in the last form above or a quarter, stands for its start.
 _QUARTER = re.compile(r"((?:19|20)\d\d)[- ]?q([1-4])", re.ASCII).fullmatch
-_SPAN = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", re.ASCII).fullmatch
 _NUMERAL = re.compile(r"\d+(?:\.\d+)?", re.ASCII).fullmatch
 _COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SERIAL_DAYS = (10_000, 80_000)  # 1927 to 2119, as spreadsheets count
@@ -59,6 +58,10 @@ WRITTEN_WITH = {
     "day": rf"^\s*{_DAY_NUMBER}[-/.]{_MONTH_NUMBER}{_YEAR_LAST}",
     "month": rf"^\s*{_MONTH_NUMBER}[-/.]{_DAY_NUMBER}{_YEAR_LAST}",
 }
+_AMBIGUOUS = (
+    "could start with the day or with the month, and nothing in the file shows which. "
+    "Set day_first = true or day_first = false"
+)
 
 
 class Order(NamedTuple):
@@ -88,8 +91,6 @@ def read_date(text: str, order: Order, zone: str | None) -> datetime:
     lowered = unicodedata.normalize("NFKC", text).lower()
     if quarter := _QUARTER(lowered):
         return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
-    if span := _SPAN(lowered):
-        return datetime.fromisoformat(span[1])
     match = next(filter(None, (form(lowered) for form in _FORMS)), None)
     if match is None:
         return wall_clock(datetime.fromisoformat(text), zone)
@@ -107,36 +108,18 @@ def read_date(text: str, order: Order, zone: str | None) -> datetime:
     if parts["half"] and hour <= 12:
         hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
     microsecond = int(parts["part"][:6].ljust(6, "0"))
-    moment = datetime(year, month, day, hour, minute, second, microsecond, _offset(parts["zone"]))
-    return wall_clock(moment, zone)
+    iso_zone = parts["zone"] and (parts["zone"].lstrip("utcgmz") or "Z")
+    offset = time.fromisoformat(f"00:00{iso_zone}").tzinfo
+    return wall_clock(datetime(year, month, day, hour, minute, second, microsecond, offset), zone)
 
 
 def _day_and_month(text: str, first: int, second: int, mark: str, order: Order) -> tuple[int, int]:
-    leading: str | None
     if first == second or not (first and second):
         return first, second
-    if max(first, second) > 12:
-        leading = "day" if first > 12 else "month"
-        if order.shown not in (None, "mixed", leading):
-            raise ValueError(text)
-    else:
-        leading = order.assumed or ("day" if mark == "." else None)  # Nobody writes month.day.year.
-    if leading == "mixed":
-        raise ValueError(text)
-    if leading is None:
-        raise DataError(
-            f"{text!r} could start with the day or with the month, and nothing in the file shows which. "
-            "Set day_first = true or day_first = false under [read] in regrow.toml."
-        )
+    fitting = ["day"] if first > 12 else ["month"] if second > 12 else ["day", "month"]
+    assumed = order.assumed or ("day" if mark == "." else None)  # Nobody writes month.day.year.
+    leading = style_of(text, fitting, order.shown, assumed, _AMBIGUOUS)
     return (first, second) if leading == "day" else (second, first)
-
-
-def _offset(written: str) -> timezone | None:
-    digits = written.lstrip("utcgmz").replace(":", "")
-    if not digits:
-        return UTC if written else None
-    size = timedelta(hours=int(digits[1:3]), minutes=int(digits[3:] or 0))
-    return timezone(-size if digits[0] == "-" else size)
 
 
 def date_from_number(given: float | Decimal, zone: str | None) -> datetime:

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from regrow.sampling import sample_rows
-from regrow.system.spill import rows_of
 from regrow.tables.arrays import may_contain
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
@@ -28,7 +27,7 @@ _FREQUENT = 10  # A word that occurs this often among numbers is the file's word
 
 def infer_types(raw: RawTable, options: ReadOptions = DEFAULT_OPTIONS) -> dict[str, ColumnType]:
     """Types from whole columns. "text" is ids and free text; integer codes are numbers. Never raises."""
-    raw, options = _intact_rows(raw), _with_any_convention(options)
+    raw, options = raw.without(~raw.intact_rows()), _with_any_convention(options)
     return {name: _infer(raw, name, options) for name in raw.cells.column_names}
 
 
@@ -37,7 +36,7 @@ def infer_options(
 ) -> ReadOptions:
     """`options`, with what this file shows added, so that a later file with fewer clues reads the same."""
     types = types or infer_types(raw, options)
-    raw, shown = _intact_rows(raw), raw.conventions
+    raw, shown = raw.without(~raw.intact_rows()), raw.conventions
     texts = [field.name for field in raw.cells.schema if field.name in types and field.type == pa.string()]
     numbers = [name for name in texts if types[name] == "number"]
     found: dict[str, object] = {}
@@ -56,29 +55,25 @@ def infer_options(
     if options.time_zone is None and len(zones) == 1:
         found["time_zone"] = zones.pop()
     labels = [raw.cells[name] for name in texts if types[name] in ("category", "text")]
-    words = {
-        word
-        for name in numbers
-        for word in _frequent_words(
-            _unreadable(raw, name, parse_column(raw, name, "number", _with_any_convention(options)))
-        )
-        # The setting covers every column, so a word that is also a common label stays.
-        if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels)
-    }
+    words = set()
+    for name in numbers:
+        parsed = parse_column(raw, name, "number", _with_any_convention(options))
+        for word in _frequent_words(_unreadable(raw, name, parsed)):
+            # The setting covers every column, so a word that is also a common label stays.
+            if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels):
+                words.add(word)
     measured = [raw.cells[name] for name in texts if types[name] not in ("category", "text")]
     if _na_is_missing(measured, labels):
         words.add("NA")
     missing = tuple(dict.fromkeys([*options.missing, *sorted(words)]))
-    options = msgspec.structs.replace(options, missing=missing, **found)
+    options = structs.replace(options, missing=missing, **found)
     return keeping_apart(raw, options, [name for name in texts if types[name] == "category"])
 
 
 def keeping_apart(raw: RawTable, options: ReadOptions, names: Iterable[str]) -> ReadOptions:
     """`options`, with each of these columns under `as_written` if two of its labels read alike, as 1 and 1.0 do."""
     lookalikes = [name for name in names if _has_lookalikes(raw.cells[name])]
-    return msgspec.structs.replace(
-        options, as_written=tuple(dict.fromkeys([*options.as_written, *lookalikes]))
-    )
+    return structs.replace(options, as_written=tuple(dict.fromkeys([*options.as_written, *lookalikes])))
 
 
 def _has_lookalikes(cells: pa.ChunkedArray) -> bool:
@@ -94,15 +89,9 @@ def _has_lookalikes(cells: pa.ChunkedArray) -> bool:
     return len(labels) < len(written) or bool(pc.any(pc.is_in(texts, others)).as_py())
 
 
-def _intact_rows(raw: RawTable) -> RawTable:
-    if not raw.broken:
-        return raw
-    return replace(raw, cells=rows_of(raw.cells, np.flatnonzero(raw.intact_rows()), raw.scratch), broken={})
-
-
 def _with_any_convention(options: ReadOptions) -> ReadOptions:
     """1,234 is a number and 01/02/2024 is a date whichever way they are read."""
-    return msgspec.structs.replace(options, decimal=options.decimal or ".", day_first=bool(options.day_first))
+    return structs.replace(options, decimal=options.decimal or ".", day_first=bool(options.day_first))
 
 
 def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
@@ -155,15 +144,12 @@ def _is_boolean(texts: pa.ChunkedArray, options: ReadOptions) -> bool:
         return False
     written = {text.strip() for text in distinct.to_pylist()}.difference(options.missing)
     # Beside yes and no, "unknown" or "none" is a third answer.
-    words = {text.casefold() for text in written if not means_missing(text) or _is_answer(text)}
+    words = {text.casefold() for text in written if not means_missing(text) or text.isalpha()}
+    words -= {"na", "nan", "null"}
     if not words or not words <= TRUE_WORDS | FALSE_WORDS:
         return False
     # F alone is more likely a sex, and N a direction.
     return min(map(len, words)) > 1 or {word[0] for word in words} in ({"y", "n"}, {"t", "f"})
-
-
-def _is_answer(text: str) -> bool:
-    return text.isalpha() and text.casefold() not in ("na", "nan", "null")
 
 
 def _is_code(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:

@@ -114,8 +114,6 @@ class Spellings:
         plain = plain_spelling(label)
         return self._exact[plain] if plain in self._exact else self.loose.get(fold(plain))
 
-    place = find
-
 
 def respelt(labels: pa.ChunkedArray, known: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text labels, where each that is not among `known` takes the spelling of the one that it matches."""

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.errors import DataError
 from regrow.tables.arrays import may_contain, null_where, try_cast
-from regrow.tables.options import Conventions, ReadOptions
+from regrow.tables.options import Conventions, ReadOptions, style_of
 
 TRUE_WORDS = frozenset({"true", "yes", "y", "t", "wahr", "vrai", "verdadero"})
 FALSE_WORDS = frozenset({"false", "no", "n", "f", "falsch", "faux", "falso"})
@@ -49,6 +48,10 @@ _CLOCK = re.compile(
 ).fullmatch
 _PLAIN_CLOCK = r"^(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?$"
 _PLAIN = rf"^[+-]?(?:\d+\.?\d*|\.\d+){_EXPONENT}$"
+_AMBIGUOUS = (
+    "could have a decimal mark or a thousands mark, and nothing in the file shows which. "
+    'Set decimal = "." or decimal = ","'
+)
 
 
 class Marks(NamedTuple):
@@ -94,28 +97,12 @@ def read_number(text: str, marks: Marks) -> float:
     if bool(opening) != bool(closing) or len(opening + sign + minus) > 1:
         raise ValueError(text)
     if "," in digits or "." in digits:
-        mark = _decimal_mark(text, fitting, marks)
+        assumed = marks.for_comma if "," in text else marks.for_point
+        mark = style_of(text, fitting, marks.shown, assumed, _AMBIGUOUS)
         digits = digits.replace("," if mark == "." else ".", "").replace(",", ".")
     # An exponent, where dividing by 100 would round twice.
     value = float(digits + "e-2" if percent else digits)
     return -value if opening or minus or sign == "-" else value
-
-
-def _decimal_mark(text: str, fitting: list[str], marks: Marks) -> str:
-    if len(fitting) == 1:
-        mark = fitting[0]
-        if marks.shown in (None, "mixed", mark):
-            return mark
-        raise ValueError(text)
-    assumed = marks.for_comma if "," in text else marks.for_point
-    if assumed == "mixed":
-        raise ValueError(text)
-    if assumed is None:
-        raise DataError(
-            f"{text!r} could have a decimal mark or a thousands mark, and nothing in the file shows which. "
-            'Set decimal = "." or decimal = "," under [read] in regrow.toml.'
-        )
-    return assumed
 
 
 def read_boolean(text: str) -> float:

@@ -30,12 +30,6 @@ _FLAT = (
     pa.types.is_decimal128,
 )
 _PLAIN = frozenset({str, float, int, bool, type(None)})
-_ARROW_TYPES: dict[type, pa.DataType] = {
-    str: pa.string(),
-    float: pa.float64(),
-    bool: pa.bool_(),
-    date: pa.date32(),
-}
 _MOST_DIGITS = 38  # of a flat decimal
 _DECLARED, _PERIOD = b"regrow.declared", b"regrow.period"
 
@@ -94,20 +88,16 @@ def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
             value if type(value) in _PLAIN and value == value else plain_value(value) for value in values
         ]
         kinds = set(map(type, values))
+    kinds.discard(type(None))
+    typed = None
     with suppress(OverflowError, ValueError):
-        if (typed := _of_one_type(values, kinds - {type(None)})) is not None:
-            return pa.chunked_array([typed])
-    return _texts(values)
-
-
-def _of_one_type(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
-    if not kinds:
-        return None
-    if len(kinds) == 1 and kinds <= _ARROW_TYPES.keys():
-        return pa.array(values, _ARROW_TYPES[kinds.pop()])
-    if kinds <= {int, float, Decimal}:
-        return _numbers(values, kinds)
-    return _moments(values) if all(issubclass(kind, date) for kind in kinds) else None
+        if kinds in ({str}, {bool}, {date}):
+            typed = pa.array(values)
+        elif kinds and kinds <= {int, float, Decimal}:
+            typed = _numbers(values, kinds)
+        elif all(issubclass(kind, date) for kind in kinds):
+            typed = _moments(values)
+    return _texts(values) if typed is None else pa.chunked_array([typed])
 
 
 def _numbers(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
@@ -220,24 +210,21 @@ def ordinals(periods: pa.ChunkedArray, step: str) -> pa.ChunkedArray:
 
 def with_ordinals(cells: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
     """Convert the periods that `types` lists as numbers now, because the store does not keep their frequency."""
-    numbers = {
-        name for wanted, name in match_columns(types, cells.column_names).items() if types[wanted] == "number"
-    }
-    for index, field in enumerate(cells.schema):
-        if field.name in numbers and (step := period_of(field)):
-            cells = cells.set_column(index, field.name, ordinals(cells[index], step))
+    for wanted, name in match_columns(types, cells.column_names).items():
+        if types[wanted] == "number" and (step := period_of(cells.field(name))):
+            cells = cells.set_column(cells.column_names.index(name), name, ordinals(cells[name], step))
     return cells
-
-
-def as_category(field: pa.Field) -> pa.Field:
-    return field.with_metadata({**(field.metadata or {}), _DECLARED: b"category"})
 
 
 def stored_fields(schema: pa.Schema) -> list[pa.Field]:
     """Parquet keeps only categories of text as such; of the others, pandas leaves metadata."""
     notes = (schema.pandas_metadata or {}).get("columns", [])
     categories = {note.get("field_name") for note in notes if note.get("pandas_type") == "categorical"}
-    return [as_category(field) if field.name in categories else field for field in schema]
+    return [_as_category(field) if field.name in categories else field for field in schema]
+
+
+def _as_category(field: pa.Field) -> pa.Field:
+    return field.with_metadata({**(field.metadata or {}), _DECLARED: b"category"})
 
 
 def _with_pandas_type(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:

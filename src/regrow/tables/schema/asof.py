@@ -17,20 +17,15 @@ def join_side(
     """`table` with the columns of the latest side row that is at least `lag` older than each of its rows."""
     assert schema.time
     join = schema.sides[name]
-    zone = schema.read.time_zone if schema.dated and not _are_days(side[join.time]) else None
-    keyed = table
-    if schema.format == 1:
-        zone = None
-    else:
-        for key in join.on:
-            if side[key].type == pa.string():
-                keyed = keyed.set_column(
-                    keyed.column_names.index(key), key, respelt(widen(table[key]), side[key])
-                )
+    is_current = schema.format > 1  # Format 1 joined by the clock, and only on keys of the same spelling.
+    zone = schema.read.time_zone if is_current and schema.dated and not _are_days(side[join.time]) else None
     # For a time that the clock skipped, each side takes the instant that cannot let a later row in.
-    sides = (("main_rows", keyed, schema.time, "earliest"), ("side_rows", side, join.time, "latest"))
+    sides = (("main_rows", table, schema.time, "earliest"), ("side_rows", side, join.time, "latest"))
     for alias, rows, time, skipped in sides:
         keys = {f"k{index}": widen(rows[column]) for index, column in enumerate(join.on)}
+        for key, column in zip(keys, join.on, strict=True):
+            if is_current and alias == "main_rows" and side[column].type == pa.string():
+                keys[key] = respelt(keys[key], side[column])
         times, remainder = widen(rows[time]), remainder_in(rows)
         times = as_utc(times, remainder, zone, skipped) if zone else times
         connection.register(

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from regrow.tables.compact import widen
+from regrow.tables.names import distinct
 from regrow.tables.parse.labels import Spellings
-from regrow.tables.schema.encoding_features import Feature, Plain, date_part, date_parts, names_of
+from regrow.tables.schema.encoding_features import Feature, Plain, date_part, date_parts
 
 _CHUNK_CELLS = 2_000_000
 _TRANSPOSE_ROWS = 2048
@@ -64,8 +65,10 @@ class Encoder(Struct, frozen=True, dict=True):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """A readable name for each matrix column."""
-        return names_of(self.features)
+        """A unique name for each matrix column: an input called "a - b" keeps its name beside the difference."""
+        names = [feature.name for feature in self.features]
+        own = {index for index, name in enumerate(names) if name == self.features[index].parts[0].column}
+        return tuple(distinct(names, own))
 
     @property
     def sources(self) -> tuple[tuple[str, ...], ...]:
@@ -83,8 +86,8 @@ class Encoder(Struct, frozen=True, dict=True):
 
     @cached_property
     def _parts(self) -> dict[Plain, int]:
-        distinct = dict.fromkeys(part for feature in self.features for part in feature.parts)
-        return {part: index for index, part in enumerate(distinct)}
+        parts = dict.fromkeys(part for feature in self.features for part in feature.parts)
+        return {part: index for index, part in enumerate(parts)}
 
     @cached_property
     def _steps(self) -> list[tuple[Any, list[int]]]:

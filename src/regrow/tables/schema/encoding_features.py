@@ -3,16 +3,14 @@
 import math
 import operator
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
-
-from regrow.tables.names import distinct
 
 Operator = Literal["-", "/", "+", "*"]
 
@@ -118,12 +116,6 @@ class TargetEncoding(Struct, frozen=True, tag="lookup"):
 Feature = Plain | Combination | TargetEncoding
 
 
-def names_of(features: Sequence[Feature]) -> tuple[str, ...]:
-    """A readable, unique name for each: a column called "a - b" keeps its name beside the difference."""
-    own = {index for index, feature in enumerate(features) if feature.name == feature.parts[0].column}
-    return tuple(distinct([feature.name for feature in features], own))
-
-
 def date_parts(moments: pa.ChunkedArray, part: str) -> np.ndarray:
     if part in ("month", "day"):
         return pc.call_function(part, [moments]).cast(pa.float64()).to_numpy()
@@ -134,8 +126,7 @@ def date_parts(moments: pa.ChunkedArray, part: str) -> np.ndarray:
 def date_part(moment: datetime, part: str) -> float:
     if part in ("month", "day"):
         return getattr(moment, part)
-    since = moment - _EPOCH
-    micros = (since.days * _SECONDS_A_DAY + since.seconds) * 10**6 + since.microseconds
+    micros = (moment - _EPOCH) // timedelta.resolution
     return _part_of_seconds(micros / 1e6, part)
 
 

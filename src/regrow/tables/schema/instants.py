@@ -80,7 +80,8 @@ def _nanoseconds(cells: pa.Array) -> np.ndarray:
     if getattr(cells.type, "unit", None) == "ns":
         return cells.cast(pa.int64()).fill_null(0).to_numpy() % 1000
     found = np.zeros(len(cells), np.int64)
-    if pa.types.is_decimal(cells.type) or (pa.types.is_integer(cells.type) and _beyond_floats(cells)):
+    is_beyond_floats = pa.types.is_integer(cells.type) and (pc.max(cells).as_py() or 0) >= 2**53
+    if is_beyond_floats or pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string())
     if cells.type != pa.string() or (pc.max(pc.binary_length(cells)).as_py() or 0) < 18:
         return found
@@ -90,10 +91,6 @@ def _nanoseconds(cells: pa.Array) -> np.ndarray:
             digits = pc.struct_field(pc.extract_regex(texts, pattern), "nanos")
             found += pc.ascii_rpad(digits, 3, "0").cast(pa.int64()).fill_null(0).to_numpy()
     return found
-
-
-def _beyond_floats(numbers: pa.Array) -> bool:
-    return (pc.max(numbers).as_py() or 0) >= 2**53
 
 
 def _rounded_off(cells: pa.ChunkedArray, numbers: np.ndarray) -> np.ndarray:

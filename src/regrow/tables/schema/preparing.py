@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from regrow.errors import DataError, did_you_mean
 from regrow.system.spill import spilled_columns
@@ -44,8 +45,7 @@ class ParsedTable:
 
     def features(self, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
         table = self.table
-        if schema.sides and schema.time in table.column_names:
-            assert schema.time
+        if schema.sides and schema.time and schema.time in table.column_names:
             table = with_remainder(table, self.raw, schema.time, schema.read)
         return add_features(table, schema, names, sides)
 
@@ -71,18 +71,15 @@ def parse_table(
 
 def with_conventions_of(raw: RawTable, schema: Schema) -> RawTable:
     """Only the schema's numbers and dates show a file's conventions. A stray "17.4.10" or "3,8" does not."""
-    if not (raw.conventions.decimal_marks or raw.conventions.date_orders):
+    separator, marks, orders = structs.astuple(raw.conventions)
+    if not (marks or orders):
         return raw
     types = schema.all_types()
     present = match_columns(types, [*raw.cells.column_names, *raw.unread])
     kinds = {column: types[name] for name, column in present.items()}
-    marks = {
-        name: mark for name, mark in raw.conventions.decimal_marks.items() if kinds.get(name) == "number"
-    }
-    orders = {
-        name: order for name, order in raw.conventions.date_orders.items() if kinds.get(name) == "datetime"
-    }
-    return replace(raw, conventions=Conventions(raw.conventions.separator, marks, orders))
+    marks = {name: mark for name, mark in marks.items() if kinds.get(name) == "number"}
+    orders = {name: order for name, order in orders.items() if kinds.get(name) == "datetime"}
+    return replace(raw, conventions=Conventions(separator, marks, orders))
 
 
 def require_columns(source: str, present: Sequence[str], wanted: Iterable[str], fix: str) -> dict[str, str]:
@@ -131,19 +128,14 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
 
 def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
     """Parsed rows as format 1 had them: with no remainder, and with the category "1.10" as "1.1"."""
-
-    def in_plain_spelling(labels: pa.ChunkedArray) -> pa.ChunkedArray:
-        distinct = pc.unique(labels).drop_null()
-        plain = pa.array(map(plain_spelling, distinct.to_pylist()), pa.string())
-        return plain.take(pc.index_in(labels, distinct))
-
-    names = [name for name in table.column_names if name != REMAINDER]
-    return pa.table(
-        {
-            name: in_plain_spelling(widen(table[name])) if types.get(name) == "category" else table[name]
-            for name in names
-        }
-    )
+    columns = {name: table[name] for name in table.column_names if name != REMAINDER}
+    for name in columns:
+        if types.get(name) == "category":
+            labels = widen(columns[name])
+            distinct = pc.unique(labels).drop_null()
+            plain = pa.array(map(plain_spelling, distinct.to_pylist()), pa.string())
+            columns[name] = plain.take(pc.index_in(labels, distinct))
+    return pa.table(columns)
 
 
 def row_times(raw: RawTable, schema: Schema) -> tuple[pa.ChunkedArray, np.ndarray]:

@@ -75,14 +75,8 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     used = dict.fromkeys([*schema.training_columns(), *schema.target.reads])
     parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read, schema.target)
     unused = [name for name in schema.types if name not in used]
-    others = dict(
-        zip(
-            unused, spilled_columns((_unused(raw, schema, name) for name in unused), raw.scratch), strict=True
-        )
-    )
-    columns = pa.table(
-        {name: others[name] if name in others else parsed.table[name] for name in schema.types}
-    )
+    others = spilled_columns((_unused(raw, schema, name) for name in unused), raw.scratch)
+    columns = pa.table([*parsed.table.columns, *others], [*used, *unused]).select(list(schema.types))
 
     problems: dict[int, list[str]] = defaultdict(list)
     for row, reason in raw.broken.items():
@@ -97,10 +91,9 @@ def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
     for name in schema.identity:
         if name in present or not labels_only:
             empty = np.flatnonzero(columns[name].is_null().to_numpy())
+            role = "key" if name in schema.key else "time"
             for row in np.setdiff1d(empty, parsed.unreadable.get(name, [])).tolist():
-                problems[row].append(
-                    f"{name!r} is empty, but it is the {'key' if name in schema.key else 'time'}"
-                )
+                problems[row].append(f"{name!r} is empty, but it is the {role}")
     if schema.weight and not labels_only:
         weights = columns[schema.weight].to_numpy()
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))).tolist():
