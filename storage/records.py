@@ -30,6 +30,7 @@ class StoreSummary(Struct, frozen=True):
     last_stored: datetime | None = None
     state: str = ""
     """A hash of the store's state when it was counted."""
+    last_batch: int = 0
 
 
 class Alert(Struct, frozen=True):

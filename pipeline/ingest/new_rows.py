@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec import Struct
 
 from regrow.errors import DataError
-from regrow.storage.file_marks import FileMark
+from regrow.storage.file_marks import FileMark, FolderMark
 from regrow.storage.project import FRAME
 from regrow.storage.store.batches import Incoming
 from regrow.storage.store.database import Database
@@ -102,11 +102,13 @@ def compare(
             notes += _check_label_keys(raw.source, schema, matches, is_new & ~forgotten)
         is_new &= ~_unchanged(rows, matches)
     elif is_new.any():
-        matches = Matches.without_key(resent_rows(database, rows))
+        is_rewrite = isinstance(file, FolderMark) and file.rewritten
+        matches = Matches.without_key(resent_rows(database, rows, is_rewrite=is_rewrite))
         is_new &= ~matches.known
         if not is_new.any():  # Not remembered, so that the table is new once the earlier batch is retracted.
             content = None
-        if not start.rows and source != FRAME:
+        only_grew = isinstance(file, FolderMark) and not is_rewrite
+        if not (start.rows or only_grew or source == FRAME):
             notes += _notes_without_key(database, source, matches)
     if forgotten.any():
         notes.append(f"{raw.source}: {forgotten.sum():,} rows of forgotten keys are left out.")

@@ -86,7 +86,7 @@ def append_batch(database: Database, incoming: Incoming, bad: np.ndarray, reason
 
 def _next_batch(database: Database) -> int:
     """A store from an old backup lacks batches that versions trained on. New rows must not get their ids."""
-    last = database.value("SELECT coalesce(max(batch), 0) FROM batches")
+    last = database.last_batch()
     for number in reversed(database.project.version_numbers()):
         lineage = read_derived(database.project.versions / f"v{number}" / "lineage.json", Lineage)
         if lineage and lineage.snapshot:

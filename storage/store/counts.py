@@ -15,10 +15,10 @@ from regrow.storage.store.database import ROW_BITS, Database
 _SMALL_SHARE = 0.2
 
 
-def refresh_summary(project: Project, database: Database) -> StoreSummary:
+def refresh_summary(project: Project, database: Database) -> None:
     """Count the committed rows, unless the store is unchanged since the last count."""
-    known = read_store_summary(project)
-    return known if known.state == _state(database) else _save(project, database, _count(project, database))
+    if read_store_summary(project).state != _state(database):
+        _save(project, database, _count(project, database))
 
 
 @contextmanager
@@ -27,14 +27,14 @@ def counting_batch(
 ) -> Iterator[None]:
     """Around the commit of a batch. It changes only rows of its own keys, so the others are not counted again."""
     known = read_store_summary(project)
-    if known.state != _state(database) or rows > _SMALL_SHARE * known.rows:
+    if rows > _SMALL_SHARE * known.rows:
         yield
         refresh_summary(project, database)
         return
     completed = database.table("SELECT key_id FROM features WHERE row_id = ?", [completes])[0].to_numpy()
     touched = completed if key_ids is None else np.r_[completed, key_ids]
     database.lend("touched", pa.table({"key_id": touched}))
-    first_id = database.value("SELECT coalesce(max(batch), 0) + 1 FROM batches") << ROW_BITS
+    first_id = (database.last_batch() + 1) << ROW_BITS
     among = f"key_id IN (FROM touched) OR row_id >= {first_id}"
     others = np.array([known.rows, known.labelled, known.quarantined]) - _count(project, database, among)
     yield
@@ -47,14 +47,15 @@ def _count(project: Project, database: Database, among: str = "true") -> np.ndar
     return np.array(database.run(query)[0])
 
 
-def _save(project: Project, database: Database, counts: np.ndarray) -> StoreSummary:
+def _save(project: Project, database: Database, counts: np.ndarray) -> None:
     [(batches, last_stored)] = database.run(
         "SELECT count(*), max(stored_at) FROM batches WHERE NOT retracted"
     )
     rows, labelled, quarantined = counts.tolist()
-    summary = StoreSummary(rows, labelled, quarantined, batches, last_stored, _state(database))
+    summary = StoreSummary(
+        rows, labelled, quarantined, batches, last_stored, _state(database), database.last_batch()
+    )
     write_record(project.store_summary_path, summary)
-    return summary
 
 
 def _state(database: Database) -> str:

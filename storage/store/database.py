@@ -66,6 +66,9 @@ class Database:
             spilled(_tables(reader), self.project.scratch) or [reader.schema.empty_table()]
         )
 
+    def last_batch(self) -> int:
+        return self.value("SELECT coalesce(max(batch), 0) FROM batches")
+
     def lend(self, name: str, table: pa.Table) -> None:
         """Let queries read an Arrow table under this name."""
         self.connection.register(name, table)
@@ -206,12 +209,10 @@ def _format(database: Database) -> int:
 
 def _require_last_batch(project: Project, database: Database) -> None:
     """DuckDB opens an old backup, or a file whose log is lost or cut, with no error."""
-    counted = read_store_summary(project).last_stored
-    if counted and not database.value("SELECT count(*) FROM batches WHERE stored_at >= ?", counted):
-        last = database.value("SELECT coalesce(max(batch), 0) FROM batches")
+    last, counted = database.last_batch(), read_store_summary(project).last_batch
+    if last < counted:
         raise RegrowError(
-            f"The store {project.store_path} ends at batch {last}, and "
-            f"lacks rows that were stored until {counted.astimezone():%Y-%m-%d %H:%M}. Restore it from a later "
+            f"The store {project.store_path} ends at batch {last}, but it had {counted}. Restore it from a later "
             f"backup, with its .wal file if it has one. Or delete {project.store_summary_path}, and ingest the "
             "later files again, in their order."
         )

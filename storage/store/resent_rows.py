@@ -16,8 +16,11 @@ _NEARLY_ALL = 0.9
 _LEAST_CHANCE = 1e-6
 
 
-def resent_rows(database: Database, rows: TypedRows) -> np.ndarray:
-    """For each row, the id of the stored row that it sends again, or -1. No stored row is matched twice."""
+def resent_rows(database: Database, rows: TypedRows, *, is_rewrite: bool = False) -> np.ndarray:
+    """For each row, the id of the stored row that it sends again, or -1. No stored row is matched twice.
+
+    Files that took the place of stored ones, as after a compaction, need no further evidence.
+    """
     found = np.full(len(rows.labels), -1)
     stored, sizes = _equal_stored_rows(database, rows)
     if stored.empty:
@@ -25,7 +28,7 @@ def resent_rows(database: Database, rows: TypedRows) -> np.ndarray:
     offered = pd.DataFrame({"content": rows.contents, "position": np.arange(len(found))})
     counts = offered.content.value_counts()
     stored["offered"] = counts.reindex(stored.content).to_numpy()
-    if not _holds_all(database, stored, sizes.sum(), len(found)):
+    if not is_rewrite and not _holds_all(database, stored, sizes.sum(), len(found)):
         stored = stored[stored.batch.isin(_resent_batches(stored, sizes, counts))]
     numbered = (table.assign(copy=table.groupby("content").cumcount()) for table in (offered, stored))
     pairs = pd.merge(*numbered, on=["content", "copy"])

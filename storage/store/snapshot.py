@@ -13,7 +13,6 @@ from regrow.datasets.from_rows import dataset_of, group_codes, require_enough_ro
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
-from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.current_rows import define_current
 from regrow.storage.store.database import Database
 from regrow.storage.store.side_tables import SideTables
@@ -56,7 +55,6 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     with opened_typed(project) as database:
         database.limit_memory(len(schema.types))
         if as_of is None:
-            refresh_summary(project, database)
             define_current(database, schema)
             batches = _batches(database, "NOT retracted")
             releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")

@@ -11,7 +11,7 @@ from regrow.errors import SpecError
 from regrow.formats import STORE_FORMAT
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
-from regrow.storage.records import StoreSummary
+from regrow.storage.records import StoreSummary, read_store_summary
 from regrow.storage.redaction import redacted
 from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.database import Database, opened
@@ -29,7 +29,7 @@ _MANY_ROWS = 500_000
 
 @contextmanager
 def opened_typed(project: Project) -> Iterator[Database]:
-    """The store, with its feature table up to date with the project's spec."""
+    """The store, with its feature table and its counts up to date with the project's spec."""
     schema = project.schema
     digest = digest_of(
         [
@@ -48,13 +48,13 @@ def opened_typed(project: Project) -> Iterator[Database]:
                 _rebuild(database, project)
                 record_forgotten_key(database, schema)
                 database.run("UPDATE store SET features_digest = ?, format = ?", digest, STORE_FORMAT)
-            refresh_summary(project, database)
+        refresh_summary(project, database)
         yield database
 
 
 def count_again(project: Project) -> StoreSummary:
-    with opened_typed(project) as database:
-        return refresh_summary(project, database)
+    with opened_typed(project):
+        return read_store_summary(project)
 
 
 def feature_column(schema: Schema) -> dict[str, str]:

@@ -263,7 +263,7 @@ def test_scheduled_scoring_knows_what_it_scored_through_a_full_disk_and_names_a_
         with connected(prefect, folder.project):
             from regrow.flows.score import score
 
-            return len(score(str(folder.path), "next.csv", str(tmp_path / "{name}.csv")))
+            return len(score(str(folder.path), "first.csv", str(tmp_path / "{name}.csv")))
 
     with filled(disk, 0):
         assert [scored(), scored()] == [1, 0]

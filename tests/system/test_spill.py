@@ -49,7 +49,7 @@ def test_rows_of_is_take(tmp_path_factory, rows):
 def test_a_full_disk_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "KEPT_BYTES", 0)
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(regrow.DataError, match="Free some space"):
+    with pytest.raises(regrow.RegrowError, match="Free some space"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
         try:
             spill.spilled([pa.table({"x": np.arange(500_000)})], tmp_path)

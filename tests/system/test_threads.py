@@ -6,7 +6,7 @@ import multiprocessing, numpy as np, pyarrow as pa, regrow
 
 matrix = np.random.default_rng(0).normal(size=(2000, 2))
 model = regrow.Regressor(trials=1, folds=1, learn_features=False).fit(matrix, matrix.sum(axis=1))
-columns = pa.table(list(matrix.T), model.scorer_.recipe.encoder.inputs)
+columns = pa.table(list(matrix.T), model.scorer_.preprocessing.encoder.inputs)
 
 def work(_=None):
     return model.scorer_.explain(columns, threads=2).sum() + model.scorer_.predict(columns, threads=2).sum()

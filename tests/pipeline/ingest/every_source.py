@@ -78,6 +78,9 @@ def meaning(value, kind=None):
 
 
 def _text(value):
+    if isinstance(value, Decimal) and value < 1000 and value != int(value):
+        # With three decimals in every cell, the decimal mark in [read] would rightly decide.
+        return str(value).rstrip("0")
     if isinstance(value, list | dict):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
