@@ -84,10 +84,11 @@ def test_many_columns_of_noise_on_few_rows_are_kept():
     [
         ("diamonds", "price", set()),
         ("nyc_flights", "arr_delay", set()),
-        ("bike_sharing_hour", "cnt", {"casual", "registered"}),
+        ("bike_sharing_hour", "cnt", {"casual", "registered", "instant"}),  # the row number follows a trend
     ],
 )
 def test_real_tables(shared_data, name, target, expected):
     table = parsed(pq.read_table(shared_data / "bench" / f"{name}.parquet")).drop_null()
     leaks = find_leaks(Dataset("regression", table.drop_columns(target), table[target].to_numpy()))
     assert {leak.column for leak in leaks} == expected
+    assert not any(leak.sure for leak in leaks)

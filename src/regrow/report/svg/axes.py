@@ -10,6 +10,7 @@ import numpy as np
 from regrow.report.wording import Unit, shown
 
 _DAY = 86_400
+_TINY = 1e-290
 _CALENDAR = {"Y": "%Y", "M": "%b %Y", "D": "%b %d", "h": "%H:%M", "m": "%H:%M"}
 _SUFFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
@@ -32,11 +33,11 @@ class Axis:
         known = np.asarray(values, float).ravel()
         known = np.r_[known[np.isfinite(known)], [0.0] * zero]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-        if log and low > 0 and not low < high < 1.01 * low:
+        if log and low > _TINY and not low < high < 1.01 * low:
             margin = (high / low) ** 0.05 if high > low else 2
             return cls(low / margin, high * margin, title, unit, log=True)
-        if high - low <= 1e-11 * abs(high):
-            margin = _DAY if unit == "time" else abs(high) / 10 or 1
+        if high - low <= max(1e-11 * abs(high), _TINY):
+            margin = _DAY if unit == "time" else abs(high) / 10 if abs(high) > _TINY else 1
         else:
             margin = (high - low) / 20
         return cls(low if zero and low == 0 else low - margin, high + margin, title, unit)
@@ -75,10 +76,8 @@ class Axis:
     def _time_ticks(self, most: int) -> list[tuple[float, str]]:
         """At the starts of years, months, days, hours or minutes: the longest unit that gives three ticks."""
         for unit, form in _CALENDAR.items():
-            first, last = (
-                np.datetime64(int(end), "s").astype(f"M8[{unit}]") for end in (self.low, self.high)
-            )
-            starts = np.arange(first + 1, last + 1).astype("M8[s]")
+            first, last = np.array([self.low, self.high]).astype("M8[s]").astype(f"M8[{unit}]")
+            starts = (np.arange(first, last) + np.timedelta64(1, unit)).astype("M8[s]")
             if len(starts) > 2:
                 starts = starts[:: math.ceil(len(starts) / max(most - 1, 2))]
                 return [(float(start.astype(int)), f"{start.item():{form}}") for start in starts]
