@@ -78,6 +78,8 @@ class _Estimator(BaseEstimator):
         if len(y) < 2:
             raise DataError(f"Cannot learn from {len(y)} sample. Pass more rows.")
         task, target, classes = self._target(y)
+        if task == "ranking" and groups is None:
+            raise DataError("Ranker needs each row's query: call fit(X, y, groups=queries).")
         dataset = Dataset(
             task,
             columns,
@@ -88,9 +90,8 @@ class _Estimator(BaseEstimator):
             weights=None if sample_weight is None else _weights(sample_weight, len(y)),
         )
         metric = get_metric(self.metric, task)
-        if not settings.is_plain:
-            numbers = [field.name for field in columns.schema if is_numeric(field.type)]
-            validate_settings(settings, task, classes, metric, numbers)
+        numbers = [field.name for field in columns.schema if is_numeric(field.type)]
+        validate_settings(settings, task, classes, metric, numbers)
         learner = Learner(dataset, settings, metric)
         learner.tune()
         learner.select()
@@ -107,7 +108,7 @@ class _Estimator(BaseEstimator):
     def _target(self, y: np.ndarray) -> tuple[Task, np.ndarray, int]:
         return self._task, check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), 0
 
-    def _predictions(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         raw = _read(X) if self._by_name and _is_frame(X) else self._read_array(X, reset=False)
         columns = self._parsed(raw, self.scorer_.preprocessing.encoder.inputs)
@@ -137,7 +138,9 @@ class _Estimator(BaseEstimator):
             self._types |= {field.name: "number" for field in raw.cells.schema if is_numeric(field.type)}
         self._options: ReadOptions = infer_options(raw, types=self._types)
         self.unused_ = {
-            name: _why_unused(raw.cells[name]) for name, kind in self._types.items() if kind == "text"
+            name: "is empty" if raw.cells[name].null_count == len(raw.cells) else "holds ids or free text"
+            for name, kind in self._types.items()
+            if kind == "text"
         }
         if self.unused_ and len(raw.cells):
             listed = "; ".join(f"{name!r} {why}" for name, why in list(self.unused_.items())[:8])
@@ -176,11 +179,11 @@ class Classifier(ClassifierMixin, _Estimator):
     """Tunes, selects and trains a LightGBM classifier within `budget` seconds."""
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        found = self._predictions(X)
+        found = super().predict(X)
         return found if found.ndim == 2 else np.column_stack([1 - found, found])
 
     def predict(self, X: Any) -> np.ndarray:
-        found = self._predictions(X)
+        found = super().predict(X)
         indexes = found.argmax(axis=1) if found.ndim == 2 else found >= self.scorer_.preprocessing.threshold
         return self.classes_[indexes.astype(np.intp)]
 
@@ -197,29 +200,16 @@ class Regressor(RegressorMixin, _Estimator):
 
     _task = "regression"
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._predictions(X)
-
 
 class Ranker(_Estimator):
-    """Tunes, selects and trains a LightGBM ranker. `groups`, in `fit`, gives each row's query."""
+    """Tunes, selects and trains a LightGBM ranker. `groups` gives each row's query. The best row scores highest."""
 
     _task = "ranking"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
-        if groups is None:
-            raise DataError("Ranker needs each row's query: call fit(X, y, groups=queries).")
-        return super().fit(X, y, sample_weight, groups, times)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Scores that order the rows of a query, highest first."""
-        return self._predictions(X)
-
     def score(self, X: Any, y: Any, groups: Any) -> float:
         """NDCG, at the depth of `metric`."""
-        return get_metric(self.metric, "ranking")(
-            np.asarray(y, float), self.predict(X), groups=_codes(groups)
-        )
+        metric = get_metric(self.metric, "ranking")
+        return metric(np.asarray(y, float), self.predict(X), groups=_codes(groups))
 
 
 def _weights(given: Any, rows: int) -> np.ndarray:
@@ -230,10 +220,6 @@ def _weights(given: Any, rows: int) -> np.ndarray:
             f"sample_weight has the shape {weights.shape}. Pass one weight for each of the {rows:,} rows."
         )
     return weights
-
-
-def _why_unused(cells: pa.ChunkedArray) -> str:
-    return "is empty" if cells.null_count == len(cells) else "holds ids or free text"
 
 
 def _codes(groups: Any) -> np.ndarray:

@@ -25,7 +25,7 @@ from regrow.evaluate.user_functions import load_function
 from regrow.learn.final.fitting import MemberPlan, fit
 from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.problem import make_problem
-from regrow.learn.search.runners import TrialRequest
+from regrow.learn.search.loop import TrialRequest
 from regrow.learn.settings import LearnSettings
 from regrow.learn.validation.cross_validation import CrossValidation
 from regrow.score.scorer import Preprocessing, Scorer
@@ -77,7 +77,7 @@ def fitted_by(final_fit, dataset, seconds=math.inf, rounds=30, **settings):
     params = problem.params({})
     member = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
     with problem.budget.stage("train"):
-        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [member], seconds, 0)
+        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [member], seconds)
     return Scorer(fitted.text, Preprocessing(fitted.encoder)), fitted.members[0], fitted.notes
 
 

@@ -52,7 +52,7 @@ def read(task, learn):
         ("binary", 'learn = {params.mc_method = "advanced", monotone.x = 1}', "basic method"),
         ("binary", 'learn = {space.mc_method = ["basic", "intermediate"], monotone.x = 1}', "basic method"),
         ("binary", "learn = {params.quant_train_renew_leaf = true, monotone.x = 1}", "sets the leaves again"),
-        ("ranking", 'metric = "a:b"', "cannot judge ranking"),
+        ("ranking", 'metric = "a:b"', "cannot score a ranking"),
         ("binary", "learn.params.num_leafs = 3", "Did you mean"),
     ],
 )

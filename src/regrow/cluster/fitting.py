@@ -2,10 +2,11 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, pairwise
 from typing import Any
 
 import dask.array as da
@@ -14,11 +15,10 @@ import numpy as np
 from dask import delayed
 from distributed import Client, KilledWorker
 
-from regrow.cluster.background import in_background, watched
 from regrow.cluster.lockstep import ClusterBooster, WorkerCallback, restart_stuck
-from regrow.cluster.worker_pool import WorkerPool
+from regrow.cluster.worker_pool import Check, WorkerPool, in_background, watched
 from regrow.datasets.dataset import Dataset
-from regrow.learn.boosting.binning import prepare_data
+from regrow.learn.boosting.binning import TrainingData
 from regrow.learn.boosting.booster import Model, gradients, lightgbm_params
 from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_with
 from regrow.learn.lgbm.matrix import Features
@@ -50,12 +50,11 @@ class ClusterFit:
         dataset: Dataset,
         members: Sequence[MemberPlan],
         deadline: float,
-        shift: np.ndarray | float,
     ) -> Fitted:
         budget, units = problem.budget, _units(dataset, problem.settings.seed)
         workers, seconds = self._pool.workers[: (units.max() + 1) // _MIN_UNITS], deadline - budget.spent
 
-        def require_health() -> None:
+        def check_health() -> None:
             for worker in set(workers) - set(self._pool.workers):
                 raise ConnectionError(f"the worker at {worker} was lost")
             if budget.spent > deadline + _GRACE_SECONDS:
@@ -64,12 +63,15 @@ class ClusterFit:
                 )
 
         if self._failed:
-            return fit(problem, features, dataset, members, deadline, shift)
+            return fit(problem, features, dataset, members, deadline)
         reason = f"it takes two workers, and {_MIN_UNITS} rows or queries for each"
         if len(workers) >= 2:
             try:
-                rows = _ClusterRows(self._client, workers, require_health, problem, features, dataset, units)
-                return fit_with(rows.start, rows.encoder, problem, dataset, members, deadline, shift)
+                # Queries are laid out in the order of their numbers.
+                shuffled = dataset.take(units) if dataset.queries is None else replace(dataset, groups=units)
+                data = TrainingData(problem, features, shuffled)
+                rows = _ClusterRows(self._client, workers, check_health, problem, data)
+                return fit_with(rows.start, data.matrix.encoder, problem, dataset, members, deadline)
             except futures.CancelledError, KilledWorker:
                 reason = "a worker was lost"
             except (OSError, lgb.basic.LightGBMError) as error:
@@ -78,14 +80,14 @@ class ClusterFit:
             deadline = max(deadline, budget.spent + _SECOND_TRY_SHARE * seconds)
         self._failed, note = True, f"A final fit ran on this machine rather than on the cluster ({reason})."
         log.warning("%s", note)
-        return replace(fit(problem, features, dataset, members, deadline, shift), notes=(note,))
+        return replace(fit(problem, features, dataset, members, deadline), notes=(note,))
 
 
 def _units(dataset: Dataset, seed: int) -> np.ndarray:
     """A random number for each row, counted from 0, and shared within a query."""
     units = np.arange(len(dataset))
-    if dataset.task == "ranking":
-        units = np.unique(np.asarray(dataset.groups), return_inverse=True)[1]
+    if dataset.queries is not None:
+        units = np.unique(dataset.queries, return_inverse=True)[1]
     return np.random.default_rng(seed).permutation(units.max() + 1)[units]
 
 
@@ -96,23 +98,13 @@ class _ClusterRows:
     """
 
     def __init__(
-        self,
-        client: Client,
-        workers: list[str],
-        require_health: Callable[[], None],
-        problem: Problem,
-        features: Features,
-        dataset: Dataset,
-        units: np.ndarray,
+        self, client: Client, workers: list[str], check_health: Check, problem: Problem, data: TrainingData
     ) -> None:
-        self._client, self._workers, self._require_health = client, workers, require_health
-        if dataset.task == "ranking":  # Queries are laid out in the order of their numbers.
-            self._data = data = prepare_data(problem, features, replace(dataset, groups=units))
-        else:
-            self._data = data = prepare_data(problem, features, dataset.take(units))
-        self._problem, self.encoder = problem, data.matrix.encoder
-        sizes = np.ones(len(dataset), np.intp) if data.query_sizes is None else data.query_sizes
-        chunks = len(workers) * math.ceil(len(dataset) * len(features) / len(workers) / _CHUNK_CELLS)
+        self._client, self._workers, self._check_health = client, workers, check_health
+        self._problem, self._data = problem, data
+        rows, features = len(data.matrix), len(data.matrix.encoder.features)
+        sizes = np.ones(rows, np.intp) if data.query_sizes is None else data.query_sizes
+        chunks = len(workers) * math.ceil(rows * features / len(workers) / _CHUNK_CELLS)
         unit_edges = np.linspace(0, len(sizes), min(chunks, len(sizes)) + 1).astype(np.intp)
         self._edges = np.r_[0, sizes.cumsum()][unit_edges]
         self._arrays: dict[str, Any] = {
@@ -130,9 +122,10 @@ class _ClusterRows:
     def start(self, params: Params) -> ClusterBooster:
         problem, data, arrays = self._problem, self._data, self._arrays
         if data.trial_weights:
-            weights = data.trial_weights(params)
-            arrays = arrays | {"sample_weight": self._spread(weights, self._edges)}
-        running = data.params | lightgbm_params(problem, params, *arrays["X"].shape) | data.constraints
+            arrays = arrays | {"sample_weight": self._spread(data.trial_weights(params), self._edges)}
+        running: Params = (
+            data.params | lightgbm_params(problem, params, *arrays["X"].shape) | data.constraints
+        )
         running = {name: running[name] for name in running if name not in ("num_threads", "num_iterations")}
         if problem.custom_objective:
             running["objective"] = partial(gradients, problem.custom_objective)
@@ -145,19 +138,17 @@ class _ClusterRows:
 
         def train() -> Model:
             with self._client.as_current():
-                estimator.fit(**arrays, **data.column_options, callbacks=[callback])
+                estimator.fit(**arrays, **data.options, callbacks=[callback])
             return Model(problem, params, model_str=estimator.booster_.model_to_string())
 
-        return ClusterBooster(self._client, callback, train, self._require_health)
+        return ClusterBooster(self._client, callback.channel, train, self._check_health)
 
     def _spread(self, values: np.ndarray | lgb.Sequence, edges: np.ndarray) -> da.Array:
         """Sends the chunks to the workers in turn. Only one is in memory here at a time."""
         chunks = []
-        for index in range(len(edges) - 1):
-            chunk = np.asarray(values[edges[index] : edges[index + 1]])
-            worker = self._workers[index % len(self._workers)]
+        for (start, end), worker in zip(pairwise(edges), cycle(self._workers)):
+            chunk = np.asarray(values[start:end])
             send = partial(self._client.scatter, chunk, workers=[worker], direct=False, hash=False)
-            chunks.append(
-                da.from_delayed(delayed(watched(send, self._require_health)), chunk.shape, chunk.dtype)
-            )
+            sent = delayed(watched(send, self._check_health))
+            chunks.append(da.from_delayed(sent, chunk.shape, chunk.dtype))
         return da.concatenate(chunks)

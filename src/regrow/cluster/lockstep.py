@@ -9,7 +9,7 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import closing, redirect_stdout, suppress
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -17,8 +17,8 @@ from uuid import uuid4
 import lightgbm as lgb
 from distributed import Client, Queue, Worker, get_worker
 
-from regrow.cluster.background import POLL_SECONDS, in_background, watched
 from regrow.cluster.worker_folds import is_cancelled
+from regrow.cluster.worker_pool import POLL_SECONDS, Check, in_background, watched
 from regrow.learn.boosting.booster import Model, count_nodes
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.schedules import Schedule, apply_schedules
@@ -43,7 +43,7 @@ class WorkerCallback:
     def _run_commands(self, booster: lgb.Booster, machines: int) -> None:
         worker = get_worker().address
         reports, commands = Queue(self.channel), Queue(f"{self.channel}-{worker}")
-        try:
+        with closing(reports), closing(commands):
             while True:
                 reports.put([worker, machines, booster.current_iteration(), count_nodes(booster)])
                 match _next_command(commands):
@@ -56,9 +56,6 @@ class WorkerCallback:
                         booster.rollback_one_iter()
                     case _:
                         raise lgb.EarlyStopException(-1, [])  # No best round, so all are kept.
-        finally:
-            reports.close()
-            commands.close()
 
 
 def _next_command(commands: Queue) -> Any:
@@ -73,15 +70,9 @@ class ClusterBooster:
 
     stride = 25
 
-    def __init__(
-        self,
-        client: Client,
-        callback: WorkerCallback,
-        train: Callable[[], Model],
-        require_health: Callable[[], None],
-    ) -> None:
-        """`train` runs lightgbm.dask with this callback. `require_health` raises if a worker is lost or too late."""
-        self._client, self._channel, self._require_health = client, callback.channel, require_health
+    def __init__(self, client: Client, channel: str, train: Callable[[], Model], check_health: Check) -> None:
+        """`train` runs lightgbm.dask with a callback that listens on this channel."""
+        self._client, self._channel, self._check_health = client, channel, check_health
         self._commands: dict[str, Queue] = {}
         self._asked = self._rounds = self.nodes = 0
         # Whatever its verbosity, lightgbm.dask prints its steps and warns of its own default n_jobs.
@@ -136,7 +127,7 @@ class ClusterBooster:
         try:
             if self._training.done():
                 self._training.result()  # Raises what stopped it.
-            self._require_health()
+            self._check_health()
         except BaseException:
             in_background(partial(self._broadcast, ["stop"]))
             raise
@@ -161,4 +152,5 @@ def _still_fitting(client: Client, workers: list[str]) -> list[str]:
 
 
 def _is_fitting(dask_worker: Worker) -> bool:
+    """If lightgbm.dask renames its task, a stuck worker is only not restarted."""
     return any(str(task.key).startswith("_train_part") for task in dask_worker.state.all_running_tasks)

@@ -5,18 +5,17 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from concurrent import futures
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
-from regrow.cluster.background import POLL_SECONDS, in_background
 from regrow.cluster.worker_folds import Answer, WorkerFolds, pack
-from regrow.cluster.worker_pool import WorkerPool
+from regrow.cluster.worker_pool import POLL_SECONDS, WorkerPool, in_background
 from regrow.learn.boosting.booster import Model
-from regrow.learn.search.runners import Result, Runner, TrialRequest
+from regrow.learn.search.loop import Result, Runner, TrialRequest
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 
 log = logging.getLogger(__name__)
@@ -31,8 +30,7 @@ _MAX_LOST_WORKERS = 2
 _NO_WORKER = "The cluster had no worker for part of the search, so those trials ran on this machine."
 
 
-@dataclass(frozen=True)
-class _Sent:
+class _Sent(NamedTuple):
     request: TrialRequest
     task: Future
     answer: futures.Future[Answer | None]

@@ -6,6 +6,7 @@ import pickle
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ from lightgbm import Booster
 
 from regrow.learn.budget import Budget
 from regrow.learn.lgbm.matrix import columns_of
-from regrow.learn.search.runners import Result, TrialRequest
+from regrow.learn.search.loop import Result, TrialRequest
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 
 Answer = tuple[Result, list[str]]
@@ -73,7 +74,8 @@ class WorkerFolds:
     def run(self, request: TrialRequest) -> Answer:
         """Clocks differ between hosts, so it gets no deadline. Its clock jumps to infinity when it is cancelled."""
         # A failed distributed fit leaves this thread tied to the lost workers. Any booster can free it.
-        Booster.__new__(Booster).free_network()
+        with suppress(AttributeError):  # In case a later LightGBM needs a booster with its attributes.
+            Booster.__new__(Booster).free_network()
         budget = Budget(
             self._cv.problem.threads, clock=lambda: math.inf if is_cancelled() else time.perf_counter()
         )

@@ -1,28 +1,31 @@
-"""The usable workers: those that are connected now and have the same code as this process."""
+"""The usable workers: those that are connected and have the same code. Threads do all waiting for the network."""
 
 import logging
 import pickle
 import pkgutil
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 
 import cloudpickle
 from distributed import Client
 
 from regrow.cluster import worker_folds
-from regrow.cluster.background import POLL_SECONDS, in_background
 from regrow.errors import RegrowError, SpecError
 from regrow.evaluate.user_functions import Function, blaming
 
 log = logging.getLogger(__name__)
 
+Check = Callable[[], None]
+"""Raises if a worker is lost or too late."""
+
 # The request uses only the standard library, because a process without regrow could not unpickle anything else.
 _BUILD = f"{worker_folds.__name__}:BUILD"
-_IMPORT_SECONDS = 30
+POLL_SECONDS, _IMPORT_SECONDS = 0.25, 30
 _SAME_BUILD = "Install the same regrow[dask] there, and restart it."
 
 
@@ -107,3 +110,25 @@ def _require_same_build(who: str, ask: Function) -> None:
         raise RegrowError(f"{who} cannot import regrow ({error}). {_SAME_BUILD}") from None
     if build != worker_folds.BUILD:
         raise RegrowError(f"{who} has {build}, but this machine has {worker_folds.BUILD}. {_SAME_BUILD}")
+
+
+def in_background[Value](call: Callable[[], Value]) -> futures.Future[Value]:
+    """Uses a daemon thread and not a pool, because a call to a dead host may never return."""
+    future = futures.Future[Value]()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:  # noqa: BLE001 - it is raised again by `result`
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def watched[Value](call: Callable[[], Value], check: Check) -> Value:
+    """Waits for the call, unless `check` raises meanwhile."""
+    future = in_background(call)
+    while not futures.wait([future], POLL_SECONDS).done:
+        check()
+    return future.result()

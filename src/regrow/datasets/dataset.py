@@ -34,6 +34,14 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.target)
 
+    @property
+    def queries(self) -> np.ndarray | None:
+        return self.groups if self.task == "ranking" else None
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def widened(self) -> Self:
         return replace(self, columns=widened(self.columns))
 

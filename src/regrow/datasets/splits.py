@@ -59,9 +59,8 @@ def cut_holdout(dataset: Dataset, share: float, seed: int) -> Split:
     Both parts have rows, except that a lone row or a lone query goes to the holdout.
     """
     times = _times(dataset)
-    in_holdout = (
-        _positions(dataset, seed) >= 1 - share if times is None else times >= _boundary(times, 1 - share)
-    )
+    order = _positions(dataset, seed) if times is None else times
+    in_holdout = order >= (1 - share if times is None else _boundary(times, 1 - share))
     if not in_holdout.any():
         in_holdout[:] = True
     return np.flatnonzero(~in_holdout), np.flatnonzero(in_holdout)
@@ -75,11 +74,9 @@ def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None
     if times is not None and (forward := _forward_folds(dataset, times, gap, count or _FORWARD_FOLDS)):
         return forward
     parts = fold_numbers(replace(dataset, times=None), seed, count or FOLDS)
-    folds = [
-        (np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]
-    ]
-    everything = np.arange(len(dataset))
-    return folds if len(folds) > 1 else [(everything, everything)]
+    if not np.ptp(parts):
+        return [(np.arange(len(dataset)), np.arange(len(dataset)))]
+    return [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]]
 
 
 def fold_numbers(dataset: Dataset, seed: int, count: int = FOLDS) -> np.ndarray:
@@ -98,9 +95,9 @@ def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
     if rows >= len(dataset):
         return dataset
     random, share = np.random.default_rng(seed), rows / len(dataset)
-    if dataset.task == "ranking" and dataset.groups is not None:
+    if dataset.queries is not None:
         # A random odd multiplier shuffles the codes, with no sort.
-        shuffled = (dataset.groups + 1).astype(np.uint64) * (random.integers(2**64, dtype=np.uint64) | 1)
+        shuffled = (dataset.queries + 1).astype(np.uint64) * (random.integers(2**64, dtype=np.uint64) | 1)
         shuffled = (shuffled ^ shuffled >> 32) * _MIXER
         return dataset.take(np.flatnonzero(shuffled <= np.partition(shuffled, rows)[rows]))
     draws = random.random(len(dataset), dtype=np.float32)
@@ -113,7 +110,7 @@ def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
     if chances.min() == chances.max():
         return taken
     weights = share / chances[taken.target.astype(np.intp)].astype(float)
-    return replace(taken, weights=weights if taken.weights is None else weights * taken.weights)
+    return replace(taken, weights=weights * taken.row_weights)
 
 
 def _times(dataset: Dataset) -> np.ndarray | None:
@@ -122,8 +119,8 @@ def _times(dataset: Dataset) -> np.ndarray | None:
     if times is None or np.isnan(times).all():
         return None
     times = np.nan_to_num(times, nan=np.nanmin(times))
-    if dataset.task == "ranking" and dataset.groups is not None:
-        queries = np.unique(dataset.groups, return_inverse=True)[1]
+    if dataset.queries is not None:
+        queries = np.unique(dataset.queries, return_inverse=True)[1]
         latest = np.full(queries.max() + 1, -np.inf)
         np.maximum.at(latest, queries, times)
         times = latest[queries]
@@ -140,10 +137,8 @@ def _forward_folds(dataset: Dataset, times: np.ndarray, gap: float, count: int) 
     folds, end = [], np.inf
     for share in np.linspace(1, _FIRST_VALIDATION_AT, count + 1)[1:]:
         start = _boundary(times, share)
-        training, validation = (
-            np.flatnonzero(times < start - gap),
-            np.flatnonzero((times >= start) & (times < end)),
-        )
+        training = np.flatnonzero(times < start - gap)
+        validation = np.flatnonzero((times >= start) & (times < end))
         if len(training) < len(times) / 5:  # The gap would leave too few rows, so only the order is kept.
             training = np.flatnonzero(times < start)
         if len(validation) and len(training) >= len(times) / 10 and np.ptp(dataset.target[training]) > 0:
@@ -177,10 +172,9 @@ def _positions(dataset: Dataset, seed: int) -> np.ndarray:
 
 def _together(dataset: Dataset) -> np.ndarray | None:
     """A code for each set of rows that no split may separate: a group, or the copies of a row."""
-    groups = dataset.groups
-    if dataset.task == "ranking" and groups is not None:
-        return groups
-    last = last_copies(dataset)
+    if dataset.queries is not None:
+        return dataset.queries
+    groups, last = dataset.groups, last_copies(dataset)
     if groups is not None and np.ptp(groups):
         return groups[last]
     return last if (last != np.arange(len(last))).any() else None

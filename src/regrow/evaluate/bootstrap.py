@@ -15,10 +15,13 @@ _EARLIEST_CLOCK_TIME = 1e8  # smaller times are a column's own numbers, such as 
 _FEWEST_BLOCKS = 5
 _STRETCHES = 12
 _MOST_BLOCKS = 1000
+_RESAMPLES, _FEWEST_RESAMPLES = 1000, 40
+_LARGEST_PIVOT = 8
+_ROW_VISITS = 20_000_000  # for one model, where every resample has to read every row
 
 
 def blockings(dataset: Dataset) -> list[np.ndarray]:
-    """Each way in which the rows hang together, as a block number for every row, counted from 0."""
+    """Each way in which rows depend on each other, as a block number for every row, counted from 0."""
     ways = []
     if dataset.groups is not None:
         groups = _numbered(dataset.groups)
@@ -47,66 +50,53 @@ def _numbered(labels: np.ndarray) -> np.ndarray:
 
 
 def _merged(blocks: np.ndarray) -> np.ndarray:
-    """Independent blocks dealt at random into fewer are still independent, and quicker to resample."""
+    """Independent blocks merged at random into fewer are still independent, and quicker to resample."""
     count = blocks.max() + 1
     if count <= _MOST_BLOCKS:
         return blocks
     return np.random.default_rng(0).permutation(count)[blocks] % _MOST_BLOCKS
 
 
-_RESAMPLES = 1000
-_FEWEST_RESAMPLES = 40
-_LARGEST_PIVOT = 8
-_ROW_VISITS = 20_000_000  # for one model, where every resample has to read every row
-
-
-def score_with_interval(metric: Metric, dataset: Dataset, predictions: np.ndarray, seed: int = 0) -> Score:
+def score_with_interval(metric: Metric, dataset: Dataset, predictions: np.ndarray) -> Score:
     if len(dataset) == 0:
         return Score(None)
     value = metric(dataset.target, predictions, dataset.weights, dataset.groups)
     losses = metric.row_losses(dataset.target, predictions)
-    intervals = []
+    intervals: list[Sequence[float]] = []
     for blocks in blockings(dataset):
-        intervals.append(_interval(value, _resampled(metric, dataset, predictions, blocks, seed), blocks))
-        if losses is not None and (means := _studentised(losses, _weights(dataset), blocks, seed)):
-            ends = sorted(metric.from_mean(max(mean, 0)) for mean in means)
-            intervals.append((ends[0], ends[1]))
-    low, high = _widest(intervals)
-    low, high = np.clip(
-        [low, high], -np.inf if metric.family == "r2" else 0, 1 if metric.higher_is_better else np.inf
-    )
-    return Score(_known(value), _known(low), _known(high))
+        intervals.append(_interval(value, _resampled(metric, dataset, predictions, blocks), blocks))
+        if losses is not None and (means := _studentised(losses, dataset.row_weights, blocks)):
+            intervals.append([metric.from_mean(max(mean, 0)) for mean in means])
+    limits = -np.inf if metric.family == "r2" else 0, 1 if metric.higher_is_better else np.inf
+    return _score(value, intervals, limits)
 
 
 def compare(
-    metric: Metric, dataset: Dataset, challenger: np.ndarray, rivals: Sequence[tuple[str, np.ndarray]]
+    metric: Metric, dataset: Dataset, challenger: np.ndarray, references: Sequence[tuple[str, np.ndarray]]
 ) -> list[Comparison]:
-    """The challenger against each named rival. One seed gives all of them the same resamples."""
+    """The challenger against each named reference. One seed gives all of them the same resamples."""
     if len(dataset) == 0:
-        return [Comparison(name, None, None, Score(None)) for name, _ in rivals]
+        return [Comparison(name, None, None, Score(None)) for name, _ in references]
     ways = blockings(dataset)
     sign = 1 if metric.higher_is_better else -1
     ours = metric(dataset.target, challenger, dataset.weights, dataset.groups)
-    our_draws = [_resampled(metric, dataset, challenger, blocks, 0) for blocks in ways]
+    our_draws = [_resampled(metric, dataset, challenger, blocks) for blocks in ways]
     comparisons = []
-    for name, predictions in rivals:
+    for name, predictions in references:
         theirs = metric(dataset.target, predictions, dataset.weights, dataset.groups)
         gain = sign * (ours - theirs)
         intervals = [
-            _interval(gain, sign * (draws - _resampled(metric, dataset, predictions, blocks, 0)), blocks)
+            _interval(gain, sign * (draws - _resampled(metric, dataset, predictions, blocks)), blocks)
             for blocks, draws in zip(ways, our_draws, strict=True)
         ]
-        low, high = _widest(intervals)
-        score = Score(_known(gain), _known(low), _known(high))
+        score = _score(gain, intervals, (-np.inf, np.inf))
         comparisons.append(Comparison(name, _known(theirs), _known(ours), score))
     return comparisons
 
 
-def _resampled(
-    metric: Metric, dataset: Dataset, predictions: np.ndarray, blocks: np.ndarray, seed: int
-) -> np.ndarray:
+def _resampled(metric: Metric, dataset: Dataset, predictions: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """The score on each of many resamples of the blocks, drawn with replacement."""
-    repeats, weights = _repeats(blocks, seed), _weights(dataset)
+    repeats, weights = _repeats(blocks), dataset.row_weights
     losses = metric.row_losses(dataset.target, predictions)
     if losses is not None:
         with np.errstate(invalid="ignore"):  # a resample may hold only rows of no weight
@@ -117,23 +107,17 @@ def _resampled(
     return np.array([score(times[blocks] * weights) for times in repeats[:resamples]])
 
 
-def _repeats(blocks: np.ndarray, seed: int) -> np.ndarray:
+def _repeats(blocks: np.ndarray) -> np.ndarray:
     """How often each block (column) is drawn in each resample (row)."""
     count = blocks.max() + 1
-    drawn = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count))
+    drawn = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
     drawn += count * np.arange(_RESAMPLES)[:, None]
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
-def _weights(dataset: Dataset) -> np.ndarray:
-    return np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-
-
-def _studentised(
-    losses: np.ndarray, weights: np.ndarray, blocks: np.ndarray, seed: int
-) -> tuple[float, float] | None:
+def _studentised(losses: np.ndarray, weights: np.ndarray, blocks: np.ndarray) -> tuple[float, float] | None:
     """The bootstrap-t interval of a mean loss. Percentiles alone fall short of a long tail of losses."""
-    sizes, repeats = np.bincount(blocks, weights), _repeats(blocks, seed)
+    sizes, repeats = np.bincount(blocks, weights), _repeats(blocks)
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = losses @ weights / sizes.sum()
         excess = np.bincount(blocks, (losses - mean) * weights)
@@ -161,8 +145,9 @@ def _interval(value: float, draws: np.ndarray, blocks: np.ndarray) -> tuple[floa
     return min(low, value), max(high, value)
 
 
-def _widest(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    return np.min([low for low, _ in intervals]), np.max([high for _, high in intervals])
+def _score(value: float, intervals: Sequence[Sequence[float]], limits: tuple[float, float]) -> Score:
+    """With the widest interval that these give, within the limits."""
+    return Score(*map(_known, (value, *np.clip([np.min(intervals), np.max(intervals)], *limits))))
 
 
 def _known(value: float) -> float | None:

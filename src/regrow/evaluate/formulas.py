@@ -38,41 +38,27 @@ class Ranked:
         positive, negative = self(weights)
         return np.r_[0, positive.cumsum()], np.r_[0, (positive + negative).cumsum()]
 
-
-def auc(target: np.ndarray, predictions: np.ndarray) -> Weighted:
-    """For several classes, the mean of one against the rest, over the classes that are present."""
-    if predictions.ndim == 2:
-        each = [auc(target == label, predictions[:, int(label)]) for label in np.unique(target)]
-        return lambda weights: _mean_of_defined([one(weights) for one in each])
-    ranked = Ranked(target, predictions)
-
-    def score(weights: np.ndarray) -> float:
-        positive, negative = ranked(weights)
+    def auc(self, weights: np.ndarray) -> float:
+        positive, negative = self(weights)
         above = positive.cumsum() - positive / 2
         return ratio((above * negative).sum(), positive.sum() * negative.sum())
 
-    return score
-
-
-def average_precision(target: np.ndarray, predictions: np.ndarray) -> Weighted:
-    ranked = Ranked(target, predictions)
-
-    def score(weights: np.ndarray) -> float:
-        positive, negative = ranked(weights)
+    def average_precision(self, weights: np.ndarray) -> float:
+        positive, negative = self(weights)
         precision = positive.cumsum() / np.maximum((positive + negative).cumsum(), 1e-300)
         return ratio((precision * positive).sum(), positive.sum())
 
-    return score
-
-
-def recall_at(share: float, target: np.ndarray, predictions: np.ndarray) -> Weighted:
-    ranked = Ranked(target, predictions)
-
-    def score(weights: np.ndarray) -> float:
-        found, flagged = ranked.running_totals(weights)
+    def recall_at(self, share: float, weights: np.ndarray) -> float:
+        found, flagged = self.running_totals(weights)
         return ratio(np.interp(share * flagged[-1], flagged, found), found[-1])
 
-    return score
+
+def auc(target: np.ndarray, predictions: np.ndarray) -> Weighted:
+    """For several classes, the mean of one against the rest, over the classes that are present."""
+    if predictions.ndim == 1:
+        return Ranked(target, predictions).auc
+    by_class = [Ranked(target == label, predictions[:, int(label)]) for label in np.unique(target)]
+    return lambda weights: _mean_of_defined([ranked.auc(weights) for ranked in by_class])
 
 
 def f1(target: np.ndarray, predictions: np.ndarray) -> Weighted:
@@ -108,12 +94,12 @@ def ndcg_at(depth: int, target: np.ndarray, predictions: np.ndarray, groups: np.
     _, queries, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     gains = 2.0**target - 1
     sorted_queries = np.repeat(np.arange(len(sizes)), sizes)
-    places = np.arange(len(target)) - (sizes.cumsum() - sizes)[sorted_queries]
-    discounts = np.where(places < depth, 1 / np.log2(places + 2), 0)
+    positions = np.arange(len(target)) - (sizes.cumsum() - sizes)[sorted_queries]
+    discounts = np.where(positions < depth, 1 / np.log2(positions + 2), 0)
 
     def gain_by_query(scores: np.ndarray) -> np.ndarray:
         order = np.lexsort((-scores, queries))
-        ties = ((places == 0) | (np.diff(scores[order], prepend=np.inf) != 0)).cumsum() - 1
+        ties = ((positions == 0) | (np.diff(scores[order], prepend=np.inf) != 0)).cumsum() - 1
         shared = np.bincount(ties, discounts) / np.bincount(ties)
         return np.bincount(sorted_queries, gains[order] * shared[ties])
 

@@ -8,7 +8,7 @@ import numpy as np
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import compare
 from regrow.evaluate.metrics import Metric, get_metric
-from regrow.evaluate.slope import follows_order
+from regrow.evaluate.signals import follows_order
 from regrow.evaluate.verdicts import Comparison, Decision, GateSettings, Reason, ReasonCode, Verdict
 from regrow.figures import count, figure, percent
 
@@ -60,23 +60,22 @@ def decide(
     return Verdict(decision, sentence, outright, comparisons=gate.comparisons, code=code)
 
 
+@dataclass
 class _Gate:
     """Each `against_...` yields what holds the challenger back. The reasons are clauses, not sentences."""
 
-    def __init__(
-        self,
-        metric: Metric,
-        holdout: Dataset,
-        challenger: Candidate,
-        references: References,
-        settings: GateSettings,
-    ) -> None:
-        self.metric, self.holdout, self.settings = metric, holdout, settings
-        self.challenger, self.references = challenger, references
-        self.comparisons = tuple(self._compare(metric, [*references.versions, references.constant]))
+    metric: Metric
+    holdout: Dataset
+    challenger: Candidate
+    references: References
+    settings: GateSettings
+
+    def __post_init__(self) -> None:
+        others = [*self.references.versions, self.references.constant]
+        self.comparisons = tuple(self._compare(self.metric, others))
         *self.versions, self.constant = self.comparisons
-        self.cases, self.too_few = _count_cases(holdout, settings)
-        self._rows = count(len(holdout), "holdout row")
+        self.cases, self.too_few = _count_cases(self.holdout, self.settings)
+        self._rows = count(len(self.holdout), "holdout row")
 
     def against_versions(self) -> Iterator[Reason]:
         for versus, version in zip(self.versions, self.references.versions, strict=True):
@@ -178,8 +177,8 @@ class _Gate:
 
 def _count_cases(holdout: Dataset, settings: GateSettings) -> tuple[int, str | None]:
     """How many cases the holdout really offers, and a clause if they are too few."""
-    if holdout.task == "ranking" and holdout.groups is not None:
-        cases = len(np.unique(holdout.groups))
+    if holdout.queries is not None:
+        cases = len(np.unique(holdout.queries))
         offered = count(cases, "query", "queries")
     elif holdout.classes:
         cases = len(holdout) - int(np.bincount(holdout.target.astype(int), minlength=1).max())

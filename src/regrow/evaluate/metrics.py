@@ -1,17 +1,15 @@
-"""The metrics, by name."""
+"""The metrics, by name, and the thresholds that turn probabilities into classes."""
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate import formulas
-from regrow.evaluate.thresholds import choose_threshold, read_share
 from regrow.evaluate.user_functions import Function, blaming, load_function, names_function
 from regrow.tables.kinds import Task
 
@@ -24,12 +22,6 @@ NAMES: dict[Task, tuple[str, ...]] = {
 }
 _LEAST_PROBABILITY = 1e-15
 _REPEATS = 4
-_OF_WEIGHTS: dict[str, Callable[[np.ndarray, np.ndarray], formulas.Weighted]] = {
-    "auc": formulas.auc,
-    "average_precision": formulas.average_precision,
-    "f1": formulas.f1,
-    "r2": formulas.r2,
-}
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,7 @@ class Metric:
 
     @property
     def needs_threshold(self) -> bool:
-        """Whether it judges decisions. It takes them at 0.5: see `as_judged`."""
+        """Whether it scores predicted classes. Its threshold is 0.5: see `as_judged`."""
         return self.family in ("accuracy", "f1")
 
     def __call__(
@@ -68,11 +60,13 @@ class Metric:
         if (values := self.row_losses(target, predictions)) is not None:
             return lambda weights: self.from_mean(formulas.ratio((values * weights).sum(), weights.sum()))
         if self.family == "recall":
-            return formulas.recall_at(self.at, target, predictions)
+            return partial(formulas.Ranked(target, predictions).recall_at, self.at)
+        if self.family == "average_precision":
+            return formulas.Ranked(target, predictions).average_precision
         if self.family == "ndcg":
             queries = np.zeros(len(target)) if groups is None else groups
             return formulas.ndcg_at(int(self.at), target, predictions, queries)
-        return _OF_WEIGHTS[self.family](target, predictions)
+        return {"auc": formulas.auc, "f1": formulas.f1, "r2": formulas.r2}[self.family](target, predictions)
 
     def row_losses(self, target: np.ndarray, predictions: np.ndarray) -> np.ndarray | None:
         """Per-row losses whose weighted mean gives the score through `from_mean`, if there are such."""
@@ -124,9 +118,8 @@ class Metric:
         if self.family not in ("accuracy", "f1", "recall") or predictions.ndim == 2:
             return 0.5
         aim = "flagged" if self.family == "recall" else self.family
-        return choose_threshold(
-            aim, self.at, target, predictions, np.ones(len(target)) if weights is None else weights
-        )
+        weights = np.ones(len(target)) if weights is None else weights
+        return choose_threshold(aim, self.at, target, predictions, weights)
 
 
 @dataclass(frozen=True)
@@ -182,15 +175,13 @@ def get_metric(name: str | None, task: Task, folder: Path = Path()) -> Metric:
     """The metric of this name, or the task's default. A custom one's module may lie in `folder`."""
     if name and names_function(name):
         if task == "ranking":
-            raise SpecError(
-                "A custom metric sees rows but no queries, so it cannot judge ranking. Use ndcg@K."
-            )
+            raise SpecError("A custom metric sees no queries, so it cannot score a ranking. Use ndcg@K.")
         return CustomMetric(name, "custom", folder=folder)
     names = NAMES[task]
     text = names[0] if name is None else name.strip().lower()
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,5})", text)):
         return Metric(text, "ndcg", int(depth[1]))
-    family, share = read_share(text)
+    family, share = _read_share(text)
     if family and (task, family) in (("binary", "recall"), ("regression", "quantile")):
         return Metric(text, family, share)
     if text in names:
@@ -199,3 +190,40 @@ def get_metric(name: str | None, task: Task, folder: Path = Path()) -> Metric:
         f"{name!r} is not a metric for a {task} task.{did_you_mean(text, names)} "
         f"Choose from {', '.join(names)}."
     )
+
+
+def _read_share(text: str) -> tuple[str | None, float]:
+    """The name and the share in such as "recall@10%". No name unless it has that form, with a share above 0."""
+    found = re.fullmatch(r"(\w+)@([0-9]{1,2}(?:\.[0-9]+)?)%", text)
+    return (found[1], float(found[2]) / 100) if found and float(found[2]) else (None, 0)
+
+
+def read_aim(text: str) -> tuple[str, float]:
+    """What a threshold is chosen for, and its share if it has one."""
+    if text in ("accuracy", "f1"):
+        return text, 0
+    aim, share = _read_share(text)
+    if aim not in ("precision", "flagged"):
+        raise SpecError(
+            f'threshold is {text!r}; give a probability, "f1", "accuracy", or such as "precision@80%" or "flagged@5%".'
+        )
+    return aim, share
+
+
+def choose_threshold(
+    aim: str, share: float, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray
+) -> float:
+    """A precision is reached with as many rows flagged as can be; out of reach, the nearest is taken."""
+    ranked = formulas.Ranked(target, predictions)
+    found, flagged = ranked.running_totals(weights)
+    if not 0 < found[-1] < flagged[-1]:
+        return 0.5
+    if aim == "precision":
+        precision = found / np.where(flagged > 0, flagged, 1)
+        merit = found * (precision >= min(share, precision.max()))
+    elif aim == "flagged":
+        merit = -np.abs(flagged - share * flagged[-1])
+    else:
+        merit = 2 * found - flagged if aim == "accuracy" else found / (flagged + found[-1])
+    edges, best = np.r_[1, ranked.levels, 0], merit.argmax()
+    return float(np.clip((edges[best] + edges[best + 1]) / 2, 1e-9, 1 - 1e-9))

@@ -1,12 +1,19 @@
-"""A quick test, with no model, of whether a column says anything about a response."""
+"""Quick tests for a signal: whether labels depend on a column, or follow a model's predictions."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
+from regrow.evaluate.bootstrap import blockings
 from regrow.sampling import sample_rows
 
 _MAX_CLASSES = 30
+_RANKING_CORRELATION = 0.3  # ranking scores have no scale; this is a modest ranker's
 
 
 def bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
@@ -19,9 +26,9 @@ def bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
     return np.unique(sample[np.arange(1, bins) * len(sample) // bins])
 
 
-def bands_of(values: np.ndarray, bins: int, *, codes: bool = False) -> np.ndarray:
+def bins_of(values: np.ndarray, bins: int, is_category: bool = False) -> np.ndarray:
     """A small number for each row: 0 where missing, else its bin or its category."""
-    index = np.minimum(values, 200) if codes else np.searchsorted(bin_edges(values, bins), values)
+    index = np.minimum(values, 200) if is_category else np.searchsorted(bin_edges(values, bins), values)
     return np.where(np.isnan(values), 0, index + 1).astype(np.int32)
 
 
@@ -31,8 +38,8 @@ def response(dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndar
     if dataset.task == "multiclass":
         common = np.argsort(-np.bincount(dataset.target.astype(np.intp)))[:_MAX_CLASSES]
         values = (values == common) - (0.0 if predictions is None else predictions[:, common])
-    elif dataset.task == "ranking" and dataset.groups is not None:
-        values = less_query_means(values, dataset.groups)
+    elif dataset.queries is not None:
+        values = _centred(values, dataset)
     elif predictions is not None:
         values = values - predictions[:, None]
     if dataset.task == "regression":  # A few huge values would pass for a signal.
@@ -43,9 +50,11 @@ def response(dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndar
     return np.ascontiguousarray(values[:, spread > 0] / spread[spread > 0])
 
 
-def less_query_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """`values` is one column."""
-    queries = np.unique(groups, return_inverse=True)[1]
+def _centred(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """For ranking, `values` is one column, and it is centred within each query."""
+    if dataset.queries is None:
+        return values - values.mean(axis=0)
+    queries = np.unique(dataset.queries, return_inverse=True)[1]
     return values - (np.bincount(queries, values[:, 0]) / np.bincount(queries))[queries, None]
 
 
@@ -72,3 +81,46 @@ def _sums(bins: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, np.ndarr
         return np.bincount(bins, responses[:, 0])[:, None], counts
     members = (np.ones(len(bins)), bins, np.arange(len(bins) + 1))
     return sparse.csc_array(members, (len(counts), len(bins))) @ responses, counts
+
+
+class Slope(NamedTuple):
+    value: float
+    """How far labels move when predictions move by 1: near 1 if sound, 0 if unrelated, below 0 if flipped."""
+    error: float
+    """Its standard error; infinite if the predictions do not vary."""
+
+
+def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float = 0) -> Slope:
+    """`least_noise` is a floor on the labels' standard deviation, for rows whose labels hardly vary."""
+    if len(dataset) < 3:
+        return Slope(0, math.inf)
+    predicted = predictions.reshape(len(dataset), -1)
+    actual = dataset.target[:, None]
+    if predicted.shape[1] > 1:
+        actual = (actual == np.arange(predicted.shape[1])).astype(float)
+    moves, responses = _centred(predicted, dataset), _centred(actual, dataset)
+    variation = float(np.sum(moves**2))
+    if variation <= 1e-20 * np.sum(predicted**2):
+        return Slope(0, math.inf)
+    slope = float(np.sum(moves * responses)) / variation
+
+    # The largest of three estimates: each is too small somewhere (few rows, rare classes, blocks).
+    variances = [variation * max(float(np.mean(responses**2)), least_noise**2)]
+    if dataset.classes and least_noise:
+        variances.append(float(np.sum(moves**2 * predicted * (1 - predicted))))
+    pulls = np.sum(moves * (responses - slope * moves), axis=1)
+    for blocks in blockings(dataset):
+        sums = np.bincount(blocks, pulls)
+        variances.append(float(sums @ sums) * len(sums) / max(len(sums) - 2, 1))
+    scale = 1.0
+    if dataset.task == "ranking":
+        spread = max(float(responses.std()), least_noise) * _RANKING_CORRELATION
+        scale = float(moves.std()) / spread if spread else 1.0
+    return Slope(scale * slope, scale * math.sqrt(max(variances)) / variation)
+
+
+def follows_order(dataset: Dataset, predictions: np.ndarray, errors: float) -> bool:
+    """Whether labels rise with the predictions, by this many standard errors. Ranks tame long tails."""
+    ranked = dataset if dataset.classes else replace(dataset, target=ranks(dataset.target))
+    slope = measure_slope(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
+    return slope.value > errors * slope.error

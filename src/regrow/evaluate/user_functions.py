@@ -31,7 +31,7 @@ def load_function(reference: str, folder: Path) -> Function:
 
 @contextmanager
 def blaming(what: str, fix: str) -> Iterator[None]:
-    """A fault in the user's code is theirs to mend, so it gets a message rather than our traceback."""
+    """An error in the user's code gets a message that names it, and not regrow's traceback."""
     try:
         yield
     except Exception as error:

@@ -66,7 +66,7 @@ def best_constant(metric: Metric, dataset: Dataset) -> np.ndarray:
 def linear(sizes: SampleSizes, dataset: Dataset) -> tuple[Predictor | None, dict[str, float]]:
     """The model and its largest coefficients. There is none if the target is constant in its sample."""
     problem, budget = sizes.problem, sizes.problem.budget
-    count = sizes.throughput.rows(_LINEAR_SHARE * budget.seconds, _LINEAR_ROUNDS, wanted=_LINEAR_ROWS)
+    count = sizes.rows_in(_LINEAR_SHARE * budget.seconds, _LINEAR_ROUNDS, wanted=_LINEAR_ROWS)
     training = sample(dataset, min(count, _MAX_LINEAR_CELLS // len(sizes.features)), 0)
     if not np.ptp(training.target):
         return None, {}
@@ -82,9 +82,7 @@ def linear(sizes: SampleSizes, dataset: Dataset) -> tuple[Predictor | None, dict
 def default_lightgbm(sizes: SampleSizes, dataset: Dataset) -> tuple[Predictor, list[str]]:
     """LightGBM's defaults with the metric's objective, and a note if the budget limited its rows or rounds."""
     problem, budget, notes = sizes.problem, sizes.problem.budget, []
-    training = sample(
-        dataset, sizes.throughput.rows(_DEFAULT_SHARE * budget.seconds, _DEFAULT_ROUNDS // 2), 0
-    )
+    training = sample(dataset, sizes.rows_in(_DEFAULT_SHARE * budget.seconds, _DEFAULT_ROUNDS // 2), 0)
     settings = LearnSettings(threads=problem.threads, seed=problem.settings.seed)
 
     def fit(rows: Dataset, share: float) -> tuple[Predictor, int]:

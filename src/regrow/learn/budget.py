@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from regrow.system.threads import default_threads
+
 
 class Budget:
     """A stopwatch that runs only inside stages. Every deadline is a value of `spent`."""
 
     def __init__(
-        self, threads: int, seconds: float = math.inf, clock: Callable[[], float] = time.perf_counter
+        self, threads: int | None, seconds: float = math.inf, clock: Callable[[], float] = time.perf_counter
     ) -> None:
-        self.threads, self.seconds = threads, seconds
+        self.threads, self.seconds = threads or default_threads(), seconds
         self.by_stage: dict[str, float] = {}
         self.cores_are_busy = False
         self._clock = clock
@@ -30,10 +32,6 @@ class Budget:
     def after(self, share: float) -> float:
         """The deadline that allows this share of the whole budget from now."""
         return self.spent + share * self.seconds
-
-    def use_one_thread(self) -> None:
-        """For the rest of the run, because other processes keep the cores busy."""
-        self.threads, self.cores_are_busy = 1, True
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -9,7 +9,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import require_learnable
 from regrow.errors import DataError
 from regrow.evaluate.metrics import Metric
-from regrow.learn.lgbm.parameters import LOG_LINK, default_objective, main_objective, under_main_names
+from regrow.learn.lgbm.parameters import LOG_LINK, main_objective, under_main_names
 from regrow.learn.lgbm.trees import is_monotone
 from regrow.learn.settings import MIN_NODES, LearnSettings
 from regrow.score.links import Curve, Link, link_of
@@ -33,9 +33,7 @@ class InitialModel:
     def obstacle(self, dataset: Dataset, settings: LearnSettings, metric: Metric) -> str | None:
         """The reason why no trees can be added to it, if there is one."""
         model, new_rows = self.scorer.parsed, self.new_rows(dataset)
-        objective = under_main_names(settings.params).get(
-            "objective", default_objective(dataset.task, metric)
-        )
+        objective = under_main_names(settings.params).get("objective")
         curve = Curve.EXPONENTIAL if main_objective(objective) in LOG_LINK else Curve.IDENTITY
         curve = {"binary": Curve.SIGMOID, "multiclass": Curve.SOFTMAX}.get(dataset.task, curve)
         transform = self.scorer.preprocessing.transform

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,38 +12,27 @@ from threadpoolctl import ThreadpoolController
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
-from regrow.evaluate.metrics import Metric
-from regrow.evaluate.thresholds import choose_threshold, read_aim
+from regrow.evaluate.metrics import Metric, choose_threshold, read_aim
 from regrow.learn import baselines
 from regrow.learn.budget import Budget
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import is_worse_than_cv
-from regrow.learn.final.fitting import (
-    ROUNDS_GROWTH,
-    Fit,
-    Fitted,
-    MemberPlan,
-    first_fold_model,
-    fit,
-    plan_members,
-)
+from regrow.learn.final.fitting import Fit, Fitted, MemberPlan, first_fold_model, fit, plan_members
 from regrow.learn.initial_model import InitialModel, settings_for_new_trees
 from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.problem import Problem, make_problem
 from regrow.learn.sample_sizes import SampleSizes, screening_sample
-from regrow.learn.search.loop import Search
-from regrow.learn.search.runners import Runner
+from regrow.learn.search.loop import Runner, Search
 from regrow.learn.search.stages import Tuning
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.score.scorer import Preprocessing, Scorer
 from regrow.score.training_summary import Importance, LearnSummary, Member, Selection, Trial
-from regrow.system.threads import default_threads
 from regrow.tables.schema.encoding_features import Plain
 
-_FEW_TRIALS = 3
+_TOO_SMALL = "The budget was too small for this table; a larger one should score better."
 _REFIT_ALLOWANCE, _COMPLETE, _NEARLY_FULL = 2, 0.95, 0.8
 _OVERRUN = 1.1
 _PERMUTED_COLUMNS = 30
@@ -91,16 +80,13 @@ class Learner:
         self.trials = list(resumed)
         self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
         seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
-        budget = Budget(
-            settings.threads or default_threads(), math.inf if settings.trials else seconds, clock
-        )
+        budget = Budget(settings.threads, math.inf if settings.trials else seconds, clock)
         self._all_rows, self._dataset = dataset, initial_model.new_rows(dataset) if initial_model else dataset
         settings = settings_for_new_trees(settings, initial_model)
         self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
         self._gap, self._warm_start = gap, warm_start or WarmStart()
         self._runner, self._fit = runner or Runner(), final_fit
         self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._dataset) if final_rows else 0
-        self._shift: np.ndarray | float = 0
         self._selector = Selector(dataset.columns.column_names, settings.seed)
         self._coefficients: dict[str, float] = {}
         self._notes: list[str] = []
@@ -151,17 +137,16 @@ class Learner:
             seconds = tuning.sizes.train_share * problem.budget.left
             deadline, rows = problem.budget.spent + seconds, tuning.sizes.final_sample(seconds)
             growth = len(rows) / cv.training_rows
-            max_nodes = problem.settings.node_limit / max(growth, 1) ** ROUNDS_GROWTH
-            blend = choose_blend(cv, tuning.candidates, max_nodes, seconds / max(growth, 1) / 1.5)
+            blend = choose_blend(cv, tuning.candidates, growth, seconds)
             self._losses = tuning.losses | {"blended": blend.loss}
             self._calibrate(blend.predictions)
             members = plan_members(problem, blend, growth, len(self.trials))
-            self._fitted = self._fit(problem, cv.features, rows, members, deadline, self._shift)
+            self._fitted = self._fit(self.problem, cv.features, rows, members, deadline)
             self._notes += self._fitted.notes
             self._evaluated = self._scorer(self._fitted)
             if is_worse_than_cv(self._evaluated, cv, best):
                 self._calibrate(best.predictions)
-                self._fitted = first_fold_model(cv, best, self._shift)
+                self._fitted = first_fold_model(self.problem, cv, best)
                 self._evaluated = self._scorer(self._fitted)
                 self._notes.append(
                     "The final fit scored far worse than its cross-validation, so the model is that of one fold, "
@@ -171,12 +156,8 @@ class Learner:
                 self._notes.append(
                     f"The budget allowed training on {self.rows:,} of {total:,} rows. A larger one would use more."
                 )
-            elif self._fitted.ran_out_of_time or (
-                len(self.trials) < _FEW_TRIALS and not tuning.has_time_left
-            ):
-                self._notes.append(
-                    "The budget was too small for this table; a larger one should score better."
-                )
+            elif self._fitted.ran_out_of_time or tuning.was_cut_short:
+                self._notes.append(_TOO_SMALL)
         return self._evaluated
 
     def refit(self, all_rows: Dataset) -> Scorer | None:
@@ -189,9 +170,7 @@ class Learner:
             # A refit with fewer rounds is useless, so it may overrun the budget.
             deadline = max(budget.seconds, budget.spent + _REFIT_ALLOWANCE * ratio * budget.by_stage["train"])
             rows = sample(dataset, math.ceil(self.rows * ratio), problem.settings.seed)
-            fitted = self._fit(
-                problem, self._tuning.incumbent.features, rows, first.members, deadline, self._shift
-            )
+            fitted = self._fit(problem, self._tuning.incumbent.features, rows, first.members, deadline)
         self._notes += fitted.notes
         # More rows make larger trees, so max_nodes may hold fewer of them.
         is_full = fitted.nodes >= max(_COMPLETE * first.nodes, _NEARLY_FULL * problem.settings.node_limit)
@@ -201,7 +180,7 @@ class Learner:
         """After `train`: fits these members on other rows, with the same features and no deadline."""
         with self._stage("refit"):
             features = self._tuning.incumbent.features
-            return self._scorer(fit(self.problem, features, dataset, members, math.inf, self._shift))
+            return self._scorer(fit(self.problem, features, dataset, members, math.inf))
 
     def summary(self, holdout: Dataset | None = None) -> LearnSummary:
         """Describes the model from `train`. The holdout is used only for permutation importances."""
@@ -217,7 +196,7 @@ class Learner:
         if problem.initial_model:
             rounds += problem.initial_model.scorer.forest.iterations
             nodes += problem.initial_model.scorer.forest.nodes
-        notes = list(self._notes)
+        notes, named = list(self._notes), zip(encoder.names, incumbent.features, strict=True)
         if problem.budget.cores_are_busy:
             notes.insert(0, "The cores were busy with other work, so one thread was faster than several.")
         if not problem.settings.trials and self.spent > _OVERRUN * problem.settings.budget:
@@ -235,11 +214,7 @@ class Learner:
             loss_by_round=incumbent.best.curve,
             importances=tuple(sorted(importances, key=lambda importance: -importance.gain)),
             selection=self._selector.selection(incumbent.features),
-            learned_features=tuple(
-                name
-                for name, feature in zip(encoder.names, incumbent.features, strict=True)
-                if not isinstance(feature, Plain)
-            ),
+            learned_features=tuple(name for name, feature in named if not isinstance(feature, Plain)),
             linear_coefficients=self._coefficients,
             seconds_by_stage=dict(problem.budget.by_stage),
             notes=tuple(notes),
@@ -250,8 +225,9 @@ class Learner:
         problem, cv = self.problem, self._tuning.incumbent.cv
         validation, scale, wanted = cv.validation, problem.scale({}), problem.settings.threshold
         if problem.has_class_weights:  # Undoing the weights is exact only for trees that do not overfit.
-            self._shift = scale.calibration_shift(predictions, validation.target, validation.weights)
-            predictions = scale.predictions(scale.raw(predictions) + self._shift)
+            shift = scale.calibration_shift(predictions, validation.target, validation.weights)
+            self.problem = replace(problem, shift=shift)
+            predictions = scale.predictions(scale.raw(predictions) + shift)
         if isinstance(wanted, str):
             wanted = choose_threshold(*read_aim(wanted), validation.target, predictions, validation.weights)
         self._threshold = wanted or validation.threshold(predictions)
@@ -266,9 +242,9 @@ class Learner:
     def _sizes(self) -> SampleSizes:
         """For the features that the search starts with: no redundant ones, and no more than the budget allows."""
         problem, initial, dataset = self.problem, self.problem.initial_model, self._dataset
-        features = (
-            initial.scorer.preprocessing.encoder.features if initial else plain_features(dataset.columns)
-        )
+        features = plain_features(dataset.columns)
+        if initial:
+            features = initial.scorer.preprocessing.encoder.features
         if problem.settings.selection != "none":
             rows = screening_sample(problem, features, dataset)
             features = self._selector.drop_redundant(features, rows)

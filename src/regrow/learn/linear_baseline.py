@@ -30,7 +30,7 @@ class Linear:
     def __init__(
         self, metric: Metric, features: Features, dataset: Dataset, is_late: Callable[[], bool]
     ) -> None:
-        self._task, self._classes = dataset.task, dataset.classes
+        self._task, self._classes, self._is_late = dataset.task, dataset.classes, is_late
         self._encoder = encoder = TrainingMatrix(features, dataset, 0).encoder
         matrix = encoder.encode(dataset.columns)
         self._numbers = np.setdiff1d(np.arange(len(features)), encoder.categorical)
@@ -47,7 +47,7 @@ class Linear:
         if not dataset.classes:
             self._model = Ridge(solver="lsqr", max_iter=100).fit(design, dataset.target, weights)
             if as_quantile := metric.as_quantile(dataset.target, weights):
-                self._fit_quantile(design, dataset.target, *as_quantile, is_late)
+                self._fit_quantile(design, dataset.target, *as_quantile)
             return
         self._model = LogisticRegression(max_iter=_ITERATIONS_PER_STEP, warm_start=True, tol=1e-3)
         with warnings.catch_warnings():
@@ -71,14 +71,7 @@ class Linear:
         values = found[np.abs(found).argmax(axis=0), np.arange(len(names))]
         return {names[at]: float(values[at]) for at in np.argsort(-np.abs(values))[:_SHOWN_COEFFICIENTS]}
 
-    def _fit_quantile(
-        self,
-        design: Design,
-        target: np.ndarray,
-        level: float,
-        weights: np.ndarray,
-        is_late: Callable[[], bool],
-    ) -> None:
+    def _fit_quantile(self, design: Design, target: np.ndarray, level: float, weights: np.ndarray) -> None:
         """By reweighted least squares. scikit-learn's exact solver takes minutes on a large table."""
         for step in range(_REWEIGHTINGS + 1):
             residuals = target - self._model.predict(design)
@@ -86,11 +79,10 @@ class Linear:
             self._model.intercept_ += shift
             residuals -= shift
             near = _NEAR * np.average(np.abs(residuals), weights=weights)
-            if step == _REWEIGHTINGS or not near or is_late():
+            if step == _REWEIGHTINGS or not near or self._is_late():
                 break
-            reweighted = (
-                weights * np.where(residuals > 0, level, 1 - level) / np.maximum(np.abs(residuals), near)
-            )
+            slopes = np.where(residuals > 0, level, 1 - level)
+            reweighted = weights * slopes / np.maximum(np.abs(residuals), near)
             self._model.fit(design, target, reweighted / reweighted.mean())
 
     def _predict(self, columns: pa.Table) -> np.ndarray:
@@ -104,10 +96,8 @@ class Linear:
 
     def _design(self, matrix: np.ndarray) -> Design:
         with np.errstate(all="ignore"):
-            numbers = np.clip(
-                (matrix[:, self._numbers] - self._mean) / self._spread, -_MAX_DEVIATIONS, _MAX_DEVIATIONS
-            )
-        numbers[np.isnan(numbers)] = 0
+            numbers = (matrix[:, self._numbers] - self._mean) / self._spread
+        numbers = np.nan_to_num(numbers.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS), copy=False)
         if not self._levels:
             return numbers
         others = np.array([len(levels) for levels in self._levels])

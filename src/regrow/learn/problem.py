@@ -12,26 +12,13 @@ from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
 from regrow.learn.budget import Budget
 from regrow.learn.initial_model import InitialModel
-from regrow.learn.lgbm.parameters import (
-    BY_SIGN,
-    CLASS_WEIGHTS,
-    CUSTOM,
-    IN_TARGET_UNITS,
-    LOG_LINK,
-    OBJECTIVES,
-    Params,
-    completed,
-    default_objective,
-    main_boosting,
-    main_objective,
-    under_main_names,
-)
+from regrow.learn.lgbm import parameters
+from regrow.learn.lgbm.parameters import LOG_LINK, Params
 from regrow.learn.lgbm.raw_scores import Scale
 from regrow.learn.lgbm.schedules import Schedule, read_schedules
 from regrow.learn.lgbm.search_space import STARTS, Choice, Space, read_space
 from regrow.learn.lgbm.units import Unit, capped_weights, jittered, spread
 from regrow.learn.settings import LearnSettings
-from regrow.system.threads import default_threads
 from regrow.tables.kinds import Task
 
 MIN_ROUNDS = 10
@@ -40,7 +27,6 @@ MIN_ROUNDS = 10
 _CELLS_PER_THREAD = 100_000  # With less work each, threads lose more time in waiting than they save.
 _FAR_FROM_ZERO = 1000
 _FOREST_BAGGING = 0.9
-_MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +48,8 @@ class Problem:
     unit: Unit = field(default_factory=Unit)
     init_score: np.ndarray | float = 0
     """The raw score before any tree, for a custom objective. LightGBM finds it by itself for its own."""
-    error_limits: dict[str, Params] = field(default_factory=dict)
-    """By robust objective, the size from which an error is an outlier: LightGBM's default, in spreads of the target."""
+    shift: np.ndarray | float = 0
+    """Added to the final model's raw scores, to calibrate them after class weights."""
     chosen: Params = field(default_factory=dict)
     """Parameters that cross-validation has chosen for all trials."""
 
@@ -74,17 +60,17 @@ class Problem:
     @property
     def objectives(self) -> set[str]:
         """The objectives that trials may have, apart from the log link that regrow tries by itself."""
-        given = set(map(main_objective, self.values_of("objective")))
-        return given or {default_objective(self.task, self.metric)}
+        given = set(map(parameters.main_objective, self.values_of("objective")))
+        return given or {parameters.default_objective(self.task, self.metric)}
 
     @property
     def boostings(self) -> set[str]:
         """The user's values of `boosting`."""
-        return set(map(main_boosting, self.values_of("boosting")))
+        return set(map(parameters.main_boosting, self.values_of("boosting")))
 
     @property
     def has_class_weights(self) -> bool:
-        return self.is_given(*CLASS_WEIGHTS)
+        return self.is_given(*parameters.CLASS_WEIGHTS)
 
     @property
     def may_choose_link(self) -> bool:
@@ -105,12 +91,11 @@ class Problem:
         """The target as LightGBM gets it."""
         if self.task != "regression":
             return target
-        labels = (
-            (np.log1p(target) if self.settings.transform else target) - self.unit.offset
-        ) / self.unit.size
+        values = np.log1p(target) if self.settings.transform else target
+        labels = (values - self.unit.offset) / self.unit.size
         if self.chosen.get("objective") in LOG_LINK:  # The refit may bring the first target below 0.
             return np.maximum(labels, 0)
-        return jittered(labels, self.settings.seed) if self.objectives & {*BY_SIGN} else labels
+        return jittered(labels, self.settings.seed) if self.objectives & {*parameters.BY_SIGN} else labels
 
     def row_weights(self, target: np.ndarray, given: np.ndarray | None, params: Params) -> np.ndarray:
         """The given weights times the weights that follow from these parameters, with a mean of 1."""
@@ -130,15 +115,9 @@ class Problem:
         default = [1] * (len(counts) - 1) + [params.get("scale_pos_weight", 1)]
         return np.array(params.get("class_weight", default), float)
 
-    def may_be_multiplicative(self, target: np.ndarray) -> bool:
-        """Whether a log link is worth trying: for amounts and counts with a long upper tail."""
-        if not self.may_choose_link or self.unit.offset or target.min() < 0:
-            return False
-        return bool(np.count_nonzero(target) >= _MIN_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean())
-
     def params(self, searched: Params) -> Params:
         """A model's hyperparameters: regrow's defaults, overridden by the searched ones and then by the user's."""
-        defaults: Params = {"objective": default_objective(self.task, self.metric), "cat_l2": 2.0}
+        defaults: Params = {"objective": parameters.default_objective(self.task, self.metric), "cat_l2": 2.0}
         if self.metric.family == "quantile":
             defaults["alpha"] = self.metric.at
         if self.task == "multiclass":
@@ -147,18 +126,15 @@ class Problem:
         if not self.is_given("num_leaves"):
             max_leaves = self.settings.node_limit // (2 * self.outputs * MIN_ROUNDS)
             params["num_leaves"] = max(min(params["num_leaves"], max_leaves), 2)
-        params = completed(params, self.task)
+        params = parameters.completed(params, self.task)
         if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):
-            params |= {
-                "bagging_fraction": min(params["bagging_fraction"], _FOREST_BAGGING),
-                "bagging_freq": 1,
-            }
+            params.update(bagging_fraction=min(params["bagging_fraction"], _FOREST_BAGGING), bagging_freq=1)
         return params
 
     def runtime_params(self, cells: int) -> Params:
         """The parameters that say how LightGBM runs, for a matrix of this size."""
         return {
-            "objective": OBJECTIVES[self.task][0],
+            "objective": parameters.OBJECTIVES[self.task][0],
             "num_class": self.outputs,
             "num_threads": self.threads_for(cells),
             "seed": self.settings.seed,
@@ -215,20 +191,19 @@ def make_problem(
 ) -> Problem:
     """Without a `budget`, there is no time limit."""
     user_space, schedules = read_space(settings.space), read_schedules(settings.by_round)
-    fixed: Params = under_main_names(settings.params) | {
-        name: schedule(0) for name, schedule in schedules.items()
-    }
+    fixed = parameters.under_main_names(settings.params)
+    fixed |= {name: schedule(0) for name, schedule in schedules.items()}
     custom = fixed["objective"] if callable(fixed.get("objective")) else None
     target, classes = dataset.target, dataset.classes
     problem = Problem(
         dataset.task,
         settings,
         metric,
-        budget or Budget(settings.threads or default_threads()),
+        budget or Budget(settings.threads),
         initial_model,
         outputs=classes if dataset.task == "multiclass" else 1,
         class_counts=np.bincount(target.astype(np.intp), minlength=classes) if classes else None,
-        fixed=fixed | {"objective": CUSTOM} if custom else fixed,
+        fixed=fixed | {"objective": parameters.CUSTOM} if custom else fixed,
         user_space=user_space,
         schedules=schedules,
         custom_objective=custom,
@@ -238,21 +213,17 @@ def make_problem(
         return replace(problem, init_score=problem.scale({}).start(target, dataset.weights, classes))
     if custom or dataset.task != "regression":
         return problem
-    values = np.log1p(target) if settings.transform else target
-    problem = replace(problem, unit=_unit(problem, values))
-    if problem.objectives & {"huber", "fair"}:
-        usual = spread(values) / problem.unit.size
-        return replace(problem, error_limits={"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}})
-    return problem
+    return replace(problem, unit=_unit(problem, target))
 
 
-def _unit(problem: Problem, values: np.ndarray) -> Unit:
-    if problem.is_given("reg_sqrt"):
-        return Unit()
-    size = 1 if problem.is_given(*IN_TARGET_UNITS) else spread(values)
-    if problem.objectives & {*LOG_LINK}:
-        return Unit(0, size)
+def _unit(problem: Problem, target: np.ndarray) -> Unit:
+    values = np.log1p(target) if problem.settings.transform else target
+    usual = spread(values)
+    size = 1 if problem.is_given("reg_sqrt", *parameters.IN_TARGET_UNITS) else usual
+    if problem.is_given("reg_sqrt") or problem.objectives & {*LOG_LINK}:
+        return Unit(0, size, usual)
     if "dart" in problem.boostings and not problem.initial_model:
-        return Unit(float(values.mean()), size)  # dart would drop the mean together with the first tree.
+        # dart would drop the mean together with the first tree.
+        return Unit(float(values.mean()), size, usual)
     is_far = abs(values.mean()) > _FAR_FROM_ZERO * values.std()
-    return Unit(float(np.median(values)) if is_far or not problem.may_choose_link else 0, size)
+    return Unit(float(np.median(values)) if is_far or not problem.may_choose_link else 0, size, usual)

@@ -54,7 +54,7 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         if self.folds is not None and not 1 <= self.folds <= _MAX_FOLDS:
             raise SpecError(f"folds is {self.folds!r}; give a whole number from 1 to {_MAX_FOLDS}.")
         if isinstance(self.threshold, str):
-            from regrow.evaluate.thresholds import read_aim
+            from regrow.evaluate.metrics import read_aim
 
             read_aim(self.threshold)
         elif self.threshold is not None and not 0 < self.threshold < 1:
@@ -79,6 +79,5 @@ class LearnSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     @property
     def is_plain(self) -> bool:
         """Whether nothing is set that `validate_settings` has to check."""
-        return not any(
-            [self.params, self.space, self.by_round, self.monotone, self.transform, self.threshold]
-        )
+        tables = self.params, self.space, self.by_round, self.monotone
+        return not (any(tables) or self.transform or self.threshold)

@@ -4,7 +4,7 @@ import pytest
 from regrow.errors import SpecError
 from regrow.estimators import Classifier
 from regrow.learn.lgbm.search_space import read_space
-from regrow.learn.search.runners import Runner
+from regrow.learn.search.loop import Runner
 from regrow.learn.search.samplers import TUNERS
 from regrow.score.training_summary import Trial, best_first
 from tests.learn.tables import learn, table

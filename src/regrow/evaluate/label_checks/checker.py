@@ -1,19 +1,26 @@
 """Checks whether today's rows can be trusted. A challenger that learned an error in them would win on them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
+from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
-from regrow.evaluate.label_checks.corrections import Fit, has_fallen, is_positive, row_links
+from regrow.datasets.splits import fold_numbers
 from regrow.evaluate.label_checks.earlier_rows import Past
-from regrow.evaluate.label_checks.late_leaks import find_late_leak, leak_sample
+from regrow.evaluate.label_checks.late_leaks import count_minority, find_late_leak, leak_sample
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS, check_label_shift, check_new_labels
 from regrow.sampling import sample_rows
 from regrow.system.spill import rows_of
 
+Fit = Callable[[Dataset], Callable[[pa.Table], np.ndarray]]
+"""Trains a small model, and gives its predict function."""
+
+_LEAK = "{!r} gives the target away in {}, which it did not before"
+_ERRORS = 3.7  # a false alarm in 10,000
 _MOST_DELIVERIES = 16
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 30_000, 1_000_000
 _REPAIRED = 1.2
@@ -56,6 +63,7 @@ class DataChecks:
         )
 
     def corrections(self) -> str | None:
+        """The champion was trained on these very rows, so small models predict them out of fold instead."""
         today, past, old = self.today, self.past, self._old
         relabelled = old[today.target[old] != past.rows.target[past.places[old]]]
         if len(relabelled):
@@ -66,14 +74,12 @@ class DataChecks:
             )
             if shift or self._are_many(relabelled):
                 (before, after), (all_before, all_after) = self._label_links(relabelled)
-                if shift and not is_positive(all_after - _REPAIRED * all_before):
+                if shift and not _is_positive(all_after - _REPAIRED * all_before):
                     return shift
-                if has_fallen(before, after, 0.5) or has_fallen(all_before, all_after, 0.85):
+                if _has_fallen(before, after, 0.5) or _has_fallen(all_before, all_after, 0.85):
                     return f"{len(relabelled):,} corrected labels fit their rows far worse than those that they replace"
-        if self._are_many(self._rewritten) and self._features_lost_link(self._rewritten):
-            return (
-                f"the corrected features of {len(self._rewritten):,} rows have lost their link to the labels"
-            )
+        if self._are_many(rewritten := self._rewritten) and self._features_lost_link(rewritten):
+            return f"the corrected features of {len(rewritten):,} rows have lost their link to the labels"
         return None
 
     def leak(self) -> str | None:
@@ -81,16 +87,13 @@ class DataChecks:
         if len(self._rewritten):
             rows = leak_sample(today, self._with_others(self._rewritten))
             if column := find_late_leak([past.rows.take(past.places[rows])], today.take(rows)):
-                return (
-                    f"{column!r} gives the target away in rows that were sent again, which it did not before"
-                )
+                return _LEAK.format(column, "rows that were sent again")
         for name, rows in self._parts():
             # A column may explain more within any short stretch than it does over all of history.
-            earlier = [
-                past.rows.take(leak_sample(past.rows, r)) for r in (past.known, past.known[-len(rows) :])
-            ]
+            stretches = past.known, past.known[-len(rows) :]
+            earlier = [past.rows.take(leak_sample(past.rows, stretch)) for stretch in stretches]
             if column := find_late_leak(earlier, today.take(leak_sample(today, rows))):
-                return f"{column!r} gives the target away in {name}, which it did not before"
+                return _LEAK.format(column, name)
         return None
 
     def _parts(self) -> Iterator[tuple[str, np.ndarray]]:
@@ -119,7 +122,7 @@ class DataChecks:
         changed, any_old = self._some(relabelled), self._some(self._old)
         rows = np.union1d(changed, any_old)
         was, now = self.past.rows.take(self.past.places[rows]), self.today.target[rows]
-        links = row_links(was, self.fit)
+        links = _row_links(was, self.fit)
         parts = np.searchsorted(rows, changed), np.searchsorted(rows, any_old)
         return [(links(was.target, part), links(now, part)) for part in parts]
 
@@ -127,15 +130,13 @@ class DataChecks:
         """Each side is learned afresh, so features in a new unit or coding pass."""
         rows = self._some(rewritten)
         sides = self.past.rows.take(self.past.places[rows]), self.today.take(rows)
-        before, after = (row_links(side, self.fit)(side.target, np.arange(len(rows))) for side in sides)
-        return has_fallen(before, after, 0.6)
+        before, after = (_row_links(side, self.fit)(side.target) for side in sides)
+        return _has_fallen(before, after, 0.6)
 
     def _earlier_model(self) -> EarlierModel | None:
         """In place of a champion that cannot read today's rows, if the past has anything to teach."""
         known = self.past.rows.take(self._some(self.past.known))
-        if len(known) < LEAST_ROWS:
-            return None
-        if not is_positive(row_links(known, self.fit)(known.target, np.arange(len(known)))):
+        if len(known) < LEAST_ROWS or not _is_positive(_row_links(known, self.fit)(known.target)):
             return None
         model, columns = self.fit(known), self.today.columns
         return EarlierModel(
@@ -152,12 +153,45 @@ class DataChecks:
 
     def _are_many(self, rows: np.ndarray) -> bool:
         """Beside the rarer classes, or beside the holdout, whose rows decide."""
-        labels = self.today.target[self._old]
-        cases = len(labels) - (
-            np.bincount(labels.astype(np.intp), minlength=1).max() if self.today.classes else 0
-        )
+        cases = count_minority(self.today.target[self._old]) if self.today.classes else len(self._old)
         return len(rows) >= max(LEAST_ROWS, _FEW_CHANGES * min(cases, len(self.holdout)))
 
     def _some(self, rows: np.ndarray) -> np.ndarray:
         most = np.clip(_MOST_CELLS // self.today.columns.num_columns, _FEWEST_ROWS, _MOST_ROWS)
         return rows[sample_rows(len(rows), int(most))]
+
+
+def _row_links(dataset: Dataset, fit: Fit) -> Callable[..., np.ndarray]:
+    """A function of labels for these rows, and of a choice of them: how far each follows its row's features."""
+    rows = replace(dataset, times=None, weights=None)
+    if not rows.classes:
+        rows = replace(rows, task="regression", target=_as_columns(rows, rows.target)[:, 0])
+    halves = fold_numbers(rows, 0, 2)
+    predicted = np.zeros((len(rows), rows.classes if rows.task == "multiclass" else 1))
+    for half in (0, 1):
+        training, validation = rows.take(np.flatnonzero(halves != half)), np.flatnonzero(halves == half)
+        if len(validation) and len(training) and np.ptp(training.target):
+            found = fit(training)(rows.columns.take(validation)).reshape(len(validation), -1)
+            predicted[validation] = found - found.mean(axis=0)
+
+    def links(target: np.ndarray, among: np.ndarray | slice = np.s_[:]) -> np.ndarray:
+        actual, moves = _as_columns(rows, target)[among], predicted[among]
+        return np.sum((actual - actual.mean(axis=0)) * (moves - moves.mean(axis=0)), axis=1)
+
+    return links
+
+
+def _has_fallen(before: np.ndarray, after: np.ndarray, share: float) -> bool:
+    """Whether the same rows' links were real, and are now surely below this share of what they were."""
+    return _is_positive(before) and _is_positive(share * before - after)
+
+
+def _is_positive(links: np.ndarray) -> bool:
+    return bool(links.sum() > _ERRORS * links.std() * np.sqrt(len(links)) and len(links) >= 20)
+
+
+def _as_columns(rows: Dataset, target: np.ndarray) -> np.ndarray:
+    """Numbers as ranks, so that a few labels in another unit cannot swamp the rest."""
+    if rows.task == "multiclass":
+        return (target[:, None] == np.arange(rows.classes)).astype(float)
+    return (target if rows.classes else ranks(target) / len(target))[:, None]

@@ -28,9 +28,7 @@ class Past:
         """For each of these rows of today, none of them new, whether one of the columns has changed."""
         changed = np.zeros(len(rows), bool)
         for name in columns if self.rows is not today and len(rows) else ():
-            was, now = (
-                widen(self.rows.columns[name].take(self.places[rows])),
-                widen(today.columns[name].take(rows)),
-            )
+            was = widen(self.rows.columns[name].take(self.places[rows]))
+            now = widen(today.columns[name].take(rows))
             changed |= pc.coalesce(pc.not_equal(was, now), pc.xor(was.is_null(), now.is_null())).to_numpy()
         return changed

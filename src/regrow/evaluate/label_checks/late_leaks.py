@@ -21,13 +21,14 @@ def leak_sample(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """As many of these rows as the search needs; shuffled, so that their order cannot make ties look alike."""
     most = int(np.clip(_MOST_CELLS / dataset.columns.num_columns, _FEWEST_ROWS, _MOST_ROWS))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), most), replace=False)
-    return rows[: max(_WANTED_CASES * len(rows) // max(_cases(dataset.target[rows]), 1), _FEWEST_ROWS)]
+    cases = max(count_minority(dataset.target[rows]), 1)
+    return rows[: max(_WANTED_CASES * len(rows) // cases, _FEWEST_ROWS)]
 
 
 def find_late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
     """A column, or a sum of columns, that tells far more of the target now than in any of the earlier sets of rows."""
-    earlier = [rows for rows in earlier if _cases(rows.target) >= _LEAST_CASES]
-    if not earlier or (cases := _cases(now.target)) < _LEAST_CASES:
+    earlier = [rows for rows in earlier if count_minority(rows.target) >= _LEAST_CASES]
+    if not earlier or (cases := count_minority(now.target)) < _LEAST_CASES:
         return None
     now = now.widened()
     target = _comparable(now)
@@ -43,14 +44,14 @@ def find_late_leak(earlier: Sequence[Dataset], now: Dataset) -> str | None:
         share = _singled_out(now, name, 0.98, _LEAST_CASES)
         if share > _SINGLED_OUT and all(_singled_out(rows, name, 0.85, 5) < share / 4 for rows in earlier):
             return name
-    if not now.classes and (parts := [leak.column for leak in leaks_by_sum(now, now.columns.column_names)]):
-        return (
-            None if any(list(leaks_by_sum(rows.widened(), parts)) for rows in earlier) else " + ".join(parts)
-        )
+    parts = [] if now.classes else [leak.column for leak in leaks_by_sum(now, now.columns.column_names)]
+    if parts and not any(list(leaks_by_sum(rows.widened(), parts)) for rows in earlier):
+        return " + ".join(parts)
     return None
 
 
-def _cases(target: np.ndarray) -> int:
+def count_minority(target: np.ndarray) -> int:
+    """How many rows do not have the commonest label."""
     return len(target) - int(np.unique(target, return_counts=True)[1].max(initial=0))
 
 
@@ -64,10 +65,9 @@ def _explained(column: pa.ChunkedArray, target: np.ndarray, classes: int) -> flo
 
 
 def _explained_before(rows: Dataset, name: str) -> float:
-    column = widen(rows.columns[name])
-    return (
-        _STRONG if column.null_count == len(column) else _explained(column, _comparable(rows), rows.classes)
-    )
+    if (column := widen(rows.columns[name])).null_count == len(column):
+        return _STRONG
+    return _explained(column, _comparable(rows), rows.classes)
 
 
 def _singled_out(rows: Dataset, name: str, purity: float, least: int) -> float:
@@ -77,9 +77,8 @@ def _singled_out(rows: Dataset, name: str, purity: float, least: int) -> float:
     codes = widen(rows.columns[name]).dictionary_encode("encode").combine_chunks().indices.to_numpy()
     is_common = np.bincount(codes) >= least
     values = (is_common.cumsum() * is_common)[codes]
-    counts = np.bincount(
-        values * rows.classes + rows.target.astype(np.intp), minlength=(values.max() + 1) * rows.classes
-    ).reshape(-1, rows.classes)
+    cells = values * rows.classes + rows.target.astype(np.intp)
+    counts = np.bincount(cells, minlength=(values.max() + 1) * rows.classes).reshape(-1, rows.classes)
     is_own = (counts >= least) & (counts >= purity * counts.sum(axis=1, keepdims=True))
     sizes = counts.sum(axis=0)
     # In a class that holds most rows, values of its own are no surprise.

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, ndtri
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import blockings
-from regrow.evaluate.slope import follows_order, measure_slope
+from regrow.evaluate.signals import follows_order, measure_slope
 from regrow.figures import figure, percent
 from regrow.sampling import sample_rows
 
@@ -19,8 +19,7 @@ _SIGN_DEVIATIONS = 2
 _FILLED_SHARE, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 1.5, 5
 
 
-@dataclass(frozen=True)
-class _Limits:
+class _Limits(NamedTuple):
     """What it takes to call labels broken."""
 
     odds_factor: float
@@ -42,9 +41,8 @@ class _Part:
     limits: _Limits = _IN_ALL
 
     def take(self, rows: np.ndarray, name: str, limits: _Limits) -> _Part:
-        return _Part(
-            name, self.rows.take(rows), None if self.predictions is None else self.predictions[rows], limits
-        )
+        predictions = None if self.predictions is None else self.predictions[rows]
+        return _Part(name, self.rows.take(rows), predictions, limits)
 
 
 def check_new_labels(
@@ -62,7 +60,7 @@ def check_new_labels(
     name, predictions = earlier_model or ("", None)
     whole = _Part(f"the {len(fresh):,} new rows", fresh, predictions)
     # New rows pile up, so one bad batch may hide among good ones.
-    for part in chain([whole], _parts(whole)):
+    for part in _parts(whole):
         if problem := _reversal(part, name, noise) or _swapped_classes(part, name) or _jump(part, known):
             return problem
     if (weights := fresh.weights) is not None:
@@ -88,7 +86,8 @@ def _noise(target: np.ndarray, classes: int) -> float:
 
 
 def _parts(whole: _Part) -> Iterator[_Part]:
-    """Overlapping halves down to sixteenths of the rows, in order of time or else of arrival."""
+    """All rows, then overlapping halves down to sixteenths, in order of time or else of arrival."""
+    yield whole
     total = len(whole.rows)
     order = np.arange(total) if whole.rows.times is None else np.argsort(whole.rows.times, kind="stable")
     if _sorted_by_label(whole.rows.target[order]):
@@ -160,7 +159,7 @@ def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
         return None
     slope = measure_slope(part.rows, part.predictions, noise)
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
-    alone = replace(part.rows, times=None, groups=part.rows.groups if part.rows.task == "ranking" else None)
+    alone = replace(part.rows, times=None, groups=part.rows.queries)
     if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
         return f"on {part.name} {earlier_model} does no better than a constant"
     return None
@@ -169,9 +168,12 @@ def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
 def _jump(part: _Part, known: np.ndarray) -> str | None:
     if len(known) < LEAST_ROWS:
         return None
-    return (
-        _rate_jump(part, known) if part.rows.classes else _size_jump(part, known) or _sign_jump(part, known)
-    )
+    if part.rows.classes:
+        return _rate_jump(part, known)
+    if labels := _size_jump(part, known) or _sign_jump(part, known):
+        now, before = (figure(label, 3) for label in labels)
+        return f"a typical label is {now} in {part.name}, against {before} before"
+    return None
 
 
 def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
@@ -193,7 +195,7 @@ def _rate_jump(part: _Part, known: np.ndarray) -> str | None:
     return None
 
 
-def _size_jump(part: _Part, known: np.ndarray) -> str | None:
+def _size_jump(part: _Part, known: np.ndarray) -> tuple[float, float] | None:
     target, sizes = np.abs(part.rows.target), np.abs(known)
     if not sizes.any():
         return None
@@ -204,22 +206,16 @@ def _size_jump(part: _Part, known: np.ndarray) -> str | None:
     usual = np.quantile(sizes[sizes > 0], 0.5, method="lower")
     large = int(np.sum(target >= usual))
     chance = _chance(large, len(target), float(np.mean(sizes >= usual)), len(known))
-    if chance < part.limits.chance and _beyond(now, before, expected, part.limits.size_factor):
-        return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
-    return None
+    jumped = chance < part.limits.chance and _beyond(now, before, expected, part.limits.size_factor)
+    return (now, before) if jumped else None
 
 
-def _sign_jump(part: _Part, known: np.ndarray) -> str | None:
+def _sign_jump(part: _Part, known: np.ndarray) -> tuple[float, float] | None:
     """Labels of the usual size, but far on the other side of 0."""
     before, now = float(np.median(known)), float(np.median(part.rows.target))
     expected = before if part.predictions is None else float(np.median(part.predictions))
-    if (
-        before * now < 0
-        and expected * now < 0
-        and min(abs(before), abs(now)) > _SIGN_DEVIATIONS * known.std()
-    ):
-        return f"a typical label is {figure(now, 3)} in {part.name}, against {figure(before, 3)} before"
-    return None
+    crossed = before * now < 0 and expected * now < 0
+    return (now, before) if crossed and min(abs(before), abs(now)) > _SIGN_DEVIATIONS * known.std() else None
 
 
 def _typical_size(sizes: np.ndarray) -> float:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import lightgbm as lgb
 import numpy as np
@@ -27,77 +27,54 @@ TrialWeights = Callable[[Params], np.ndarray]
 """Gives the row weights, if they depend on the hyperparameters."""
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """All that a LightGBM dataset is made from, here or on a cluster."""
-
-    matrix: TrainingMatrix
-    labels: np.ndarray
-    weights: np.ndarray | None
-    trial_weights: TrialWeights | None
-    init_scores: np.ndarray | None
-    query_sizes: np.ndarray | None
-    params: Params
-    column_options: Params
-    constraints: Params
-
-
-@dataclass(frozen=True)
-class BinnedData:
+class BinnedData(NamedTuple):
     encoder: Encoder
     rows: lgb.Dataset
     trial_weights: TrialWeights | None
     constraints: Params
 
 
-def prepare_data(problem: Problem, features: Features, dataset: Dataset) -> TrainingData:
-    """Fits an encoder to these rows, unless the initial model brings its own."""
-    settings, initial, query_sizes = problem.settings, problem.initial_model, None
-    if dataset.task == "ranking" and dataset.groups is not None:
-        dataset = dataset.take(np.argsort(dataset.groups, kind="stable"))
-        query_sizes = np.unique(np.asarray(dataset.groups), return_counts=True)[1]
-    dataset = replace(dataset, weights=capped_weights(dataset.weights))
-    matrix = TrainingMatrix(
-        features, dataset, settings.seed, initial.scorer.preprocessing.encoder if initial else None
-    )
-    cells = len(dataset) * len(features)
-    if cells > _WHOLE_CELLS:
-        matrix.batch_size = max(_WHOLE_CELLS // 5 // len(features), 1)
-    params = problem.runtime_params(cells)
-    params |= {"max_bin": _max_bin(len(dataset), len(features)), "bin_construct_sample_cnt": _EDGE_ROWS}
-    params |= {name: value for name, value in problem.fixed.items() if name in BINNING}
-    init_scores = None
-    if initial or problem.custom_objective:
-        slices = (
-            matrix[start : start + matrix.batch_size] for start in range(0, len(matrix), matrix.batch_size)
-        )
-        init_scores = np.concatenate([np.asarray(problem.init_scores(rows)) for rows in slices])
-    categorical = matrix.encoder.categorical if settings.categories == "native" else []
-    options = {"feature_name": _safe_names(matrix.encoder.names), "categorical_feature": categorical}
-    signs = [
-        settings.monotone.get(feature.column, 0) if isinstance(feature, Plain) else 0 for feature in features
-    ]
-    constraints = {"monotone_constraints": signs} if any(signs) else {}
-    labels, weights, by_trial = problem.labels(dataset.target), dataset.weights, None
-    if problem.has_class_weights or "mape" in problem.objectives:
-        by_trial = partial(problem.row_weights, dataset.target, weights)
-    return TrainingData(
-        matrix, labels, weights, by_trial, init_scores, query_sizes, params, options, constraints
-    )
+class TrainingData:
+    """All that a LightGBM dataset is made from, here or on a cluster."""
+
+    def __init__(self, problem: Problem, features: Features, dataset: Dataset) -> None:
+        """Fits an encoder to these rows, unless the initial model brings its own."""
+        settings, initial, self.query_sizes = problem.settings, problem.initial_model, None
+        if dataset.queries is not None:
+            self.query_sizes = np.unique(dataset.queries, return_counts=True)[1]
+            dataset = dataset.take(np.argsort(dataset.queries, kind="stable"))
+        dataset = replace(dataset, weights=capped_weights(dataset.weights))
+        encoder = initial.scorer.preprocessing.encoder if initial else None
+        self.matrix = matrix = TrainingMatrix(features, dataset, settings.seed, encoder)
+        if (cells := len(dataset) * len(features)) > _WHOLE_CELLS:
+            matrix.batch_size = max(_WHOLE_CELLS // 5 // len(features), 1)
+        self.params = problem.runtime_params(cells)
+        self.params.update(max_bin=_max_bin(len(dataset), len(features)), bin_construct_sample_cnt=_EDGE_ROWS)
+        self.params |= {name: value for name, value in problem.fixed.items() if name in BINNING}
+        self.init_scores = None
+        if initial or problem.custom_objective:
+            slices = (matrix[at : at + matrix.batch_size] for at in range(0, len(matrix), matrix.batch_size))
+            self.init_scores = np.concatenate([np.asarray(problem.init_scores(rows)) for rows in slices])
+        categorical = matrix.encoder.categorical if settings.categories == "native" else []
+        names = _safe_names(matrix.encoder.names)
+        self.options: Params = {"feature_name": names, "categorical_feature": categorical}
+        signs = [settings.monotone.get(each.column, 0) if isinstance(each, Plain) else 0 for each in features]
+        self.constraints = {"monotone_constraints": signs} if any(signs) else {}
+        self.labels, self.weights, self.trial_weights = problem.labels(dataset.target), dataset.weights, None
+        if problem.has_class_weights or "mape" in problem.objectives:
+            self.trial_weights = partial(problem.row_weights, dataset.target, dataset.weights)
 
 
 def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedData:
-    data = prepare_data(problem, features, dataset)
-    matrix = data.matrix
-    options: dict[str, Any] = {**data.column_options, "params": data.params}
+    data = TrainingData(problem, features, dataset)
+    matrix, options = data.matrix, data.options | {"params": data.params}
     if len(dataset) * len(features) <= _WHOLE_CELLS:
         rows = lgb.Dataset(matrix[0 : len(matrix)], **options)
     else:
         edge_rows = sample_rows(len(matrix), min(_EDGE_ROWS, _WHOLE_CELLS // len(features)))
         rows = lgb.Dataset(matrix, reference=lgb.Dataset(matrix[edge_rows], **options), **options)
-    rows.set_init_score(data.init_scores).set_label(data.labels).set_weight(data.weights).set_group(
-        data.query_sizes
-    )
+    rows.set_init_score(data.init_scores).set_label(data.labels)
+    rows.set_weight(data.weights).set_group(data.query_sizes)
     return BinnedData(matrix.encoder, rows.construct(), data.trial_weights, data.constraints)
 
 

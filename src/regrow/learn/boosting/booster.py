@@ -1,6 +1,7 @@
 """LightGBM's booster, with what LightGBM leaves to its caller: schedules, class weights and custom objectives."""
 
 import inspect
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import lightgbm as lgb
@@ -78,9 +79,8 @@ class Booster(Model):
 
     def __init__(self, problem: Problem, binned: BinnedData, params: Params) -> None:
         self._rounds, rows = 0, binned.rows
-        if (
-            binned.trial_weights
-        ):  # Trials share the rows, so each must set its weights, even if they are all equal.
+        # Trials share the rows, so each must set its weights, even if they are all equal.
+        if binned.trial_weights:
             rows.set_field("weight", binned.trial_weights(params))
         all_params = lightgbm_params(problem, params, rows.num_data(), rows.num_feature())
         super().__init__(problem, params, params=all_params | binned.constraints, train_set=rows)
@@ -90,9 +90,10 @@ class Booster(Model):
         return count_nodes(self)
 
     def advance(self, rounds: int = 1) -> None:
+        objective = self._problem.custom_objective
         for _ in range(rounds):
             apply_schedules(self._problem.schedules, self, self._rounds)
-            self.update(fobj=self._gradients if self._problem.custom_objective else None)
+            self.update(fobj=partial(_on_dataset, objective) if objective else None)
             self._rounds += 1
 
     def finish(self) -> Model:
@@ -108,12 +109,6 @@ class Booster(Model):
 
         self.eval_valid(keep)
         return self._as_predictions(shown[0])
-
-    def _gradients(self, raw: np.ndarray, rows: lgb.Dataset) -> tuple[np.ndarray, np.ndarray]:
-        assert self._problem.custom_objective
-        return gradients(
-            self._problem.custom_objective, rows.get_label(), raw, rows.get_weight(), rows.get_group()
-        )
 
 
 def count_nodes(booster: lgb.Booster) -> int:
@@ -132,8 +127,10 @@ def lightgbm_params(problem: Problem, params: Params, rows: int, features: int) 
         params["feature_fraction"] = max(params["feature_fraction"], lowest)
     if rows < _MIN_BAGGED_ROWS and params.get("boosting") != "rf":
         params |= {"bagging_freq": 0, "data_sample_strategy": "bagging"}  # LightGBM fails on an empty bag.
-    error_limit = problem.error_limits.get(params.get("objective", ""), {})
-    return problem.runtime_params(rows * features) | error_limit | params
+    # LightGBM's default limits for outliers assume a spread of 1.
+    usual = problem.unit.spread / problem.unit.size
+    limits = {"huber": {"alpha": 0.9 * usual}, "fair": {"fair_c": usual}}
+    return problem.runtime_params(rows * features) | limits.get(params["objective"], {}) | params
 
 
 def gradients(
@@ -148,3 +145,7 @@ def gradients(
             raise ValueError("some of its values are not finite")
     factor = 1 if weights is None or count > 2 else np.asarray(weights).reshape((-1, 1)[: raw.ndim])
     return gradient * factor, hessian * factor
+
+
+def _on_dataset(objective: Function, raw: np.ndarray, rows: lgb.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    return gradients(objective, rows.get_label(), raw, rows.get_weight(), rows.get_group())

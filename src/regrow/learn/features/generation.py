@@ -7,10 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from regrow.datasets.splits import sample
-from regrow.evaluate.signals import bands_of, response, strength, unexplained
+from regrow.evaluate.signals import bins_of, response, strength, unexplained
 from regrow.learn.features.importance import feature_gains
-from regrow.learn.lgbm.matrix import Features
-from regrow.learn.validation.cross_validation import CrossValidation, CVResult
+from regrow.learn.validation.incumbent import Incumbent
 from regrow.tables.schema.encoding_features import OPERATORS, Combination, Feature, Plain, TargetEncoding
 
 _Candidate = tuple[Feature, np.ndarray]
@@ -24,48 +23,47 @@ _TRENDS, _CROSSES = 2, 4
 _MIN_STRENGTH = 3.2  # About the best of a thousand useless candidates.
 
 
-def category_statistics(cv: CrossValidation, best: CVResult, deadline: float) -> Features:
+def category_statistics(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """Frequency and target encodings. For a category with very many levels, they replace its codes."""
-    vocabularies = cv.folds[0].binned.encoder.vocabularies
+    vocabularies = incumbent.cv.folds[0].binned.encoder.vocabularies
     features: list[Feature] = []
-    for feature in cv.features:
+    for feature in incumbent.features:
         coded = isinstance(feature, Plain) and feature.reading == "category"
         levels = len(vocabularies[feature.parts[0].column].levels) if coded else 0
         if levels <= _TOO_MANY_LEVELS:
             features.append(feature)
         if levels > _MANY_LEVELS:
-            features += [TargetEncoding(feature.parts, "frequency"), *_target_encodings(feature.parts, cv)]
-    return tuple(features)
+            features += [TargetEncoding(feature.parts, "frequency"), *_encodings(feature, incumbent)]
+    return features
 
 
-def arithmetic(cv: CrossValidation, best: CVResult, deadline: float) -> Features:
+def arithmetic(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """The differences, ratios, sums and products that explain most of the residuals."""
-    screen = _Screen(cv, best, deadline)
+    screen = _Screen(incumbent, deadline)
     numbers = [part for part in screen.parts if part.reading == "number" and screen.bins[part].max() > 2]
     times = [part for part in screen.parts if part.reading == "time"]
     candidates = [Combination(pair, "-") for pair in _pairs(times)]
     candidates += [Combination(pair, operator) for pair in _pairs(numbers) for operator in OPERATORS]
-
     binned = screen.in_time(
-        (feature, bands_of(feature.of_columns(*map(screen.values.__getitem__, feature.parts)), _BINS))
+        (feature, bins_of(feature.of_columns(*map(screen.values.__getitem__, feature.parts)), _BINS))
         for feature in candidates
     )
     chosen = _pick(binned, screen.interactions, len(numbers) + len(times))
     # Even without an interaction, trees follow a trend in two columns better if it is one feature.
     chosen += _pick(binned, screen.residuals, _TRENDS)
-    return tuple(dict.fromkeys([*cv.features, *chosen]))
+    return [*incumbent.features, *chosen]
 
 
-def crosses(cv: CrossValidation, best: CVResult, deadline: float) -> Features:
+def crosses(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """Target encodings of pairs of columns, with numbers in bins."""
-    screen = _Screen(cv, best, deadline)
+    screen = _Screen(incumbent, deadline)
     bins = {part: values for part, values in screen.bins.items() if part.reading != "time"}
     candidates = (
         (TargetEncoding((left, right), "target"), bins[left] * (bins[right].max() + 1) + bins[right])
         for left, right in _pairs(list(bins))
     )
     chosen = _pick(screen.in_time(candidates), screen.interactions, _CROSSES)
-    return (*cv.features, *(encoding for cross in chosen for encoding in _target_encodings(cross.parts, cv)))
+    return [*incumbent.features, *(encoding for cross in chosen for encoding in _encodings(cross, incumbent))]
 
 
 class _Screen:
@@ -74,21 +72,18 @@ class _Screen:
     The validation rows are left out, because they must be a fair test of the features chosen here.
     """
 
-    def __init__(self, cv: CrossValidation, best: CVResult, deadline: float) -> None:
+    def __init__(self, incumbent: Incumbent, deadline: float) -> None:
+        cv, best = incumbent.cv, incumbent.best
         problem, encoder = cv.problem, cv.folds[0].binned.encoder
         self._budget, self._deadline = problem.budget, deadline
         ranked = [cv.features[index] for index in np.argsort(-feature_gains(best), kind="stable")]
         rows = sample(cv.folds[0].training, min(_SCREEN_ROWS, _SCREEN_CELLS // problem.outputs), 0)
-        predictions = best.boosters[0].predictions(
-            encoder.encode(rows.columns), min(max(best.rounds // 3, 1), 40)
-        )
+        rounds = min(max(best.rounds // 3, 1), 40)
+        predictions = best.boosters[0].predictions(encoder.encode(rows.columns), rounds)
         parts = dict.fromkeys(part for feature in ranked for part in feature.parts)
         self.parts = [part for part in parts if part.column not in problem.settings.monotone][:_TOP_FEATURES]
         self.values = {part: encoder.read(part, rows.columns) for part in self.parts}
-        self.bins = {
-            part: bands_of(values, 32, codes=part.reading == "category")
-            for part, values in self.values.items()
-        }
+        self.bins = {part: bins_of(self.values[part], 32, part.reading == "category") for part in self.parts}
         self.residuals = self.interactions = response(rows, predictions)
         for bins in self.bins.values():
             self.interactions = unexplained(bins, self.interactions)
@@ -117,10 +112,11 @@ def _pick(candidates: list[_Candidate], responses: np.ndarray, count: int) -> li
 
 def _pairs(parts: list[Plain]) -> list[tuple[Plain, Plain]]:
     """Pairs of the most important parts come first, in case time runs out."""
-    return [(parts[i], parts[j]) for i, j in sorted(itertools.combinations(range(len(parts)), 2), key=max)]
+    return [(first, second) for index, second in enumerate(parts) for first in parts[:index]]
 
 
-def _target_encodings(parts: tuple[Plain, ...], cv: CrossValidation) -> list[TargetEncoding]:
+def _encodings(feature: Feature, incumbent: Incumbent) -> list[TargetEncoding]:
+    parts, cv = feature.parts, incumbent.cv
     if cv.problem.outputs == 1:
         return [TargetEncoding(parts, "target")]
     common = np.argsort(-np.bincount(cv.dataset.target.astype(np.intp)), kind="stable")[:_MAX_LABELS]

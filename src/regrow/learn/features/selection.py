@@ -1,18 +1,21 @@
 """Feature selection: dropping the columns that do not improve the model."""
 
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy.special import ndtri, stdtrit
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import sample
+from regrow.evaluate.signals import bins_of, response, strength
 from regrow.learn.features.importance import column_gains, feature_gains, null_gains, permutations
-from regrow.learn.features.screening import near_copies, signal_strengths, without_redundant
-from regrow.learn.lgbm.matrix import Features, columns_of
-from regrow.learn.validation.incumbent import Incumbent
+from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
+from regrow.learn.validation.incumbent import TOLERANCE, Incumbent
 from regrow.learn.validation.loss import BLOCKS
 from regrow.score.training_summary import CutOff, Selection
-from regrow.tables.schema.encoding_features import Plain
+from regrow.tables.schema.encoding_features import Feature, Plain
 
 _NOISE = "no more signal than noise has"
 _SIGNAL, _SURE_SIGNAL = 2.3, 4.5
@@ -20,6 +23,7 @@ _MOSTLY_SIGNAL, _MAX_DOUBTFUL = 0.7, 5
 _PERMUTATION_SIGNAL = 2.5
 _FALSE_SIGNALS = 0.1
 _NEGLIGIBLE_GAIN = 0.002
+_CORRELATION, _CORRELATION_ROWS, _CORRELATION_FEATURES = 0.9995, 2000, 500
 _SWEEP = (0.5, 0.75, 0.25, 0.9, 0.1)
 
 
@@ -45,21 +49,38 @@ class Selector:
         )
 
     def drop_redundant(self, features: Features, dataset: Dataset) -> Features:
-        features, reasons = without_redundant(features, dataset, self._seed)
-        self._reasons |= reasons
-        return features
+        """Drops plain features that are constant, id-like or copies."""
+        encoder, kept = TrainingMatrix(features, dataset, self._seed).encoder, list[Feature]()
+        reasons: dict[str, str] = {}
+        by_checksum: dict[tuple[int, bool], Plain] = {}
+        for feature in features:
+            [part] = feature.parts
+            values = encoder.read(part, dataset.columns)
+            missing = np.isnan(values)
+            twin = by_checksum.setdefault((zlib.crc32(values.tobytes()), part.reading == "category"), part)
+            if missing.all():
+                unique = part.reading == "category" and pc.count(dataset.columns[part.column]).as_py() > 0
+                reasons.setdefault(part.column, "id-like: no value repeats" if unique else "always missing")
+            elif not missing.any() and values.min() == values.max():
+                reasons.setdefault(part.column, "constant")
+            elif twin != part and np.array_equal(values, encoder.read(twin, dataset.columns), equal_nan=True):
+                reasons.setdefault(part.column, f"a copy of {twin.name!r}")
+            else:
+                kept.append(feature)
+        remaining = tuple(kept) or features[:1]  # LightGBM needs a column, if only to ignore it.
+        self._reasons |= {name: reasons[name] for name in reasons.keys() - columns_of(remaining)}
+        return remaining
 
     def keep_strongest(self, features: Features, dataset: Dataset, count: int) -> Features:
         """For a table too wide for its budget."""
-        kept = np.sort(np.argsort(-signal_strengths(features, dataset, self._seed), kind="stable")[:count])
-        return self._record_dropped(
-            features, tuple(features[index] for index in kept), "too weak a signal for this budget"
-        )
+        strongest = np.argsort(-_strengths(features, dataset, self._seed), kind="stable")[:count]
+        kept = tuple(features[index] for index in np.sort(strongest))
+        return self._record_dropped(features, kept, "too weak a signal for this budget")
 
     def drop_noise(self, incumbent: Incumbent, dataset: Dataset, deadline: float) -> bool:
         """Drops columns that show no signal alone, unless shuffling them hurts the model, as in an interaction."""
         features, budget = incumbent.features, incumbent.cv.problem.budget
-        strengths = signal_strengths(features, dataset, self._seed)
+        strengths = _strengths(features, dataset, self._seed)
         # The more columns are noise, the more one of them will stand out by chance.
         chance = _FALSE_SIGNALS / max(int((strengths < _SIGNAL).sum()), 1)
         min_z = max(-ndtri(chance / 2), _SIGNAL)
@@ -92,21 +113,18 @@ class Selector:
         """Drops near copies, and the features that together give a negligible part of the gain."""
         features, gains = incumbent.features, feature_gains(incumbent.best)
         order = np.argsort(gains, kind="stable")
-        unimportant = {
-            features[index] for index in order[:-1][gains[order].cumsum()[:-1] <= _NEGLIGIBLE_GAIN]
-        }
-        plain = tuple(
-            feature for feature in features if feature in unimportant and isinstance(feature, Plain)
-        )
+        weakest = order[:-1][gains[order].cumsum()[:-1] <= _NEGLIGIBLE_GAIN]
+        unimportant = {features[index] for index in weakest}
+        plain = tuple(feature for feature in unimportant if isinstance(feature, Plain))
         if plain and incumbent.cv.dataset.times is not None:
             # Forward folds cannot use a column that has only recently begun to matter, but the final fit can.
             latest = incumbent.cv.folds[0].validation
-            strengths = signal_strengths(plain, latest, self._seed, incumbent.best.predictions[: len(latest)])
+            strengths = _strengths(plain, latest, self._seed, incumbent.best.predictions[: len(latest)])
             unimportant -= {feature for feature, z in zip(plain, strengths, strict=True) if z > _SIGNAL}
         narrower = tuple(feature for feature in features if feature not in unimportant)
         if incumbent.adopt_if_no_worse(narrower, deadline):
             self._record_dropped(features, narrower, "hardly used by the model")
-        copies = near_copies(incumbent.features, incumbent.cv.dataset, feature_gains(incumbent.best))
+        copies = _near_copies(incumbent.features, incumbent.cv.dataset, feature_gains(incumbent.best))
         if incumbent.adopt_if_no_worse(incumbent.without(set(copies)), deadline):
             self._reasons |= {name: f"almost a copy of {other!r}" for name, other in copies.items()}
 
@@ -120,7 +138,8 @@ class Selector:
             if (attempt := incumbent.attempt(incumbent.without(set(ranked[count:])), deadline)) is not None:
                 tried[count] = attempt
         self._sweep = [CutOff(len(columns_of(cv.features)), result.loss) for cv, result in tried.values()]
-        incumbent.adopt_first_of_best([tried[count] for count in sorted(tried)])
+        limit = min(point.loss for point in self._sweep) * (1 + TOLERANCE)
+        incumbent.cv, incumbent.best = tried[min(count for count in tried if tried[count][1].loss <= limit)]
         self._record_dropped(features, incumbent.features, f"low {method} importance")
 
     def _scores(self, incumbent: Incumbent, method: str, deadline: float) -> Mapping[str, float]:
@@ -140,3 +159,34 @@ class Selector:
     def _record_dropped(self, before: Features, after: Features, reason: str) -> Features:
         self._reasons |= dict.fromkeys(set(columns_of(before)) - set(columns_of(after)), reason)
         return after
+
+
+def _strengths(
+    features: Features, dataset: Dataset, seed: int, predictions: np.ndarray | None = None
+) -> np.ndarray:
+    """For each plain feature alone, a z-score for its link to the target, or to the residuals of `predictions`."""
+    encoder, responses = TrainingMatrix(features, dataset, seed).encoder, response(dataset, predictions)
+    strengths = []
+    for feature in features:
+        [part] = feature.parts
+        category = part.reading == "category"
+        fine = bins_of(encoder.read(part, dataset.columns), 16, category)
+        strengths.append(strength(fine, responses))
+        if not category and fine.max() > 8:  # Fewer bins show a weak trend better.
+            strengths[-1] = max(strengths[-1], strength((fine + 5) // 6, responses))
+    return np.array(strengths)
+
+
+def _near_copies(features: Features, dataset: Dataset, gains: np.ndarray) -> dict[str, str]:
+    """Maps each numeric column to a more important one that ranks the rows in almost the same order."""
+    order = [features[index] for index in np.argsort(-gains)]
+    names = [feature.name for feature in order if isinstance(feature, Plain) and feature.reading == "number"]
+    names = names[:_CORRELATION_FEATURES]
+    if len(names) < 2:
+        return {}
+    columns = sample(dataset, _CORRELATION_ROWS, 0).widened().columns
+    values = [columns[name].to_numpy() for name in names]
+    ranks = np.array([np.searchsorted(np.sort(column), column) for column in values])
+    with np.errstate(all="ignore"):
+        alike = np.tril(np.abs(np.corrcoef(ranks)) >= _CORRELATION, -1)
+    return {names[index]: names[alike[index].argmax()] for index in np.flatnonzero(alike.any(axis=1))}

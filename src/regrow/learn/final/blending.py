@@ -8,6 +8,8 @@ import numpy as np
 
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 
+ROUNDS_GROWTH, LEAVES_GROWTH = 0.3, 0.2
+"""The best numbers of rounds and of leaves grow with these powers of the number of rows."""
 _STEPS = 9
 _EQUALS, _EQUAL_ERRORS, _EQUALS_SHARE = 5, 1.5, 0.6
 _SMALL_NODES = 30_000
@@ -27,20 +29,21 @@ class Blend:
         return sum(result.nodes for result in self.weights)
 
 
-def choose_blend(cv: CrossValidation, results: Sequence[CVResult], max_nodes: float, seconds: float) -> Blend:
-    """Adds members greedily while they fit (Caruana et al.), then takes the smallest within noise."""
-    problem, noise = cv.problem, cv.validation.noise
+def choose_blend(cv: CrossValidation, results: Sequence[CVResult], growth: float, seconds: float) -> Blend:
+    """Adds members greedily while they fit (Caruana et al.), then takes the smallest within noise.
+
+    The final fit has these `seconds`, and `growth` times as many rows as a fold.
+    """
+    problem, noise, growth = cv.problem, cv.validation.noise, max(growth, 1)
+    max_nodes, seconds = problem.settings.node_limit / growth**ROUNDS_GROWTH, seconds / growth / 1.5
     params = {result: problem.params(result.searched) for result in results}
     scales = {result: problem.scale(params[result]) for result in results}
     raw = {result: scales[result].raw(result.predictions) for result in results}
 
     def link(result: CVResult) -> tuple[object, ...]:
         """Raw scores can be added only if they have the same link."""
-        return (
-            scales[result].log_link,
-            params[result].get("sigmoid", 1),
-            params[result].get("reg_sqrt", False),
-        )
+        own = params[result]
+        return scales[result].log_link, own.get("sigmoid", 1), own.get("reg_sqrt", False)
 
     def blend(members: list[CVResult]) -> Blend:
         predictions = scales[members[0]].predictions(np.mean([raw[result] for result in members], axis=0))
@@ -67,6 +70,4 @@ def choose_blend(cv: CrossValidation, results: Sequence[CVResult], max_nodes: fl
     best = min(options, key=lambda option: option.loss)
     near = [option for option in options if option.loss <= best.loss * (1 + _WITHIN_NOISE)]
     near.sort(key=lambda option: (max(option.nodes, _SMALL_NODES), option.loss))
-    return next(
-        option for option in near if option.loss - best.loss <= noise(option.predictions, best.predictions)
-    )
+    return next(each for each in near if each.loss - best.loss <= noise(each.predictions, best.predictions))

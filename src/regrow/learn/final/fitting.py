@@ -10,7 +10,7 @@ import numpy as np
 from regrow.datasets.dataset import Dataset
 from regrow.learn.boosting.binning import bin_rows
 from regrow.learn.boosting.booster import Booster, BoostingRun, Model
-from regrow.learn.final.blending import Blend
+from regrow.learn.final.blending import LEAVES_GROWTH, ROUNDS_GROWTH, Blend
 from regrow.learn.final.model_text import model_text
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
@@ -18,8 +18,6 @@ from regrow.learn.problem import MIN_ROUNDS, Problem
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 from regrow.tables.schema.encoding import Encoder
 
-ROUNDS_GROWTH, _LEAVES_GROWTH = 0.3, 0.2
-"""The best numbers of rounds and of leaves grow with these powers of the number of rows."""
 _UNCONVERGED_FACTOR, _UNCONVERGED_DISTANCE = 1.5, 4
 _MIN_RATE, _MAX_RATE = 0.015, 0.25
 _MAX_SLOWING, _MAX_ROUNDS = 6, 2000
@@ -62,18 +60,16 @@ class Fitted:
         return int(sum(member.nodes for member in self.members))
 
 
-Fit = Callable[[Problem, Features, Dataset, Sequence[MemberPlan], float, np.ndarray | float], Fitted]
+Fit = Callable[[Problem, Features, Dataset, Sequence[MemberPlan], float], Fitted]
 """`fit`, or a function that does the same on a cluster."""
 
 
 def plan_members(problem: Problem, blend: Blend, growth: float, trials: int) -> list[MemberPlan]:
     """The fit has `growth` times as many rows as a fold had, and more rows support a larger model."""
-    members = []
-    has_room = blend.nodes * growth ** (ROUNDS_GROWTH + _LEAVES_GROWTH) < problem.settings.node_limit
+    members, is_counted = [], bool(problem.settings.trials)
+    has_room = blend.nodes * growth ** (ROUNDS_GROWTH + LEAVES_GROWTH) < problem.settings.node_limit
     # A blend is already smooth, and a short search should stay short.
-    slowing = min(
-        _MAX_SLOWING / len(blend.weights) ** 0.5, trials / 2 if problem.settings.trials else math.inf
-    )
+    slowing = min(_MAX_SLOWING / len(blend.weights) ** 0.5, trials / 2 if is_counted else math.inf)
     for index, (result, weight) in enumerate(blend.weights.items()):
         params = {"seed": problem.settings.seed + index} | problem.params(result.searched)
         rate, rounds = params["learning_rate"], float(result.rounds)
@@ -82,41 +78,32 @@ def plan_members(problem: Problem, blend: Blend, growth: float, trials: int) -> 
             if not result.converged:
                 rounds = min(max(rounds * _UNCONVERGED_FACTOR, _UNCONVERGED_DISTANCE / rate), _MAX_ROUNDS)
         if growth > 2 and has_room and result.converged and not problem.is_given("num_leaves"):
-            params["num_leaves"] = round(params["num_leaves"] * growth**_LEAVES_GROWTH)
+            params["num_leaves"] = round(params["num_leaves"] * growth**LEAVES_GROWTH)
         distance = rate * rounds
         if not problem.rate_is_fixed(params):
             params["learning_rate"] = min(rate, max(rate / min(slowing, _MAX_ROUNDS / rounds), _MIN_RATE))
             distance *= (rate / params["learning_rate"]) ** 0.08  # A lower rate overfits later.
         rounds = math.ceil(round(distance / params["learning_rate"], 6))
-        members.append(MemberPlan(params, weight, distance, rounds, result.nodes, max(result.seconds, 1e-6)))
+        members.append(MemberPlan(params, weight, distance, rounds, result.nodes, result.seconds))
     return members
 
 
-def first_fold_model(cv: CrossValidation, result: CVResult, shift: np.ndarray | float) -> Fitted:
+def first_fold_model(problem: Problem, cv: CrossValidation, result: CVResult) -> Fitted:
     """The model that cross-validation trained on the first fold, for when the final fit goes wrong."""
-    problem, fold, booster, rounds = cv.problem, cv.folds[0], result.boosters[0], result.rounds
+    fold, booster, rounds = cv.folds[0], result.boosters[0], result.rounds
     params, encoder = {"seed": problem.settings.seed} | problem.params(result.searched), fold.binned.encoder
-    member = MemberPlan(
-        params, 1, rounds * params["learning_rate"], rounds, result.nodes, max(result.seconds, 1e-6)
-    )
-    text = model_text(problem, encoder, fold.training, [booster.as_text(rounds)], shift=shift)
+    member = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, result.nodes, result.seconds)
+    text = model_text(problem, encoder, fold.training, [booster.as_text(rounds)])
     gains, splits = (booster.feature_importance(kind, rounds) for kind in ("gain", "split"))
     return Fitted(text, encoder, [member], cv.training_rows, gains, splits)
 
 
 def fit(
-    problem: Problem,
-    features: Features,
-    dataset: Dataset,
-    members: Sequence[MemberPlan],
-    deadline: float,
-    shift: np.ndarray | float = 0,
+    problem: Problem, features: Features, dataset: Dataset, members: Sequence[MemberPlan], deadline: float
 ) -> Fitted:
-    """Trains the members in this process, and joins them in one model. `shift` is added to its raw scores."""
+    """Trains the members in this process, and joins them in one model."""
     binned = bin_rows(problem, features, dataset)
-    return fit_with(
-        partial(Booster, problem, binned), binned.encoder, problem, dataset, members, deadline, shift
-    )
+    return fit_with(partial(Booster, problem, binned), binned.encoder, problem, dataset, members, deadline)
 
 
 def fit_with(
@@ -126,7 +113,6 @@ def fit_with(
     dataset: Dataset,
     members: Sequence[MemberPlan],
     deadline: float,
-    shift: np.ndarray | float,
 ) -> Fitted:
     """As `fit`, where `start` begins to boost one member on the encoded rows."""
     budget, nodes_left, ran_out_of_time = problem.budget, float(problem.settings.node_limit), False
@@ -135,16 +121,12 @@ def fit_with(
     gains, splits = np.zeros((2, len(encoder.features)))
     for index, member in enumerate(members):
         time_share = member.seconds / sum(other.seconds for other in members[index:])
-        size_share = member.nodes / sum(other.nodes for other in members[index:])
+        max_nodes = nodes_left * (member.nodes / sum(other.nodes for other in members[index:]))
         until, min_rounds = budget.spent + (deadline - budget.spent) * time_share, 0 if done else MIN_ROUNDS
-        model, actual = _boost(
-            problem, start(member.params), member, until, nodes_left * size_share, min_rounds
-        )
+        model, actual = _boost(problem, start(member.params), member, until, max_nodes, min_rounds)
         is_short = actual.distance < member.distance / 2
-        if done and (
-            is_short or actual.nodes > nodes_left
-        ):  # A half-trained member would make the blend worse.
-            continue
+        if done and (is_short or actual.nodes > nodes_left):
+            continue  # A half-trained member would make the blend worse.
         ran_out_of_time |= is_short and budget.spent > until - 2 * actual.seconds / actual.rounds
         texts.append(model.as_text())
         done.append(actual)
@@ -156,7 +138,7 @@ def fit_with(
         splits += problem.initial_model.scorer.booster.feature_importance("split")
     total = sum(member.weight for member in done)
     done = [replace(member, weight=member.weight / total) for member in done]
-    text = model_text(problem, encoder, dataset, texts, [member.weight for member in done], shift)
+    text = model_text(problem, encoder, dataset, texts, [member.weight for member in done])
     return Fitted(text, encoder, done, len(dataset), gains, splits, ran_out_of_time)
 
 

@@ -11,17 +11,10 @@ from regrow.learn.lgbm.parameters import OBJECTIVES
 from regrow.learn.lgbm.trees import merge, write_model
 from regrow.learn.problem import Problem
 from regrow.sampling import sample_rows
-from regrow.score.text import (
-    CATEGORICAL,
-    MISSING_GOES_LEFT,
-    NAN_IS_MISSING,
-    ZERO_IS_MISSING,
-    Fields,
-    numbers,
-    parse_model,
-)
+from regrow.score import text
+from regrow.score.text import Fields, numbers, parse_model
 from regrow.tables.schema.encoding import Encoder
-from regrow.tables.schema.encoding_features import Feature, Plain
+from regrow.tables.schema.encoding_features import Plain
 
 _ROWS, _CELLS = 5000, 2_000_000
 _TOO_FEW = 2
@@ -35,11 +28,10 @@ def model_text(
     dataset: Dataset,
     members: Sequence[MemberText],
     weights: Sequence[float] = (1,),
-    shift: np.ndarray | float = 0,
 ) -> str:
     """Joins members that were trained on these rows. The result predicts in the target's own unit."""
     initial, (factor, addend) = problem.initial_model, problem.unit.of_raw(members[0].log_link)
-    offset = problem.init_score + shift + np.dot(weights, [member.correction for member in members])
+    offset = problem.init_score + problem.shift + np.dot(weights, [member.correction for member in members])
     header, trees = merge(
         [member.text for member in members],
         [factor * weight for weight in weights],
@@ -70,14 +62,13 @@ def route_missing_values(trees: list[Fields], encoder: Encoder, dataset: Dataset
     """
     typical = _typical_values(encoder, dataset)
     # One missing value, or one rare category, is enough for LightGBM to choose a side for all missing values.
-    unlearned = np.array(
-        [not continued and _has_too_few(feature, encoder, dataset) for feature in encoder.features]
-    )
-    levels = {
-        index: min(len(encoder.vocabularies[feature.column].levels), feature.levels)
-        for index, feature in enumerate(encoder.features)
-        if isinstance(feature, Plain) and feature.reading == "category"
-    }
+    unlearned, levels = np.zeros(len(typical), bool), {}
+    for index, feature in enumerate(encoder.features):
+        if isinstance(feature, Plain) and not continued:
+            values = feature.of_columns(encoder.read(feature, dataset.columns))
+            unlearned[index] = np.isnan(values).sum() <= _TOO_FEW
+        if isinstance(feature, Plain) and feature.reading == "category":
+            levels[index] = min(len(encoder.vocabularies[feature.column].levels), feature.levels)
     for tree in trees:
         if int(tree["num_leaves"]) > 1:
             _rewrite(tree, typical, unlearned, levels)
@@ -98,23 +89,18 @@ def _typical_values(encoder: Encoder, dataset: Dataset) -> np.ndarray:
     return typical
 
 
-def _has_too_few(feature: Feature, encoder: Encoder, dataset: Dataset) -> bool:
-    if not isinstance(feature, Plain):
-        return False
-    return bool(np.isnan(feature.of_columns(encoder.read(feature, dataset.columns))).sum() <= _TOO_FEW)
-
-
 def _rewrite(tree: Fields, typical: np.ndarray, unlearned: np.ndarray, levels: Mapping[int, int]) -> None:
     kinds, features = numbers(tree["decision_type"]), numbers(tree["split_feature"])
     values, thresholds = typical[features], numbers(tree["threshold"], float)
-    rerouted = ((kinds & (ZERO_IS_MISSING | NAN_IS_MISSING) == 0) | unlearned[features]) & ~np.isnan(values)
-    numeric = rerouted & (kinds & CATEGORICAL == 0)
-    kinds[numeric] = (NAN_IS_MISSING | MISSING_GOES_LEFT * (values <= thresholds))[numeric]
+    has_no_side = kinds & (text.ZERO_IS_MISSING | text.NAN_IS_MISSING) == 0
+    rerouted = (has_no_side | unlearned[features]) & ~np.isnan(values)
+    numeric = rerouted & (kinds & text.CATEGORICAL == 0)
+    kinds[numeric] = (text.NAN_IS_MISSING | text.MISSING_GOES_LEFT * (values <= thresholds))[numeric]
     for node in np.flatnonzero(rerouted & ~numeric):
         if features[node] in levels:
             _send_right(tree, int(node), int(thresholds[node]), int(values[node]), levels[features[node]])
-            kinds[node] |= NAN_IS_MISSING
-    tree["decision_type"] = _joined(kinds.tolist())
+            kinds[node] |= text.NAN_IS_MISSING
+    tree["decision_type"] = " ".join(map(str, kinds.tolist()))
 
 
 def _send_right(tree: Fields, node: int, index: int, code: int, levels: int) -> None:
@@ -132,14 +118,5 @@ def _send_right(tree: Fields, node: int, index: int, code: int, levels: int) -> 
     bounds[index + 1 :] += length - (span.stop - span.start)
     left, right = tree["left_child"].split(" "), tree["right_child"].split(" ")
     left[node], right[node] = right[node], left[node]
-    changed = {
-        "cat_boundaries": bounds.tolist(),
-        "cat_threshold": words,
-        "left_child": left,
-        "right_child": right,
-    }
-    tree.update({name: _joined(values) for name, values in changed.items()})
-
-
-def _joined(values: list) -> str:
-    return " ".join(map(str, values))
+    tree["left_child"], tree["right_child"] = " ".join(left), " ".join(right)
+    tree["cat_boundaries"], tree["cat_threshold"] = " ".join(map(str, bounds.tolist())), " ".join(words)

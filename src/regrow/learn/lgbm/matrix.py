@@ -1,6 +1,7 @@
 """Fitting an encoder to the training rows."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import lightgbm as lgb
 import numpy as np
@@ -39,6 +40,10 @@ def columns_of(features: Iterable[Feature]) -> tuple[str, ...]:
     return Encoder(tuple(features)).inputs
 
 
+def category_columns(features: Features) -> list[str]:
+    return sorted({part.column for each in features for part in each.parts if part.reading == "category"})
+
+
 class TrainingMatrix(lgb.Sequence):
     """The encoded training rows. They are encoded one slice at a time, which limits the memory used.
 
@@ -56,30 +61,21 @@ class TrainingMatrix(lgb.Sequence):
         if fitted:
             self.encoder = fitted
             return
-        categories = {
-            part.column for feature in features for part in feature.parts if part.reading == "category"
-        }
-        self.encoder = Encoder(
-            features, {name: _vocabulary(dataset.columns[name]) for name in sorted(categories)}
-        )
-        if any(isinstance(feature, TargetEncoding) for feature in features):
-            folds = fold_numbers(dataset, seed)
-            encoded = [
-                self._fit_target_encoding(index, feature, folds)
-                if isinstance(feature, TargetEncoding)
-                else feature
-                for index, feature in enumerate(features)
-            ]
-            self.encoder = Encoder(tuple(encoded), self.encoder.vocabularies)
+        vocabularies = {name: _vocabulary(dataset.columns[name]) for name in category_columns(features)}
+        self.encoder, encoded = Encoder(features, vocabularies), list(features)
+        folds = cache(lambda: fold_numbers(dataset, seed))
+        for index, feature in enumerate(features):
+            if isinstance(feature, TargetEncoding):
+                encoded[index] = self._fit_target_encoding(index, feature, folds())
+        self.encoder = Encoder(tuple(encoded), vocabularies)
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:  # type: ignore[override]
         columns = self._dataset.columns
-        matrix = self.encoder.encode(
-            columns[rows] if isinstance(rows, slice) else rows_of(columns, rows, self._dataset.scratch)
-        )
+        columns = columns[rows] if isinstance(rows, slice) else rows_of(columns, rows, self._dataset.scratch)
+        matrix = self.encoder.encode(columns)
         for index, values in self._out_of_fold.items():
             matrix[:, index] = values[rows]
         return matrix
@@ -99,16 +95,13 @@ class TrainingMatrix(lgb.Sequence):
             prior = float(np.median(values[of_rows]))  # For a missing value, if these rows have none.
         else:
             target = dataset.target if encoding.label is None else dataset.target == encoding.label
-            weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-            weights = weights / (weights.mean() or 1)
+            weights = dataset.row_weights / (dataset.row_weights.mean() or 1)
             prior, slots = float((target * weights).mean()), of_rows * FOLDS + folds
             sums, counts = (
                 np.bincount(slots, amounts, len(cells) * FOLDS).reshape(-1, FOLDS)
                 for amounts in (target * weights, weights)
             )
-            smoothing = _smoothing(
-                sums.sum(1), counts.sum(1), float(((target - prior) ** 2 * weights).mean())
-            )
+            smoothing = _smoothing(sums.sum(1), counts.sum(1), ((target - prior) ** 2 * weights).mean())
             values = (sums.sum(1) + smoothing * prior) / (counts.sum(1) + smoothing)
             sums, counts = sums.sum(1, keepdims=True) - sums, counts.sum(1, keepdims=True) - counts
             others = (sums + smoothing * prior) / (counts + smoothing)

@@ -13,9 +13,8 @@ _CALIBRATION_STEPS = 20
 
 def class_shares(target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
     """A class with no rows counts as half a row."""
-    counts = np.bincount(
-        target.astype(np.intp), None if weights is None else weights / weights.mean(), classes
-    )
+    weights = None if weights is None else weights / weights.mean()
+    counts = np.bincount(target.astype(np.intp), weights, classes)
     counts = np.where(counts > 0, counts, 0.5)
     return counts / counts.sum()
 

@@ -112,12 +112,7 @@ STARTS: list[Params] = [
 
 
 def values_at(space: Space, units: Any) -> Params:
-    return active(
-        {
-            name: dimension.at(float(unit))
-            for (name, dimension), unit in zip(space.items(), units, strict=True)
-        }
-    )
+    return active({name: space[name].at(float(unit)) for name, unit in zip(space, units, strict=True)})
 
 
 def units_of(space: Space, params: Params) -> list[float]:

@@ -27,9 +27,8 @@ def merge(
         first_trees = len(model.trees) if "average_output" in model.header else outputs
         weight = share / (first_trees // outputs)
         for index, tree in enumerate(model.trees):
-            root = (
-                float((tree["internal_value"] or tree["leaf_value"]).split()[0]) if index < first_trees else 0
-            )
+            values = tree["internal_value"] or tree["leaf_value"]
+            root = numbers(values, float)[0] if index < first_trees else 0
             totals[index % outputs] += weight * root
             entries.append((index // outputs / len(model.trees), tree, weight, -weight * root))
     entries.sort(key=lambda entry: entry[0])
@@ -37,9 +36,7 @@ def merge(
         if index < outputs:
             shift += init_scores.get(index, totals[index])
         for name in ("leaf_value", "internal_value") if weight != 1 or shift else ():
-            tree[name] = " ".join(
-                [repr(float(value) * weight + float(shift)) for value in tree[name].split()]
-            )
+            tree[name] = " ".join(map(repr, (numbers(tree[name], float) * weight + shift).tolist()))
     return models[0].header, [tree for _, tree, _, _ in entries]
 
 

@@ -20,6 +20,7 @@ class Unit:
 
     offset: float = 0
     size: float = 1
+    spread: float = 1
 
     def of_raw(self, log_link: bool) -> tuple[float, float]:
         """The factor and the addend that convert the trees' raw scores to the target's unit."""

@@ -1,17 +1,18 @@
 """The search loop: first the last run's best hyperparameters, then fixed ones, then the tuner's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
+from regrow.learn.lgbm.matrix import category_columns
 from regrow.learn.lgbm.parameters import Params, uses_goss
 from regrow.learn.lgbm.search_space import CATEGORY_SPACE, DEFAULT_SPACE, STARTS, units_of, values_at
 from regrow.learn.sample_sizes import SampleSizes
-from regrow.learn.search.runners import Result, Runner, TrialRequest
 from regrow.learn.search.samplers import TUNERS
-from regrow.learn.validation.cross_validation import CVResult
+from regrow.learn.validation.cross_validation import CrossValidation, CVResult, Stopped
 from regrow.learn.validation.incumbent import Incumbent
 from regrow.score.training_summary import Trial, best_first
 
@@ -20,10 +21,46 @@ _PATIENCE, _MIN_GAIN = 40, 0.001
 """The search ends after this many trials per slot without this relative gain."""
 
 
-class _Start(NamedTuple):
-    origin: str
-    time: float
-    slots: int = 1
+Result = CVResult | Literal["pruned", "cut"]
+
+
+@dataclass(frozen=True, eq=False)
+class TrialRequest:
+    searched: Params
+    pruning_limits: tuple[float, ...]
+    best_loss: float
+    """A result that is no better than this may come back without its boosters."""
+
+    def run(self, cv: CrossValidation, deadline: float) -> Result:
+        try:
+            return cv.run(self.searched, deadline, self.pruning_limits)
+        except Stopped as stop:
+            return stop.args[0]
+
+
+class Runner:
+    """Runs one trial at a time in this process. `ClusterRunner` is the subclass for Dask."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._waiting: list[TrialRequest] = []
+
+    @property
+    def slots(self) -> int:
+        """How many trials can run at once now; at least 1."""
+        return 1
+
+    def start(self, cv: CrossValidation, request: TrialRequest) -> None:
+        """All the trials that run at once have the same `cv`."""
+        self._waiting.append(request)
+
+    def collect(self, cv: CrossValidation, deadline: float) -> list[tuple[TrialRequest, Result]]:
+        """Waits for trials to end, and cuts all at the deadline. It may return none, so that `slots` is read again."""
+        request = self._waiting.pop(0)
+        return [(request, request.run(cv, deadline))]
+
+    def release(self) -> None:
+        """Frees any copies of the rows, when the search is over."""
 
 
 class Search:
@@ -36,17 +73,15 @@ class Search:
         on_trial: Callable[[Trial], None] | None,
     ) -> None:
         """`trials` holds the resumed trials, and new ones are appended to it."""
-        self._trials, self.results = trials, list[CVResult]()
+        self.trials, self.results = trials, list[CVResult]()
         self._problem = problem = sizes.problem
         self._runner, self._on_trial = runner, on_trial
-        self._running: dict[TrialRequest, _Start] = {}
+        self._running: dict[TrialRequest, tuple[Trial, float]] = {}
+        """Each as if it were cut, with the time of its start."""
         self._history = list(trials)
         """The trials on the current sample."""
         self._without_gain = 0
-        has_categories = any(
-            part.reading == "category" for feature in sizes.features for part in feature.parts
-        )
-        space = DEFAULT_SPACE | (CATEGORY_SPACE if has_categories else {})
+        space = DEFAULT_SPACE | (CATEGORY_SPACE if category_columns(sizes.features) else {})
         if uses_goss(problem.fixed):
             del space["bagging_fraction"]
         self._space = problem.user_space or {name: space[name] for name in space if name not in problem.fixed}
@@ -64,13 +99,13 @@ class Search:
 
     def first(self) -> tuple[Params, str]:
         """The hyperparameters to score first, and their origin."""
-        if resumed := best_first(self._trials):
+        if resumed := best_first(self.trials):
             return self._clip(resumed[0].params), "resumed"
         return self._propose() or ({}, "start")
 
-    def begin(self, incumbent: Incumbent, origin: str, seconds: float) -> None:
+    def begin(self, incumbent: Incumbent, origin: str, started: float) -> None:
         """Starts on the incumbent's sample, and logs its model as a trial."""
-        best = incumbent.best
+        best, rows = incumbent.best, len(incumbent.cv.dataset)
         if self.results:  # The sample has grown, so the earlier losses cannot be compared with new ones.
             self._queue = [(result.searched, "grown") for result in self.results[1:3]]
             if not self._problem.is_given("num_leaves") and not self._problem.user_space:
@@ -79,7 +114,7 @@ class Search:
             self._history = []
         self.results, self._without_gain = [best], 0
         if origin != "resumed":
-            self._log(incumbent, best.searched, best, _Start(origin, self._problem.budget.spent - seconds))
+            self._log(best, Trial(best.searched, None, 0, 0, "cut", origin, rows), started)
 
     def run(self, incumbent: Incumbent, deadline: Callable[[], float]) -> None:
         """Runs trials until the deadline, which can move, or until they stop improving."""
@@ -90,12 +125,12 @@ class Search:
                 return
             for request, result in self._runner.collect(incumbent.cv, deadline()):
                 self._rank(incumbent, result)
-                self._log(incumbent, request.searched, result, self._running.pop(request))
+                self._log(result, *self._running.pop(request))
 
     def _start_trial(self, incumbent: Incumbent, deadline: float) -> bool:
         settings, slots, now = self._problem.settings, self._runner.slots, self._problem.budget.spent
         if settings.trials:
-            is_over = len(self._trials) + len(self._running) >= settings.trials
+            is_over = len(self.trials) + len(self._running) >= settings.trials
         else:
             is_over = settings.tuner not in ("grid", "greedy") and self._without_gain >= _PATIENCE * slots
         if is_over or now + incumbent.trial_seconds / 2 > deadline or (proposal := self._propose()) is None:
@@ -104,7 +139,8 @@ class Search:
         # The fixed starts are never pruned, because even a weak one can improve the blend.
         limits = () if origin == "start" else incumbent.cv.pruning_limits(incumbent.best)
         request = TrialRequest(searched, limits, incumbent.best.loss)
-        self._running[request] = _Start(origin, now, slots)
+        trial = Trial(searched, None, 0, 0, "cut", origin, len(incumbent.cv.dataset), slots=slots)
+        self._running[request] = trial, now
         self._runner.start(incumbent.cv, request)
         return True
 
@@ -116,23 +152,19 @@ class Search:
         # The first round's loss sets a floor, so that a nearly perfect model does not gain for ever.
         if best.loss - result.loss > _MIN_GAIN * max(best.loss, best.curve[0][1] / 10):
             self._without_gain = 0
-        incumbent.keep_if_best(result)
+        incumbent.best = result if result.loss < best.loss else best
         first, *others = sorted([*self.results, result], key=lambda kept: kept.loss)[:_KEPT_RESULTS]
         self.results = [first, *(replace(other, boosters=[]) for other in others)]  # Boosters are large.
 
     def _propose(self) -> tuple[Params, str] | None:
         # Running trials count as failures for now, which steers the tuner away from them.
-        running = [
-            Trial(request.searched, None, 0, 0, "cut", start.origin)
-            for request, start in self._running.items()
-        ]
-        history = [*self._history, *running]
+        history = [*self._history, *(trial for trial, _ in self._running.values())]
         tried = [trial.params for trial in history]
         while self._queue:
             if (proposal := self._queue.pop(0))[0] not in tried:
                 return proposal
         settings = self._problem.settings
-        random = np.random.default_rng([settings.seed, len(self._trials) + len(running)])
+        random = np.random.default_rng([settings.seed, len(self.trials) + len(self._running)])
         params = TUNERS[settings.tuner](self._space, history, random) if self._space else None
         return None if params is None else (params, settings.tuner)
 
@@ -140,14 +172,14 @@ class Search:
         """The nearest point of the search space."""
         return values_at(self._space, units_of(self._space, STARTS[0] | params))
 
-    def _log(self, incumbent: Incumbent, searched: Params, result: Result, start: _Start) -> None:
-        rows, seconds = len(incumbent.cv.dataset), self._problem.budget.spent - start.time
+    def _log(self, result: Result, trial: Trial, started: float) -> None:
+        trial = structs.replace(trial, seconds=self._problem.budget.spent - started)
         if isinstance(result, CVResult):
-            loss, rounds, nodes = result.loss, result.rounds, result.nodes
-            trial = Trial(searched, loss, rounds, seconds, "complete", start.origin, rows, nodes, start.slots)
+            size = {"rounds": result.rounds, "nodes": result.nodes}
+            trial = structs.replace(trial, state="complete", loss=result.loss, **size)
         else:
-            trial = Trial(searched, None, 0, seconds, result, start.origin, rows, slots=start.slots)
-        self._trials.append(trial)
+            trial = structs.replace(trial, state=result)
+        self.trials.append(trial)
         self._history.append(trial)
         if self._on_trial:
             self._on_trial(trial)

@@ -52,9 +52,7 @@ def tpe(space: Space, history: Sequence[Trial], random: np.random.Generator) -> 
     """hyperopt's tree-structured Parzen estimator."""
     if len(history) < _RANDOM_FIRST:
         return random_search(space, history, random)
-    sizes = {
-        name: len(dimension.options) for name, dimension in space.items() if isinstance(dimension, Choice)
-    }
+    sizes = {name: len(choice.options) for name, choice in space.items() if isinstance(choice, Choice)}
     labelled = {
         name: hyperopt.hp.randint(name, sizes[name]) if name in sizes else hyperopt.hp.uniform(name, 0, 1)
         for name in space

@@ -3,9 +3,11 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from regrow.learn.features.generation import arithmetic, category_statistics, crosses
 from regrow.learn.features.selection import Selector
-from regrow.learn.final.fitting import ROUNDS_GROWTH
+from regrow.learn.final.blending import ROUNDS_GROWTH
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import Problem
@@ -25,7 +27,8 @@ _LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.3
 _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs compared with the model of one trial."""
 _MAX_GROWTH, _TRIALS_AFTER_GROWTH = 4, 3
-_MUCH_NARROWER = 0.6
+_MUCH_NARROWER, _FEW_TRIALS = 0.6, 3
+_MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 _LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
 
 
@@ -47,19 +50,19 @@ class Tuning:
         return [self.incumbent.best, *self._search.results[1:]]
 
     @property
-    def has_time_left(self) -> bool:
-        return self.incumbent.has_time(self._search_deadline())
+    def was_cut_short(self) -> bool:
+        return len(self._search.trials) < _FEW_TRIALS and not self.incumbent.has_time(self._search_deadline())
 
     def tune(self) -> None:
         started, (searched, origin), sizes = self._budget.spent, self._search.first(), self.sizes
         self._start_on_sample(sizes.problem, sizes.features, sizes.first_search_rows, searched, math.inf)
         if self._settings.selection == "auto":
             self._drop_noise()
-        if sizes.problem.may_be_multiplicative(sizes.dataset.target) and self._try_log_link():
+        if self._try_log_link():
             self.losses["link"] = self.incumbent.best.loss
         if self._settings.learn_features and self._try_generated_features():
             self.losses["features"] = self.incumbent.best.loss
-        self._search.begin(self.incumbent, origin, self._budget.spent - started)
+        self._search.begin(self.incumbent, origin, started)
         while self.sizes.max_search_rows > 2 * len(self.incumbent.cv.dataset):
             self._search.run(self.incumbent, partial(float, self._part_way(_SMALL_SAMPLE_SHARE)))
             if not self._grow_sample():
@@ -81,16 +84,20 @@ class Tuning:
         if not self._selector.drop_noise(incumbent, rows, self._search_deadline()):
             return
         self.losses["screened"] = incumbent.best.loss
-        if len(incumbent.features) < _MUCH_NARROWER * len(sizes.features) and math.isfinite(
-            self._budget.seconds
-        ):
+        if len(incumbent.features) < _MUCH_NARROWER * len(sizes.features) and not self._settings.trials:
             self.sizes = SampleSizes(sizes.problem, incumbent.features, sizes.dataset, sizes.train_share)
             self._resample(self.sizes.first_search_rows)
         self._selector.drop_doubtful(self.incumbent, self._part_way(_DOUBTFUL_SHARE))
 
     def _try_log_link(self) -> bool:
-        in_time = self.incumbent.has_time(self._part_way(_LINK_SHARE))
-        return in_time and self.incumbent.adopt_params_if_better(_LOG_LINK, self._search_deadline())
+        """It suits amounts and counts with a long upper tail."""
+        incumbent, problem, target = self.incumbent, self.sizes.problem, self.sizes.dataset.target
+        if not problem.may_choose_link or problem.unit.offset or target.min() < 0:
+            return False
+        is_wide = np.count_nonzero(target) >= _MIN_AMOUNTS and target.std() > _WIDE_SPREAD * target.mean()
+        if not is_wide or not incumbent.has_time(self._part_way(_LINK_SHARE)):
+            return False
+        return incumbent.adopt_if_better(incumbent.attempt_params(_LOG_LINK, self._search_deadline()))
 
     def _try_generated_features(self) -> bool:
         """The last run's features are tried first, and then new ones get less time."""
@@ -98,23 +105,23 @@ class Tuning:
         if self._warm_start.features:
             if not self._settings.monotone:
                 features = self._warm_start.features_from(incumbent.features, self.sizes.problem.outputs)
-                adopted = incumbent.adopt_if_better(features, self._search_deadline())
+                adopted = incumbent.adopt_if_better(incumbent.attempt(features, self._search_deadline()))
             deadline = self._part_way(_MORE_FEATURES_SHARE)
         for generate in (arithmetic, category_statistics, crosses):
             if not incumbent.has_time(deadline):
                 break
-            features = generate(incumbent.cv, incumbent.best, (self._budget.spent + deadline) / 2)
-            adopted |= incumbent.adopt_if_better(tuple(dict.fromkeys(features)), self._search_deadline())
+            features = tuple(dict.fromkeys(generate(incumbent, (self._budget.spent + deadline) / 2)))
+            adopted |= incumbent.adopt_if_better(incumbent.attempt(features, self._search_deadline()))
         return adopted
 
     def _grow_sample(self) -> bool:
         """Moves to a larger sample, if there is time for a few trials on it."""
         started, rows = self._budget.spent, len(self.incumbent.cv.dataset)
-        trials = (self._search_deadline() - started) / max(1.5 * self.incumbent.best.seconds, 1e-6)
+        trials = (self._search_deadline() - started) / (1.5 * self.incumbent.best.seconds)
         growth = min(trials / _TRIALS_AFTER_GROWTH, _MAX_GROWTH)
         if growth < 2 or not self._resample(min(int(growth * rows), self.sizes.max_search_rows)):
             return False
-        self._search.begin(self.incumbent, "grown", self._budget.spent - started)
+        self._search.begin(self.incumbent, "grown", started)
         return True
 
     def _resample(self, rows: int) -> bool:
@@ -145,12 +152,12 @@ class Tuning:
 
     def _final_seconds(self) -> float:
         """The time to keep for the final fit and the refit."""
-        if math.isinf(self._budget.seconds):
+        if self._settings.trials:
             return 0
         sizes, cv, best = self.sizes, self.incumbent.cv, self.incumbent.best
         growth = sizes.final_rows / cv.training_rows
         fits = min(_FINAL_FITS * growth**ROUNDS_GROWTH, self._settings.node_limit / best.nodes)
-        seconds = fits * best.seconds * growth + 2 * sizes.throughput.binning * sizes.final_rows
+        seconds = fits * best.seconds * growth + 2 * sizes.binning * sizes.final_rows
         share = seconds / sizes.train_share / self._budget.seconds
         # If time stops even the best trial early, further trials would all be stopped too.
         is_tight = self._search.results and not best.converged and best.seconds > cv.fold_seconds

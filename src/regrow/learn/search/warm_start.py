@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from regrow.learn.lgbm.matrix import Features
 from regrow.score.training_summary import Trial
 from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
 
@@ -11,14 +10,13 @@ from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncodin
 @dataclass(frozen=True)
 class WarmStart:
     trials: Sequence[Trial] = ()
-    features: Features = ()
+    features: Sequence[Feature] = ()
 
-    def features_from(self, plain: Features, outputs: int) -> Features:
+    def features_from(self, plain: Sequence[Feature], outputs: int) -> tuple[Feature, ...]:
         """Adds the generated features that still apply, and drops the categories that they had replaced."""
         generated, encoded = list[Feature](), set[Feature]()
-        labels = (
-            range(outputs) if outputs > 1 else [None]
-        )  # With several outputs, each encoding is of one class.
+        # With several outputs, each encoding is of one class.
+        labels = range(outputs) if outputs > 1 else [None]
         for feature in self.features:
             if isinstance(feature, Plain) or not set(feature.parts) <= set(plain):
                 continue

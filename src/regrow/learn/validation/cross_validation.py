@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import lightgbm as lgb
 import numpy as np
@@ -28,10 +29,7 @@ _MIN_GAIN = 0.0003
 
 
 class Stopped(Exception):
-    """The trial was pruned, or it reached the deadline."""
-
-    def __init__(self, *, pruned: bool) -> None:
-        self.pruned = pruned
+    """Its argument is the trial's state: "pruned", or "cut" by the deadline."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +49,7 @@ class CVResult:
     boosters: Sequence[Model] = field(repr=False)
 
 
-@dataclass(frozen=True)
-class _Checkpoint:
+class _Checkpoint(NamedTuple):
     rounds: int
     nodes: int
     seconds: float
@@ -118,7 +115,7 @@ class CrossValidation:
         fixed_rounds = "num_iterations" in params or params.get("boosting") == "dart"
         for index, fold in enumerate(self.folds):
             if self.problem.budget.spent > deadline:
-                raise Stopped(pruned=False)
+                raise Stopped("cut")
             booster = Booster(self.problem, fold.binned, params)
             booster.add_valid(fold.binned_validation, "validation")
             boosters.append(booster)
@@ -129,7 +126,7 @@ class CrossValidation:
                 first, converged = self._stop_early(checkpoints, fixed_rounds)
                 by_fold.append(first)
             if index < len(limits) and min(map(self.validation.loss, _pooled(by_fold)[-8:])) > limits[index]:
-                raise Stopped(pruned=True)
+                raise Stopped("pruned")
         pooled = _pooled(by_fold)
         losses = [self.validation.loss(predictions) for predictions in pooled]
         best = len(losses) - 1 if fixed_rounds else self._best_checkpoint(losses)
@@ -139,7 +136,7 @@ class CrossValidation:
             losses[best],
             chosen[0].rounds,
             round(np.mean([point.nodes for point in chosen])),
-            float(np.mean([point.seconds for point in chosen])),
+            max(float(np.mean([point.seconds for point in chosen])), 1e-6),
             converged or best < len(losses) - 1,
             pooled[best],
             tuple((point.rounds, loss) for point, loss in zip(by_fold[0], losses, strict=True)),
@@ -163,12 +160,11 @@ class CrossValidation:
         for rounds in range(1, last + 1):
             booster.advance()
             if budget.spent > deadline:
-                raise Stopped(pruned=False)
+                raise Stopped("cut")
             if rounds in (due, last):
                 due = max(rounds + min(rounds, 4), int(rounds * _CHECKPOINT_GROWTH))
-                yield _Checkpoint(
-                    rounds, booster.nodes, budget.spent - started, booster.validation_predictions()
-                )
+                seconds = budget.spent - started
+                yield _Checkpoint(rounds, booster.nodes, seconds, booster.validation_predictions())
 
     def _stop_early(
         self, checkpoints: Iterator[_Checkpoint], fixed_rounds: bool
@@ -188,10 +184,8 @@ class CrossValidation:
             losses.append(self.validation.smooth_loss(point.predictions))
             if losses[-1] < best * (1 - _MIN_GAIN):
                 best, best_rounds = losses[-1], point.rounds
-            stalled = point.rounds >= max(
-                best_rounds * patience + _PATIENCE_ROUNDS, _MIN_NOISY_ROUNDS * is_noisy
-            )
-            if not fixed_rounds and (stalled or losses[-1] < _PERFECT * losses[0]):
+            enough = max(best_rounds * patience + _PATIENCE_ROUNDS, _MIN_NOISY_ROUNDS * is_noisy)
+            if not fixed_rounds and (point.rounds >= enough or losses[-1] < _PERFECT * losses[0]):
                 break
             if point.seconds > self.fold_seconds and point.rounds >= MIN_ROUNDS / 2:
                 return points, False

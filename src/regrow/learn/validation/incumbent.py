@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from regrow.datasets.dataset import Dataset
-from regrow.datasets.splits import make_folds
+from regrow.datasets.splits import FOLDS, make_folds
 from regrow.learn.lgbm.matrix import Features, columns_of
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.units import capped_weights
@@ -16,7 +16,7 @@ _WANTED_VALIDATION_ROWS, _NEEDED_VALIDATION_ROWS = 20_000, 3000
 _MAX_VALIDATION_CELLS = 400_000
 _WANTED_TRIALS, _NEEDED_TRIALS = 25, 6
 _FIRST_TRIAL_SHARE = 0.2
-_TOLERANCE = 0.001
+TOLERANCE = 0.001
 """A relative change in the loss that counts as no change."""
 
 Attempt = tuple[CrossValidation, CVResult]
@@ -52,10 +52,8 @@ class Incumbent:
         self.best = self.cv.run(searched, deadline)
         if settings.folds:
             return
-        wanted = min(
-            math.ceil(_WANTED_VALIDATION_ROWS / validation_rows), max(settings.trials or len(splits), 2)
-        )
-        fold_fits = budget.left / 2 / max(1.5 * self.best.seconds, 1e-6)
+        wanted = min(math.ceil(_WANTED_VALIDATION_ROWS / validation_rows), max(settings.trials or FOLDS, 2))
+        fold_fits = budget.left / 2 / self.trial_seconds
         # Many trials on few validation rows would only pick the luckiest.
         needed = min(math.ceil(_NEEDED_VALIDATION_ROWS / validation_rows), fold_fits / _NEEDED_TRIALS)
         affordable = max(fold_fits / _WANTED_TRIALS, needed)
@@ -83,52 +81,38 @@ class Incumbent:
         cv, cost = self.cv, (len(features) / len(self.features)) ** 0.7
         if not features or features == self.features or not self.has_time(deadline, cost):
             return None
-        return self._run(
-            CrossValidation(cv.problem, features, cv.dataset, cv.splits, cv.fold_seconds), deadline
-        )
+        other = CrossValidation(cv.problem, features, cv.dataset, cv.splits, cv.fold_seconds)
+        return self._run(other, deadline)
 
-    def keep_if_best(self, result: CVResult) -> None:
-        """For a trial on the current features and folds."""
-        if result.loss < self.best.loss:
-            self.best = result
-
-    def adopt_if_better(self, features: Features, deadline: float) -> bool:
-        return self._adopt_if_better(self.attempt(features, deadline))
-
-    def adopt_params_if_better(self, params: Params, deadline: float) -> bool:
-        """If they are adopted, all later trials and the final fit use them."""
+    def attempt_params(self, params: Params, deadline: float) -> Attempt | None:
+        """If the attempt is adopted, all later trials and the final fit use these parameters."""
         cv = self.cv.reusing_bins(replace(self.cv.problem, chosen=params), self.cv.splits)
-        return self._adopt_if_better(self._run(cv, deadline, cv.pruning_limits(self.best)))
+        return self._run(cv, deadline, cv.pruning_limits(self.best))
 
-    def adopt_if_no_worse(self, features: Features, deadline: float, errors: float = 0) -> bool:
-        """The loss may rise by `errors` standard errors."""
-        if (tried := self.attempt(features, deadline)) is None:
-            return False
-        allowed = errors and errors * self.cv.validation.noise(tried[1].predictions, self.best.predictions)
-        if tried[1].loss - allowed > self.best.loss * (1 + _TOLERANCE):
-            return False
-        self.cv, self.best = tried
-        return True
-
-    def adopt_first_of_best(self, attempts: list[Attempt]) -> None:
-        """Adopts the first attempt that is as good as any."""
-        limit = min(result.loss for _, result in attempts) * (1 + _TOLERANCE)
-        self.cv, self.best = next((cv, result) for cv, result in attempts if result.loss <= limit)
-
-    def _run(self, cv: CrossValidation, deadline: float, limits: tuple[float, ...] = ()) -> Attempt | None:
-        try:
-            return cv, cv.run(self.best.searched, deadline, limits)
-        except Stopped:
-            return None
-
-    def _adopt_if_better(self, tried: Attempt | None) -> bool:
+    def adopt_if_better(self, tried: Attempt | None) -> bool:
         if tried is None:
             return False
         validation, new, old = self.cv.validation, tried[1].predictions, self.best.predictions
-        if self.best.loss - tried[1].loss <= max(_TOLERANCE * self.best.loss, validation.noise(new, old) / 2):
+        if self.best.loss - tried[1].loss <= max(TOLERANCE * self.best.loss, validation.noise(new, old) / 2):
             return False
         # Only the first fold's validation rows had no influence on what was proposed.
         if validation.loss(new[: validation.ends[0]]) > validation.loss(old[: validation.ends[0]]):
             return False
         self.cv, self.best = tried
         return True
+
+    def adopt_if_no_worse(self, features: Features, deadline: float, errors: float = 0) -> bool:
+        """The loss may rise by `errors` standard errors."""
+        if (tried := self.attempt(features, deadline)) is None:
+            return False
+        allowed = errors and errors * self.cv.validation.noise(tried[1].predictions, self.best.predictions)
+        if tried[1].loss - allowed > self.best.loss * (1 + TOLERANCE):
+            return False
+        self.cv, self.best = tried
+        return True
+
+    def _run(self, cv: CrossValidation, deadline: float, limits: tuple[float, ...] = ()) -> Attempt | None:
+        try:
+            return cv, cv.run(self.best.searched, deadline, limits)
+        except Stopped:
+            return None

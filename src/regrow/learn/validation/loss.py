@@ -22,7 +22,7 @@ class ValidationLoss:
         self.ends = np.cumsum([len(part) for part in parts])
         self.metric, self._default = metric, get_metric(None, dataset.task)
         self.rows, self.target = rows, dataset.target[rows]
-        self.weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+        self.weights = dataset.row_weights[rows]
         self._groups = None if dataset.groups is None else dataset.groups[rows]
         if not self.weights[: self.ends[0]].any():
             self.weights = np.ones(len(rows))
@@ -44,15 +44,12 @@ class ValidationLoss:
     def noise(self, predictions: np.ndarray, other: np.ndarray) -> float:
         """The standard error of the difference between two losses, estimated from blocks of whole groups."""
         units = np.arange(len(predictions)) if self._groups is None else self._groups[: len(predictions)]
-        blocks = [np.flatnonzero(units % BLOCKS == block) for block in np.unique(units % BLOCKS)]
+        blocks, weights = units % BLOCKS, self.weights[: len(predictions)]
         first, second = (self._bound(self.metric, each) for each in (predictions, other))
         # A jackknife, since a metric such as AUC may be undefined on one block alone.
-        differences = []
-        for block in blocks:
-            weights = self.weights[: len(predictions)].copy()
-            weights[block] = 0
-            differences.append(first(weights) - second(weights))
-        spread = float(np.std(differences)) * math.sqrt(len(blocks) - 1)
+        without_block = (weights * (blocks != block) for block in np.unique(blocks))
+        differences = [first(kept) - second(kept) for kept in without_block]
+        spread = float(np.std(differences)) * math.sqrt(len(differences) - 1)
         return 0 if math.isnan(spread) else spread
 
     def threshold(self, predictions: np.ndarray) -> float:
