@@ -71,13 +71,29 @@ def test_copies_are_found_beside_rows_that_came_again_with_other_amounts():
     assert last_copies(twice)[:500].tolist() == [*range(500, 700), *range(200, 500)]
 
 
+@pytest.mark.parametrize("positives", [0.5, 0.05])
+@pytest.mark.parametrize(("nights", "is_shuffled"), [(2, False), (2, True), (8, False)])
+def test_rows_that_are_exported_again_with_some_labels_changed_are_copies(nights, is_shuffled, positives):
+    random = np.random.default_rng(0)
+    originals = np.concatenate([np.arange(400 * night) for night in range(1, nights + 1)])
+    if is_shuffled:
+        random.shuffle(originals)
+    columns = pa.table(list(random.normal(size=(3, 3200))), list("abc")).take(originals)
+    labels = (random.random(3200) < positives)[originals] ^ (random.random(len(originals)) < 0.2)
+    dataset = Dataset("binary", columns, labels * 1.0, 2)
+    for training, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+        assert not set(originals[training]) & set(originals[validation])
+
+
 def test_rows_that_are_equal_innocently_are_no_copies():
     random = np.random.default_rng(0)
     plan, town = random.integers(8, size=4000), random.integers(300, size=4000)
     spend = random.gamma(2, 30, (3, 4000)) * (random.random(4000) < 0.7)
+    turn = np.arange(4000) % 300
     tables = {
         "small categories that decide the label": ([plan, town % 20], plan % 2),
         "facts about a town": ([town, town * 0.3, town**2], random.random(4000) < town / 400),
+        "the same towns every month": ([turn, turn * 0.3, turn**2], random.random(4000) < turn / 400),
         "rows of zeros": (list(spend), spend[0] > 50),
     }
     for name, (columns, label) in tables.items():

@@ -12,6 +12,7 @@ from regrow.tables.schema.hashing import row_hashes
 
 _COLUMNS_AT_ONCE = 8
 _COMMON_SHARE, _COMMON_ROWS = 0.02, 10
+_FEW_COPIES = 3
 _SPARSE = 20
 """Where the columns allow this many times more rows than there are, rows are seldom equal by chance."""
 _CORRECTED = 1 / 3
@@ -35,7 +36,8 @@ def last_copies(dataset: Dataset) -> np.ndarray:
         return own
     last = own.copy()
     last[rows] = rows[last_equal(hashes)]
-    if not _is_sparse(columns, np.flatnonzero(last == own)):
+    distinct = np.flatnonzero(last == own)
+    if not _allows(columns, distinct, _SPARSE * len(distinct)):
         return own
     sizes = np.bincount(last)[last]
     is_copy = (sizes > 1) & (sizes <= max(_COMMON_SHARE * len(own), _COMMON_ROWS))
@@ -44,7 +46,11 @@ def last_copies(dataset: Dataset) -> np.ndarray:
         return own
     shares = np.unique(dataset.target[is_copy], return_counts=True)[1] / is_copy.sum()
     differing = np.mean(dataset.target[earlier] != dataset.target[last[earlier]])
-    if differing > _CORRECTED * (1 - shares @ shares):  # many are other cases with the same features
+    if differing > _CORRECTED * (1 - shares @ shares):  # many may be other cases with the same features
+        is_sent_again = differing < 0.5 and _looks_sent_again(sizes, last[earlier])
+        # Where the columns allow this many rows, not even one pair is equal by chance.
+        if is_sent_again and _allows(columns, distinct, _SPARSE * len(distinct) ** 2):
+            return np.where(is_copy, last, own)
         if shares @ shares > _FINE_LABELS:
             return own
         last[rows] = rows[last_equal(hashes ^ dataset.target[rows].astype(float).view(np.uint64))]
@@ -89,9 +95,15 @@ def _as_numbers(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return column.dictionary_encode().combine_chunks().indices
 
 
-def _is_sparse(columns: list[pa.ChunkedArray], distinct: np.ndarray) -> bool:
-    """Whether the distinct rows are few among those that the columns' values could make."""
-    some, log_excess = distinct[sample_rows(len(distinct), 50_000)], np.log(_SPARSE * len(distinct))
+def _looks_sent_again(sizes: np.ndarray, repeats: np.ndarray) -> bool:
+    """An export repeats a row a few times, or in order and with new rows. Facts about a town repeat in other ways."""
+    in_order = np.sum(np.diff(repeats) == 1) > len(repeats) / 2
+    return bool(np.median(sizes) <= _FEW_COPIES or (in_order and sizes.min() == 1))
+
+
+def _allows(columns: list[pa.ChunkedArray], distinct: np.ndarray, rows: int) -> bool:
+    """Whether the columns' values could make this many different rows."""
+    some, log_excess = distinct[sample_rows(len(distinct), 50_000)], np.log(float(rows))
     for column in columns:
         shares = pc.value_counts(column.take(some)).field("counts").to_numpy() / len(some)
         log_excess += shares @ np.log(shares)
