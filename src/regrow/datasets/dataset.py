@@ -48,6 +48,12 @@ class Dataset:
     def without_columns(self) -> Self:
         return replace(self, columns=self.columns.select([]))
 
+    def without_zero_weights(self) -> Self:
+        """Such rows may hold any label. If all weights are 0 the rows stay, for training to refuse them."""
+        if self.weights is None or self.weights.all() or not self.weights.any():
+            return self
+        return self.take(np.flatnonzero(self.weights))
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         return replace(

@@ -32,7 +32,7 @@ class InitialModel:
 
     def obstacle(self, dataset: Dataset, settings: LearnSettings, metric: Metric) -> str | None:
         """The reason why no trees can be added to it, if there is one."""
-        model, new_rows = self.scorer.parsed, self.new_rows(dataset)
+        model, new_rows = self.scorer.parsed, self.new_rows(dataset.without_zero_weights())
         objective = under_main_names(settings.params).get("objective")
         curve = Curve.EXPONENTIAL if main_objective(objective) in LOG_LINK else Curve.IDENTITY
         curve = {"binary": Curve.SIGMOID, "multiclass": Curve.SOFTMAX}.get(dataset.task, curve)

@@ -53,7 +53,7 @@ class Learner:
     """Call baselines, tune, select, train and refit in this order. baselines and refit are optional.
 
     The budget counts the time inside these five. Only `refit` trains on the holdout.
-    The settings must have passed `validate_settings`.
+    The settings must have passed `validate_settings`. Rows of weight 0 are left out of everything.
     """
 
     def __init__(
@@ -81,12 +81,14 @@ class Learner:
         self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
         seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
         budget = Budget(settings.threads, math.inf if settings.trials else seconds, clock)
-        self._all_rows, self._dataset = dataset, initial_model.new_rows(dataset) if initial_model else dataset
+        self._all_rows = rows = dataset.without_zero_weights()
+        self._dataset = initial_model.new_rows(rows) if initial_model else rows
         settings = settings_for_new_trees(settings, initial_model)
         self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
         self._gap, self._warm_start = gap, warm_start or WarmStart()
         self._runner, self._fit = runner or Runner(), final_fit
-        self._refit_ratio = 1 + (final_rows - len(dataset)) / len(self._dataset) if final_rows else 0
+        added_rows = ((final_rows or 0) - len(dataset)) * len(rows) / len(dataset)
+        self._refit_ratio = 1 + added_rows / len(self._dataset) if final_rows else 0
         self._selector = Selector(dataset.columns.column_names, settings.seed)
         self._coefficients: dict[str, float] = {}
         self._notes: list[str] = []
@@ -164,7 +166,8 @@ class Learner:
         """Trains the same features, hyperparameters and rounds on these rows. None if it ends up too small."""
         with self._stage("refit"):
             problem, budget, first = self.problem, self.problem.budget, self._fitted
-            dataset = problem.initial_model.new_rows(all_rows) if problem.initial_model else all_rows
+            dataset = all_rows.without_zero_weights()
+            dataset = problem.initial_model.new_rows(dataset) if problem.initial_model else dataset
             problem.require_usable(dataset)
             ratio = len(dataset) / len(self._dataset)
             # A refit with fewer rounds is useless, so it may overrun the budget.
@@ -179,7 +182,7 @@ class Learner:
     def fit_members(self, dataset: Dataset, members: Sequence[MemberPlan]) -> Scorer:
         """After `train`: fits these members on other rows, with the same features and no deadline."""
         with self._stage("refit"):
-            features = self._tuning.incumbent.features
+            features, dataset = self._tuning.incumbent.features, dataset.without_zero_weights()
             return self._scorer(fit(self.problem, features, dataset, members, math.inf))
 
     def summary(self, holdout: Dataset | None = None) -> LearnSummary:

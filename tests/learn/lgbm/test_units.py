@@ -5,7 +5,7 @@ import pytest
 
 from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm.units import capped_weights
-from tests.learn.tables import learn, loss, table
+from tests.learn.tables import TASKS, learn, loss, table
 
 QUICK = {"trials": 1, "folds": 1, "learn_features": False, "selection": "none"}
 
@@ -93,3 +93,30 @@ def test_a_few_huge_weights_do_not_stop_learning(task, heavy):
 def test_weights_that_many_rows_share_keep_their_proportions():
     weights = np.r_[np.full(100, 1e4), np.ones(900), np.zeros(50)]
     assert capped_weights(weights) == pytest.approx(weights / weights.mean())
+
+
+@pytest.mark.parametrize(("placeholder", "count"), [(1e9, 600), (-999_999, 2000)])
+@pytest.mark.parametrize(
+    ("metric", "objective"),
+    [("mae", None), ("rmse", None), ("mape", None), ("rmse", "huber"), ("rmse", "gamma")],
+)
+def test_rows_of_weight_0_have_no_effect(metric, objective, placeholder, count):
+    rows, params = amounts(), {"objective": objective} if objective else {}
+    padded = rows.take(np.r_[0:600, np.arange(count) % 600])
+    padded.target[600:] = placeholder
+    padded = replace(padded, weights=np.r_[np.ones(600), np.zeros(count)])
+
+    def texts(dataset):
+        learner, scorer = learn(dataset, metric, **QUICK, params=params)
+        return scorer.model_text, learner.refit(dataset).model_text
+
+    assert texts(padded) == texts(replace(rows, weights=np.ones(600)))
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_rows_with_weight_are_enough_for_a_model(task, count):
+    rows = replace(table(task), weights=1.0 * (np.arange(500) < count))
+    learner, scorer = learn(rows)
+    for predict in (scorer.predict, *learner.baselines().values()):
+        assert np.isfinite(predict(rows.columns)).all()

@@ -60,7 +60,7 @@ def holdout_permutations(
 ) -> dict[str, float]:
     """The rise in a finished model's loss when each column is shuffled."""
     width, random = len(scorer.preprocessing.encoder.features), np.random.default_rng(0)
-    rows = sample(holdout, min(_PERMUTATION_ROWS, _PERMUTATION_CELLS // width), 0)
+    rows = sample(holdout.without_zero_weights(), min(_PERMUTATION_ROWS, _PERMUTATION_CELLS // width), 0)
     validation = ValidationLoss(problem.metric, rows)
 
     def loss(table: pa.Table) -> float:
