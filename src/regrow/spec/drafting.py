@@ -89,26 +89,22 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
 
     options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
     name, expression = target_source(choices.target, types, options)
-    target = draft_target(raw, name, expression, types, choices, options, inferred_missing)
+    spec, target_notes = draft_target(raw, name, expression, types, choices, options, inferred_missing)
     if expression is None:
-        types[name] = "category" if target.classes else "number"
+        types[name] = "category" if spec.classes else "number"
     by_type = {kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
-    spec = Spec(
-        target=name,
-        task=target.task,
-        classes=target.classes,
-        positive=target.positive,
-        metric=get_metric(choices.metric, target.task).name,
+    spec = structs.replace(
+        spec,
+        metric=get_metric(choices.metric, spec.task).name,
         key=key,
         time=time,
         group=group,
         drop=drop,
         columns=Columns(**by_type),
-        read=target.read,
     )
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
-    notes += [*target.notes, *_repeated_identities(rows, spec, raw.source)]
+    notes += [*target_notes, *_repeated_identities(rows, spec, raw.source)]
     usable = ~np.isnan(rows.labels)
     usable[list(rows.problems)] = False
     parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable), raw.scratch)

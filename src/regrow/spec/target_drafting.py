@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +9,8 @@ from msgspec import structs
 
 from regrow.errors import DataError, SpecError
 from regrow.spec.choices import Choices
-from regrow.tables.kinds import ColumnType, Task
+from regrow.spec.settings import Columns, Spec
+from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling, read_label
@@ -35,16 +35,6 @@ _MOST_NOTES = 3
 _SAMPLE = 10_000
 
 
-@dataclass(frozen=True)
-class DraftTarget:
-    task: Task
-    read: ReadOptions
-    """The read settings, under which the classes stay apart."""
-    classes: tuple[Label, ...] = ()
-    positive: Label | None = None
-    notes: tuple[str, ...] = ()
-
-
 def draft_target(
     raw: RawTable,
     name: str,
@@ -53,8 +43,11 @@ def draft_target(
     choices: Choices,
     options: ReadOptions,
     inferred_missing: set[str],
-) -> DraftTarget:
-    """`inferred_missing` are the words of `options.missing` that come from the table, not from the user."""
+) -> tuple[Spec, list[str]]:
+    """A spec with only the target and the read settings that keep its classes apart, and notes on it.
+
+    `inferred_missing` are the words of `options.missing` that come from the table, not from the user.
+    """
     task, kind = choices.task, expression.kind if expression else types[name]
     is_quantity = task in ("regression", "ranking")
     holds_labels = kind == "category" and not expression
@@ -91,7 +84,7 @@ def draft_target(
     if task in ("regression", "ranking"):
         if choices.positive is not None:
             raise SpecError(f"--positive is for two classes, but {name!r} is a {task} target.")
-        return DraftTarget(task, options)
+        return Spec(target=name, task=task, columns=Columns(), read=options), []
     if len(counted) > MAX_CLASSES or (task is None and kind in ("text", "datetime")):
         raise DataError(
             f"{where} has {len(counted):,} different values, such as {counted[0][0].as_py()!r:.60}: too many to be "
@@ -115,8 +108,10 @@ def draft_target(
             f"{where} has only one class, so there is nothing to learn. Add rows with other outcomes."
         )
     notes = _class_notes(texts, name, maybe_missing)
+    spec = Spec(target=name, task="multiclass", classes=classes, columns=Columns(), read=options)
     if len(classes) == 2:
-        return DraftTarget("binary", options, classes, _positive(counts, choices.positive, name), notes)
+        positive = _positive(counts, choices.positive, name)
+        return structs.replace(spec, task="binary", positive=positive), notes
     if task == "binary" or choices.positive is not None:
         raise DataError(
             f"{where} has {len(classes)} classes, not two: {list(classes[:6])!r}. Leave out --task and --positive, "
@@ -124,7 +119,7 @@ def draft_target(
         )
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
-    return DraftTarget("multiclass", options, classes, notes=(note,) * guessed + notes)
+    return spec, [note, *notes] if guessed else notes
 
 
 def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:
@@ -193,7 +188,7 @@ def _value(text: str, given: pa.DataType) -> Label:
     return value
 
 
-def _class_notes(classes: list[str], name: str, maybe_missing: set[str]) -> tuple[str, ...]:
+def _class_notes(classes: list[str], name: str, maybe_missing: set[str]) -> list[str]:
     """A note on each class that the user may not mean as one."""
     first: dict[str, str] = {}
     notes = []
@@ -204,7 +199,7 @@ def _class_notes(classes: list[str], name: str, maybe_missing: set[str]) -> tupl
             notes.append(
                 f"{name!r} has the class {label!r}. If it {meaning}, take it out of classes in regrow.toml."
             )
-    return tuple(notes[:_MOST_NOTES])
+    return notes[:_MOST_NOTES]
 
 
 def _positive(counts: Counter[Label], chosen: Label | None, name: str) -> Label:

@@ -1,13 +1,11 @@
 """Column names: cleaning them, and matching them across files."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
-_UNNAMED = re.compile(r"Unnamed: \d+")
 
 
 def fold(text: str) -> str:
@@ -53,11 +51,6 @@ def clean_names(header: Iterable[str]) -> list[str]:
         taken.add(unique)
         names.append(unique)
     return names
-
-
-def is_unnamed(name: str) -> bool:
-    """Whether the header left this column blank, as it does for a saved index."""
-    return _UNNAMED.fullmatch(name) is not None
 
 
 def distinct(names: Sequence[str], own: Collection[int] = ()) -> list[str]:

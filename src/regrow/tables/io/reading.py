@@ -1,5 +1,6 @@
 """Reading any file, folder or frame, whole or in parts. Every command reads its tables here."""
 
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -20,7 +21,7 @@ from regrow.tables.io.folders import Folder, Location, located
 from regrow.tables.io.frames import read_frame
 from regrow.tables.io.parts import read_folder, with_one_schema
 from regrow.tables.kinds import ColumnType
-from regrow.tables.names import is_unnamed, match_columns
+from regrow.tables.names import match_columns
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.conventions import Survey
@@ -162,7 +163,8 @@ def _series(values: pa.ChunkedArray, kind: ColumnType) -> pd.Series:
 
 
 def _blank_columns(cells: pa.Table) -> list[str]:
-    return [name for name in cells.column_names if is_unnamed(name) and cells[name].null_count == len(cells)]
+    unnamed = filter(re.compile(r"Unnamed: \d+").fullmatch, cells.column_names)
+    return [name for name in unnamed if cells[name].null_count == len(cells)]
 
 
 def _parts(
