@@ -18,8 +18,8 @@ from tests.deployments.services import REGROW, Api, Listener, eventually
 from tests.projects import Folder, churners
 
 TASKS = [
-    *("snapshot", "split", "baselines", "tune", "select features", "train", "gate", "refit", "compile"),
-    *("register", "report", "draw the charts", "check the C library", "tidy up"),
+    *("snapshot", "split", "baselines", "tune", "select features", "train", "gate", "refit", "register"),
+    *("publish the verdict", "report", "draw the charts", "tidy up"),
 ]
 
 
@@ -116,9 +116,9 @@ def test_a_run_that_ends_takes_all_of_its_tasks_along(prefect, api):
 def test_a_notebooks_run_is_whole_despite_proxies_and_a_pause(folder, api, hook, monkeypatch):
     from regrow.tasks import data
 
-    def paused_in_the_ui(work, split=data.split):
+    def paused_in_the_ui(*arguments, split=data.split):
         assert api.pause(api.runs(folder)[0])["status"] == "ACCEPT"
-        split(work)
+        return split(*arguments)
 
     async def cell():
         return regrow.train(project=folder.path)
@@ -141,6 +141,15 @@ def test_a_notebooks_run_is_whole_despite_proxies_and_a_pause(folder, api, hook,
         api.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}, sort="TIMESTAMP_DESC", limit=1)
     )
     assert hook.calls == [("/ping", None)]
+
+
+def test_only_a_version_that_goes_live_is_compiled(folder, api):
+    folder.start(churners(400))
+    folder.edit(compile={"seconds": 0.001})  # too short for a build to start
+    assert folder.run("train")["decision"] == "promoted"
+    assert folder.run("train", "--force")["decision"] == "undecided"
+    live, waiting = ({task["name"] for task in api.tasks(run)} - set(TASKS) for run in api.runs(folder))
+    assert (live, waiting) == ({"compile", "check the C library"}, set())
 
 
 @pytest.fixture

@@ -71,27 +71,28 @@ def test_a_rejection_is_told(folder, api, hook):
 
 
 def test_a_pause_does_not_come_between_a_version_and_its_notice(folder, api, hook, monkeypatch):
+    from prefect._flow_run_suspension import mark_flow_run_suspension_requested
     from prefect.context import FlowRunContext
     from prefect.exceptions import Pause
     from prefect.states import Suspended
 
     from regrow.tasks import release
 
-    def paused_from_here(work, compile_model=release.compile_model):
-        compile_model(work)
-        FlowRunContext.get().flow_run_suspension_request.mark_requested(Suspended())
+    def paused_from_here(*arguments, register=release.register):
+        assert mark_flow_run_suspension_requested(FlowRunContext.get().flow_run.id, Suspended())
+        return register(*arguments)
 
     folder.start(churners(400), notify={"events": ["promoted"]})
-    monkeypatch.setattr(release, "compile_model", paused_from_here)
+    monkeypatch.setattr(release, "register", paused_from_here)
     with pytest.raises(Pause):
         folder.run("train")
     assert [told["version"] for told in hook.told("promoted")] == ["v1"]
 
 
-def test_a_fault_in_the_report_is_told_and_so_is_the_decision(folder, api, hook, monkeypatch):
+def test_an_error_in_the_report_is_told_and_so_is_the_decision(folder, api, hook, monkeypatch):
     folder.start(churners(400), notify={"events": ["promoted", "alert", "failed"]})
     folder.project.reports.write_text("a file where the folder belongs")
-    monkeypatch.setattr("regrow.tasks.release.gather_facts", lambda *_: float("a cell"))
+    monkeypatch.setattr("regrow.pipeline.retrain.register.gather_facts", lambda *_: float("a cell"))
     run = folder.run("train")
     assert (run["decision"], run["champion"], run["report"]) == ("promoted", "v1", None)
     no_facts, no_report = run["worries"][:2]

@@ -48,3 +48,13 @@ def test_training_goes_on_without_the_internals(folder, prefect, monkeypatch):
     result = folder.start(churners(300)).invoke("train")
     assert "v1 promoted" in result.stdout
     assert result.stderr.count("this version of Prefect") == 2
+
+
+def test_without_pause_runs_its_block_if_the_context_lacks_the_field(monkeypatch):
+    from regrow.tasks import base
+
+    context = object()
+    monkeypatch.setattr(base.FlowRunContext, "get", lambda: context)
+    with base.without_pause():
+        inside = base.FlowRunContext.get()
+    assert inside is context

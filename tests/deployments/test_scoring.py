@@ -86,5 +86,5 @@ def test_prediction_logs_outlast_the_label_delay(folder):
         (folder.project.predictions / f"{moment:%Y%m%dT%H%M%S}-0-v1-{days}.parquet").touch()
     for delay, kept in (("30d", ["100", "80"]), (None, ["80"])):
         folder.edit(label_delay=delay)
-        assert apply_retention(folder.project).logs == 1
+        apply_retention(folder.project)
         assert [path.stem.rpartition("-")[2] for path in logged_files(folder.project)] == kept

@@ -47,7 +47,9 @@ def report(
 
     output = output and output.absolute()
     if data:
-        path = reports.write_data_report(project, data, target, output)
+        from regrow.pipeline.data.report import write_data_report
+
+        path = write_data_report(project, data, target, output)
     else:
         version = reports.reported_version(project, version).version
         if full:

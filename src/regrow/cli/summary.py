@@ -10,6 +10,15 @@ from regrow.storage.project import Project
 if TYPE_CHECKING:
     from regrow.pipeline.retrain.outcome import Run
 
+_NEEDS_MORE_ROWS = {
+    "no_new_rows",
+    "rolled_back",
+    "too_few_rows",
+    "not_measurable",
+    "may_be_worse",
+    "may_be_luck",
+}
+
 
 def run_summary(run: Run) -> list[str]:
     if run.decision == "skipped":
@@ -29,14 +38,14 @@ def run_summary(run: Run) -> list[str]:
 
 
 def next_steps(run: Run) -> list[str]:
-    """What to do after a first model, or after an undecided verdict."""
+    """What to do after a first model, or after a verdict that had too little evidence."""
     project = Project(run.project)
-    if run.decision == "promoted" and run.champion == run.version == "v1":
+    if run.code == "first_model":
         return [
             f"Next: {suggested(project, 'report')} shows it in full, "
             f"and {suggested(project, 'predict FILE -o scores.csv')} scores with it."
         ]
-    if run.decision == "undecided" and run.champion and not run.worries:
+    if run.code in _NEEDS_MORE_ROWS and run.champion:
         return [
             "Next: train again when more rows have come; these will count then too. "
             f"{suggested(project, f'promote {run.version}')} makes it the champion anyway."

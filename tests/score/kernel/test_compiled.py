@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -79,6 +80,7 @@ def test_a_cache_that_cannot_be_written_is_still_read(tmp_path):
     "name", ["NullCache", "InTreeCacheLocator", "Cache._load_overload", "Cache._save_overload"]
 )
 def test_kernels_work_if_numba_changes_its_cache(name, monkeypatch, tmp_path):
+    importlib.import_module("numba.core.ccallback")  # numba imports it later, and it needs the real names
     monkeypatch.delattr(f"numba.core.caching.{name}")
     monkeypatch.setattr("numba.core.config.CACHE_DIR", "" if "Locator" in name else str(tmp_path))
     monkeypatch.delitem(sys.modules, "regrow.score.kernel.cache", raising=False)
