@@ -1,15 +1,15 @@
 """Running a flow from a shell or a notebook."""
 
 import atexit
-import importlib
 import logging
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import regrow.tasks  # noqa: F401 (turns Prefect's analytics off before anything here imports Prefect)
 from regrow.deployments import patches
 from regrow.deployments.server.connection import HOST, Server, using_server
 from regrow.deployments.server.home import Home
@@ -30,7 +30,7 @@ def prefect_server(linger: float = 0) -> Iterator[Server | None]:
     with ExitStack() as stack:
         server = stack.enter_context(using_server())
         yield server
-        if linger and server.files.ui_port is None:
+        if linger and server.ui_port is None:
             close = stack.pop_all().close
             atexit.register(close)
             timer = threading.Timer(linger, close)
@@ -54,31 +54,19 @@ def _user_has_server() -> bool:
 
 
 @contextmanager
-def connected(server: Server | None, project: Project, *preload: str) -> Iterator[None]:
-    """Record the flow that the block runs on the server. `preload` is imported while the server starts."""
-    for module in ("regrow.flows", *preload):
-        importlib.import_module(module)
-    import httpx
-    from prefect import tags
+def connected(server: Server | None, project: Project) -> Iterator[None]:
+    """Record the flow that the block runs on the server."""
+    from regrow.deployments.claims import shell_claim
 
-    from regrow.deployments.claims import claim, shell_tag
-
-    with pointed_at(server), ExitStack() as stack:
+    with pointed_at(server), shell_claim(server, project) if server else nullcontext():
         if server is None:
             _require_users_server()
-        else:
-            tag = shell_tag()
-            stack.enter_context(server.explain_errors(httpx.HTTPError))
-            stack.callback(_mark_crashed_runs, server, project)
-            stack.enter_context(claim(server.home, project, tag))
-            stack.enter_context(tags(tag))
         yield
 
 
 @contextmanager
 def pointed_at(server: Server | None) -> Iterator[None]:
     """Point Prefect at the server and keep it off the terminal. Its logs and events are sent by the end."""
-    importlib.import_module("regrow.flows")
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     patches.bypass_proxies_for_loopback()
@@ -111,16 +99,6 @@ def _defaults(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _defaults(value, f"{prefix}{name}.")
         elif name in settings.model_fields_set:
             yield prefix + name, field.get_default(call_default_factory=True, validated_data=vars(settings))
-
-
-def _mark_crashed_runs(server: Server, project: Project) -> None:
-    from prefect import get_client
-
-    from regrow.deployments.claims import mark_crashed_runs
-
-    if server.is_running():
-        with get_client(sync_client=True) as client:
-            mark_crashed_runs(server.home, client, project)
 
 
 def _require_users_server() -> None:

@@ -10,11 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import httpx
+from prefect import get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Crashed
 
+from regrow.deployments.server.connection import Server
 from regrow.deployments.server.home import Home
 from regrow.spec.settings import digest_of
 from regrow.storage.locks import is_locked, locked
@@ -23,11 +26,6 @@ from regrow.tasks.base import SHELL_TAG
 from regrow.tasks.notices import report_fault
 
 _PAGE_SIZE = 200
-
-
-def shell_tag() -> str:
-    """An ad-hoc run has no id until it starts, so it is claimed by a tag."""
-    return f"{SHELL_TAG}{uuid.uuid4().hex[:8]}"
 
 
 def claim_path(home: Home, project: Project, name: str) -> Path:
@@ -46,6 +44,20 @@ def claim(home: Home, project: Project, name: str) -> Iterator[BinaryIO]:
         yield file
 
 
+@contextmanager
+def shell_claim(server: Server, project: Project) -> Iterator[None]:
+    """An ad-hoc run has no id until it starts, so it is claimed by a tag."""
+    tag = f"{SHELL_TAG}{uuid.uuid4().hex[:8]}"
+    with server.explain_errors(httpx.HTTPError):
+        try:
+            with claim(server.home, project, tag), tags(tag):
+                yield
+        finally:
+            if server.is_running():
+                with get_client(sync_client=True) as client:
+                    mark_crashed_runs(server.home, client, project)
+
+
 def mark_crashed_runs(home: Home, client: SyncPrefectClient, project: Project) -> None:
     """Mark as crashed each of the project's runs whose process ended before the run did.
 
@@ -54,9 +66,10 @@ def mark_crashed_runs(home: Home, client: SyncPrefectClient, project: Project) -
     with locked(home.claims / ".settling"):
         for path in home.claims.glob(claim_path(home, project, "*").name):
             if not is_locked(path):
-                for run in client.read_flow_runs(flow_run_filter=_claimed_by(path.suffix[1:])):
-                    if _needs_process(run):
-                        _mark_crashed(client, project, run, path.read_text(errors="replace"))
+                name = path.suffix[1:]
+                claimed = _runs_with("tags" if name.startswith(SHELL_TAG) else "id", name)
+                for run in filter(_needs_process, client.read_flow_runs(flow_run_filter=claimed)):
+                    _mark_crashed(client, project, run, path.read_text(errors="replace"))
                 path.unlink()
 
 
@@ -70,8 +83,7 @@ def _needs_process(run: FlowRun) -> bool:
 
 def end_run(client: SyncPrefectClient, run: FlowRun, state: State) -> None:
     """Set the final state of a run that has no process, and of its unfinished tasks."""
-    this_run = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
-    for task in read_all(client.read_task_runs, flow_run_filter=this_run):
+    for task in read_all(client.read_task_runs, flow_run_filter=_runs_with("id", run.id)):
         if not (task.state and task.state.is_final()):
             client.set_task_run_state(task.id, state.fresh_copy(), force=True)
     client.set_flow_run_state(run.id, state, force=True)
@@ -86,8 +98,8 @@ def read_all[Item](read: Callable[..., list[Item]], **filters: Any) -> list[Item
             return found
 
 
-def _claimed_by(name: str) -> FlowRunFilter:
-    return FlowRunFilter.model_validate({"tags" if name.startswith(SHELL_TAG) else "id": {"any_": [name]}})
+def _runs_with(field: str, value: object) -> FlowRunFilter:
+    return FlowRunFilter.model_validate({field: {"any_": [value]}})
 
 
 def _mark_crashed(client: SyncPrefectClient, project: Project, run: FlowRun, output: str) -> None:

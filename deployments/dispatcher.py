@@ -1,10 +1,11 @@
 """Starting the runs that are due, each in a process of its own.
 
-Prefect's own runner does not fit. It starts every missed run. After it is killed and started again, its
-old runs stay Running, and each keeps its deployment's concurrency slot until a lease expires.
+Prefect's own runner does not fit. It starts every missed run, and has one limit for all flows. It knows its
+processes only in memory, so after a kill and a restart their runs stay Running.
 """
 
 import logging
+import signal
 import subprocess
 import sys
 import time
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _FAILURE_PREFIX = "Flow run encountered an exception: "
 _DUPLICATE = "Another run that is due does the same work."
+_POLL_SECONDS = 2
 _GRACE_SECONDS = 5
 _TURN_SECONDS = 30 * 60
 _LONGEST_RUN = timedelta(hours=24)
@@ -59,6 +61,19 @@ class Dispatcher:
         self._running: dict[UUID | None, tuple[Job, subprocess.Popen[bytes]]] = {}
         self._last_turn: dict[UUID | None, float] = {}
         self._errors: dict[str, str] = {}
+
+    def run(self) -> None:
+        """Runs until KeyboardInterrupt."""
+        try:
+            while True:
+                self.tick()
+                for served in self._served:
+                    served.follow_edits(self._client)
+                time.sleep(_POLL_SECONDS)
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            log.info("Stopping")
+            self.stop()
 
     def tick(self) -> None:
         for job, process in list(self._running.values()):

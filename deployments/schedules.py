@@ -95,8 +95,9 @@ def deployment_names(projects: Sequence[Project]) -> list[str]:
     return names
 
 
-def take_over(client: SyncPrefectClient, served: Sequence[ProjectDeployments]) -> None:
+def deploy_all(client: SyncPrefectClient, projects: Sequence[Project]) -> list[ProjectDeployments]:
     """Reuse the deployments of the last `serve`. Delete those of other projects, since nothing would run them."""
+    served = list(map(ProjectDeployments, projects, deployment_names(projects), strict=True))
     owners = {(each.name, str(each.project.folder)): each for each in served}
     ours = DeploymentFilter.model_validate({"tags": {"all_": [_TAG]}})
     for deployment in read_all(
@@ -106,6 +107,9 @@ def take_over(client: SyncPrefectClient, served: Sequence[ProjectDeployments]) -
             owner.flows[deployment.id] = client.read_flow(deployment.flow_id).name
         else:
             client.delete_deployment(deployment.id)
+    for deployments in served:
+        deployments.follow_edits(client)
+    return served
 
 
 def _safe_name(name: str) -> str:

@@ -3,8 +3,6 @@
 import fcntl
 import logging
 import os
-import signal
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
@@ -13,7 +11,7 @@ from msgspec import Struct, field
 
 from regrow.deployments import patches
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.server.connection import Server, using_server
+from regrow.deployments.server.connection import using_server
 from regrow.deployments.server.home import Home
 from regrow.errors import RegrowError
 from regrow.pipeline.status import source_names
@@ -23,13 +21,9 @@ from regrow.storage.project import Project
 from regrow.tasks.webhooks import warn_of_unset
 
 if TYPE_CHECKING:
-    from prefect.client.orchestration import SyncPrefectClient
-
     from regrow.deployments.schedules import ProjectDeployments
 
 log = logging.getLogger(__name__)
-
-_POLL_SECONDS = 2
 
 
 class ServedProject(Struct, frozen=True):
@@ -61,20 +55,17 @@ def serve(projects: Sequence[Project], port: int, on_ready: Callable[[Serving], 
     with _serve_lock(Home()) as port_file, using_server(port) as server:
         print(port, file=port_file, flush=True)
         log.info("Starting Prefect's server")
-        from regrow.deployments.schedules import ProjectDeployments, deployment_names, take_over
+        from prefect import get_client
+
+        from regrow.deployments.dispatcher import Dispatcher
+        from regrow.deployments.schedules import deploy_all
 
         patches.validate_with_cronsim()
-        served = list(map(ProjectDeployments, projects, deployment_names(projects), strict=True))
-        with pointed_at(server):
-            from prefect import get_client
-
-            with get_client(sync_client=True) as client:
-                take_over(client, served)
-                for deployments in served:
-                    deployments.follow_edits(client)
-                described = list(map(_describe, served, errors, strict=True))
-                on_ready(Serving(server.url, str(server.home.password_path), described))
-                _poll(server, client, served)
+        with pointed_at(server), get_client(sync_client=True) as client:
+            served = deploy_all(client, projects)
+            described = list(map(_describe, served, errors, strict=True))
+            on_ready(Serving(server.url, str(server.home.password_path), described))
+            Dispatcher(server, client, served).run()
 
 
 def _spec_error(project: Project) -> str | None:
@@ -89,22 +80,6 @@ def _describe(served: ProjectDeployments, error: str | None) -> ServedProject:
     project, schedule = served.project, served.schedule or ScheduleSettings()
     sources = [] if error else source_names(project.spec)
     return ServedProject(served.name, str(project.folder), schedule, sources, error or served.error)
-
-
-def _poll(server: Server, client: SyncPrefectClient, served: Sequence[ProjectDeployments]) -> None:
-    from regrow.deployments.dispatcher import Dispatcher
-
-    dispatcher = Dispatcher(server, client, served)
-    try:
-        while True:
-            dispatcher.tick()
-            for project in served:
-                project.follow_edits(client)
-            time.sleep(_POLL_SECONDS)
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        log.info("Stopping")
-        dispatcher.stop()
 
 
 @contextmanager

@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from regrow.checks.validator import Validator, validate_here, validator_process
+from regrow.checks.validator import validate_here, validator_process
 from regrow.deployments.adhoc import connected, has_server, prefect_server
 from regrow.errors import SpecError
 from regrow.learn.settings import LearnSettings
@@ -19,13 +19,9 @@ from regrow.storage.redaction import showing_cells
 from regrow.storage.source_files import existing_file
 
 if TYPE_CHECKING:
-    from regrow.checks.leaks import Leak
-    from regrow.pipeline.ingest.intake import Intake
     from regrow.pipeline.retrain.outcome import Run
 
 log = logging.getLogger(__name__)
-
-_HEAVY = ("regrow.flows.retrain", "regrow.learn.learner")
 
 
 def train(
@@ -55,11 +51,20 @@ def train(
         validator = stack.enter_context(validator_process()) if has_free_core else validate_here
         # A first run is never skipped, so its server can start while the spec is drafted.
         server = stack.enter_context(prefect_server(linger)) if is_new else None
-        file = stack.enter_context(_as_file(project, data))
+        if data is None or isinstance(data, str | os.PathLike):
+            file = None if data is None else existing_file(Path(data).expanduser()).absolute()
+        else:  # A flow's parameters go through Prefect's API, so a frame travels as a file.
+            from regrow.storage.scratch import frame_file
+
+            file = stack.enter_context(frame_file(project, data))
+        table, leaks, notes = None, None, list[str]()
         if is_new and file:
-            intake, leaks, notes = _draft(project, file, choices, validator)
+            from regrow.pipeline.init import start_project
+
+            drafted, table = start_project(project, file, choices, to_train=True)
+            log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
+            leaks, notes = drafted.leaks if table.rows else None, drafted.remarks()
         else:
-            from regrow.pipeline.ingest.intake import Intake
             from regrow.pipeline.retrain.outcome import skip_early
             from regrow.tasks.webhooks import ping
 
@@ -67,36 +72,16 @@ def train(
                 ping(project)
                 return skipped
             server = stack.enter_context(prefect_server(linger))
-            intake, leaks, notes = Intake(Project(project.folder), validator), None, []
+
         log.info("Starting Prefect, for the retrain flow")
-        checks = ["regrow.checks.validation"] if file and validator is validate_here else []
-        with connected(server, project, *_HEAVY, *checks), showing_cells():
-            from regrow.flows.retrain import retrain_with
+        # The slow imports happen now, while the server starts.
+        from regrow.flows.retrain import retrain_with
+        from regrow.pipeline.ingest.intake import Intake
 
-            run = retrain_with(intake, leaks)(str(project.folder), file and str(file), budget, threads, force)
+        import_module("regrow.learn.learner")
+        if file and validator is validate_here:
+            import_module("regrow.checks.validation")
+        retrain = retrain_with(Intake(Project(project.folder), validator, table), leaks)
+        with connected(server, project), showing_cells():
+            run = retrain(str(project.folder), file and str(file), budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))
-
-
-def _draft(
-    project: Project, file: Path, choices: Choices, validator: Validator
-) -> tuple[Intake, list[Leak] | None, list[str]]:
-    """Start the project. Gives an intake that holds the table, the leaks found in it, and notes on the spec."""
-    from regrow.pipeline.ingest.intake import Intake
-    from regrow.pipeline.init import start_project
-
-    drafted, table = start_project(project, file, choices, to_train=True)
-    log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
-    leaks = drafted.leaks if table.rows else None
-    return Intake(Project(project.folder), validator, table), leaks, drafted.remarks()
-
-
-@contextmanager
-def _as_file(project: Project, data: Any) -> Iterator[Path | None]:
-    """A flow's parameters go through Prefect's API, so a frame travels as a file."""
-    if data is None or isinstance(data, str | os.PathLike):
-        yield None if data is None else existing_file(Path(data).expanduser()).absolute()
-        return
-    from regrow.storage.scratch import frame_file
-
-    with frame_file(project, data) as path:
-        yield path

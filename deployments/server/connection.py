@@ -11,8 +11,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
-from regrow.deployments.server.home import Home, ServerFiles
+from regrow.deployments.server.home import Home
 from regrow.errors import RegrowError
 from regrow.storage.locks import is_locked, locked
 
@@ -25,11 +26,21 @@ _STOP_SECONDS = 15
 
 
 class Server:
+    """With a `ui_port` it has the UI and the scheduler. With None it only records runs.
+
+    All servers share one database, so `regrow serve` and ad-hoc runs never wait for each other's server to end.
+    """
+
     password: str
 
-    def __init__(self, files: ServerFiles) -> None:
-        self.files, self.home = files, files.home
-        self.port = files.ui_port or 0
+    def __init__(self, home: Home, ui_port: int | None) -> None:
+        self.home, self.ui_port, self.port = home, ui_port, ui_port or 0
+        name = f"server-{ui_port}" if ui_port else "server"
+        self.log_path = home.folder / f"{name}.log"
+        self.server_lock = home.folder / f"{name}.lock"
+        """Locked by the running server. It contains the port."""
+        self.clients_lock = home.folder / f"{name}.clients.lock"
+        """Each process that needs the server holds a shared lock on it. The server stops when none does."""
         self._process: subprocess.Popen[bytes] | None = None
         self._was_up = False
 
@@ -49,15 +60,15 @@ class Server:
         }
 
     def is_running(self) -> bool:
-        return is_locked(self.files.server_lock)
+        return is_locked(self.server_lock)
 
     def start(self) -> None:
         """Start it in the background, unless it is running."""
         with locked(self.home.start_lock):
             self.password = self.home.password()
             if not self.is_running():
-                self._process = _spawn(self.files, self.port, self.password, is_restart=self._was_up)
-            self.port = int(self.files.server_lock.read_text())
+                self._process = _spawn(self, is_restart=self._was_up)
+            self.port = int(self.server_lock.read_text())
 
     def wait_until_up(self) -> None:
         """The port is open from the start, so one request waits until the server is ready."""
@@ -74,37 +85,25 @@ class Server:
             yield
         except kind:
             raise RegrowError(
-                f"Prefect's server failed; {self.files.log_path} says why. Check that the disk has room. "
+                f"Prefect's server failed; {self.log_path} says why. Check that the disk has room. "
                 f"If its database is damaged, delete {self.home.folder}, which holds only the history of runs."
             ) from None
 
-    @contextmanager
-    def restart_on_crash(self) -> Iterator[None]:
+    def restart_on_crash(self, until: threading.Event) -> None:
         """If the server dies, start it again on the same port, while its clients are still retrying."""
-        done = threading.Event()
-
-        def watch() -> None:
-            while not done.wait(1):
-                if self._was_up and not self.is_running():
-                    log.warning("Prefect's server died. Starting it again.")
-                    try:
-                        self.start()
-                    except (RegrowError, OSError) as error:
-                        log.warning("%s", error)
-                    done.wait(_STOP_SECONDS)
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
+        while not until.wait(1):
+            if self._was_up and not self.is_running():
+                log.warning("Prefect's server died. Starting it again.")
+                try:
+                    self.start()
+                except (RegrowError, OSError) as error:
+                    log.warning("%s", error)
+                until.wait(_STOP_SECONDS)
 
     def wait_for_exit(self) -> None:
         """Wait for it to end, unless others still use it."""
         deadline = time.monotonic() + _STOP_SECONDS
-        while time.monotonic() < deadline and not _has_clients(self.files):
+        while time.monotonic() < deadline and not _has_clients(self.clients_lock):
             if not self.is_running() and (self._process is None or self._process.poll() is not None):
                 return
             time.sleep(0.02)
@@ -117,18 +116,21 @@ def using_server(port: int | None = None) -> Iterator[Server]:
     With a `port` it has the UI and the scheduler. Without one, it is the server of `regrow serve` if that is
     running, and otherwise a server that only records runs.
     """
-    home = Home()
-    server = Server(ServerFiles(home, port or home.served_port()))
+    home, done = Home(), threading.Event()
+    server = Server(home, port or home.served_port())
     with ExitStack() as stack:
         stack.callback(server.wait_for_exit)
-        stack.enter_context(locked(server.files.clients_lock, shared=True))
+        stack.enter_context(locked(server.clients_lock, shared=True))
         server.start()
-        stack.enter_context(server.restart_on_crash())
+        watcher = threading.Thread(target=server.restart_on_crash, args=[done], daemon=True)
+        watcher.start()
+        stack.callback(watcher.join)
+        stack.callback(done.set)
         yield server
 
 
 def own_environment(home: Home) -> dict[str, str]:
-    """The environment for regrow's child processes, without the user's Prefect settings and profiles."""
+    """The environment for regrow's child processes, without the user's Prefect settings and proserver."""
     return {
         **{name: value for name, value in os.environ.items() if not name.upper().startswith("PREFECT_")},
         "PREFECT_HOME": str(home.folder),
@@ -137,27 +139,27 @@ def own_environment(home: Home) -> dict[str, str]:
     }
 
 
-def _spawn(files: ServerFiles, port: int, password: str, *, is_restart: bool) -> subprocess.Popen[bytes]:
+def _spawn(server: Server, *, is_restart: bool) -> subprocess.Popen[bytes]:
     try:
-        listener = socket.create_server((HOST, port))
+        listener = socket.create_server((HOST, server.port))
     except OSError as error:
         raise RegrowError(
-            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
+            f"Port {server.port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
     with (
         listener,
-        files.server_lock.open("w") as lock,
-        files.log_path.open("a" if is_restart else "w") as output,
+        server.server_lock.open("w") as lock,
+        server.log_path.open("a" if is_restart else "w") as output,
     ):
         fcntl.flock(lock, fcntl.LOCK_EX)  # the child inherits it
         bound = listener.getsockname()[1]
         print(bound, file=lock, flush=True)
         inherited = (listener.fileno(), lock.fileno())
-        arguments = map(str, [*inherited, files.ui_port or 0])
+        arguments = map(str, [*inherited, server.ui_port or 0])
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "regrow.deployments.server.process", *arguments],
-            cwd=files.home.folder,
-            env=own_environment(files.home) | _settings(files.home, bound, password),
+            cwd=server.home.folder,
+            env=own_environment(server.home) | _settings(server.home, bound, server.password),
             pass_fds=inherited,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -186,10 +188,10 @@ def _settings(home: Home, port: int, password: str) -> dict[str, str]:
     return {f"PREFECT_SERVER_{name}": str(value) for name, value in settings.items()}
 
 
-def _has_clients(files: ServerFiles) -> bool:
-    with files.clients_lock.open("a") as lock:
+def _has_clients(clients_lock: Path) -> bool:
+    with clients_lock.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return not is_locked(files.clients_lock)  # an exclusive lock is the server's own, as it exits
+            return not is_locked(clients_lock)  # an exclusive lock is the server's own, as it exits
     return False

@@ -34,19 +34,3 @@ class Home:
     def served_port(self) -> int | None:
         """The port of the `regrow serve` that is running, if one is."""
         return (int(self.serve_lock.read_text() or 0) or None) if is_locked(self.serve_lock) else None
-
-
-class ServerFiles:
-    """The files of one server. With a `ui_port` it has the UI and the scheduler; with None it only records runs.
-
-    All servers share one database, so `regrow serve` and ad-hoc runs never wait for each other's server to end.
-    """
-
-    def __init__(self, home: Home, ui_port: int | None) -> None:
-        self.home, self.ui_port = home, ui_port
-        name = f"server-{ui_port}" if ui_port else "server"
-        self.log_path = home.folder / f"{name}.log"
-        self.server_lock = home.folder / f"{name}.lock"
-        """Locked by the running server. It contains the port."""
-        self.clients_lock = home.folder / f"{name}.clients.lock"
-        """Each process that needs the server holds a shared lock on it. The server stops when none does."""

@@ -11,15 +11,16 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from regrow.deployments.server.home import Home, ServerFiles
+from regrow.deployments.server.connection import Server
+from regrow.deployments.server.home import Home
 from regrow.storage.locks import locked
 from regrow.system.files import remove
 
 _SHUTDOWN_SECONDS = 10
 
 
-def main(listener: socket.socket, server_lock: int, files: ServerFiles) -> None:
-    servers = list[Any]()
+def main(listener: socket.socket, server_lock: int, server: Server) -> None:
+    web_servers = list[Any]()
 
     def exit_now() -> None:
         """Free the port and the lock first, so that whoever waits for this process can start another."""
@@ -28,19 +29,19 @@ def main(listener: socket.socket, server_lock: int, files: ServerFiles) -> None:
         os._exit(0)
 
     def stop_when_unused() -> None:
-        with locked(files.clients_lock):  # held to the end, so a new client waits and starts another server
-            if servers:
-                servers[0].should_exit = True
+        with locked(server.clients_lock):  # held to the end, so a new client waits and starts another server
+            if web_servers:
+                web_servers[0].should_exit = True
                 time.sleep(_SHUTDOWN_SECONDS)
             exit_now()
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     with ExitStack() as starting:
-        starting.enter_context(_migrating(files.home))
+        starting.enter_context(_migrating(server.home))
         from regrow.deployments.server.app import WebServer
 
-        servers.append(WebServer(full=files.ui_port is not None, on_started=starting.close))
-        servers[0].run([listener])
+        web_servers.append(WebServer(full=server.ui_port is not None, on_started=starting.close))
+        web_servers[0].run([listener])
         exit_now()
 
 
@@ -62,8 +63,5 @@ def _migrating(home: Home) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    main(
-        socket.socket(fileno=int(sys.argv[1])),
-        int(sys.argv[2]),
-        ServerFiles(Home(), int(sys.argv[3]) or None),
-    )
+    listener, server_lock, ui_port = map(int, sys.argv[1:])
+    main(socket.socket(fileno=listener), server_lock, Server(Home(), ui_port or None))

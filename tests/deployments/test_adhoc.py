@@ -11,8 +11,8 @@ import pytest
 
 import regrow
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.server.connection import HISTORY_DAYS, using_server
-from regrow.deployments.server.home import Home, ServerFiles
+from regrow.deployments.server.connection import HISTORY_DAYS, Server, using_server
+from regrow.deployments.server.home import Home
 from regrow.storage.locks import is_locked
 from tests.deployments.services import REGROW, Api, Listener, eventually
 from tests.projects import Folder, churners
@@ -47,7 +47,7 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         runs = [train(folder, PREFECT_HOME=str(tmp_path)) for folder in folders]
         assert [run.wait() for run in runs] == [0, 0]
         assert cloud.calls == []
-    assert not is_locked(ServerFiles(Home(), None).server_lock)
+    assert not is_locked(Server(Home(), None).server_lock)
 
     with closing(sqlite3.connect(Home().folder / "prefect.db")) as database, database:
         saved = database.execute(
@@ -147,6 +147,7 @@ def test_only_a_version_that_goes_live_is_compiled(folder, api):
     folder.start(churners(400))
     folder.edit(compile={"seconds": 0.001})  # too short for a build to start
     assert folder.run("train")["decision"] == "promoted"
+    folder.run("pin")
     assert folder.run("train", "--force")["decision"] == "undecided"
     live, waiting = ({task["name"] for task in api.tasks(run)} - set(TASKS) for run in api.runs(folder))
     assert (live, waiting) == ({"compile", "check the C library"}, set())
