@@ -25,10 +25,7 @@ _ROW_NANOSECONDS = 2_000
 
 
 class LibraryBuild:
-    """Starts at once, in a child process that ends when this one does. `seconds=None` means no limit.
-
-    `source` is a folder that already holds the model's C source, and perhaps more C to link with it.
-    """
+    """Starts at once, in a child process that ends when this one does. `seconds=None` means no limit."""
 
     def __init__(
         self,
@@ -36,7 +33,6 @@ class LibraryBuild:
         path: str | os.PathLike[str],
         seconds: float | None = 30,
         threads: int | None = None,
-        source: Path | None = None,
     ) -> None:
         seconds, threads = math.inf if seconds is None else seconds, threads or default_threads()
         deadline = time.monotonic() + seconds
@@ -52,7 +48,7 @@ class LibraryBuild:
                 f"Compiling {model.nodes:,} nodes would take longer than the limit of {seconds:g} s."
             )
         else:
-            arguments = (Path(path).absolute(), os.getpid(), model.nodes, deadline, threads, source or "")
+            arguments = (Path(path).absolute(), os.getpid(), model.nodes, deadline, threads)
             with tempfile.TemporaryFile() as stdin:
                 stdin.write(model_text.encode())
                 stdin.seek(0)
@@ -80,26 +76,22 @@ class LibraryBuild:
         self.wait()
 
 
-def load_library(path: str | os.PathLike[str]) -> ctypes.CDLL:
-    """Load it under a new name. The system caches libraries by name, and would return the old one after a rebuild."""
-    with tempfile.TemporaryDirectory() as scratch:
-        alias = Path(scratch, f"{uuid.uuid4().hex}.so")
-        alias.symlink_to(Path(path).absolute())
-        try:
-            library = ctypes.CDLL(str(alias))
-            library["regrow_predict"]  # any other library lacks it
-        except (OSError, AttributeError) as error:
-            cause = str(error).removeprefix(f"{alias}: ")
-            raise DataError(f"Cannot load the library {str(path)!r} ({cause}). Build it again.") from error
-    return library
-
-
 class Library:
     """A built library, with the Forest's `predict`. Loading one runs its code: load only your own."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        library = load_library(path)
-        self._predict = library.regrow_predict
+        # The system caches libraries by name, and would return the old one after a rebuild.
+        with tempfile.TemporaryDirectory() as scratch:
+            alias = Path(scratch, f"{uuid.uuid4().hex}.so")
+            alias.symlink_to(Path(path).absolute())
+            try:
+                self.functions = library = ctypes.CDLL(str(alias))
+                self._predict = library.regrow_predict  # any other library lacks it
+            except (OSError, AttributeError) as error:
+                cause = str(error).removeprefix(f"{alias}: ")
+                raise DataError(
+                    f"Cannot load the library {str(path)!r} ({cause}). Build it again."
+                ) from error
         size, pointer = ctypes.c_size_t, ctypes.c_void_p
         self._predict.argtypes = [pointer, size, size, ctypes.c_int, pointer]
         library.regrow_features.restype = library.regrow_outputs.restype = size

@@ -1,16 +1,17 @@
 """Checking a back end against LightGBM itself, on real rows and on the values where scorers go wrong."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from regrow.sampling import sample_rows
+from regrow.score.forest import LightGBMForest
+from regrow.score.library import Library
 from regrow.score.matrices import as_float64, checked_matrix
 from regrow.score.text import CATEGORICAL, ZERO, ModelText, numbers, parse_model
 
-_TREE_VISITS = (
-    1_000_000  # rows x trees, for each of the real and the edge rows: LightGBM takes most of the time
-)
+# Rows x trees, for each of the real and the edge rows. LightGBM takes most of the time.
+_TREE_VISITS = 1_000_000
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _SINGLE_ROWS, _MOST_TREES = 20, 1000
 _NEAR_ZERO = (0.0, -0.0, ZERO, -ZERO, 1e-40)
@@ -18,14 +19,7 @@ _ODD_CODES = (-1.0, -0.5, 0.5, 2.0**31)
 _SPECIAL = (np.nan, *_NEAR_ZERO, np.inf, -np.inf, *_ODD_CODES, 1e300, 0.7 + 0.2 + 0.1)
 
 
-class Backend(Protocol):
-    features: int
-    outputs: int
-
-    def predict(self, matrix: Any, raw_score: bool = ..., threads: int | None = ...) -> np.ndarray: ...
-
-
-def disagreement(backend: Backend, model_text: str, real_rows: np.ndarray) -> str | None:
+def disagreement(backend: LightGBMForest | Library, model_text: str, real_rows: np.ndarray) -> str | None:
     """A sentence on the first difference from LightGBM, or None. Raw scores must be equal to the bit."""
     import lightgbm
 
@@ -42,16 +36,12 @@ def disagreement(backend: Backend, model_text: str, real_rows: np.ndarray) -> st
     raw = booster.predict(rows, raw_score=True, num_threads=1)
     linked = sample_rows(len(rows), _FEWEST_ROWS)
     singly = np.concatenate([backend.predict(row[None], True) for row in rows[:_SINGLE_ROWS]])
+    predictions = backend.predict(rows[linked], False, 1)
     comparisons: list[tuple[str, np.ndarray, Any, float]] = [
         ("raw score", backend.predict(rows, True, 1), raw, 0.0),
         ("raw score of a single row", singly, raw[:_SINGLE_ROWS], 0.0),
         # Maths libraries may round exp differently.
-        (
-            "prediction",
-            backend.predict(rows[linked], False, 1),
-            booster.predict(rows[linked], num_threads=1),
-            1e-12,
-        ),
+        ("prediction", predictions, booster.predict(rows[linked], num_threads=1), 1e-12),
     ]
     for what, ours, theirs, tolerance in comparisons:
         wrong = ~np.isclose(ours, theirs, rtol=tolerance, atol=0, equal_nan=True)

@@ -64,9 +64,6 @@ class Scorer:
         outputs = self.forest.predict(matrix, False, threads, trees)
         return np.expm1(outputs) if self.preprocessing.transform else outputs
 
-    def tree_outputs(self, matrix: np.ndarray, raw_score: bool, threads: int | None) -> np.ndarray:
-        return self.forest.predict(matrix, raw_score, threads)
-
     def explain(self, columns: pa.Table, threads: int | None = None) -> np.ndarray:
         """SHAP values by `encoder.inputs`, then the base value; they sum to the raw score.
 

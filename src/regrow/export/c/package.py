@@ -13,12 +13,13 @@ import numpy as np
 from regrow.errors import RegrowError
 from regrow.export.c.tables import encoding_source
 from regrow.export.guide import Guide, guide_for
-from regrow.export.samples import sample_inputs
+from regrow.export.samples import sample_inputs, sample_matrix
 from regrow.score.bundle import Bundle
-from regrow.score.c.compiler import NO_COMPILER, find_compiler
+from regrow.score.c.compiler import NO_COMPILER, compile_library, find_compiler
 from regrow.score.c.source import write_source
-from regrow.score.library import Library, LibraryBuild, load_library
+from regrow.score.library import Library
 from regrow.score.parity import disagreement
+from regrow.system.threads import default_threads
 from regrow.tables.parse.columns import parse_value
 
 log = logging.getLogger(__name__)
@@ -41,12 +42,10 @@ def write_package(bundle: Bundle, folder: Path) -> list[str]:
 def write_library(bundle: Bundle, path: Path) -> None:
     if find_compiler() is None:
         raise RegrowError(f"{NO_COMPILER} Or export with --format c, and build it elsewhere.")
-    # The build's own temporary files stay out of the user's folder.
     with tempfile.TemporaryDirectory() as scratch:
-        source, library = Path(scratch, "source"), Path(scratch, "model.so")
-        _write_source(bundle, source)
-        _build_and_check(bundle, source, library)
-        shutil.copy(library, path)
+        _write_source(bundle, Path(scratch))
+        _build_and_check(bundle, Path(scratch), Path(scratch, "model.so"))
+        shutil.copy(Path(scratch, "model.so"), path)
 
 
 def _write_source(bundle: Bundle, folder: Path) -> None:
@@ -77,35 +76,29 @@ def _readme(guide: Guide) -> str:
     )
 
 
-def _build_and_check(bundle: Bundle, source: Path, library: Path) -> None:
+def _build_and_check(bundle: Bundle, source: Path, path: Path) -> None:
     log.info("Building the C source, to check it against LightGBM.")
-    build = LibraryBuild(bundle.model_text, library, seconds=None, source=source)
     try:
-        why_not = build.wait()
-    finally:
-        build.cancel()
-    if why_not:
-        raise RegrowError(f"{why_not} Name another compiler in CC, or use another --format.")
-    inputs = sample_inputs(bundle)
-    matrix = bundle.metadata.preprocessing.encoder.encode(inputs)
-    difference = disagreement(Library(library), bundle.model_text, matrix) or _encoding_difference(
-        bundle, library, inputs.to_pylist()
-    )
+        compile_library(sorted(source.glob("*.c")), path, default_threads())
+    except RegrowError as error:
+        raise RegrowError(f"{error} Name another compiler in CC, or use another --format.") from error
+    library, matrix = Library(path), sample_matrix(bundle)
+    difference = disagreement(library, bundle.model_text, matrix) or _encoding_difference(bundle, library)
     if difference:
         raise RegrowError(
             f"{difference} Nothing was exported. Check the flags in CC, or use another --format."
         )
 
 
-def _encoding_difference(bundle: Bundle, library: Path, rows: list[dict[str, object]]) -> str | None:
+def _encoding_difference(bundle: Bundle, library: Library) -> str | None:
     """A sentence on the first row that the library encodes differently from regrow."""
-    encode, metadata = load_library(library).regrow_encode, bundle.metadata
+    encode, metadata = library.functions.regrow_encode, bundle.metadata
     encoder = metadata.preprocessing.encoder
     types, options = metadata.schema.all_types(), metadata.schema.read
     texts = ctypes.c_char_p * len(encoder.inputs)
     names = texts(*map(str.encode, encoder.inputs))
     found, error = np.empty(len(encoder.features)), ctypes.create_string_buffer(_ERROR_SIZE)
-    for row in rows:
+    for row in sample_inputs(bundle).to_pylist():
         cells = {name: _written(row[name], options.decimal or ".") for name in encoder.inputs}
         given = texts(*map(str.encode, cells.values()))
         encode(names, given, ctypes.c_size_t(len(names)), ctypes.c_void_p(found.ctypes.data), error)

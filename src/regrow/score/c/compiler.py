@@ -1,18 +1,18 @@
-"""Run as a program: generate a model's C source in a folder, and compile it there."""
+"""Building a shared library with the C compiler. As a program, it builds the model on its standard input."""
 
+import math
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from regrow.errors import RegrowError, SpecError
 
-MODEL_NAME = "model.txt"
-LIBRARY_NAME = "model.so"
 NO_COMPILER = "There is no C compiler: install gcc or clang, or name one in CC."
 
 # What gcc takes for a node at -O1, with some room. -O0 takes over half of that and scores at half the
@@ -38,23 +38,19 @@ def find_compiler() -> list[str] | None:
     return None
 
 
-def compile_library(folder: Path, nodes: int, deadline: float, threads: int) -> None:
-    """Compile the source that is in the folder, or else that of the model in it."""
-    sources = sorted(folder.glob("*.c"))
-    if not sources:
-        from regrow.score.c.source import write_source  # slow to import, and the supervisor has no use for it
+def compile_library(
+    sources: list[Path], path: Path, threads: int, nodes: int = 0, deadline: float = math.inf
+) -> None:
+    """`nodes` is the model's size, and `deadline` a time on the monotonic clock."""
 
-        sources = write_source((folder / MODEL_NAME).read_text(encoding="utf-8"), folder)
-
-    def compile_file(position: int) -> str:
-        level = optimisation(nodes * (1 - position / len(sources)), deadline - time.monotonic(), threads)
-        target = str(sources[position].with_suffix(".o"))
-        _run_compiler("-std=c99", "-fPIC", "-pipe", level, "-c", str(sources[position]), "-o", target)
+    def compile_file(index: int) -> str:
+        level = optimisation(nodes * (1 - index / len(sources)), deadline - time.monotonic(), threads)
+        target = f"{scratch}/{index}.o"
+        _run_compiler("-std=c99", "-fPIC", "-pipe", level, "-c", str(sources[index]), "-o", target)
         return target
 
-    with ThreadPoolExecutor(threads) as pool:
-        objects = list(pool.map(compile_file, range(len(sources))))
-    _run_compiler("-shared", *objects, "-lm", "-o", str(folder / LIBRARY_NAME))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(threads) as pool:
+        _run_compiler("-shared", *pool.map(compile_file, range(len(sources))), "-lm", "-o", str(path))
 
 
 def _run_compiler(*arguments: str) -> None:
@@ -67,7 +63,11 @@ def _run_compiler(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
+    from regrow.score.c.source import write_source  # slow to import, and the supervisor has no use for it
+
+    library, (threads, nodes, deadline) = Path(sys.argv[1]), sys.argv[2:]
     try:
-        compile_library(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))
+        sources = write_source(sys.stdin.buffer.read().decode(), library.parent)
+        compile_library(sources, library, int(threads), int(nodes), float(deadline))
     except RegrowError as error:
         sys.exit(str(error))

@@ -22,17 +22,14 @@ CANCELLED = "The build was cancelled."
 _POLL_SECONDS = 0.02
 
 
-def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int, source: str) -> str | None:
+def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int) -> str | None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     with tempfile.TemporaryDirectory(prefix="regrow-build-") as scratch:
-        folder = Path(scratch)
-        (folder / compiler.MODEL_NAME).write_bytes(sys.stdin.buffer.read())
-        if source:
-            shutil.copytree(source, folder, dirs_exist_ok=True)
+        library = Path(scratch, "model.so")
         worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", compiler.__name__, scratch, *map(str, (nodes, deadline, threads))],
+            [sys.executable, "-P", "-m", compiler.__name__, *map(str, (library, threads, nodes, deadline))],
             env=os.environ | {"TMPDIR": scratch},  # the compilers' own temporary files too
             process_group=0,
         )
@@ -53,13 +50,13 @@ def supervise(path: Path, parent: int, nodes: int, deadline: float, threads: int
             sys.exit(1)  # the worker has said why
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as aside:
-            shutil.copy(folder / compiler.LIBRARY_NAME, aside)
+            shutil.copy(library, aside)
     return None
 
 
 if __name__ == "__main__":
-    target, parent, nodes, deadline, threads, source = sys.argv[1:]
+    target, parent, nodes, deadline, threads = sys.argv[1:]
     try:
-        sys.exit(supervise(Path(target), int(parent), int(nodes), float(deadline), int(threads), source))
+        sys.exit(supervise(Path(target), int(parent), int(nodes), float(deadline), int(threads)))
     except OSError as error:
         sys.exit(f"Cannot write the library {target!r}: {error.strerror}.")
