@@ -11,8 +11,7 @@ from typing import Any
 
 import regrow.tasks  # noqa: F401 (turns Prefect's analytics off before anything here imports Prefect)
 from regrow.deployments import patches
-from regrow.deployments.server.connection import HOST, Server, using_server
-from regrow.deployments.server.home import Home
+from regrow.deployments.server.connection import HOST, Home, Server, using_server
 from regrow.errors import RegrowError
 from regrow.storage.project import Project
 from regrow.system.loopback import is_loopback

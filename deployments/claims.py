@@ -17,8 +17,7 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Crashed
 
-from regrow.deployments.server.connection import Server
-from regrow.deployments.server.home import Home
+from regrow.deployments.server.connection import Home, Server
 from regrow.spec.settings import digest_of
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project

@@ -11,8 +11,7 @@ from msgspec import Struct, field
 
 from regrow.deployments import patches
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.server.connection import using_server
-from regrow.deployments.server.home import Home
+from regrow.deployments.server.connection import Home, using_server
 from regrow.errors import RegrowError
 from regrow.pipeline.status import source_names
 from regrow.spec.serving import ScheduleSettings

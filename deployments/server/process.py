@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from regrow.deployments.server.connection import Server
-from regrow.deployments.server.home import Home
+from regrow.deployments.server.connection import Home, Server
 from regrow.storage.locks import locked
 from regrow.system.files import remove
 

@@ -11,8 +11,7 @@ import pytest
 
 import regrow
 from regrow.deployments.adhoc import pointed_at
-from regrow.deployments.server.connection import HISTORY_DAYS, Server, using_server
-from regrow.deployments.server.home import Home
+from regrow.deployments.server.connection import HISTORY_DAYS, Home, Server, using_server
 from regrow.storage.locks import is_locked
 from tests.deployments.services import REGROW, Api, Listener, eventually
 from tests.projects import Folder, churners

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 import msgspec
@@ -27,8 +27,11 @@ class Answer:
     lines: Iterable[str]
     """What a person reads."""
     wrap: bool = True
+    warnings: Sequence[str] = ()
 
     def show(self) -> None:
+        if self.warnings:
+            say([f"Warning: {warning}" for warning in self.warnings], err=True)
         if wants_json():
             click.echo(msgspec.json.encode(self.data))
         else:
@@ -42,11 +45,11 @@ def wants_json() -> bool:
 class Command(click.Command):
     """A command with examples. They are shown in its help, and after an error about missing or extra arguments."""
 
-    examples: Sequence[str] = ()
+    examples = ""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if self.examples:
-            formatter.write(f"\nExamples:{self._listed_examples()}\n")
+            formatter.write(f"\nExamples:{self.examples}\n")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         as_json = "--json" in args
@@ -57,16 +60,12 @@ class Command(click.Command):
             if as_json:
                 click.echo(msgspec.json.encode({"error": message}))
             if self.examples and type(error) in (click.UsageError, click.MissingParameter):
-                message = f"{message.removesuffix('.')}. For example:{self._listed_examples()}"
+                message = f"{message.removesuffix('.')}. For example:{self.examples}"
             raise click.UsageError(message, ctx) from None
-
-    def _listed_examples(self) -> str:
-        return "".join(f"\n  {example}" for example in self.examples)
 
 
 def command(
     *examples: str,
-    name: str | None = None,
     default_project: str | None = None,
     endless: bool = False,
     if_interrupted: str = "",
@@ -80,14 +79,18 @@ def command(
                 with explaining_os_errors(), progress(endless=endless):
                     answer = function(Project(project or default_project or "."), **options)
             except RegrowError as error:
-                _fail(str(error))
+                say([f"Error: {error}"], err=True)
+                if as_json:
+                    click.echo(msgspec.json.encode({"error": str(error)}))
+                sys.exit(USER_CAN_FIX)
             except KeyboardInterrupt:
                 say([f"\nInterrupted. Nothing that was stored is lost. {if_interrupted}".rstrip()], err=True)
                 sys.exit(INTERRUPTED)
             answer.show()
 
-        result = click.command(name, cls=Command)(run)
-        result.examples, result.short_help = examples, result.get_short_help_str(limit=100)
+        result = click.command(cls=Command)(run)
+        result.examples = "".join(f"\n  {example}" for example in examples)
+        result.short_help = result.get_short_help_str(limit=100)
         project_help = f"The project's folder [default: {default_project or 'this one'}]."
         result.params += [
             click.Option(["--project"], type=FOLDER, metavar="DIR", help=project_help),
@@ -96,10 +99,3 @@ def command(
         return result
 
     return decorate
-
-
-def _fail(message: str) -> NoReturn:
-    say([f"Error: {message}"], err=True)
-    if wants_json():
-        click.echo(msgspec.json.encode({"error": message}))
-    sys.exit(USER_CAN_FIX)

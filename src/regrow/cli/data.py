@@ -112,7 +112,7 @@ def query(project: Project, sql: str, output: Path | None) -> Answer:
 
 
 def _result_command(name: str, summary: str) -> click.Command:
-    @command(name=name.replace("_", "-"))
+    @command()
     @version_argument
     @_optional_output
     def show(project: Project, version: str | None, output: Path | None) -> Answer:
@@ -120,13 +120,17 @@ def _result_command(name: str, summary: str) -> click.Command:
 
         return _show_table(getattr(result_tables, name)(project, version), output, rounded=True)
 
-    show.help = summary
+    show.name, show.help = name.replace("_", "-"), summary
     return show
 
 
 def _show_table(table: pa.Table, output: Path | None, *, rounded: bool = False) -> Answer:
     if output:
-        return _write_table(table, output)
+        from regrow.tables.io.writing import TableWriter
+
+        with TableWriter(output) as writer:
+            writer.write(table)
+        return Answer({"rows": len(table), "output": str(output)}, [f"Wrote {len(table):,} rows to {output}"])
     shown = [
         [figure(cell) if rounded and isinstance(cell, float) else cell for cell in row.values()]
         for row in table.slice(0, _SHOWN_ROWS).to_pylist()
@@ -145,15 +149,7 @@ def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     """Rebuild the features and target that a version was trained on."""
     from regrow.pipeline.rebuild import rebuild_snapshot
 
-    return _write_table(rebuild_snapshot(project, version), output)
-
-
-def _write_table(table: pa.Table, output: Path) -> Answer:
-    from regrow.tables.io.writing import TableWriter
-
-    with TableWriter(output) as writer:
-        writer.write(table)
-    return Answer({"rows": len(table), "output": str(output)}, [f"Wrote {len(table):,} rows to {output}"])
+    return _show_table(rebuild_snapshot(project, version), output)
 
 
 data = click.Group(

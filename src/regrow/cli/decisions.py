@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from regrow.cli import candidates
 from regrow.cli.command import Answer, command
-from regrow.cli.parameters import PATH
+from regrow.cli.parameters import PATH, complete_versions
 from regrow.pipeline.versions import decisions
 from regrow.storage.project import Project
 from regrow.storage.registry.state import Decision, read_registry
@@ -27,7 +26,7 @@ def _answer(project: Project, decision: Decision, sentence: str) -> Answer:
 
 
 @command('regrow promote v3 --reason "better on new customers"')
-@click.argument("version", shell_complete=candidates.versions)
+@click.argument("version", shell_complete=complete_versions)
 @_reason
 def promote(project: Project, version: str, reason: str) -> Answer:
     """Make a version the champion."""

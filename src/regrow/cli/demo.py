@@ -8,8 +8,8 @@ from pathlib import Path
 
 from regrow.cli.command import Answer, command
 from regrow.cli.parameters import budget_option
-from regrow.cli.summary import run_summary
 from regrow.cli.terminal import shown_path
+from regrow.cli.training import run_summary
 from regrow.errors import RegrowError
 from regrow.storage.project import Project
 
@@ -72,14 +72,10 @@ def _announce(*lines: str) -> None:
 
 def _unused(folder: Path) -> Path:
     """Nothing is overwritten: a second demo gets a folder of its own."""
-    names = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
-    if folder.name != _FOLDER and _has_files(folder):
+    if folder.name != _FOLDER and any(folder.glob("*")):
         raise RegrowError(f"{folder} is not empty. Give the demo a new folder with --project.")
-    return next(path for path in itertools.chain([folder], names) if not _has_files(path))
-
-
-def _has_files(folder: Path) -> bool:
-    return folder.exists() and any(folder.iterdir())
+    numbered = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([folder], numbered) if not any(path.glob("*")))
 
 
 def _write_months(folder: Path) -> list[Path]:

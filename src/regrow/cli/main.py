@@ -9,9 +9,7 @@ from regrow.cli import decisions, monitoring, training
 from regrow.cli.completion import completion
 from regrow.cli.data import data
 from regrow.cli.demo import demo
-from regrow.cli.exporting import export
-from regrow.cli.reporting import report
-from regrow.cli.scoring import predict
+from regrow.cli.outputs import export, predict, report
 from regrow.cli.serving import serve
 from regrow.cli.startup import keep_pandas_from_arrow
 from regrow.cli.status import status

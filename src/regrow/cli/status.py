@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from regrow.cli.command import Answer, command
-from regrow.cli.summary import suggested
-from regrow.cli.terminal import columns, facts
+from regrow.cli.terminal import columns, facts, suggested
 from regrow.clock import show_span
 from regrow.figures import shown_score
 from regrow.storage.project import Project
@@ -27,7 +26,7 @@ def status(project: Project) -> Answer:
 
 def _champion(project: Project, status: Status) -> str:
     if not status.champion:
-        return "none yet" if status.retraining else f"none yet: run {suggested(project, 'train')}"
+        return "none yet" if status.retraining else f"none yet: run {suggested(project.folder, 'train')}"
     score = "" if status.score is None else f", {status.metric} {shown_score(status.score, status.interval)}"
     return f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
 
@@ -36,7 +35,7 @@ def _status_lines(project: Project, status: Status) -> list[str]:
     overview = {
         "champion": _champion(project, status),
         "waiting": status.waiting
-        and f"{status.waiting} passed the gate: {suggested(project, f'promote {status.waiting}')}",
+        and f"{status.waiting} passed the gate: {suggested(project.folder, f'promote {status.waiting}')}",
         "rollback to": status.rollback_target,
         "rows": f"{status.rows:,} ({status.labelled:,} labelled), {status.quarantined:,} in quarantine",
         "batches": status.last_stored

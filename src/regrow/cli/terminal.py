@@ -1,6 +1,7 @@
 """Printing text, and aligning it in columns."""
 
 import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -54,3 +55,9 @@ def facts(named: Mapping[str, object], indent: str = "  ") -> list[str]:
 
 def shown_path(path: str | Path) -> str:
     return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
+
+
+def suggested(folder: Path, words: str) -> str:
+    """A command that works from the folder that the user is in."""
+    where = "" if folder == Path.cwd() else f" --project {shlex.quote(shown_path(folder))}"
+    return f"`regrow {words}{where}`"

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from regrow.cli import candidates
 from regrow.cli.command import Answer, command
-from regrow.cli.parameters import PATH, budget_option, column_option, threads_option
-from regrow.cli.summary import next_steps, run_summary, suggested
-from regrow.cli.terminal import facts, shown_path
+from regrow.cli.parameters import PATH, budget_option, column_option, complete_metrics, threads_option
+from regrow.cli.terminal import facts, shown_path, suggested
 from regrow.storage.project import Project
 from regrow.tables.kinds import Task
 
+if TYPE_CHECKING:
+    from regrow.pipeline.retrain.outcome import Run
+
+_NEEDS_MORE_ROWS = {
+    "no_new_rows",
+    "rolled_back",
+    "too_few_rows",
+    "not_measurable",
+    "may_be_worse",
+    "may_be_luck",
+}
 _TARGET = 'What to predict: a column, or SQL such as "delay > 10".'
 _CHOICES = [
     column_option("--time", "When a row happened; the latest rows are the holdout."),
@@ -30,7 +39,7 @@ _CHOICES = [
     click.option(
         "--metric",
         metavar="NAME",
-        shell_complete=candidates.metrics,
+        shell_complete=complete_metrics,
         help="The metric to tune and evaluate with, such as auc or mae [default: logloss, rmse or ndcg@5].",
     ),
     click.option(
@@ -64,40 +73,32 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
     drafted, _ = start_project(project, file, Choices(**choices), to_train=False)
     spec, schema = project.spec, project.schema
     unvarying = drafted.unvarying(schema)
-    features, unused = (
-        [name for name in schema.features if name not in unvarying],
-        left_out(schema, unvarying),
-    )
+    features = [name for name in schema.features if name not in unvarying]
+    unused = left_out(schema, unvarying)
     warnings = [leak.reason for leak in drafted.leaks if leak.column in features]
     positive = f", positive class {spec.positive!r}" if spec.task == "binary" else ""
+    overview = {
+        "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
+        "features": len(features),
+        "left out": in_a_line(unused),
+        "sources": ", ".join(spec.sources),
+    }
     lines = [
         f"Drafted {shown_path(project.spec_path)} and {project.suite_path.name}.",
         *(f"Check: {warning}" for warning in warnings),
-        *facts(
-            {
-                "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
-                "features": len(features),
-                "left out": in_a_line(unused),
-                "sources": ", ".join(spec.sources),
-            }
-        ),
+        *facts(overview),
         *(f"Note: {note}" for note in drafted.remarks()),
-        f"Look it over, then run {suggested(project, 'train')}.",
+        f"Look it over, then run {suggested(project.folder, 'train')}.",
     ]
-    described = {
-        name: getattr(spec, name) for name in ("target", "task", "metric", "classes", "positive", "drop")
+    data = {
+        "spec": str(project.spec_path),
+        **{name: getattr(spec, name) for name in ("target", "task", "metric", "classes", "positive", "drop")},
+        "features": features,
+        "left_out": unused,
+        "worries": warnings,
+        "notes": drafted.remarks(),
     }
-    return Answer(
-        {
-            "spec": str(project.spec_path),
-            **described,
-            "features": features,
-            "left_out": unused,
-            "worries": warnings,
-            "notes": drafted.remarks(),
-        },
-        lines,
-    )
+    return Answer(data, lines)
 
 
 @command(
@@ -130,7 +131,7 @@ def train(
     from regrow.spec.choices import Choices
 
     run = training.train(project, file, Choices(**choices), budget=budget, threads=threads, force=force)
-    return Answer(run, [*run_summary(run), *next_steps(run)])
+    return Answer(run, [*run_summary(run), *_next_steps(run)])
 
 
 @command("regrow ingest may.csv june.csv")
@@ -144,7 +145,7 @@ def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
     receipts = intake.ingest(project, files)
     store = read_store_summary(project)
     waiting = (
-        f" {store.quarantined:,} wait in quarantine: see {suggested(project, 'data quarantine')}."
+        f" {store.quarantined:,} wait in quarantine: see {suggested(project.folder, 'data quarantine')}."
         if store.quarantined
         else ""
     )
@@ -153,3 +154,36 @@ def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
         f"The store has {store.rows:,} rows.{waiting}",
     ]
     return Answer({"ingested": receipts, "rows": store.rows, "quarantined": store.quarantined}, lines)
+
+
+def run_summary(run: Run) -> list[str]:
+    if run.decision == "skipped":
+        return [f"skipped: {run.reason}", *(f"Note: {note}" for note in run.notes)]
+    paths = {
+        "model": Project(run.project).versions / str(run.version),
+        "C library": run.library,
+        "report": run.report,
+    }
+    return [
+        "",
+        *(f"Check: {warning}" for warning in run.worries),
+        f"{run.version} {run.decision}: {run.reason}",
+        *facts({**run.facts(), **{name: path and shown_path(str(path)) for name, path in paths.items()}}),
+        *(f"Note: {note}" for note in run.notes),
+    ]
+
+
+def _next_steps(run: Run) -> list[str]:
+    """What to do after a first model, or after a verdict that had too little evidence."""
+    folder = Path(run.project)
+    if run.code == "first_model":
+        return [
+            f"Next: {suggested(folder, 'report')} shows it in full, "
+            f"and {suggested(folder, 'predict FILE -o scores.csv')} scores with it."
+        ]
+    if run.code in _NEEDS_MORE_ROWS and run.champion:
+        return [
+            "Next: train again when more rows have come; these will count then too. "
+            f"{suggested(folder, f'promote {run.version}')} makes it the champion anyway."
+        ]
+    return []

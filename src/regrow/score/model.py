@@ -53,6 +53,7 @@ class Model:
         self.features = metadata.preprocessing.encoder.inputs
         self._sides = sides
         self._types = metadata.schema.all_types()
+        self._reads_only_columns = set(self.features) <= self.schema.types.keys()
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, sides: SideReader | None = None) -> Self:
@@ -167,10 +168,6 @@ class Model:
         if self._reads_only_columns and _is_one_row(rows) and (encoded := self._encode_row(rows)) is not None:
             return self.scorer.predict_matrix(encoded[None], threads)
         return self.scorer.predict(self._inputs(rows, stacklevel=4), threads)
-
-    @cached_property
-    def _reads_only_columns(self) -> bool:
-        return set(self.features) <= self.schema.types.keys()
 
     def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray | None:
         """A fast path for one row. None if a cell cannot be read: the row is then scored as a table."""

@@ -28,6 +28,9 @@ _BATCH_LEAVES = 1024
 _FEW_ROWS = 128  # a batch adds only the rows that there are; a permutation adds a whole block
 _BYTE_LEAVES = 256  # up to here, one byte names a leaf
 
+# Every other bit, pair of bits and four bits of a word.
+_BITS, _PAIRS, _NIBBLES = 0x5555555555555555, 0x3333333333333333, 0x0F0F0F0F0F0F0F0F
+
 # A thread's work area, in bytes. The fences come last but for the answers.
 _SCRATCH = 0
 _TOTALS = _SCRATCH + SCRATCH_BYTES
@@ -117,26 +120,18 @@ def _find_leaves(tree: Any, steps: Any, answers: Any, fences: Any, codes: Any) -
 
     first = np.int64(MASK_BYTES)
     while True:
-        b0, b1 = _swap(
-            _gray_bit(fences, first, end), _gray_bit(fences, first << 1, end), 1, 0x5555555555555555
-        )
-        b2, b3 = _swap(
-            _gray_bit(fences, first << 2, end), _gray_bit(fences, first << 3, end), 1, 0x5555555555555555
-        )
-        b4, b5 = _swap(
-            _gray_bit(fences, first << 4, end), _gray_bit(fences, first << 5, end), 1, 0x5555555555555555
-        )
-        b6, b7 = _swap(
-            _gray_bit(fences, first << 6, end), _gray_bit(fences, first << 7, end), 1, 0x5555555555555555
-        )
-        b0, b2 = _swap(b0, b2, 2, 0x3333333333333333)
-        b1, b3 = _swap(b1, b3, 2, 0x3333333333333333)
-        b4, b6 = _swap(b4, b6, 2, 0x3333333333333333)
-        b5, b7 = _swap(b5, b7, 2, 0x3333333333333333)
-        _store_pair(codes, _swap(b0, b4, 4, 0x0F0F0F0F0F0F0F0F))
-        _store_pair(advance(codes, MASK_BYTES), _swap(b1, b5, 4, 0x0F0F0F0F0F0F0F0F))
-        _store_pair(advance(codes, 2 * MASK_BYTES), _swap(b2, b6, 4, 0x0F0F0F0F0F0F0F0F))
-        _store_pair(advance(codes, 3 * MASK_BYTES), _swap(b3, b7, 4, 0x0F0F0F0F0F0F0F0F))
+        b0, b1 = _swap(_gray_bit(fences, first, end), _gray_bit(fences, first << 1, end), 1, _BITS)
+        b2, b3 = _swap(_gray_bit(fences, first << 2, end), _gray_bit(fences, first << 3, end), 1, _BITS)
+        b4, b5 = _swap(_gray_bit(fences, first << 4, end), _gray_bit(fences, first << 5, end), 1, _BITS)
+        b6, b7 = _swap(_gray_bit(fences, first << 6, end), _gray_bit(fences, first << 7, end), 1, _BITS)
+        b0, b2 = _swap(b0, b2, 2, _PAIRS)
+        b1, b3 = _swap(b1, b3, 2, _PAIRS)
+        b4, b6 = _swap(b4, b6, 2, _PAIRS)
+        b5, b7 = _swap(b5, b7, 2, _PAIRS)
+        _store_pair(codes, _swap(b0, b4, 4, _NIBBLES))
+        _store_pair(advance(codes, MASK_BYTES), _swap(b1, b5, 4, _NIBBLES))
+        _store_pair(advance(codes, 2 * MASK_BYTES), _swap(b2, b6, 4, _NIBBLES))
+        _store_pair(advance(codes, 3 * MASK_BYTES), _swap(b3, b7, 4, _NIBBLES))
         first <<= 8
         if first >= end:
             return
@@ -189,10 +184,8 @@ def _add_large(values: Any, leaves: int, codes: Any, totals: Any) -> None:
             totals[offset] += values[_code(codes, offset, leaves)]
         return
     for offset in range(0, BLOCK, 8):
-        low, high = (
-            cast(advance(codes, offset), np.int64)[0],
-            cast(advance(codes, BLOCK + offset), np.int64)[0],
-        )
+        low = cast(advance(codes, offset), np.int64)[0]
+        high = cast(advance(codes, BLOCK + offset), np.int64)[0]
         for row in range(8):
             totals[offset + row] += values[(low >> 8 * row & 255) | (high >> 8 * row & 255) << 8]
 

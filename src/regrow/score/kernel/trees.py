@@ -1,11 +1,12 @@
 """A model's trees on the kernels. Each kernel's tables are planned when that kernel is first used."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from regrow.score.kernel.blocks import leaves_of_blocks, score_blocks, work_area
-from regrow.score.kernel.curves import apply_curve
+from regrow.score.kernel.compiled import Kernel
 from regrow.score.kernel.masks import BLOCK
 from regrow.score.kernel.program import Program, plan_program
 from regrow.score.kernel.questions import Questions, plan_questions
@@ -58,3 +59,30 @@ class KernelTrees:
     @cached_property
     def _paths(self) -> Paths:
         return plan_paths(self._nodes)
+
+
+@Kernel
+def apply_curve(raw: np.ndarray, curve: int, slope: float, divisor: int, out: np.ndarray) -> None:
+    """Raw scores to predictions, by the same operations as LightGBM. `out` may be `raw` itself."""
+    outputs = raw.shape[1]
+    for row in range(len(raw)):
+        highest = -np.inf
+        for output in range(outputs):
+            score = raw[row, output] / divisor
+            if curve == Curve.SIGMOID.value:
+                score = 1.0 / (1.0 + math.exp(-slope * score))
+            elif curve == Curve.EXPONENTIAL.value:
+                score = math.exp(score)
+            elif curve == Curve.SOFTPLUS.value:
+                score = math.log1p(math.exp(score))
+            elif curve == Curve.SIGNED_SQUARE.value:
+                score *= abs(score)
+            out[row, output] = score
+            highest = score if score > highest else highest
+        if curve == Curve.SOFTMAX.value:
+            total = 0.0
+            for output in range(outputs):
+                out[row, output] = math.exp(out[row, output] - highest)
+                total += out[row, output]
+            for output in range(outputs):
+                out[row, output] /= total
