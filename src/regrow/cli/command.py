@@ -45,11 +45,11 @@ def wants_json() -> bool:
 class Command(click.Command):
     """A command with examples. They are shown in its help, and after an error about missing or extra arguments."""
 
-    examples = ""
+    examples: Sequence[str] = ()
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if self.examples:
-            formatter.write(f"\nExamples:{self.examples}\n")
+            formatter.write(f"\nExamples:{self._listed_examples()}\n")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         as_json = "--json" in args
@@ -60,8 +60,11 @@ class Command(click.Command):
             if as_json:
                 click.echo(msgspec.json.encode({"error": message}))
             if self.examples and type(error) in (click.UsageError, click.MissingParameter):
-                message = f"{message.removesuffix('.')}. For example:{self.examples}"
+                message = f"{message.removesuffix('.')}. For example:{self._listed_examples()}"
             raise click.UsageError(message, ctx) from None
+
+    def _listed_examples(self) -> str:
+        return "".join(f"\n  {example}" for example in self.examples)
 
 
 def command(
@@ -89,8 +92,7 @@ def command(
             answer.show()
 
         result = click.command(cls=Command)(run)
-        result.examples = "".join(f"\n  {example}" for example in examples)
-        result.short_help = result.get_short_help_str(limit=100)
+        result.examples, result.short_help = examples, result.get_short_help_str(limit=100)
         project_help = f"The project's folder [default: {default_project or 'this one'}]."
         result.params += [
             click.Option(["--project"], type=FOLDER, metavar="DIR", help=project_help),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import regrow
-from regrow.score.library import load_library
+from regrow.score.library import Library
 from regrow.tables.options import ReadOptions
 from tests.export.models import (
     CLASSES,
@@ -31,7 +31,7 @@ class Encoding:
 
     def __init__(self, folder, path):
         self.path, self.model = export(folder, "so", path), regrow.load(folder.path)
-        self.library = load_library(path)
+        self.library = Library(path).functions
 
     def in_c(self, name, cell):
         """The encoded row, or the error."""
