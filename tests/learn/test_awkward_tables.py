@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError
 from regrow.evaluate.metrics import NAMES, get_metric
-from regrow.learn.boosting import binning
+from regrow.learn import boosting
 from regrow.learn.final.fitting import fit
 from regrow.learn.learner import Learner
 from regrow.learn.settings import LearnSettings
@@ -102,7 +102,7 @@ def test_the_unit_of_the_target_does_not_matter(scale):
 
 
 def test_a_table_too_big_for_one_matrix_is_binned_in_slices(monkeypatch):
-    monkeypatch.setattr(binning, "_WHOLE_CELLS", 1000)
+    monkeypatch.setattr(boosting, "_WHOLE_CELLS", 1000)
     assert loss(learn(table(rows=1000))[1], table(seed=1)) < 0.3
 
 
@@ -114,8 +114,8 @@ def test_no_columns_and_negative_weights_are_refused():
 
 
 def test_a_periodic_column_of_a_large_table_keeps_its_bins(monkeypatch):
-    monkeypatch.setattr(binning, "_WHOLE_CELLS", 1000)
-    monkeypatch.setattr(binning, "_EDGE_ROWS", 200)
+    monkeypatch.setattr(boosting, "_WHOLE_CELLS", 1000)
+    monkeypatch.setattr(boosting, "_EDGE_ROWS", 200)
     hour = np.arange(4800) % 24 * 1.0
     rows = labelled("regression", {"hour": hour}, np.sin(hour))
     learner, scorer = learn(rows)

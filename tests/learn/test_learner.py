@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from regrow.evaluate.metrics import get_metric
-from regrow.learn.boosting.booster import count_nodes
+from regrow.learn.boosting import count_nodes
 from regrow.learn.learner import Learner
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings

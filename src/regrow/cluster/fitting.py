@@ -18,8 +18,7 @@ from distributed import Client, KilledWorker
 from regrow.cluster.lockstep import ClusterBooster, WorkerCallback, restart_stuck
 from regrow.cluster.worker_pool import Check, WorkerPool, in_background, watched
 from regrow.datasets.dataset import Dataset
-from regrow.learn.boosting.binning import TrainingData
-from regrow.learn.boosting.booster import Model, gradients, lightgbm_params
+from regrow.learn.boosting import Model, TrainingData, gradients, lightgbm_params
 from regrow.learn.final.fitting import Fitted, MemberPlan, fit, fit_with
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params

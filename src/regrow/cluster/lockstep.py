@@ -19,7 +19,7 @@ from distributed import Client, Queue, Worker, get_worker
 
 from regrow.cluster.worker_folds import is_cancelled
 from regrow.cluster.worker_pool import POLL_SECONDS, Check, in_background, watched
-from regrow.learn.boosting.booster import Model, count_nodes
+from regrow.learn.boosting import Model, count_nodes
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.schedules import Schedule, apply_schedules
 

@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker
 
 from regrow.cluster.worker_folds import Answer, WorkerFolds, pack
 from regrow.cluster.worker_pool import POLL_SECONDS, WorkerPool, in_background
-from regrow.learn.boosting.booster import Model
+from regrow.learn.boosting import Model
 from regrow.learn.search.loop import Result, Runner, TrialRequest
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 

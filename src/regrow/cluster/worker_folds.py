@@ -17,8 +17,8 @@ import numpy as np
 from distributed import get_worker
 from lightgbm import Booster
 
-from regrow.learn.budget import Budget
 from regrow.learn.lgbm.matrix import columns_of
+from regrow.learn.problem import Budget
 from regrow.learn.search.loop import Result, TrialRequest
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 

@@ -57,7 +57,9 @@ class WorkerPool:
                     "raise wait under [cluster], or remove [cluster] to train on this machine."
                 )
             time.sleep(POLL_SECONDS)
-        scheduler = in_background(partial(self._check_scheduler, address))
+        # The scheduler unpickles every task, so it needs regrow too.
+        ask = partial(self._client.run_on_scheduler, pkgutil.resolve_name, _BUILD)
+        scheduler = in_background(partial(_require_same_build, f"The Dask scheduler at {address}", ask))
         done, _ = futures.wait([scheduler, *self._checks.values()], _IMPORT_SECONDS, futures.FIRST_EXCEPTION)
         for check in done:
             check.result()
@@ -87,11 +89,6 @@ class WorkerPool:
             for worker in self._client.nthreads()
         }
         return bool(self._checks)
-
-    def _check_scheduler(self, address: str) -> None:
-        """The scheduler unpickles every task, so it needs regrow too."""
-        ask = partial(self._client.run_on_scheduler, pkgutil.resolve_name, _BUILD)
-        _require_same_build(f"The Dask scheduler at {address}", ask)
 
     def _check_worker(self, worker: str) -> None:
         who = f"The Dask worker at {worker}"

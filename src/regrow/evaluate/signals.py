@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -83,17 +82,13 @@ def _sums(bins: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return sparse.csc_array(members, (len(counts), len(bins))) @ responses, counts
 
 
-class Slope(NamedTuple):
-    value: float
-    """How far labels move when predictions move by 1: near 1 if sound, 0 if unrelated, below 0 if flipped."""
-    error: float
-    """Its standard error; infinite if the predictions do not vary."""
+def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float = 0) -> tuple[float, float]:
+    """How far labels move when predictions move by 1, and its standard error: near 1 if sound, below 0 if flipped.
 
-
-def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float = 0) -> Slope:
-    """`least_noise` is a floor on the labels' standard deviation, for rows whose labels hardly vary."""
+    `least_noise` is a floor on the labels' standard deviation, for rows whose labels hardly vary.
+    """
     if len(dataset) < 3:
-        return Slope(0, math.inf)
+        return 0, math.inf
     predicted = predictions.reshape(len(dataset), -1)
     actual = dataset.target[:, None]
     if predicted.shape[1] > 1:
@@ -101,7 +96,7 @@ def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float 
     moves, responses = _centred(predicted, dataset), _centred(actual, dataset)
     variation = float(np.sum(moves**2))
     if variation <= 1e-20 * np.sum(predicted**2):
-        return Slope(0, math.inf)
+        return 0, math.inf
     slope = float(np.sum(moves * responses)) / variation
 
     # The largest of three estimates: each is too small somewhere (few rows, rare classes, blocks).
@@ -116,11 +111,11 @@ def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float 
     if dataset.task == "ranking":
         spread = max(float(responses.std()), least_noise) * _RANKING_CORRELATION
         scale = float(moves.std()) / spread if spread else 1.0
-    return Slope(scale * slope, scale * math.sqrt(max(variances)) / variation)
+    return scale * slope, scale * math.sqrt(max(variances)) / variation
 
 
 def follows_order(dataset: Dataset, predictions: np.ndarray, errors: float) -> bool:
     """Whether labels rise with the predictions, by this many standard errors. Ranks tame long tails."""
     ranked = dataset if dataset.classes else replace(dataset, target=ranks(dataset.target))
-    slope = measure_slope(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
-    return slope.value > errors * slope.error
+    slope, error = measure_slope(ranked, predictions if predictions.ndim == 2 else ranks(predictions))
+    return slope > errors * error

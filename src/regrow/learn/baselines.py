@@ -13,8 +13,7 @@ from msgspec import structs
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import make_folds, sample
 from regrow.evaluate.metrics import Metric
-from regrow.learn.boosting.binning import bin_rows
-from regrow.learn.boosting.booster import Booster
+from regrow.learn.boosting import Booster, bin_rows
 from regrow.learn.final.checks import verified
 from regrow.learn.final.model_text import model_text
 from regrow.learn.lgbm.matrix import Features
@@ -118,7 +117,7 @@ def untuned(
     while not rounds or should_continue(rounds):
         booster.advance()
         rounds += 1
-    text = model_text(problem, binned.encoder, dataset, [booster.as_text()])
+    text = model_text(problem, binned.encoder, dataset, [(booster.model_to_string(), objective | params)])
     scorer = verified(Scorer(text, Preprocessing(binned.encoder)), dataset.columns)[0]
     return partial(scorer.predict, threads=problem.threads), rounds
 

@@ -10,10 +10,10 @@ from regrow.datasets.splits import require_learnable
 from regrow.errors import DataError
 from regrow.evaluate.metrics import Metric
 from regrow.learn.lgbm.parameters import LOG_LINK, main_objective, under_main_names
-from regrow.learn.lgbm.trees import is_monotone
 from regrow.learn.settings import MIN_NODES, LearnSettings
 from regrow.score.links import Curve, Link, link_of
 from regrow.score.scorer import Scorer
+from regrow.score.text import CATEGORICAL, ZERO_IS_MISSING, Fields, numbers
 from regrow.tables.schema.encoding_features import Plain
 
 _FIRST_SHARE, _LATER_SHARE = 2, 8
@@ -54,7 +54,7 @@ class InitialModel:
         features = self.scorer.preprocessing.encoder.features
         return all(
             feature == Plain(column, "number")
-            and all(is_monotone(tree, index, direction) for tree in self.scorer.parsed.trees)
+            and all(_tree_is_monotone(tree, index, direction) for tree in self.scorer.parsed.trees)
             for index, feature in enumerate(features)
             if any(part.column == column for part in feature.parts)
         )
@@ -69,3 +69,22 @@ def settings_for_new_trees(settings: LearnSettings, initial: InitialModel | None
     left = settings.node_limit - initial.scorer.forest.nodes
     room = min(left, max(settings.node_limit // _LATER_SHARE, MIN_NODES))
     return structs.replace(settings, max_nodes=room, selection="none", learn_features=False)
+
+
+def _tree_is_monotone(tree: Fields, feature: int, direction: int) -> bool:
+    """Whether each split on the feature has all its lower leaves on one side, as LightGBM's constraint requires."""
+    if int(tree["num_leaves"]) == 1:
+        return True
+    leaves = direction * numbers(tree["leaf_value"], float)
+    ranges = {~index: (value, value) for index, value in enumerate(leaves)}
+    features, kinds, lefts, rights = (
+        numbers(tree[name]).tolist()
+        for name in ("split_feature", "decision_type", "left_child", "right_child")
+    )
+    for node in reversed(range(len(features))):  # LightGBM numbers a split after its parent.
+        left, right = ranges[lefts[node]], ranges[rights[node]]
+        is_ordered = left[1] <= right[0] and not kinds[node] & (CATEGORICAL | ZERO_IS_MISSING)
+        if features[node] == feature and not is_ordered:
+            return False
+        ranges[node] = min(left[0], right[0]), max(left[1], right[1])
+    return True

@@ -14,7 +14,6 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.evaluate.metrics import Metric, choose_threshold, read_aim
 from regrow.learn import baselines
-from regrow.learn.budget import Budget
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import choose_blend
@@ -22,7 +21,7 @@ from regrow.learn.final.checks import is_worse_than_cv
 from regrow.learn.final.fitting import Fit, Fitted, MemberPlan, first_fold_model, fit, plan_members
 from regrow.learn.initial_model import InitialModel, settings_for_new_trees
 from regrow.learn.lgbm.matrix import plain_features
-from regrow.learn.problem import Problem, make_problem
+from regrow.learn.problem import Budget, Problem, make_problem
 from regrow.learn.sample_sizes import SampleSizes, screening_sample
 from regrow.learn.search.loop import Runner, Search
 from regrow.learn.search.stages import Tuning
@@ -139,7 +138,8 @@ class Learner:
             seconds = tuning.sizes.train_share * problem.budget.left
             deadline, rows = problem.budget.spent + seconds, tuning.sizes.final_sample(seconds)
             growth = len(rows) / cv.training_rows
-            blend = choose_blend(cv, tuning.candidates, growth, seconds)
+            # The other results were scored before the last feature selection.
+            blend = choose_blend(cv, [best, *tuning.search.results[1:]], growth, seconds)
             self._losses = tuning.losses | {"blended": blend.loss}
             self._calibrate(blend.predictions)
             members = plan_members(problem, blend, growth, len(self.trials))
@@ -227,19 +227,17 @@ class Learner:
         """Sets the shift of the raw scores and the threshold, from out-of-fold predictions."""
         problem, cv = self.problem, self._tuning.incumbent.cv
         validation, scale, wanted = cv.validation, problem.scale({}), problem.settings.threshold
+        target, weights = validation.target, validation.weights
         if problem.has_class_weights:  # Undoing the weights is exact only for trees that do not overfit.
-            shift = scale.calibration_shift(predictions, validation.target, validation.weights)
+            shift = scale.calibration_shift(predictions, target, weights)
             self.problem = replace(problem, shift=shift)
             predictions = scale.predictions(scale.raw(predictions) + shift)
         if isinstance(wanted, str):
-            wanted = choose_threshold(*read_aim(wanted), validation.target, predictions, validation.weights)
-        self._threshold = wanted or validation.threshold(predictions)
-        self.out_of_fold = OutOfFold(
-            validation.rows if cv.dataset.ids is None else cv.dataset.ids[validation.rows],
-            np.searchsorted(validation.ends, np.arange(len(predictions)), "right") + 1,
-            validation.target,
-            predictions,
-        )
+            wanted = choose_threshold(*read_aim(wanted), target, predictions, weights)
+        self._threshold = wanted or problem.metric.best_threshold(target, predictions, weights)
+        ids = validation.rows if cv.dataset.ids is None else cv.dataset.ids[validation.rows]
+        folds = np.searchsorted(validation.ends, np.arange(len(predictions)), "right") + 1
+        self.out_of_fold = OutOfFold(ids, folds, target, predictions)
 
     @cached_property
     def _sizes(self) -> SampleSizes:

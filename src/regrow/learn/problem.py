@@ -1,5 +1,9 @@
-"""The task, the settings and the metric of a training run, and the LightGBM parameters that follow from them."""
+"""A training run's task, settings, metric and budget, and the LightGBM parameters that follow from them."""
 
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -10,7 +14,6 @@ from regrow.datasets.splits import require_rankable
 from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
-from regrow.learn.budget import Budget
 from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm import parameters
 from regrow.learn.lgbm.parameters import LOG_LINK, Params
@@ -19,6 +22,7 @@ from regrow.learn.lgbm.schedules import Schedule, read_schedules
 from regrow.learn.lgbm.search_space import STARTS, Choice, Space, read_space
 from regrow.learn.lgbm.units import Unit, capped_weights, jittered, spread
 from regrow.learn.settings import LearnSettings
+from regrow.system.threads import default_threads
 from regrow.tables.kinds import Task
 
 MIN_ROUNDS = 10
@@ -27,6 +31,41 @@ MIN_ROUNDS = 10
 _CELLS_PER_THREAD = 100_000  # With less work each, threads lose more time in waiting than they save.
 _FAR_FROM_ZERO = 1000
 _FOREST_BAGGING = 0.9
+
+
+class Budget:
+    """A stopwatch that runs only inside stages. Every deadline is a value of `spent`."""
+
+    def __init__(
+        self, threads: int | None, seconds: float = math.inf, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        self.threads, self.seconds = threads or default_threads(), seconds
+        self.by_stage: dict[str, float] = {}
+        self.cores_are_busy = False
+        self._clock = clock
+        self._started: float | None = None
+
+    @property
+    def spent(self) -> float:
+        running = 0 if self._started is None else self._clock() - self._started
+        return sum(self.by_stage.values()) + running
+
+    @property
+    def left(self) -> float:
+        return max(self.seconds - self.spent, 0)
+
+    def after(self, share: float) -> float:
+        """The deadline that allows this share of the whole budget from now."""
+        return self.spent + share * self.seconds
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._started = started = self._clock()
+        try:
+            yield
+        finally:
+            self._started = None
+            self.by_stage[name] = self.by_stage.get(name, 0) + self._clock() - started
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +153,11 @@ class Problem:
             return counts.max() / np.maximum(counts, 1)
         default = [1] * (len(counts) - 1) + [params.get("scale_pos_weight", 1)]
         return np.array(params.get("class_weight", default), float)
+
+    def correction(self, params: Params) -> np.ndarray:
+        """Added to raw scores, it undoes the class weights."""
+        logs = np.log(self.class_weights(params))
+        return logs[:1] - logs[1:] if self.task == "binary" else -logs
 
     def params(self, searched: Params) -> Params:
         """A model's hyperparameters: regrow's defaults, overridden by the searched ones and then by the user's."""

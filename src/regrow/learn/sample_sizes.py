@@ -4,8 +4,7 @@ import math
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
-from regrow.learn.boosting.binning import BinnedData, bin_rows
-from regrow.learn.boosting.booster import Booster
+from regrow.learn.boosting import BinnedData, Booster, bin_rows
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.problem import Problem
 

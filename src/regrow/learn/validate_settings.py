@@ -14,8 +14,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import names_function
-from regrow.learn.boosting.binning import bin_rows
-from regrow.learn.boosting.booster import Booster
+from regrow.learn.boosting import Booster, bin_rows
 from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.lgbm.parameters import BY_SIGN, CLASS_WEIGHTS, CUSTOM, LOG_LINK, Params, under_main_names
 from regrow.learn.problem import Problem, make_problem

@@ -54,10 +54,10 @@ class DataChecks:
     def new_labels(self, champion: EarlierModel | None) -> str | None:
         if len(self.new) < LEAST_ROWS:
             return None
-        earlier_model, fresh = champion or self._earlier_model(), self.today.without_columns().take(self.new)
+        earlier_model = champion or self._earlier_model()
         return check_new_labels(
             self.past.rows.target[self.past.known],
-            fresh,
+            self.today.without_columns().take(self.new),
             np.flatnonzero(np.isin(self.new, self.holdout)),
             (earlier_model.name, earlier_model.predict(self.new)) if earlier_model else None,
         )
@@ -127,7 +127,7 @@ class DataChecks:
         return [(links(was.target, part), links(now, part)) for part in parts]
 
     def _features_lost_link(self, rewritten: np.ndarray) -> bool:
-        """Each side is learned afresh, so features in a new unit or coding pass."""
+        """Each side is learned anew_rows, so features in a new unit or coding pass."""
         rows = self._some(rewritten)
         sides = self.past.rows.take(self.past.places[rows]), self.today.take(rows)
         before, after = (_row_links(side, self.fit)(side.target) for side in sides)

@@ -46,30 +46,30 @@ class _Part:
 
 
 def check_new_labels(
-    known: np.ndarray, fresh: Dataset, held: np.ndarray, earlier_model: tuple[str, np.ndarray] | None
+    known: np.ndarray, new_rows: Dataset, holdout: np.ndarray, earlier_model: tuple[str, np.ndarray] | None
 ) -> str | None:
     """A clause that says what looks wrong with the labels of new rows, or None.
 
-    `known` holds the earlier labels, and `held` the positions of the holdout's rows among the new ones.
+    `known` holds the earlier labels, and `holdout` the positions of the holdout's rows among the new ones.
     `earlier_model` is the name of a model of the earlier rows, and its predictions for the new ones.
     """
-    if len(fresh) < LEAST_ROWS:
+    if len(new_rows) < LEAST_ROWS:
         return None
-    noise = _noise(known if len(known) else fresh.target, fresh.classes)
+    noise = _noise(known if len(known) else new_rows.target, new_rows.classes)
     known = known[sample_rows(len(known), 200_000)]
     name, predictions = earlier_model or ("", None)
-    whole = _Part(f"the {len(fresh):,} new rows", fresh, predictions)
+    whole = _Part(f"the {len(new_rows):,} new rows", new_rows, predictions)
     # New rows pile up, so one bad batch may hide among good ones.
     for part in _parts(whole):
         if problem := _reversal(part, name, noise) or _swapped_classes(part, name) or _jump(part, known):
             return problem
-    if (weights := fresh.weights) is not None:
+    if (weights := new_rows.weights) is not None:
         order = np.argsort(-weights, kind="stable")
         heavy = order[: np.searchsorted(weights[order].cumsum(), weights.sum() / 2) + 1]
         part = whole.take(heavy, f"the {len(heavy):,} new rows that hold half of the weight", _IN_A_PART)
         if problem := _reversal(part, name, noise) or _swapped_classes(part, name):
             return problem
-    latest = whole.take(held, f"the {len(held):,} held-out rows", _IN_ALL)
+    latest = whole.take(holdout, f"the {len(holdout):,} held-out rows", _IN_ALL)
     return _filled_in(whole, known) or _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
 
 
@@ -111,8 +111,8 @@ def _sorted_by_label(target: np.ndarray) -> bool:
 def _reversal(part: _Part, earlier_model: str, noise: float) -> str | None:
     if part.predictions is None:
         return None
-    slope = measure_slope(part.rows, part.predictions, noise)
-    if slope.value < min(part.limits.slope, ndtri(part.limits.chance) * slope.error):
+    slope, error = measure_slope(part.rows, part.predictions, noise)
+    if slope < min(part.limits.slope, ndtri(part.limits.chance) * error):
         return f"in {part.name} the labels run against the predictions of {earlier_model}, as if flipped"
     return None
 
@@ -157,10 +157,10 @@ def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
     """Surely less than half the signal that was due, and no sign of any. A decayed champion keeps some."""
     if part.predictions is None:
         return None
-    slope = measure_slope(part.rows, part.predictions, noise)
+    slope, error = measure_slope(part.rows, part.predictions, noise)
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
     alone = replace(part.rows, times=None, groups=part.rows.queries)
-    if slope.value + 3 * slope.error < 0.5 and not follows_order(alone, part.predictions, 2.5):
+    if slope + 3 * error < 0.5 and not follows_order(alone, part.predictions, 2.5):
         return f"on {part.name} {earlier_model} does no better than a constant"
     return None
 

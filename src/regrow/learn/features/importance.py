@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
-from regrow.learn.boosting.binning import bin_rows
-from regrow.learn.boosting.booster import Booster
+from regrow.learn.boosting import Booster, bin_rows
 from regrow.learn.problem import Problem
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 from regrow.learn.validation.loss import ValidationLoss

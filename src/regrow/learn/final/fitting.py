@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.boosting.binning import bin_rows
-from regrow.learn.boosting.booster import Booster, BoostingRun, Model
+from regrow.learn.boosting import Booster, BoostingRun, Model, bin_rows
 from regrow.learn.final.blending import LEAVES_GROWTH, ROUNDS_GROWTH, Blend
 from regrow.learn.final.model_text import model_text
 from regrow.learn.lgbm.matrix import Features
@@ -93,7 +92,7 @@ def first_fold_model(problem: Problem, cv: CrossValidation, result: CVResult) ->
     fold, booster, rounds = cv.folds[0], result.boosters[0], result.rounds
     params, encoder = {"seed": problem.settings.seed} | problem.params(result.searched), fold.binned.encoder
     member = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, result.nodes, result.seconds)
-    text = model_text(problem, encoder, fold.training, [booster.as_text(rounds)])
+    text = model_text(problem, encoder, fold.training, [(booster.model_to_string(rounds), params)])
     gains, splits = (booster.feature_importance(kind, rounds) for kind in ("gain", "split"))
     return Fitted(text, encoder, [member], cv.training_rows, gains, splits)
 
@@ -128,7 +127,7 @@ def fit_with(
         if done and (is_short or actual.nodes > nodes_left):
             continue  # A half-trained member would make the blend worse.
         ran_out_of_time |= is_short and budget.spent > until - 2 * actual.seconds / actual.rounds
-        texts.append(model.as_text())
+        texts.append((model.model_to_string(), member.params))
         done.append(actual)
         nodes_left -= actual.nodes
         gains += member.weight * model.feature_importance("gain")

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
-from regrow.learn.boosting.booster import MemberText
-from regrow.learn.lgbm.parameters import OBJECTIVES
-from regrow.learn.lgbm.trees import merge, write_model
+from regrow.learn.lgbm.parameters import OBJECTIVES, Params
 from regrow.learn.problem import Problem
 from regrow.sampling import sample_rows
 from regrow.score import text
@@ -26,18 +24,20 @@ def model_text(
     problem: Problem,
     encoder: Encoder,
     dataset: Dataset,
-    members: Sequence[MemberText],
+    members: Sequence[tuple[str, Params]],
     weights: Sequence[float] = (1,),
 ) -> str:
-    """Joins members that were trained on these rows. The result predicts in the target's own unit."""
-    initial, (factor, addend) = problem.initial_model, problem.unit.of_raw(members[0].log_link)
-    offset = problem.init_score + problem.shift + np.dot(weights, [member.correction for member in members])
-    header, trees = merge(
-        [member.text for member in members],
-        [factor * weight for weight in weights],
-        {} if initial else _scores_of_absent_classes(dataset),
-        offset if initial else offset + addend,
-    )
+    """Joins the texts of members that were trained on these rows. The result predicts in the target's own unit."""
+    initial, (texts, params) = problem.initial_model, zip(*members, strict=True)
+    factor, addend = problem.unit.of_raw(problem.scale(params[0]).log_link)
+    offset = problem.init_score + problem.shift + np.dot(weights, list(map(problem.correction, params)))
+    absent: dict[int, float] = {}
+    if problem.outputs > 1 and not initial:
+        # LightGBM gives a class with no rows odds of 1e-15, so a single such row would dominate the log loss.
+        counts = np.bincount(dataset.target.astype(np.intp), minlength=dataset.classes)
+        absent = dict.fromkeys(np.flatnonzero(counts == 0).tolist(), math.log(0.5 / len(dataset)))
+    weights = [factor * weight for weight in weights]
+    header, trees = merge(texts, weights, absent, offset if initial else offset + addend)
     if problem.custom_objective:  # LightGBM saves no link for it, so the model gets the task's usual one.
         options = {"binary": " sigmoid:1", "multiclass": f" num_class:{problem.outputs}"}
         header["objective"] = OBJECTIVES[problem.task][0] + options.get(problem.task, "")
@@ -47,12 +47,49 @@ def model_text(
     return write_model(header, trees)
 
 
-def _scores_of_absent_classes(dataset: Dataset) -> dict[int, float]:
-    """LightGBM gives a class with no rows odds of 1e-15, so a single such row would dominate the log loss."""
-    if dataset.task != "multiclass":
-        return {}
-    absent = np.flatnonzero(np.bincount(dataset.target.astype(np.intp), minlength=dataset.classes) == 0)
-    return dict.fromkeys(absent.tolist(), math.log(0.5 / len(dataset)))
+def merge(
+    texts: Sequence[str],
+    weights: Sequence[float],
+    init_scores: Mapping[int, float] = {},
+    offset: np.ndarray | float = 0,
+) -> tuple[Fields, list[Fields]]:
+    """The header and trees of a model whose raw score is the weighted sum. All must have the same features and link.
+
+    The rounds are interleaved and the first holds every initial score, so any number of first rounds is a valid
+    model. `offset` is added to the initial scores, and `init_scores` replaces those of some outputs.
+    """
+    models = list(map(parse_model, texts))
+    outputs = models[0].outputs
+    entries: list[tuple[float, Fields, float, float]] = []
+    totals = np.zeros(outputs) + offset
+    for model, share in zip(models, weights, strict=True):
+        # A random forest is a mean of trees, and each of them holds the initial score.
+        first_trees = len(model.trees) if "average_output" in model.header else outputs
+        weight = share / (first_trees // outputs)
+        for index, tree in enumerate(model.trees):
+            values = tree["internal_value"] or tree["leaf_value"]
+            root = numbers(values, float)[0] if index < first_trees else 0
+            totals[index % outputs] += weight * root
+            entries.append((index // outputs / len(model.trees), tree, weight, -weight * root))
+    entries.sort(key=lambda entry: entry[0])
+    for index, (_, tree, weight, shift) in enumerate(entries):
+        if index < outputs:
+            shift += init_scores.get(index, totals[index])
+        for name in ("leaf_value", "internal_value") if weight != 1 or shift else ():
+            tree[name] = " ".join(map(repr, (numbers(tree[name], float) * weight + shift).tolist()))
+    return models[0].header, [tree for _, tree, _, _ in entries]
+
+
+def write_model(header: Fields, trees: Sequence[Fields]) -> str:
+    blocks = [f"Tree={index}\n{_lines(tree)}\n\n" for index, tree in enumerate(trees)]
+    header = header | {"tree_sizes": " ".join(str(len(block)) for block in blocks)}
+    return f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\npandas_categorical:null\n"
+
+
+def _lines(fields: Fields) -> str:
+    """Leaves out the lines that had no value: the titles, and the flag that marks a random forest."""
+    names = (name for name in fields if name.isidentifier() and name not in ("tree", "average_output"))
+    return "".join(f"{name}={fields[name]}\n" for name in names)
 
 
 def route_missing_values(trees: list[Fields], encoder: Encoder, dataset: Dataset, *, continued: bool) -> None:

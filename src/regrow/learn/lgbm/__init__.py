@@ -1,1 +1,1 @@
-"""LightGBM's parameters, raw scores and model text. Nothing here knows about a training run."""
+"""LightGBM's parameters, raw scores and input matrix. Nothing here knows about a training run."""

@@ -14,7 +14,7 @@ from regrow.learn.problem import Problem
 from regrow.learn.sample_sizes import FINAL_SHARE, SampleSizes, sample_or_all, screening_sample
 from regrow.learn.search.loop import Search
 from regrow.learn.search.warm_start import WarmStart
-from regrow.learn.validation.cross_validation import CVResult, Stopped
+from regrow.learn.validation.cross_validation import Stopped
 from regrow.learn.validation.incumbent import Incumbent
 
 # Shares of the budget.
@@ -41,20 +41,15 @@ class Tuning:
         self, sizes: SampleSizes, search: Search, selector: Selector, gap: float, warm_start: WarmStart
     ) -> None:
         self.sizes, self.losses = sizes, dict[str, float]()
-        self._search, self._selector, self._gap, self._warm_start = search, selector, gap, warm_start
+        self.search, self._selector, self._gap, self._warm_start = search, selector, gap, warm_start
         self._settings, self._budget = sizes.problem.settings, sizes.problem.budget
 
     @property
-    def candidates(self) -> list[CVResult]:
-        """For the blend. All but the first were scored before the last feature selection."""
-        return [self.incumbent.best, *self._search.results[1:]]
-
-    @property
     def was_cut_short(self) -> bool:
-        return len(self._search.trials) < _FEW_TRIALS and not self.incumbent.has_time(self._search_deadline())
+        return len(self.search.trials) < _FEW_TRIALS and not self.incumbent.has_time(self._search_deadline())
 
     def tune(self) -> None:
-        started, (searched, origin), sizes = self._budget.spent, self._search.first(), self.sizes
+        started, (searched, origin), sizes = self._budget.spent, self.search.first(), self.sizes
         self._start_on_sample(sizes.problem, sizes.features, sizes.first_search_rows, searched, math.inf)
         if self._settings.selection == "auto":
             self._drop_noise()
@@ -62,12 +57,12 @@ class Tuning:
             self.losses["link"] = self.incumbent.best.loss
         if self._settings.learn_features and self._try_generated_features():
             self.losses["features"] = self.incumbent.best.loss
-        self._search.begin(self.incumbent, origin, started)
+        self.search.begin(self.incumbent, origin, started)
         while self.sizes.max_search_rows > 2 * len(self.incumbent.cv.dataset):
-            self._search.run(self.incumbent, partial(float, self._part_way(_SMALL_SAMPLE_SHARE)))
+            self.search.run(self.incumbent, partial(float, self._part_way(_SMALL_SAMPLE_SHARE)))
             if not self._grow_sample():
                 break
-        self._search.run(self.incumbent, self._search_deadline)
+        self.search.run(self.incumbent, self._search_deadline)
         self.losses["tuned"] = self.incumbent.best.loss
 
     def select(self) -> None:
@@ -121,7 +116,7 @@ class Tuning:
         growth = min(trials / _TRIALS_AFTER_GROWTH, _MAX_GROWTH)
         if growth < 2 or not self._resample(min(int(growth * rows), self.sizes.max_search_rows)):
             return False
-        self._search.begin(self.incumbent, "grown", started)
+        self.search.begin(self.incumbent, "grown", started)
         return True
 
     def _resample(self, rows: int) -> bool:
@@ -160,6 +155,6 @@ class Tuning:
         seconds = fits * best.seconds * growth + 2 * sizes.binning * sizes.final_rows
         share = seconds / sizes.train_share / self._budget.seconds
         # If time stops even the best trial early, further trials would all be stopped too.
-        is_tight = self._search.results and not best.converged and best.seconds > cv.fold_seconds
+        is_tight = self.search.results and not best.converged and best.seconds > cv.fold_seconds
         limit = _TIGHT_FINAL_SHARE if is_tight else FINAL_SHARE
         return min(max(share, _MIN_FINAL_SHARE), limit) * self._budget.seconds

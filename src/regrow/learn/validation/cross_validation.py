@@ -11,8 +11,7 @@ import numpy as np
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import Split
-from regrow.learn.boosting.binning import BinnedData, bin_rows
-from regrow.learn.boosting.booster import Booster, Model
+from regrow.learn.boosting import BinnedData, Booster, Model, bin_rows
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import MIN_ROUNDS, Problem

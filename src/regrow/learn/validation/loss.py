@@ -52,14 +52,11 @@ class ValidationLoss:
         spread = float(np.std(differences)) * math.sqrt(len(differences) - 1)
         return 0 if math.isnan(spread) else spread
 
-    def threshold(self, predictions: np.ndarray) -> float:
-        rows = slice(len(predictions))
-        return self.metric.best_threshold(self.target[rows], predictions, self.weights[rows])
-
     def _bound(self, metric: Metric, predictions: np.ndarray) -> Weighted:
         rows = slice(len(predictions))
         if metric.needs_threshold:
-            predictions = metric.as_judged(predictions, self.threshold(predictions))
+            threshold = metric.best_threshold(self.target[rows], predictions, self.weights[rows])
+            predictions = metric.as_judged(predictions, threshold)
         groups = None if self._groups is None else self._groups[rows]
         return metric.bind(self.target[rows], predictions, groups)
 

@@ -2,8 +2,8 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 
-from regrow.learn.boosting.booster import count_nodes
-from regrow.learn.lgbm.trees import merge, write_model
+from regrow.learn.boosting import count_nodes
+from regrow.learn.final.model_text import merge, write_model
 from regrow.score.forest import Forest
 
 

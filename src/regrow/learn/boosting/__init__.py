@@ -1,1 +1,0 @@
-"""From rows to a LightGBM booster: encoding, binning and boosting."""
