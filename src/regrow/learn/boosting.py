@@ -71,7 +71,8 @@ class TrainingData:
 
 def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedData:
     data = TrainingData(problem, features, dataset)
-    matrix, options = data.matrix, data.options | {"params": data.params}
+    matrix = data.matrix
+    options: Params = data.options | {"params": data.params}
     if len(dataset) * len(features) <= _WHOLE_CELLS:
         rows = lgb.Dataset(matrix[0 : len(matrix)], **options)
     else:
