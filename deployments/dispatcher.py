@@ -11,8 +11,8 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -41,8 +41,7 @@ _LONGEST_RUN = timedelta(hours=24)
 _LONGEST_EXIT = timedelta(minutes=1)
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     run: FlowRun
     flow: str
     owner: ProjectDeployments

@@ -69,6 +69,8 @@ class Command(click.Command):
 
 def command(
     *examples: str,
+    name: str | None = None,
+    group: click.Group | None = None,
     default_project: str | None = None,
     endless: bool = False,
     if_interrupted: str = "",
@@ -91,7 +93,7 @@ def command(
                 sys.exit(INTERRUPTED)
             answer.show()
 
-        result = click.command(cls=Command)(run)
+        result = (group.command if group else click.command)(name, cls=Command)(run)
         result.examples, result.short_help = examples, result.get_short_help_str(limit=100)
         project_help = f"The project's folder [default: {default_project or 'this one'}]."
         result.params += [

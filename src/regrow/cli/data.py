@@ -20,8 +20,10 @@ _SUMMARY = "List, retract, erase and query stored rows; read trials and importan
 _SHOWN_ROWS = 50
 _optional_output = output_option("Write all rows to a .csv, .tsv or .parquet file.")
 
+data = click.Group("data", help=_SUMMARY, short_help=_SUMMARY)
 
-@command()
+
+@command(group=data)
 def batches(project: Project) -> Answer:
     """List the stored batches."""
     from regrow.storage.store.batches import list_batches
@@ -41,7 +43,7 @@ def batches(project: Project) -> Answer:
     return Answer({"batches": found}, lines if rows else ["No rows are stored yet."])
 
 
-@command("regrow data retract 3   # `regrow data batches` has the numbers")
+@command("regrow data retract 3   # `regrow data batches` has the numbers", group=data)
 @click.argument("batch", type=int)
 @click.option("--undo", is_flag=True, help="Put a retracted batch back.")
 def retract(project: Project, batch: int, undo: bool) -> Answer:
@@ -56,7 +58,7 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
     return Answer({"batch": batch, "retracted": not undo, "rows": store.rows}, [sentence])
 
 
-@command()
+@command(group=data)
 @click.option("--batch", type=int, metavar="N", help="Only this batch's rows.")
 @click.option("--release", is_flag=True, help="Check the rows again, and let in those that now pass.")
 @click.option("--force", is_flag=True, help="With --release: let them all in; bad cells count as missing.")
@@ -82,7 +84,7 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
     )
 
 
-@command()
+@command(group=data)
 @click.argument("keys", nargs=-1, required=True, metavar="KEY...")
 def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     """Erase the rows, side rows and logged scores of these keys permanently.
@@ -101,7 +103,7 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
     return Answer(erased, lines)
 
 
-@command('regrow data query "SELECT count(*) FROM rows"')
+@command('regrow data query "SELECT count(*) FROM rows"', group=data)
 @click.argument("sql")
 @_optional_output
 def query(project: Project, sql: str, output: Path | None) -> Answer:
@@ -111,8 +113,8 @@ def query(project: Project, sql: str, output: Path | None) -> Answer:
     return _show_table(query_store(project, sql), output)
 
 
-def _result_command(name: str, summary: str) -> click.Command:
-    @command()
+def _add_result_command(name: str, summary: str) -> None:
+    @command(name=name.replace("_", "-"), group=data)
     @version_argument
     @_optional_output
     def show(project: Project, version: str | None, output: Path | None) -> Answer:
@@ -120,8 +122,7 @@ def _result_command(name: str, summary: str) -> click.Command:
 
         return _show_table(getattr(result_tables, name)(project, version), output, rounded=True)
 
-    show.name, show.help = name.replace("_", "-"), summary
-    return show
+    show.help = summary
 
 
 def _show_table(table: pa.Table, output: Path | None, *, rounded: bool = False) -> Answer:
@@ -142,7 +143,7 @@ def _show_table(table: pa.Table, output: Path | None, *, rounded: bool = False) 
     return Answer({"columns": table.column_names, "rows": rows}, lines, wrap=False)
 
 
-@command()
+@command(group=data)
 @version_argument
 @output_option("A .csv, .tsv or .parquet file.", required=True)
 def snapshot(project: Project, version: str | None, output: Path) -> Answer:
@@ -152,19 +153,6 @@ def snapshot(project: Project, version: str | None, output: Path) -> Answer:
     return _show_table(rebuild_snapshot(project, version), output)
 
 
-data = click.Group(
-    "data",
-    help=_SUMMARY,
-    short_help=_SUMMARY,
-    commands=[
-        batches,
-        retract,
-        quarantine,
-        forget,
-        query,
-        snapshot,
-        _result_command("trials", "List the trials of a version, or of the search under way."),
-        _result_command("importances", "List a version's columns by gain, split and permutation importance."),
-        _result_command("out_of_fold", "List a version's out-of-fold predictions."),
-    ],
-)
+_add_result_command("trials", "List the trials of a version, or of the search under way.")
+_add_result_command("importances", "List a version's columns by gain, split and permutation importance.")
+_add_result_command("out_of_fold", "List a version's out-of-fold predictions.")

@@ -5,9 +5,10 @@ import sys
 
 import click
 
-from regrow.cli import decisions, monitoring, training
+from regrow.cli import monitoring, training
 from regrow.cli.completion import completion
 from regrow.cli.data import data
+from regrow.cli.decisions import adopt, pin, promote, prune, rollback, unpin
 from regrow.cli.demo import demo
 from regrow.cli.outputs import export, predict, report
 from regrow.cli.serving import serve
@@ -18,14 +19,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Train and score": [demo, training.train, predict, status, report, export],
     "Rows": [training.init, training.ingest, data],
     "Keep it fresh": [serve, monitoring.monitor, monitoring.backtest],
-    "Manual decisions": [
-        decisions.promote,
-        decisions.rollback,
-        decisions.pin,
-        decisions.unpin,
-        decisions.prune,
-        decisions.adopt,
-    ],
+    "Manual decisions": [promote, rollback, pin, unpin, prune, adopt],
     "Shell": [completion],
 }
 _SUGGESTIONS = {

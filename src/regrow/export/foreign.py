@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -13,8 +12,9 @@ from regrow.errors import DataError
 from regrow.export.guide import guide_for
 from regrow.export.samples import sample_matrix
 from regrow.score.bundle import Bundle
+from regrow.score.nodes import read_nodes
 from regrow.score.parity import edge_rows
-from regrow.score.text import ZERO, numbers, takes_zeros_for_missing
+from regrow.score.text import ZERO, numbers
 from regrow.tables.schema.encoding import Encoder
 from regrow.tables.schema.encoding_features import Plain
 
@@ -23,17 +23,13 @@ _NOT_TEXT = re.compile(r"-?[\d.]+|true|false|\d{4}-\d\d-\d\d.*").fullmatch
 _CHECKED_ROWS = 500
 
 
-def _write_lightgbm(bundle: Bundle, path: Path) -> None:
-    path.write_bytes(_annotated_text(bundle).encode())
-
-
-def _write_json(bundle: Bundle, path: Path) -> None:
-    dump = lightgbm.Booster(model_str=_annotated_text(bundle)).dump_model()
+def _json_dump(bundle: Bundle) -> bytes:
+    dump = lightgbm.Booster(model_str=_annotated_text(bundle).decode()).dump_model()
     dump["regrow"] = json.loads(guide_for(bundle.version, bundle.metadata).as_json())
     for tree, fields in zip(dump["tree_info"], bundle.parsed_model.trees, strict=True):
         _restore_thresholds(tree["tree_structure"], numbers(fields.get("threshold", ""), float).tolist())
     # JSON has no word for infinity, but parsers read a number beyond their range as that.
-    path.write_text(re.sub(r'("threshold": -?)Infinity', r"\g<1>1e999", json.dumps(dump)))
+    return re.sub(r'("threshold": -?)Infinity', r"\g<1>1e999", json.dumps(dump)).encode()
 
 
 def _restore_thresholds(root: dict[str, Any], thresholds: list[float]) -> None:
@@ -46,9 +42,10 @@ def _restore_thresholds(root: dict[str, Any], thresholds: list[float]) -> None:
                 node["threshold"] = thresholds[node["split_index"]]
 
 
-def _write_treelite(bundle: Bundle, path: Path) -> None:
+def _treelite_checkpoint(bundle: Bundle) -> bytes:
     model = bundle.parsed_model
-    if model.linear or any(map(takes_zeros_for_missing, model.trees)):
+    zero_as_missing = (read_nodes(model).feature >= model.features).any()
+    if model.linear or zero_as_missing:
         setting = "linear_tree" if model.linear else "zero_as_missing"
         raise DataError(
             f"treelite cannot score {bundle.version} correctly, as it was trained with {setting}. "
@@ -75,17 +72,16 @@ def _write_treelite(bundle: Bundle, path: Path) -> None:
     tolerance = 1e-4 if guide.labels else 1e-9  # treelite's sigmoid and softmax pass through float32
     if not np.allclose(theirs.ravel(), expected, rtol=tolerance, atol=1e-12):
         raise DataError(f"treelite scores {bundle.version} unlike LightGBM. Use --format lightgbm or c.")
-    path.write_bytes(checkpoint)
+    return checkpoint
 
 
-def _annotated_text(bundle: Bundle) -> str:
+def _annotated_text(bundle: Bundle) -> bytes:
     """LightGBM skips what follows the trees, but its Python package wants the categories on the last line."""
     text, guide = bundle.model_text, guide_for(bundle.version, bundle.metadata)
     own = re.search(r"(?m)^pandas_categorical:(\[.*)$", text)
     categories = own[1] if own else json.dumps(_pandas_categories(bundle.metadata.preprocessing.encoder))
-    return (
-        f"{_TRAILER.sub('', text).rstrip()}\n\nregrow:{guide.as_json()}\n\npandas_categorical:{categories}\n"
-    )
+    trees = _TRAILER.sub("", text).rstrip()
+    return f"{trees}\n\nregrow:{guide.as_json()}\n\npandas_categorical:{categories}\n".encode()
 
 
 def _pandas_categories(encoder: Encoder) -> list[tuple[str, ...]]:
@@ -102,4 +98,4 @@ def _pandas_categories(encoder: Encoder) -> list[tuple[str, ...]]:
     return [] if any(all(map(_NOT_TEXT, known)) for known in levels) else levels
 
 
-WRITERS = {"lightgbm": _write_lightgbm, "json": _write_json, "treelite": _write_treelite}
+SERIALISERS = {"lightgbm": _annotated_text, "json": _json_dump, "treelite": _treelite_checkpoint}

@@ -48,9 +48,9 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
         elif form == "so":
             package.write_library(bundle, aside)
         else:
-            from regrow.export.foreign import WRITERS  # LightGBM takes a second to import
+            from regrow.export.foreign import SERIALISERS  # LightGBM takes a second to import
 
-            WRITERS[form](bundle, aside)
+            aside.write_bytes(SERIALISERS[form](bundle))
     return Exported(bundle.version, form, str(path), columns, tuple(warnings))
 
 

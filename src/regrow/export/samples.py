@@ -24,15 +24,12 @@ def sample_inputs(bundle: Bundle) -> pa.Table:
         if name in encoder.vocabularies:
             pool = [*encoder.vocabularies[name].levels, "never seen"]
         elif types[name] == "datetime":
-            pool = [
-                _EPOCH + timedelta(microseconds=int(at)) for at in (*known, *random.uniform(*_CENTURY, 9))
-            ]
+            times = (*known, *random.uniform(*_CENTURY, 9))
+            pool = [_EPOCH + timedelta(microseconds=int(time)) for time in times]
+        elif types[name] == "boolean":
+            pool = [0.0, 1.0]
         else:
-            pool = [
-                0.0,
-                1.0,
-                *(() if types[name] == "boolean" else known or random.normal(0, 100, 20).tolist()),
-            ]
+            pool = [0.0, 1.0, *(known or random.normal(0, 100, 20).tolist())]
         picks = pa.array(random.integers(len(pool), size=_ROWS), mask=random.random(_ROWS) < 0.05)
         columns[name] = pa.array(pool, ARROW_TYPES[types[name]]).take(picks)
     return pa.table(columns)

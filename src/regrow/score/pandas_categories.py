@@ -32,7 +32,7 @@ class Column:
     """How often each value occurs in the stored rows."""
 
     @cached_property
-    def seen(self) -> np.ndarray:
+    def trained_values(self) -> np.ndarray:
         return np.array([] if self.info == "none" else self.info.strip("[]").split(":"), float)
 
     def stored(self, levels: Levels) -> list[object]:
@@ -41,24 +41,24 @@ class Column:
 
     def recodes(self, levels: Levels) -> bool:
         """Whether the model gets other numbers than the column's own, if it has these levels."""
-        return bool(len(self.seen)) and self.stored(levels) != list(range(len(levels)))
+        return bool(len(self.trained_values)) and self.stored(levels) != list(range(len(levels)))
 
     def misfit(self, levels: Levels | None) -> float:
         """The share of the values that do not fit `info`, as codes of these levels or, with None, as numbers."""
-        seen = self.seen
+        trained_values = self.trained_values
         if levels is None:
             values = np.array([_parsed(value, "number") for value in self.counts], float)
-        elif np.isin(seen, np.arange(-1, len(levels))).all():
+        elif np.isin(trained_values, np.arange(-1, len(levels))).all():
             vocabulary = Vocabulary(tuple(map(str, self.stored(levels))))
             values = np.array([vocabulary.code(str(value)) for value in self.counts], float)
         else:
             return np.inf
-        if not len(seen):
+        if not len(trained_values):
             fits = ~np.isnan(values)
         elif self.info.startswith("["):
-            fits = (seen[0] <= values) & (values <= seen[1])
+            fits = (trained_values[0] <= values) & (values <= trained_values[1])
         else:
-            fits = np.isin(values, seen)
+            fits = np.isin(values, trained_values)
         return np.dot(~fits, list(self.counts.values())) / max(self.counts.total(), 1)
 
 

@@ -16,9 +16,8 @@ Fields = dict[str, str]
 # LightGBM reads any value this close to zero as zero. It is 1e-35 as a float32.
 ZERO = 1.0000000180025095e-35
 
-# The bits of a split's decision_type, and its values for a numeric split that takes zeros for missing.
+# The bits of a split's decision_type.
 CATEGORICAL, MISSING_GOES_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
-SPLITS_MISSING_ZEROS = (ZERO_IS_MISSING, ZERO_IS_MISSING | MISSING_GOES_LEFT)
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,6 @@ def reading_fields() -> Iterator[None]:
         raise DataError(
             f"This is not a whole LightGBM text model: {why}. Write it with Booster.save_model."
         ) from error
-
-
-def takes_zeros_for_missing(tree: Fields) -> bool:
-    """No other decision_type has these digits, and looking for them is far quicker than parsing."""
-    return any(str(kind) in tree.get("decision_type", "") for kind in SPLITS_MISSING_ZEROS)
 
 
 def numbers(field: str, dtype: type = np.int64) -> np.ndarray:

@@ -9,15 +9,7 @@ import treelite
 
 from regrow.errors import DataError
 from regrow.score.nodes import read_nodes
-from regrow.score.text import (
-    NAN_IS_MISSING,
-    SPLITS_MISSING_ZEROS,
-    ZERO_IS_MISSING,
-    Fields,
-    ModelText,
-    numbers,
-    takes_zeros_for_missing,
-)
+from regrow.score.text import MISSING_GOES_LEFT, NAN_IS_MISSING, ZERO_IS_MISSING, Fields, ModelText, numbers
 
 _KEPT_FIELDS = (
     *("num_leaves", "num_cat", "split_feature", "threshold", "decision_type", "left_child", "right_child"),
@@ -31,10 +23,11 @@ def to_treelite(model: ModelText) -> treelite.Model:
     treelite has no `zero_as_missing`. If the model uses it, the result has twice the features: feature
     `features + i` stands for column `i` with its zeros turned into NaN.
     """
-    read_nodes(model)  # treelite does not check a model's indexes, so a damaged model would crash it
-    trees = [_without_missing_zeros(tree, model.features) for tree in model.trees]
+    nodes = read_nodes(model)  # treelite does not check a model's indexes, so a damaged model would crash it
+    trees, features = model.trees, model.features
+    if (nodes.feature >= features).any():
+        trees, features = [_without_missing_zeros(tree, features) for tree in trees], 2 * features
     objective = f"multiclass num_class:{model.outputs}" if model.outputs > 1 else "regression"
-    features = model.features * (1 if trees == model.trees else 2)
     lines = [f"num_class={model.outputs}", f"max_feature_idx={features - 1}", f"objective={objective}"]
     for index, tree in enumerate(trees):
         lines += [f"Tree={index}", *(f"{name}={tree[name]}" for name in _KEPT_FIELDS if tree.get(name))]
@@ -59,10 +52,10 @@ def _labelled_as_4_1(model: treelite.Model) -> treelite.Model:
 
 
 def _without_missing_zeros(tree: Fields, features: int) -> Fields:
-    if not takes_zeros_for_missing(tree):
+    if int(tree["num_leaves"]) == 1:
         return tree
     decisions = numbers(tree["decision_type"])
-    moved = np.isin(decisions, SPLITS_MISSING_ZEROS)
+    moved = np.isin(decisions, (ZERO_IS_MISSING, ZERO_IS_MISSING | MISSING_GOES_LEFT))
     decisions[moved] += NAN_IS_MISSING - ZERO_IS_MISSING
     return tree | {
         "decision_type": " ".join(map(str, decisions.tolist())),
