@@ -93,13 +93,15 @@ def command(
                 sys.exit(INTERRUPTED)
             answer.show()
 
-        result = (group.command if group else click.command)(name, cls=Command)(run)
+        result = click.command(name, cls=Command)(run)
         result.examples, result.short_help = examples, result.get_short_help_str(limit=100)
         project_help = f"The project's folder [default: {default_project or 'this one'}]."
         result.params += [
             click.Option(["--project"], type=FOLDER, metavar="DIR", help=project_help),
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
         ]
+        if group:
+            group.add_command(result)
         return result
 
     return decorate
