@@ -82,13 +82,13 @@ def test_many_columns_of_noise_on_few_rows_are_kept():
 @pytest.mark.parametrize(
     ("name", "target", "expected"),
     [
-        ("diamonds", "price", set()),
-        ("nyc_flights", "arr_delay", set()),
-        ("bike_sharing_hour", "cnt", {"casual", "registered", "instant"}),  # the row number follows a trend
+        ("diamonds", "price", {}),
+        ("nyc_flights", "arr_delay", {}),
+        # `instant` is the row number as text, and neighbouring hours have similar counts.
+        ("bike_sharing_hour", "cnt", {"casual": False, "registered": False, "instant": True}),
     ],
 )
 def test_real_tables(shared_data, name, target, expected):
     table = parsed(pq.read_table(shared_data / "bench" / f"{name}.parquet")).drop_null()
     leaks = find_leaks(Dataset("regression", table.drop_columns(target), table[target].to_numpy()))
-    assert {leak.column for leak in leaks} == expected
-    assert not any(leak.sure for leak in leaks)
+    assert {leak.column: leak.sure for leak in leaks} == expected
