@@ -1,1 +1,1 @@
-"""The HTML reports. `pages` are made of `sections`, which draw the `stats` with `svg` and `html`."""
+"""The HTML reports. A `page` is made of `sections`, which draw the `stats` with `svg` and `html`."""

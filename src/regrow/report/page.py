@@ -10,11 +10,11 @@ from regrow.report.html.blocks import card, grid, sentence
 from regrow.report.html.document import render_document
 from regrow.report.html.markup import joined, tag
 from regrow.report.sections.data import data_charts, data_lead
-from regrow.report.sections.features import features_section, shap_shares, shares_by_column
+from regrow.report.sections.features import features_section
 from regrow.report.sections.overview import overview
 from regrow.report.sections.records import checks_section, history_section, lineage_section
 from regrow.report.sections.result import result_section
-from regrow.report.sections.training import loss_title, training_section
+from regrow.report.sections.training import training_section
 from regrow.report.standing import Standing
 from regrow.report.stats.fact_types import DataFacts, ReportFacts, Studies
 from regrow.report.stats.holdout import HoldoutPredictions
@@ -31,47 +31,34 @@ def render_page(bundle: Bundle, status: Standing, studies: Studies | None = None
     evaluation, schema, holdout = bundle.evaluation, bundle.metadata.schema, HoldoutPredictions.of(bundle)
     saved = bundle.files.get("report.json")
     facts = msgspec.json.decode(saved, type=ReportFacts) if saved else None
-    if facts:
-        importances, measure = shap_shares(facts.explanation), "mean absolute SHAP value"
-    else:
-        importances, measure = shares_by_column(bundle)[0], "total split gain"
+    explanation = facts.explanation if facts else None
+    sections = {
+        "Result": evaluation and result_section(evaluation, holdout, facts, weighted=bool(schema.weight)),
+        "Features": features_section(bundle, explanation, studies),
+        "Training": evaluation and training_section(evaluation, bundle.trials, studies),
+        "Data": facts and [tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)],
+        "One tree": _tree_section(bundle),
+        "Data checks": evaluation and checks_section(evaluation),
+        "Lineage": lineage_section(bundle),
+        "History": history_section(bundle.version, status),
+    }
+    top = overview(bundle, status, holdout, explanation)
+    return render_document(f"{Path(status.project).name} {bundle.version}", _purpose(bundle), top, sections)
+
+
+def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
+    remarks = card("Notes", notes and tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
+    top = tag("div.alone", grid(remarks), data_charts(facts, task, most=24))
+    return render_document(source, data_lead(facts), top, {})
+
+
+def _tree_section(bundle: Bundle) -> Markup:
     tree = read_tree(bundle, most_splits=_SPLITS_DRAWN)
     how = (
         "Each leaf shows how far it moves the raw score from the tree's average. "
         f"For a whole tree: `regrow report {bundle.version} --tree 1 -o tree.png`."
     )
-    sections = {
-        "Result": evaluation
-        and result_section(
-            evaluation, holdout, facts.ranking if facts else None, weighted=bool(schema.weight)
-        ),
-        "Features": features_section(
-            bundle,
-            facts.explanation if facts else None,
-            studies.selection if studies else None,
-            loss_title(evaluation) if evaluation else "",
-        ),
-        "Training": evaluation and training_section(evaluation, bundle.trials, studies),
-        "Data": facts
-        and joined(tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)),
-        "One tree": grid(
-            card(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole")
-        ),
-        "Data checks": evaluation and checks_section(evaluation),
-        "Lineage": lineage_section(bundle),
-        "History": history_section(bundle.version, status),
-    }
-    top = overview(bundle.version, evaluation, status, holdout, importances, measure)
-    return render_document(f"{Path(status.project).name} {bundle.version}", _purpose(bundle), top, sections)
-
-
-def render_data_page(source: str, facts: DataFacts, task: Task | None, notes: list[str]) -> str:
-    remarks = notes and grid(
-        card("Notes", tag("ul", (tag("li", sentence(note)) for note in notes)), size="whole")
-    )
-    return render_document(
-        source, data_lead(facts), tag("div.alone", remarks, data_charts(facts, task, most=24)), {}
-    )
+    return grid(card(tree.description, tag("div.scroll", tree_chart(tree)), sentence(how), size="whole"))
 
 
 def _purpose(bundle: Bundle) -> Markup:

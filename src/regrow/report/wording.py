@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from regrow.figures import figure, percent
+from regrow.score.documents import Evaluation
 from regrow.tables.schema.schema import Label
 
 Unit = Literal["number", "count", "share", "time"]
@@ -37,6 +38,10 @@ def metric_name(metric: str) -> str:
 
 def metric_title(metric: str, higher_is_better: bool) -> str:
     return f"{metric_name(metric)} ({'higher' if higher_is_better else 'lower'} is better)"
+
+
+def loss_title(evaluation: Evaluation) -> str:
+    return "1 − " * evaluation.higher_is_better + metric_name(evaluation.metric)
 
 
 def rival_name(name: str) -> str:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.report.html.document import standalone
-from regrow.report.html.markup import plain, shortened, tag, text_width
+from regrow.report.html.markup import joined, plain, shortened, tag, text_width
 from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import bars
@@ -61,7 +61,7 @@ def test_values_read_well():
 
 
 def test_bars_are_in_proportion():
-    chart = ElementTree.fromstring(str(bars({"a": 4, "b": -1}, "")))
+    chart = ElementTree.fromstring(str(joined(bars({"a": 4, "b": -1}, ""))))
     long, short = ({name: float(bar.get(name)) for name in ("x", "width")} for bar in chart.iter("rect"))
     assert long["width"] == pytest.approx(4 * short["width"], abs=0.1)
     assert short["x"] + short["width"] == pytest.approx(long["x"], abs=0.1)

@@ -1,21 +1,18 @@
 """Cards, grids, tables and the other parts of a section. All take plain text or Markup."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
 from regrow.report.html.markup import joined, tag
 
-SMALL, WIDTH, HALF, DOUBLE = 256, 360, 520, 740
-"""The width of a chart in a small card, an ordinary card, half of the page and a double card."""
 _ROWS_SHOWN = 12
 
 
 def card(title: object, content: object, caption: object = None, *, size: str = "") -> Markup:
-    """`size` may be "double" (two columns of a grid) or "whole"."""
-    return tag(
-        f"figure.card.{size}", tag("h3", title), content, tag("figcaption", caption) if caption else None
-    )
+    """Empty if there is no content. `size` may be "double" (two columns of a grid) or "whole"."""
+    footer = tag("figcaption", caption) if caption else None
+    return tag(f"figure.card.{size}", tag("h3", title), content, footer) if content else Markup()
 
 
 def grid(*cards: object, small: bool = False) -> Markup:
@@ -46,7 +43,7 @@ def table(
 
     body = (line("td", row, "more" if folds and index >= most else "") for index, row in enumerate(rows))
     whole = tag("table", tag("thead", line("th", header)), tag("tbody", body))
-    switch = folds and tag("details", tag("summary", f"All {len(rows):,} rows"))
+    switch = folds and folded(f"All {len(rows):,} rows")
     return tag("div.table", tag("div.scroll", whole, tabindex=0), switch)
 
 
@@ -55,26 +52,15 @@ def listing(facts: Mapping[str, object]) -> Markup:
     return tag("dl", ((tag("dt", name), tag("dd", fact)) for name, fact in facts.items() if fact))
 
 
-def folded(summary: str, content: object) -> Markup:
+def folded(summary: str, content: object = None) -> Markup:
     return tag("details", tag("summary", summary), content)
 
 
 def names_of(columns: Sequence[str]) -> Markup:
     """A short list of names. A long one is folded under its count."""
     names = ", ".join(columns)
-    return (
-        joined(names) if len(columns) == 1 or len(names) < 40 else folded(f"{len(columns):,} columns", names)
-    )
-
-
-def badge(text: str, status: str = "") -> Markup:
-    """`status` may be "good", "warn" or "bad"."""
-    return tag(f"span.badge.{status}", text)
-
-
-def responsive(chart: Callable[[int], Markup], width: int = HALF) -> Markup:
-    """A wide chart, drawn again at the usual width for a phone, where its text would shrink too far."""
-    return joined(tag("div.roomy", chart(width)), tag("div.narrow", chart(WIDTH)))
+    is_short = len(columns) == 1 or len(names) < 40
+    return joined(names) if is_short else folded(f"{len(columns):,} columns", names)
 
 
 def legend(tones: Mapping[str, str]) -> Markup:

@@ -58,8 +58,8 @@ def _character_width(character: str) -> float:
 def _content(child: object) -> str:
     if child is None or child is False:
         return ""
-    if isinstance(child, Markup):
-        return child
+    if hasattr(child, "__html__"):  # Markup, or a chart
+        return child.__html__()
     return joined(*child) if isinstance(child, list | tuple | Iterator) else escape(plain(str(child)))
 
 

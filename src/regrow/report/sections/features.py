@@ -1,20 +1,19 @@
 """Which columns matter and how: importances, SHAP values and feature selection."""
 
 from collections.abc import Mapping
-from functools import partial
-from itertools import islice
+from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
-from regrow.report.html.blocks import DOUBLE, SMALL, card, grid, names_of, responsive, table, titled
+from regrow.report.html.blocks import card, grid, names_of, table
 from regrow.report.html.markup import joined, tag
-from regrow.report.stats.fact_types import Effect, Explanation
+from regrow.report.stats.fact_types import Effect, Explanation, Studies
 from regrow.report.svg.axes import Axis
-from regrow.report.svg.charts import bars, bin_chart, curves
-from regrow.report.svg.plot import LOW_TO_HIGH, Plot
-from regrow.report.wording import shown
+from regrow.report.svg.charts import bars, bin_chart, curves, gallery
+from regrow.report.svg.plot import DOUBLE, LOW_TO_HIGH, Plot
+from regrow.report.wording import loss_title, shown
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 from regrow.score.links import Curve, link_of
@@ -28,76 +27,55 @@ _UNITS = {"binary": "log-odds", "multiclass": "raw score", "regression": "raw sc
 _EFFECTS = 8
 
 
-def shares_by_column(bundle: Bundle) -> tuple[dict[str, float], dict[str, float]]:
-    """Each column's share of the gain and of the splits, largest first. An adopted model's are read from its text."""
+def shares_by_column(bundle: Bundle, measure: Literal["gain", "split"]) -> dict[str, float]:
+    """Each column's share of the gain or of the splits, largest first. An adopted model's are read from its text."""
     if bundle.evaluation:
-        found = bundle.evaluation.learning.importances
-        gains, splits = (
-            {importance.column: importance.gain for importance in found},
-            {importance.column: importance.split for importance in found},
+        return _shares(
+            {found.column: getattr(found, measure) for found in bundle.evaluation.learning.importances}
         )
-        return _shares(gains), _shares(splits)
     model, encoder = bundle.parsed_model, bundle.metadata.preprocessing.encoder
     features = np.concatenate([numbers(tree["split_feature"]) for tree in model.trees])
-
-    def shares_of(amounts: np.ndarray | None) -> dict[str, float]:
-        by_column = encoder.by_input(np.bincount(features, amounts, model.features))
-        return _shares(dict(zip(encoder.inputs, by_column, strict=True)))
-
-    split_gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
-    return shares_of(split_gains), shares_of(None)
+    gains = np.concatenate([numbers(tree["split_gain"], float) for tree in model.trees])
+    by_feature = np.bincount(features, gains if measure == "gain" else None, model.features)
+    return _shares(dict(zip(encoder.inputs, encoder.by_input(by_feature), strict=True)))
 
 
 def shap_shares(explanation: Explanation) -> dict[str, float]:
     return _shares({effect.column: effect.size for effect in explanation.effects})
 
 
-def features_section(
-    bundle: Bundle, explanation: Explanation | None, studied: Selection | None, loss: str
-) -> Markup:
-    """`studied` is a selection by null importances that was run after training."""
-    gains, splits = shares_by_column(bundle)
-    evaluation = bundle.evaluation
-    summary = evaluation.learning if evaluation else None
-    rises = {
-        importance.column: importance.permutation
-        for importance in (summary.importances if summary else ())
-        if importance.permutation is not None
-    }
-    rises = dict(sorted(rises.items(), key=lambda item: -item[1]))
-    selection = studied or (summary.selection if summary else None)
-    unit = _unit(bundle)
+def features_section(bundle: Bundle, explanation: Explanation | None, studies: Studies | None) -> Markup:
+    evaluation, unit = bundle.evaluation, _unit(bundle)
+    permutation = selection = None
+    if evaluation:
+        permutation, loss = _permutation(evaluation), loss_title(evaluation)
+        chosen = (studies or evaluation.learning).selection
+        selection = grid(_null_importances(chosen), _sweep(chosen, loss))
 
-    def ranked(shares: Mapping[str, float], description: str) -> Markup:
-        chart = partial(bars, _top(shares), description, "share")
-        return chart() if rises else responsive(lambda width: chart(width=width))
+    def ranked(title: str, measure: Literal["gain", "split"], whole: str) -> Markup:
+        plot = bars(_top(shares_by_column(bundle, measure)), f"{title} by column", "share")
+        return card(title, plot if permutation else plot.responsive(), f"Each column's share of {whole}.")
 
     return joined(
         grid(
-            explanation and shap_summary(explanation, unit),
+            explanation and _shap_summary(explanation, unit),
             evaluation and _used_columns(bundle.metadata.schema, evaluation),
         ),
         grid(
-            card(
-                "Gain",
-                ranked(gains, "Gain by column"),
-                "Each column's share of the loss that the splits removed.",
-            ),
-            card(
-                "Splits",
-                ranked(splits, "Splits by column"),
-                "Each column's share of the splits.",
-            ),
-            bool(rises)
-            and card(
-                "Permutation",
-                bars(_top(rises), "Permutation importance"),
-                f"The rise in {loss} on the holdout when the column is shuffled.",
-            ),
+            ranked("Gain", "gain", "the loss that the splits removed"),
+            ranked("Splits", "split", "the splits"),
+            permutation,
         ),
-        selection and grid(_null_importances(selection), _sweep(selection, loss)),
-        explanation and effect_charts(explanation, unit),
+        selection,
+        explanation and _effects(explanation, unit),
     )
+
+
+def _permutation(evaluation: Evaluation) -> Markup:
+    importances = evaluation.learning.importances
+    rises = {found.column: found.permutation for found in importances if found.permutation is not None}
+    caption = f"The rise in {loss_title(evaluation)} on the holdout when the column is shuffled."
+    return card("Permutation", rises and bars(_top(rises), "Permutation importance"), caption)
 
 
 def _used_columns(schema: Schema, evaluation: Evaluation) -> Markup:
@@ -124,7 +102,7 @@ def _shares(amounts: Mapping[str, float]) -> dict[str, float]:
 
 
 def _top(values: Mapping[str, float]) -> dict[str, float]:
-    return dict(islice(values.items(), _TOP))
+    return dict(sorted(values.items(), key=lambda item: -item[1])[:_TOP])
 
 
 def _null_importances(selection: Selection) -> Markup | None:
@@ -133,40 +111,27 @@ def _null_importances(selection: Selection) -> Markup | None:
     gains = [gain for name in names for gain in (actual[name], *selection.null_gains[name]) if gain > 0]
     if not gains:
         return None
-
-    def chart(width: int) -> Markup:
-        plot = Plot(
-            Axis.over(gains, "gain", log=True), Axis.of(names), width=width, height=max(16 * len(names), 120)
-        )
-        for row, name in enumerate(names):
-            shuffled = selection.null_gains[name]
-            plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
-            tone, label = (
-                ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, within chance")
-            )
-            plot.dots([actual[name]], [row], tone, label, tips=[shown(actual[name])], radius=4)
-        return plot.svg("Null importances")
-
+    x = Axis.over(gains, "gain", log=True)
+    plot = Plot("Null importances", x, Axis.of(names), height=max(16 * len(names), 120))
+    for row, name in enumerate(names):
+        shuffled = selection.null_gains[name]
+        plot.dots(shuffled, [row] * len(shuffled), "muted", "shuffled target", radius=2)
+        tone, label = ("main", "real") if actual[name] > max(shuffled) else ("orange", "real, within chance")
+        plot.dots([actual[name]], [row], tone, label, tips=[shown(actual[name])], radius=4)
     caption = "A column that gains as much on a shuffled target is noise, or is weak beside the others."
     some = f" The first {len(names)} of {len(actual):,} are shown." * (len(names) < len(actual))
-    return card("Null importances", responsive(chart), caption + some)
+    return card("Null importances", plot.responsive(), caption + some)
 
 
 def _sweep(selection: Selection, loss: str) -> Markup | None:
     if len(selection.sweep) < 2:
         return None
     sizes, losses = [point.columns for point in selection.sweep], [point.loss for point in selection.sweep]
-
-    def chart(width: int) -> Markup:
-        plot = curves(
-            Axis.over(sizes, "columns kept", "count"), sizes, {"": losses}, loss, width=width, height=220
-        )
-        return plot.rule(x=len(selection.kept), name="the fewest that do as well").svg(
-            "Loss by number of columns"
-        )
-
+    x = Axis.over(sizes, "columns kept", "count")
+    plot = curves("Loss by number of columns", x, sizes, {"": losses}, loss, height=220)
+    plot.rule(x=len(selection.kept), name="the fewest that do as well")
     return card(
-        "Feature selection", responsive(chart), "Cross-validated, keeping the most important columns."
+        "Feature selection", plot.responsive(), "Cross-validated, keeping the most important columns."
     )
 
 
@@ -177,32 +142,27 @@ def _unit(bundle: Bundle) -> str:
     return _UNITS[bundle.metadata.schema.target.task]
 
 
-def shap_summary(explanation: Explanation, unit: str) -> Markup:
+def _shap_summary(explanation: Explanation, unit: str) -> Markup:
     """A beeswarm in bins, so that the report holds no single row."""
     effects = [effect for effect in explanation.effects if effect.counts]
     sample = count(explanation.rows, "sampled row")
-    if not effects:
-        sizes = {effect.column: effect.size for effect in explanation.effects[:_TOP]}
-        return card(
-            "SHAP summary",
-            responsive(lambda width: bars(sizes, "Mean SHAP value", width=width), DOUBLE),
-            f"Each column's mean absolute SHAP value ({unit}), over the classes and {sample}.",
-            size="double",
-        )
-    caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
-    chart = responsive(lambda width: _swarm(effects, explanation.reach, unit, width), DOUBLE)
-    return card("SHAP summary", chart, caption, size="double")
+    if effects:
+        plot = _swarm(effects, explanation.reach, unit)
+        caption = f"How far each column moved the prediction in {sample}. A taller bar holds more of them."
+    else:
+        plot = bars({effect.column: effect.size for effect in explanation.effects[:_TOP]}, "Mean SHAP value")
+        caption = f"Each column's mean absolute SHAP value ({unit}), over the classes and {sample}."
+    return card("SHAP summary", plot.responsive(DOUBLE), caption, size="double")
 
 
-def _swarm(effects: list[Effect], reach: float, unit: str, width: int) -> Markup:
+def _swarm(effects: list[Effect], reach: float, unit: str) -> Plot:
     edges = np.linspace(-reach, reach, len(effects[0].counts) + 1)
     used = np.flatnonzero(np.any([effect.counts for effect in effects], axis=0))
     x = Axis.over([edges[used[0]], edges[used[-1] + 1]], f"effect on the {unit}", zero=True)
-    plot = Plot(
-        x, Axis.of([effect.column for effect in effects]), width=width, height=max(22 * len(effects), 120)
-    )
-    plot.rule(x=0).legend(dict(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True)))
-    plot.legend({"category or missing": "muted"})
+    y = Axis.of([effect.column for effect in effects])
+    plot = Plot("SHAP summary", x, y, height=max(22 * len(effects), 120)).rule(x=0)
+    plot.legend.update(zip(("low value", "middle", "high value"), LOW_TO_HIGH, strict=True))
+    plot.legend["category or missing"] = "muted"
     gap = (edges[1] - edges[0]) / 12
     for row, effect in enumerate(effects):
         for index in np.flatnonzero(effect.counts):
@@ -210,20 +170,14 @@ def _swarm(effects: list[Effect], reach: float, unit: str, width: int) -> Markup
             tone = "muted" if level is None else LOW_TO_HIGH[(level > 0.38) + (level > 0.62)]
             half = 0.05 + 0.39 * (effect.counts[index] / max(effect.counts)) ** 0.6
             plot.box((edges[index] + gap, edges[index + 1] - gap), (row - half, row + half), tone)
-    return plot.svg("SHAP summary")
+    return plot
 
 
-def effect_charts(explanation: Explanation, unit: str) -> Markup:
-    cards = (
-        card(
-            effect.column,
-            bin_chart(effect.bins, effect.kind, f"SHAP by {effect.column}", mark=0, width=SMALL),
-        )
+def _effects(explanation: Explanation, unit: str) -> Markup:
+    plots = {
+        effect.column: bin_chart(effect.bins, effect.kind, f"SHAP by {effect.column}", mark=0)
         for effect in explanation.effects[:_EFFECTS]
         if len(effect.bins) > 1 and effect.size
-    )
-    return titled(
-        "How each column moves the prediction",
-        f"The mean SHAP value ({unit}) by the column's own value. Above 0, it raises the prediction.",
-        grid(cards, small=True),
-    )
+    }
+    lead = f"The mean SHAP value ({unit}) by the column's own value. Above 0, it raises the prediction."
+    return gallery("How each column moves the prediction", lead, plots)

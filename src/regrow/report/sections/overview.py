@@ -1,32 +1,36 @@
 """The first screen: is it good, is it live, which columns matter, and what should be checked?"""
 
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 
 from markupsafe import Markup
 
 from regrow.evaluate.verdicts import Score
 from regrow.figures import count
-from regrow.report.html.blocks import WIDTH, card, folded, responsive, sentence
+from regrow.report.html.blocks import card, folded, sentence
 from regrow.report.html.markup import joined, shortened, tag
+from regrow.report.sections.features import shap_shares, shares_by_column
 from regrow.report.standing import PastDecision, Standing
+from regrow.report.stats.fact_types import Explanation
 from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.charts import bars, intervals
+from regrow.report.svg.plot import Plot
 from regrow.report.wording import metric_name, metric_title, rival_name, utc_time
 from regrow.report.worries import find_warnings, lead_over
+from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 
 _MOST_COLUMNS, _MOST_WARNINGS = 6, 3
 
 
 def overview(
-    version: str,
-    evaluation: Evaluation | None,
-    standing: Standing,
-    holdout: HoldoutPredictions,
-    importances: Mapping[str, float],
-    measure: str,
+    bundle: Bundle, standing: Standing, holdout: HoldoutPredictions, explanation: Explanation | None
 ) -> Markup:
-    """`drivers` are the columns' shares of some `measure`, largest first."""
+    version, evaluation = bundle.version, bundle.evaluation
+    if explanation:
+        importances, measure = shap_shares(explanation), "mean absolute SHAP value"
+    else:
+        importances, measure = shares_by_column(bundle, "gain"), "total split gain"
     warnings = find_warnings(evaluation, standing, holdout, importances)
     return tag(
         "div.answers",
@@ -37,25 +41,17 @@ def overview(
     )
 
 
-def score_chart(evaluation: Evaluation, version: str, width: int = WIDTH) -> Markup:
+def score_chart(evaluation: Evaluation, version: str) -> Plot:
     baselines = {rival_name(name): score for name, score in reversed(evaluation.baselines.items())}
     title = metric_title(evaluation.metric, evaluation.higher_is_better)
-    return intervals({version: evaluation.score, **baselines}, title, main=version, width=width)
+    return intervals({version: evaluation.score, **baselines}, title, main=version)
 
 
 def _quality(version: str, evaluation: Evaluation | None, holdout: HoldoutPredictions) -> Markup:
     if evaluation is None:
-        return joined(
-            tag("p.answer", "Not measured"),
-            tag(
-                "p",
-                "It was adopted, not trained here. A retrain on newer rows scores it beside the challenger.",
-            ),
-        )
-    gain = next(
-        (comparison.gain for comparison in evaluation.verdict.comparisons if comparison.rival == "constant"),
-        Score(None),
-    )
+        why = "It was adopted, not trained here. A retrain on newer rows scores it beside the challenger."
+        return joined(tag("p.answer", "Not measured"), tag("p", why))
+    gain = _gains(evaluation).get("constant", Score(None))
     lead = lead_over(evaluation, "constant")
     if lead is not None and lead <= 0:
         status, answer = "bad", "No better than a constant guess"
@@ -64,15 +60,12 @@ def _quality(version: str, evaluation: Evaluation | None, holdout: HoldoutPredic
     else:
         status, answer = "good", "It clearly beats a constant guess"
     words, rows = holdout.summary(), count(evaluation.holdout_rows, "holdout row")
+    lines = evaluation.score.low is not None and " Lines are 95% intervals."
     return joined(
         tag(f"p.answer.{status}", answer),
         words and tag("p", words),
-        lead is not None and responsive(lambda width: score_chart(evaluation, version, width)),
-        tag(
-            "p.note",
-            f"On {rows}, {evaluation.holdout}.",
-            evaluation.score.low is not None and " Lines are 95% intervals.",
-        ),
+        lead is not None and score_chart(evaluation, version).responsive(),
+        tag("p.note", f"On {rows}, {evaluation.holdout}.", lines),
     )
 
 
@@ -84,40 +77,31 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
         status, answer = "warn", "Not yet: it waits for approval"
     else:
         status, answer = "", f"No, {standing.champion or 'no version'} is live{pinned}"
+    parts = [tag(f"p.answer.{status}", answer)]
     decisions = _main_decisions(version, standing.decisions)
-    comparisons = evaluation.verdict.comparisons if evaluation else ()
-    leads = {
-        f"over {rival_name(comparison.rival)}": comparison.gain
-        for comparison in comparisons
-        if comparison.gain.value is not None
+    for decision in decisions:
+        what = f"{decision.version} {decision.action}{' by hand' * (decision.by == 'hand')}. "
+        parts.append(tag("p", tag("b", what), sentence(decision.reason)))
+    if evaluation and (gains := _gains(evaluation)):
+        leads = {f"over {rival_name(name)}": gain for name, gain in gains.items()}
+        parts.append(
+            intervals(leads, f"{version}'s lead in {metric_name(evaluation.metric)}", mark=0).responsive()
+        )
+    return joined(parts, bool(decisions) and tag("p.note", f"Decided {utc_time(decisions[-1].at)}."))
+
+
+def _gains(evaluation: Evaluation) -> dict[str, Score]:
+    """Over each reference, where it could be measured."""
+    return {
+        found.rival: found.gain for found in evaluation.verdict.comparisons if found.gain.value is not None
     }
-    title = f"{version}'s lead in {metric_name(evaluation.metric)}" if evaluation else ""
-    return joined(
-        tag(f"p.answer.{status}", answer),
-        (
-            tag(
-                "p",
-                tag("b", f"{decision.version} {decision.action}{' by hand' * (decision.by == 'hand')}. "),
-                sentence(decision.reason),
-            )
-            for decision in decisions
-        ),
-        bool(leads) and responsive(lambda width: intervals(leads, title, mark=0, width=width)),
-        bool(decisions) and tag("p.note", f"Decided {utc_time(decisions[-1].at)}."),
-    )
 
 
 def _main_decisions(version: str, decisions: Sequence[PastDecision]) -> list[PastDecision]:
     """The first decision on the version, then the last change of champion if that came later."""
-    first = next(
-        (index for index, decision in enumerate(decisions) if decision.version == version), len(decisions)
-    )
-    changes = [
-        decision
-        for decision in decisions[first + 1 :]
-        if decision.action in ("promoted", "adopted", "rolled back")
-    ]
-    return [*decisions[first : first + 1], *changes[-1:]]
+    since = list(dropwhile(lambda decision: decision.version != version, decisions))
+    changes = [later for later in since[1:] if later.action in ("promoted", "adopted", "rolled back")]
+    return since[:1] + changes[-1:]
 
 
 def _main_columns(shares: Mapping[str, float], measure: str) -> Markup:
@@ -126,7 +110,7 @@ def _main_columns(shares: Mapping[str, float], measure: str) -> Markup:
         return tag("p.answer.bad", "None: every row gets the same score")
     return joined(
         tag("p.answer", ", then ".join(shortened(name, 120) for name in list(top)[:2])),
-        responsive(lambda width: bars(top, "The columns that matter most", "share", width=width, row=21)),
+        bars(top, "The columns that matter most", "share", row=21).responsive(),
         tag("p.note", f"Each column's share of the {measure}."),
     )
 
@@ -135,14 +119,9 @@ def _warnings(warnings: Sequence[str], notes: Sequence[str]) -> Markup:
     items = [tag("li", sentence(warning)) for warning in warnings]
     most = len(items) if len(items) <= _MOST_WARNINGS + 1 else _MOST_WARNINGS
     found = [tag("p.answer.warn", f"{count(len(items), 'thing')} to check"), tag("ul", items[:most])]
-    clear = [
-        tag("p.answer.good", "No warnings"),
-        tag(
-            "p", "No alert, no suspected leak, no failed data check, and no baseline that did clearly better."
-        ),
-    ]
+    clear = "No alert, no suspected leak, no failed data check, and no baseline that did clearly better."
     return joined(
-        found if items else clear,
+        found if items else [tag("p.answer.good", "No warnings"), tag("p", clear)],
         len(items) > most and folded(f"{len(items) - most:,} more", tag("ul", items[most:])),
         (tag("p.note", sentence(note)) for note in notes),
         tag("p.note", "Only you can tell whether every column is known when you predict."),

@@ -17,11 +17,6 @@ class Histogram(Struct, frozen=True):
     high: float
     shares: Floats
 
-    @property
-    def edges(self) -> list[float]:
-        bins = len(self.shares)
-        return [self.low + (self.high - self.low) * index / bins for index in range(bins + 1)]
-
 
 class ColumnFacts(Struct, frozen=True, omit_defaults=True):
     name: str
@@ -86,6 +81,9 @@ class DataFacts(Struct, frozen=True, kw_only=True):
     correlated: tuple[str, ...] = ()
     correlations: tuple[Floats, ...] = ()
     pairs: tuple[Pair, ...] = ()
+
+    def column(self, name: str) -> ColumnFacts:
+        return next(column for column in self.columns if column.name == name)
 
 
 class Effect(Struct, frozen=True, omit_defaults=True):

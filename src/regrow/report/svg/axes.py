@@ -1,7 +1,7 @@
 """An axis: where a value falls on it, and which values are marked."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -43,9 +43,15 @@ class Axis:
         return cls(low if zero and low == 0 else low - margin, high + margin, title, unit)
 
     @classmethod
-    def of(cls, names: Sequence[str], title: str = "") -> Self:
+    def of(cls, names: Collection[str], title: str = "") -> Self:
         """Categories at 0, 1, 2...; as a y axis, from the top down."""
-        return cls(-0.5, len(names) - 0.5, title, names=names)
+        return cls(-0.5, len(names) - 0.5, title, names=list(names))
+
+    def edges(self, bins: int) -> list[float]:
+        return [self.low + (self.high - self.low) * index / bins for index in range(bins + 1)]
+
+    def middles(self, bins: int) -> np.ndarray:
+        return np.linspace(self.low, self.high, 2 * bins + 1)[1::2]
 
     def position(self, value: float) -> float:
         """From 0 to 1. A value beyond an end is drawn at that end."""
@@ -76,8 +82,8 @@ class Axis:
     def _time_ticks(self, most: int) -> list[tuple[float, str]]:
         """At the starts of years, months, days, hours or minutes: the longest unit that gives three ticks."""
         for unit, form in _CALENDAR.items():
-            first, last = np.array([self.low, self.high]).astype("M8[s]").astype(f"M8[{unit}]")
-            starts = (np.arange(first, last) + np.timedelta64(1, unit)).astype("M8[s]")
+            first, last = np.array([self.low, self.high]).astype("M8[s]").astype(f"M8[{unit}]").astype(int)
+            starts = np.arange(first + 1, last + 1).astype(f"M8[{unit}]").astype("M8[s]")
             if len(starts) > 2:
                 starts = starts[:: math.ceil(len(starts) / max(most - 1, 2))]
                 return [(float(start.astype(int)), f"{start.item():{form}}") for start in starts]

@@ -6,65 +6,59 @@ from typing import Any
 
 import numpy as np
 from markupsafe import Markup
+from msgspec.structs import astuple
 
 from regrow.evaluate.verdicts import Score
-from regrow.report.html.blocks import WIDTH
+from regrow.report.html.blocks import card, grid, titled
 from regrow.report.html.markup import text_width
 from regrow.report.stats.fact_types import Bin, Kind
 from regrow.report.svg.axes import Axis
-from regrow.report.svg.plot import TONES, Plot
+from regrow.report.svg.plot import SMALL, TONES, WIDTH, Plot
 from regrow.report.wording import Unit, shown
 
-ROW = 22
-"""The height of a named row."""
 TALL = 200
 """The height of a chart that should be nearly square."""
 _Z_95 = 1.96
 
+type CellLabel = Callable[[tuple[int, ...]], str]
+
+
+def gallery(title: str, lead: str, plots: Mapping[str, Plot | None], key: Markup | None = None) -> Markup:
+    """A part of a section, with a small card for each plot."""
+    cards = (card(name, plot.resized(SMALL)) for name, plot in plots.items() if plot)
+    return titled(title, lead, grid(cards, small=True), key)
+
 
 def bars(
-    values: Mapping[str, float],
-    description: str,
-    unit: Unit = "number",
-    tone: str = "main",
-    *,
-    width: int = WIDTH,
-    row: int = ROW,
-) -> Markup:
-    """A bar for each name, in the order given; negative ones in a second colour."""
+    values: Mapping[str, float], description: str, unit: Unit = "number", tone: str = "main", row: int = 22
+) -> Plot:
+    """A bar for each name, in the order given; negative ones in a second colour. `row` is the height of each."""
     labels = [shown(value, unit, 3) for value in values.values()]
     low, high = min(0, *values.values()), max(0, *values.values())
     x = Axis(low, high if high > low else 1, names=[])
-    plot = Plot(x, Axis.of(list(values)), width=width, height=row * len(values), right=_room_for(labels))
+    plot = Plot(description, x, Axis.of(values), height=row * len(values), right=_room_for(labels))
     for index, ((name, value), label) in enumerate(zip(values.items(), labels, strict=True)):
-        plot.box(
-            (0, value), (index - 0.3, index + 0.3), tone if value >= 0 else "orange", tip=f"{name}: {label}"
-        )
-        plot.text(max(value, 0), index, label, anchor="start", dx=5)
-    return plot.svg(description)
+        colour = tone if value >= 0 else "orange"
+        plot.box((0, value), (index - 0.3, index + 0.3), colour, tip=f"{name}: {label}")
+        plot.text(max(value, 0), index, label, gap=5)
+    return plot
 
 
 def intervals(
-    scores: Mapping[str, Score],
-    title: str,
-    main: str | None = None,
-    mark: float | None = None,
-    width: int = WIDTH,
-    row: int = ROW + 2,
-) -> Markup:
+    scores: Mapping[str, Score], title: str, main: str | None = None, mark: float | None = None, row: int = 24
+) -> Plot:
     """Each score as a dot on its interval, if it has one. `main` stands out; `mark` gets a dashed line."""
-    ends = [mark, *(end for score in scores.values() for end in (score.value, score.low, score.high))]
-    labels = [shown(score.value) for score in scores.values()]
-    x = Axis.over(ends, title)
-    plot = Plot(x, Axis.of(list(scores)), width=width, height=row * len(scores), right=_room_for(labels))
-    if mark is not None:
-        plot.rule(x=mark)
-    for index, ((name, score), label) in enumerate(zip(scores.items(), labels, strict=True)):
+    x = Axis.over([mark, *(end for score in scores.values() for end in astuple(score))], title)
+    tips = {name: f"{name}: {with_interval(score)}" for name, score in scores.items()}
+    right = _room_for([shown(score.value) for score in scores.values()])
+    plot = Plot("; ".join(tips.values()), x, Axis.of(scores), height=row * len(scores), right=right)
+    plot.rule(x=mark)
+    for index, (name, score) in enumerate(scores.items()):
         tone = "main" if main in (None, name) else "muted"
         plot.line([score.low, score.high], [index, index], tone)
-        plot.dots([score.value], [index], tone, tips=[f"{name}: {with_interval(score)}"], radius=4.5)
-        plot.text(x.high, index, label, "strong" if name == main else "", anchor="start", dx=6)
-    return plot.svg("; ".join(f"{name}: {with_interval(score)}" for name, score in scores.items()))
+        plot.dots([score.value], [index], tone, tips=[tips[name]], radius=4.5)
+        plot.text(x.high, index, shown(score.value), "strong" if name == main else "", gap=6)
+    return plot
 
 
 def with_interval(score: Score) -> str:
@@ -72,9 +66,11 @@ def with_interval(score: Score) -> str:
     return shown(score.value) + (f" ({shown(score.low)} to {shown(score.high)})" if known else "")
 
 
-def curves(x: Axis, xs: Any, series: Mapping[str, Any], y_title: str, **size: Any) -> Plot:
+def curves(
+    description: str, x: Axis, xs: Any, series: Mapping[str, Any], y_title: str, height: int = 160
+) -> Plot:
     """A line for each series, with its points where they are few. More marks may be added."""
-    plot = Plot(x, Axis.over([value for ys in series.values() for value in ys], y_title), **size)
+    plot = Plot(description, x, Axis.over(list(series.values()), y_title), height=height)
     for (name, ys), tone in zip(series.items(), cycle(TONES)):
         plot.line(xs, ys, tone, name if len(series) > 1 else "")
         if len(xs) <= 24:
@@ -82,28 +78,25 @@ def curves(x: Axis, xs: Any, series: Mapping[str, Any], y_title: str, **size: An
     return plot
 
 
-def histogram(
-    edges: Sequence[float], shares: Sequence[float], title: str = "", unit: Unit = "number", **size: Any
-) -> Plot:
-    plot = Plot(Axis(edges[0], edges[-1], title, unit), Axis.over(shares, unit="share", zero=True), **size)
-    for (low, high), share in zip(pairwise(edges), shares, strict=True):
-        tip, gap = f"{shown(low, unit)} to {shown(high, unit)}: {shown(share, 'share')}", (high - low) / 16
+def histogram(description: str, x: Axis, shares: Sequence[float], height: int) -> Plot:
+    """Equal bins, from one end of `x` to the other."""
+    plot = Plot(description, x, Axis.over(shares, unit="share", zero=True), height=height)
+    for (low, high), share in zip(pairwise(x.edges(len(shares))), shares, strict=True):
+        tip, gap = (
+            f"{shown(low, x.unit)} to {shown(high, x.unit)}: {shown(share, 'share')}",
+            (high - low) / 16,
+        )
         plot.box((low + gap, high - gap), (0, share), opacity=0.8, tip=tip)
     return plot
 
 
 def heatmap(
-    x: Axis,
-    y: Axis,
-    strengths: np.ndarray,
-    label: Callable[[int, int], str],
-    description: str,
-    width: int = WIDTH,
-) -> Markup:
+    description: str, x: Axis, y: Axis, strengths: np.ndarray, label: CellLabel, width: int = WIDTH
+) -> Plot:
     """Cells by row and column, coloured by strengths from -1 to 1, and labelled where there is room."""
     rows, columns = strengths.shape
-    plot = Plot(x, y, width=width, height=rows * min(max(0.72 * width / columns, 14), 64))
-    texts = {cell: label(*cell) for cell, strength in np.ndenumerate(strengths) if strength or rows <= 8}
+    plot = Plot(description, x, y, width, height=rows * min(max(0.72 * width / columns, 14), 64))
+    texts = {cell: label(cell) for cell, strength in np.ndenumerate(strengths) if strength or rows <= 8}
     has_room = all(text_width(text) + 2 < plot.span / columns for text in texts.values())
     for (row, column), text in texts.items():
         strength = float(strengths[row, column])
@@ -112,7 +105,7 @@ def heatmap(
         plot.box(*cell, "main" if strength >= 0 else "orange", opacity=0.05 + 0.95 * abs(strength), tip=tip)
         if has_room:
             plot.text(column, row, text, "inverse" if abs(strength) > 0.75 else "name")
-    return plot.svg(description)
+    return plot
 
 
 def _room_for(labels: Sequence[str]) -> float:
@@ -124,12 +117,11 @@ def bin_chart(
     kind: Kind,
     description: str,
     *,
-    width: int,
     height: int = 110,
     unit: Unit = "number",
     mark: float | None = None,
     series: Sequence[str] = (),
-) -> Markup:
+) -> Plot:
     """The means in a column's bins: a curve for ranges, or named rows for categories.
 
     A single mean is drawn with its 95% interval, and `mark` as a dashed line. `series` names several means.
@@ -144,9 +136,7 @@ def bin_chart(
     values = [bin.value for bin in bins]
     if len(set(values) - {None}) < 2:
         names = [bin.category or ("(missing)" if bin.value is None else "(has a value)") for bin in bins]
-        plot = Plot(amounts, Axis.of(names), width=width, height=max(height, 13 * len(bins)))
-        if mark is not None:
-            plot.rule(x=mark)
+        plot = Plot(description, amounts, Axis.of(names), height=max(height, 13 * len(bins))).rule(x=mark)
         for row, (bin, *ends) in enumerate(zip(bins, lows, highs, strict=True)):
             if mark is not None:
                 half = min(0.3, 0.06 * len(bins))
@@ -155,15 +145,14 @@ def bin_chart(
         for tone, means in tones:
             plot.dots(means, range(len(bins)), tone, tips=tips, radius=3.5)
     else:
-        plot = Plot(Axis.over(values, unit=unit_of(kind)), amounts, width=width, height=height)
-        if mark is not None:
-            plot.rule(y=mark)
+        plot = Plot(description, Axis.over(values, unit=unit_of(kind)), amounts, height=height).rule(y=mark)
         if single and values[-1] is None:
             plot.rule(y=bins[-1].means[0], tone="orange", name="where missing")
         plot.band(values, lows, highs)
         for tone, means in tones:
             plot.line(values, means, tone).dots(values, means, tone, tips=tips, radius=2.5 if single else 0)
-    return plot.legend(dict(zip(series, TONES, strict=False))).svg(description)
+    plot.legend.update(zip(series, TONES, strict=False))
+    return plot
 
 
 def unit_of(kind: Kind) -> Unit:
