@@ -5,7 +5,7 @@ table. The first avoids false alarms on millions of rows. The second avoids them
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,33 +39,40 @@ def find_drift(
     """One entry for each column in both, the drifted ones first, then by distance."""
     sample = sampled(table)
     names = [name for name in table.column_names if name in reference.columns and len(table)]
-    drifts, test = [], _Test(least, 3 * len(names), then)
+    drifts, test = [], _Test(least, 3 * len(names))
     for name in names:
-        known, column = reference.columns[name], sample[name]
+        known, column, changes = reference.columns[name], sample[name], []
+        if known.values and column.null_count < len(column) and not known.grows:
+            compare = _category_drift if known.kind == "category" else _number_drift
+            changes.append(compare(known, column, test))
         shares = {"empty": (known.missing, column.null_count / len(column))}
         if known.kind == "number":
             shares["infinite"] = reference.infinite(name), infinite_share(column)
-        found = [
-            _share_drift(name, state, *both, reference.rows, len(column), test)
-            for state, both in shares.items()
-        ]
-        if known.values and column.null_count < len(column) and not known.grows:
-            compare = _category_drift if known.kind == "category" else _number_drift
-            found.insert(0, compare(name, known, column, test))
-        drifts.append(max(found, key=_severity))
+        for state, (before, now) in shares.items():
+            drifted = test.is_significant(abs(now - before), reference.rows, len(column))
+            changes.append(_Change(drifted, abs(now - before), state, now, before))
+        drifted, distance, state, now, before = max(changes, key=_severity)
+        sentence = f"{name!r} is {state} in {percent(now)} of rows, against {percent(before)} {then}."
+        drifts.append(Drift(name, distance, drifted, sentence))
     return sorted(drifts, key=_severity, reverse=True)
 
 
-def _severity(drift: Drift) -> tuple[bool, float]:
+class _Change(NamedTuple):
+    drifted: bool
+    distance: float
+    state: str
+    """Such as "empty" or "above 5". The shares of rows in that state follow."""
+    now: float
+    before: float
+
+
+def _severity(drift: Drift | _Change) -> tuple[bool, float]:
     return drift.drifted, drift.distance
 
 
-@dataclass(frozen=True)
-class _Test:
+class _Test(NamedTuple):
     least: float
     tests: int
-    then: str
-    """Where the reference came from, for messages."""
 
     def is_significant(self, distance: float, before: int, now: int, tries: int = 1, cells: int = 1) -> bool:
         """Tests against a bound that holds for any distribution, with a Bonferroni correction.
@@ -76,15 +83,7 @@ class _Test:
         return distance > max(self.least, math.sqrt(log_odds / 2 * (1 / before + 1 / max(now, 1))))
 
 
-def _share_drift(
-    name: str, state: str, before: float, now: float, known: int, rows: int, test: _Test
-) -> Drift:
-    distance = abs(now - before)
-    sentence = f"{name!r} is {state} in {percent(now)} of rows, against {percent(before)} {test.then}."
-    return Drift(name, distance, test.is_significant(distance, known, rows), sentence)
-
-
-def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
+def _number_drift(known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> _Change:
     values = np.sort(finite(numbers(column)))
     points = np.array(known.quantiles)
     slack, now = rounding(points), shares_at_most(values, points)
@@ -93,20 +92,14 @@ def _number_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test
     # The last point catches a fall below the smallest known value, which "at most" cannot see.
     below = values.searchsorted(points[0] - slack[0]) / max(len(values), 1)
     gaps = np.abs(np.r_[now - before, below])
-    at = int(gaps.argmax())
-    if at == len(now):
-        change = f"below {figure(known.quantiles[0])} in {percent(below)} of rows, against 0%"
-    else:
-        change = (
-            f"above {figure(known.quantiles[at])} in {percent(1 - now[at])} of rows, "
-            f"against {percent(1 - before[at])}"
-        )
-    distance = float(gaps[at])
+    at, distance = int(gaps.argmax()), float(gaps.max())
     drifted = test.is_significant(distance, known.values, len(values))
-    return Drift(name, distance, drifted, f"{name!r} is {change} {test.then}.")
+    if at == len(now):
+        return _Change(drifted, distance, f"below {figure(known.quantiles[0])}", below, 0)
+    return _Change(drifted, distance, f"above {figure(known.quantiles[at])}", 1 - now[at], 1 - before[at])
 
 
-def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> Drift:
+def _category_drift(known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> _Change:
     before, now = np.array(list(known.top.values())), category_shares(known, column)
     before, now = np.r_[before, max(0, 1 - before.sum())], np.r_[now, max(0, 1 - now.sum())]
     gaps = np.abs(now - before)
@@ -116,7 +109,4 @@ def _category_drift(name: str, known: ColumnProfile, column: pa.ChunkedArray, te
     many_moved = test.is_significant(distance, known.values, values, 2, cells=known.distinct + 1)
     one_moved = test.is_significant(float(gaps[:-1].max()), known.values, values, 2 * known.distinct)
     category = [*(repr(category[:60]) for category in known.top), "a rare or new category"][at]
-    sentence = (
-        f"{name!r} is {category} in {percent(now[at])} of rows, against {percent(before[at])} {test.then}."
-    )
-    return Drift(name, distance, many_moved or one_moved, sentence)
+    return _Change(many_moved or one_moved, distance, category, now[at], before[at])

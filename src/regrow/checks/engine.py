@@ -13,19 +13,16 @@ import pyarrow.compute as pc
 from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults
 
 from regrow.checks.rules import Rule
+from regrow.checks.suite import BETWEEN, FILLED, MEDIAN, SPREAD
 
 _CELLS_AT_ONCE = 5_000_000
 _RULES_AT_ONCE = 200
 # What has to lie within an expectation's bounds, for the kinds that make up a drafted suite.
 _BOUNDED: dict[str, Callable[[pa.ChunkedArray], list[Any]]] = {
-    "expect_column_values_to_be_between": lambda column: [
-        end for end in pc.min_max(column).as_py().values() if end is not None
-    ],
-    "expect_column_median_to_be_between": lambda column: pc.quantile(column).to_pylist(),
-    "expect_column_stdev_to_be_between": lambda column: [pc.stddev(column, ddof=1).as_py()],
-    "expect_column_proportion_of_non_null_values_to_be_between": lambda column: [
-        1 - column.null_count / len(column)
-    ],
+    BETWEEN: lambda column: [end for end in pc.min_max(column).as_py().values() if end is not None],
+    MEDIAN: lambda column: pc.quantile(column).to_pylist(),
+    SPREAD: lambda column: [pc.stddev(column, ddof=1).as_py()],
+    FILLED: lambda column: [1 - column.null_count / len(column)],
 }
 
 
@@ -48,9 +45,7 @@ def run_rules(table: pa.Table, rules: Sequence[Rule], *, list_rows: bool = False
     for group, columns in _groups(table, [rule for rule in rules if rule not in passed]):
         # Rules on the table itself must not see the aliases that the others may need.
         for _, same_level in groupby(group, lambda rule: bool(rule.columns)):
-            outcomes.extend(
-                _run_group(table.select(columns), list(same_level), "COMPLETE" if list_rows else "BASIC")
-            )
+            outcomes += _run_group(table.select(columns), list(same_level), list_rows)
     return sorted(outcomes, key=lambda outcome: outcome.rule.number)
 
 
@@ -59,7 +54,7 @@ def _passes_in_arrow(rule: Rule, table: pa.Table) -> bool:
         return False
     column = table[rule.kwargs["column"]]
     low, high = rule.kwargs.get("min_value", -float("inf")), rule.kwargs.get("max_value", float("inf"))
-    if "non_null" not in rule.kind and not pa.types.is_floating(column.type):
+    if rule.kind != FILLED and not pa.types.is_floating(column.type):
         return False
     observed = _BOUNDED[rule.kind](column)
     numeric = all(isinstance(value, int | float) for value in (low, high, *observed))
@@ -96,7 +91,7 @@ def _aliases(names: Sequence[str], rules: Sequence[Rule]) -> dict[str, str]:
     }
 
 
-def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> Iterator[Outcome]:
+def _run_group(table: pa.Table, rules: Sequence[Rule], list_rows: bool) -> Iterator[Outcome]:
     aliases = _aliases(table.column_names, rules)
     for name, alias in aliases.items():
         table = table.append_column(alias, table[name])  # a row condition still reads the name
@@ -111,7 +106,7 @@ def _run_group(table: pa.Table, rules: Sequence[Rule], result_format: Any) -> It
         frame = table.to_pandas(split_blocks=True, ignore_metadata=True)
         batch = asset.add_batch_definition_whole_dataframe("batch").get_batch({"dataframe": frame})
         suite = gx.ExpectationSuite("regrow", [rule.reading(aliases) for rule in rules])
-        results = batch.validate(suite, result_format=result_format).results
+        results = batch.validate(suite, result_format="COMPLETE" if list_rows else "BASIC").results
     by_number = {rule.number: rule for rule in rules}
     for result in results:
         assert result.expectation_config is not None

@@ -1,6 +1,7 @@
 """Bounds for later batches of a numeric column. They are loose on purpose, so that drift passes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -95,12 +96,10 @@ def find_limits(column: np.ndarray) -> Limits | None:
     spread = min(middle / 20, runs.std(axis=1).min() / 3)
     hides_units = 15 * abs(median) < min(high, -low) and not (np.abs(column) >= HUGE).any()
     return Limits(
-        values=_open_where_infinite(
-            (_rounded(values.min() - margin, up=False), _rounded(values.max() + margin, up=True)), column
-        ),
-        median=(_rounded(low, up=False), _rounded(high, up=True)),
-        least_spread=_rounded(spread, up=False) if spread > span * 1e-9 else None,
-        bulk=(_rounded(3 * low, up=False), _rounded(3 * high, up=True)) if hides_units else None,
+        values=_open_where_infinite(_outward(values.min() - margin, values.max() + margin), column),
+        median=_outward(low, high),
+        least_spread=_rounded(spread, math.floor) if spread > span * 1e-9 else None,
+        bulk=_outward(3 * low, 3 * high) if hides_units else None,
     )
 
 
@@ -110,9 +109,8 @@ def usual_limits(history: np.ndarray) -> Limits | None:
     if not _is_measurable(history) or is_id(values):
         return None
     largest = np.abs(values).max()
-    wide = Limits(
-        _around_zero(100 * largest), _around_zero(_MOST_GROWTH * largest), least_spread=None, bulk=None
-    )
+    any_value, any_median = (_outward(-times * largest, times * largest) for times in (100, _MOST_GROWTH))
+    wide = Limits(any_value, any_median, least_spread=None, bulk=None)
     whole = find_limits(values)
     # No change of units turns zeros into other numbers: a season has begun, or a product has caught on.
     if whole is None or zero_share(values) > 0.5:
@@ -130,7 +128,7 @@ def least_median(history: np.ndarray) -> float | None:
     medians = [np.median(part) for part in np.array_split(values, _PARTS)]
     grown = medians[0] > 0 and (np.diff(medians) > 0).all()
     level = min(medians[-1], np.median(values[-ENOUGH_VALUES:]))  # it may just have been reset
-    return _rounded(level / _MOST_GROWTH, up=False) if grown and level > 0 else None
+    return _rounded(level / _MOST_GROWTH, math.floor) if grown and level > 0 else None
 
 
 def zero_share(column: np.ndarray) -> float:
@@ -151,8 +149,8 @@ def _open_where_infinite(ends: Range, column: np.ndarray) -> Range:
     return None if (column <= -HUGE).any() else ends[0], None if (column >= HUGE).any() else ends[1]
 
 
-def _around_zero(size: float) -> tuple[float, float]:
-    return _rounded(-size, up=False), _rounded(size, up=True)
+def _outward(low: float, high: float) -> tuple[float, float]:
+    return _rounded(low, math.floor), _rounded(high, math.ceil)
 
 
 def _union(first: Limits, second: Limits | None) -> Limits:
@@ -172,9 +170,9 @@ def _union(first: Limits, second: Limits | None) -> Limits:
     )
 
 
-def _rounded(value: float, *, up: bool) -> float:
+def _rounded(value: float, to_whole: Callable[[float], int]) -> float:
     """Two significant digits, so that the suite is easy to read and edit."""
     if abs(value) < 1e-300:
         return 0.0
     step = 10.0 ** (math.floor(math.log10(abs(value))) - 1)
-    return float(f"{(math.ceil if up else math.floor)(value / step) * step:.2g}")
+    return float(f"{to_whole(value / step) * step:.2g}")

@@ -14,17 +14,10 @@ from regrow.checks.suite import SUITE_FILE, Revision, Suite
 from regrow.errors import SpecError, did_you_mean
 
 _OPTIONS = {"description", "notes", "severity"}
-# The last four are in suites that Great Expectations wrote, and have no effect on a check.
-_KEYS = {
-    *_OPTIONS,
-    "type",
-    "kwargs",
-    "meta",
-    "id",
-    "rendered_content",
-    "success_on_last_run",
-    "expectation_context",
-}
+# These are in suites that Great Expectations wrote, and have no effect on a check.
+_UNUSED = {"id", "rendered_content", "success_on_last_run", "expectation_context"}
+_KEYS = {"type", "kwargs", "meta", *_OPTIONS, *_UNUSED}
+COLUMN_KEYS = ("column", "column_A", "column_B")
 
 
 class _Needs(msgspec.Struct, frozen=True):
@@ -45,15 +38,9 @@ class Rule:
     expectation: Expectation
 
     @property
-    def _single(self) -> dict[str, str]:
-        return {key: self.kwargs[key] for key in ("column", "column_A", "column_B") if key in self.kwargs}
-
-    @property
     def columns(self) -> list[str]:
-        single = list(self._single.values())
-        return (
-            single if self.kind.startswith("expect_table") else [*single, *self.kwargs.get("column_list", ())]
-        )
+        listed = () if self.kind.startswith("expect_table") else self.kwargs.get("column_list", ())
+        return [*(self.kwargs[key] for key in COLUMN_KEYS if key in self.kwargs), *listed]
 
     @property
     def row_level(self) -> bool:
@@ -77,11 +64,11 @@ class Rule:
             for name in self.columns
         )
 
-    def reading(self, aliases: Mapping[str, str]) -> Expectation:
+    def reading(self, aliases: Mapping[str, Any]) -> Expectation:
         """The expectation, with other names for some of its columns."""
         if aliases.keys().isdisjoint(self.columns):
             return self.expectation
-        named: dict[str, Any] = {key: aliases.get(name, name) for key, name in self._single.items()}
+        named = {key: aliases[self.kwargs[key]] for key in COLUMN_KEYS if self.kwargs.get(key) in aliases}
         if listed := self.kwargs.get("column_list"):
             named["column_list"] = [aliases.get(name, name) for name in listed]
         return self.expectation.copy(update=named)

@@ -14,6 +14,7 @@ from regrow.checks.values import finite, numbers
 from regrow.tables.kinds import ColumnType
 
 SUITE_FILE = "expectations.json"
+BETWEEN = "expect_column_values_to_be_between"
 FILLED = "expect_column_proportion_of_non_null_values_to_be_between"
 MEDIAN = "expect_column_median_to_be_between"
 SPREAD = "expect_column_stdev_to_be_between"
@@ -83,9 +84,7 @@ def _number_bounds(name: str, values: np.ndarray, by_time: np.ndarray | None) ->
 
 def value_bounds(name: str, ends: Range) -> Iterator[Entry]:
     if ends != (None, None):
-        entry = _entry(
-            "expect_column_values_to_be_between", column=name, min_value=ends[0], max_value=ends[1]
-        )
+        entry = _entry(BETWEEN, column=name, min_value=ends[0], max_value=ends[1])
         yield entry | {"meta": {"only_numbers": True}}
 
 
@@ -96,7 +95,6 @@ def bounds(name: str, limits: Limits) -> Iterator[Entry]:
     yield _entry(MEDIAN, column=name, min_value=low, max_value=high) | meta
     if limits.bulk:
         low, high = limits.bulk
-        kind = "expect_column_values_to_be_between"
-        yield _entry(kind, column=name, min_value=low, max_value=high, mostly=BULK) | meta
+        yield _entry(BETWEEN, column=name, min_value=low, max_value=high, mostly=BULK) | meta
     if limits.least_spread:
         yield _entry(SPREAD, column=name, min_value=limits.least_spread) | meta

@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ import pyarrow as pa
 
 from regrow.checks.engine import Outcome, run_rules
 from regrow.checks.results import CheckResult, Validation
-from regrow.checks.rules import Rule, read_rules
+from regrow.checks.rules import COLUMN_KEYS, Rule, read_rules
 from regrow.checks.settings import CheckSettings
-from regrow.checks.suite import SUITE_FILE, Revision
+from regrow.checks.suite import BETWEEN, FILLED, MEDIAN, SPREAD, SUITE_FILE, Revision
 from regrow.errors import did_you_mean
 from regrow.figures import count, figure, percent
 from regrow.system.spill import rows_of
@@ -23,15 +22,7 @@ _RECENT_BATCHES = 14
 _SMALL = 0.6
 _MOST_SENTENCES = 10
 _ROWS_WORTH_LISTING = 10_000
-_NOT_SHOWN = {
-    "column",
-    "column_A",
-    "column_B",
-    "column_list",
-    "condition_parser",
-    "result_format",
-    "batch_id",
-}
+_NOT_SHOWN = {*COLUMN_KEYS, "column_list", "condition_parser", "result_format", "batch_id"}
 
 
 def validate(
@@ -75,16 +66,13 @@ def validate(
             (table, [rule for rule in rules if rule in on_new_rows]),
             (whole, [rule for rule in rules if rule not in on_new_rows]),
         ]
-    runs = [
-        run_rules(rows, [rule for rule in its_rules if rule.applies_to(rows, names)])
-        for rows, its_rules in parts
-    ]
     outcomes = []
-    for outcome in chain(*runs):
-        if outcome.error is None:
-            outcomes.append(outcome)
-        elif not (partial and outcome.rule.kwargs.get("row_condition")):  # may read a column that is not here
-            raise outcome.rule.error(outcome.error)
+    for rows, its_rules in parts:
+        for outcome in run_rules(rows, [rule for rule in its_rules if rule.applies_to(rows, names)]):
+            if outcome.error is None:
+                outcomes.append(outcome)
+            elif not (partial and outcome.rule.kwargs.get("row_condition")):  # it may read an absent column
+                raise outcome.rule.error(outcome.error)
 
     results = [_result(outcome) for outcome in outcomes]
     fix = f"Fix the data, or edit {SUITE_FILE} if it is right."
@@ -95,9 +83,7 @@ def validate(
         for name in unknown[: 2 * _MOST_SENTENCES]
     ]
 
-    broken = [
-        outcome for outcome, result in zip(outcomes, results, strict=True) if result.status == "quarantined"
-    ]
+    broken = [outcome for outcome in outcomes if _result(outcome).status == "quarantined"]
     allowed = max(int(settings.max_bad_share * len(table)), min(settings.few_bad_rows, len(table) // 2))
     # Listing millions of rows of a batch that fails anyway would only fill the memory.
     listed = [outcome for outcome in broken if _unexpected(outcome) <= max(allowed, _ROWS_WORTH_LISTING)]
@@ -200,20 +186,17 @@ def _requirement(rule: Rule) -> str:
 
 def _row_reason(rule: Rule, values: list[Any]) -> str:
     """Why a row with these values, one for each of the rule's columns, is bad."""
-    found = " and ".join(
-        f"{name!r} is {_shown(value)}" for name, value in zip(rule.columns, values, strict=True)
-    )
+    cells = zip(rule.columns, values, strict=True)
+    found = " and ".join(f"{name!r} is {_shown(value)}" for name, value in cells)
     if rule.expectation.description:
         return f"{found} ({rule.expectation.description})"
-    match rule.kind:
-        case "expect_column_values_to_not_be_null":
-            return found
-        case "expect_column_values_to_be_between" if rule.needs.only_numbers and abs(values[0]) == math.inf:
-            return f"{found}, but should be finite"
-        case "expect_column_values_to_be_between":
-            return f"{found}, but should be {_bounds(rule)}"
-        case "expect_column_values_to_be_in_set":
-            return f"{found}, which is not one of {_shown(rule.kwargs['value_set'])}"
+    if rule.kind == "expect_column_values_to_not_be_null":
+        return found
+    if rule.kind == BETWEEN:
+        is_infinite = rule.needs.only_numbers and abs(values[0]) == math.inf
+        return f"{found}, but should be {'finite' if is_infinite else _bounds(rule)}"
+    if rule.kind == "expect_column_values_to_be_in_set":
+        return f"{found}, which is not one of {_shown(rule.kwargs['value_set'])}"
     return f"{found} (expected {_requirement(rule)})"
 
 
@@ -222,27 +205,22 @@ def _batch_reason(rule: Rule, observed: Any) -> str:
     column = repr(rule.kwargs.get("column"))
     if rule.expectation.description:
         return f"{rule.expectation.description} (found {_shown(observed)})."
-    match rule.kind:
-        case _ if observed is None:
-            return f"{_describe(rule)}, but found nothing to measure."
-        case "expect_column_proportion_of_non_null_values_to_be_between" if "max_value" not in rule.kwargs:
-            return (
-                f"{column} is empty in {f'{percent(1 - observed)} of the rows' if observed else 'every row'}."
-            )
-        case "expect_column_median_to_be_between" if observed in (math.inf, -math.inf):
-            return f"{column} is infinite in most rows."
-        case "expect_column_median_to_be_between" | "expect_column_stdev_to_be_between":
-            measure = "median" if "median" in rule.kind else "standard deviation"
-            cause = (
-                "it holds one value only" if _found_constant(rule, observed) else "its units may have changed"
-            )
-            return f"The {measure} of {column} is {_shown(observed)}, but should be {_bounds(rule)}: {cause}."
+    if observed is None:
+        return f"{_describe(rule)}, but found nothing to measure."
+    if rule.kind == FILLED and "max_value" not in rule.kwargs:
+        return f"{column} is empty in {f'{percent(1 - observed)} of the rows' if observed else 'every row'}."
+    if rule.kind == MEDIAN and observed in (math.inf, -math.inf):
+        return f"{column} is infinite in most rows."
+    if rule.kind in (MEDIAN, SPREAD):
+        measure = "median" if rule.kind == MEDIAN else "standard deviation"
+        cause = "it holds one value only" if _found_constant(rule, observed) else "its units may have changed"
+        return f"The {measure} of {column} is {_shown(observed)}, but should be {_bounds(rule)}: {cause}."
     return f"{_describe(rule)}, but found {_shown(observed)}."
 
 
 def _found_constant(rule: Rule, observed: Any) -> bool:
     """Whether a check of the standard deviation found a constant column, up to rounding."""
-    if rule.kind != "expect_column_stdev_to_be_between" or observed is None:
+    if rule.kind != SPREAD or observed is None:
         return False
     return bool(observed < 1e-5 * float(rule.kwargs.get("min_value") or 0))
 

@@ -116,10 +116,8 @@ def _recommend(best: Schedule, leads: dict[str, Score], loss: float) -> tuple[st
     if best.every == NEVER:
         return NEVER, "Retraining would not have helped: no interval scored better than never retraining."
     if enough == NEVER:
-        return (
-            NEVER,
-            f"Retraining would have made no clear difference: its best gain is {why_negligible(NEVER)}.",
-        )
+        why = why_negligible(NEVER)
+        return NEVER, f"Retraining would have made no clear difference: its best gain is {why}."
     gain = f"Retraining {best.title} would have cut the loss by {percent((best.gain.value or 0) / loss)}"
     if enough == best.every:
         return enough, f"{gain} against never retraining, and clearly beats every rarer schedule."

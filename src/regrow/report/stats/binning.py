@@ -1,29 +1,32 @@
 """Summarising a column: in equal bins for a histogram, and in quantile bins for the mean of a quantity."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from regrow.checks.values import HUGE, numbers
-from regrow.evaluate.signals import bin_edges
+from regrow.evaluate.signals import bins_of
 from regrow.report.stats.fact_types import Bin, ColumnFacts, Floats, Histogram, Kind
 from regrow.tables.kinds import ColumnType
 
 LEAST_ROWS = 5
 """A category, bin or cell with fewer rows is left out: it would be noise, and might identify a person."""
 
-YES_NO = ("no", "yes")
-_HISTOGRAM_BINS, _QUANTILE_BINS, _CATEGORIES = 24, 12, 8
+_NAMED = ("category", "boolean")
+_HISTOGRAM_BINS, _MOST_BINS, _QUANTILE_BINS, _CATEGORIES = 24, 32, 12, 8
 
 
 class Column:
     """A parsed column as numbers: itself, seconds since 1970, or categories by their rank. NaN is missing."""
 
-    def __init__(self, name: str, cells: pa.ChunkedArray, declared: ColumnType | None = None) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, cells: pa.ChunkedArray, declared: ColumnType | None = None, missing: float = 0
+    ) -> None:
+        self.name, self._missing = name, missing
         self.kind: Kind = "boolean" if declared == "boolean" else _kind(cells.type)
-        self._categories: list[str] = []
+        self._categories = ["no", "yes"] if self.kind == "boolean" else []
         if self.kind == "category":
             coded = cells.combine_chunks().dictionary_encode()
             codes = coded.indices.fill_null(-1).to_numpy()
@@ -36,33 +39,31 @@ class Column:
             values = numbers(cells) / (1e6 if self.kind == "datetime" else 1)
             self.values = np.where(np.abs(values) < HUGE, values, np.nan)
 
-    def facts(self, missing: float) -> ColumnFacts:
+    @cached_property
+    def facts(self) -> ColumnFacts:
         known = np.sort(self.values[~np.isnan(self.values)])
         distinct = int(np.count_nonzero(np.diff(known))) + bool(len(known))
-        if self.kind == "category" or not len(known):
-            shares = rounded(np.bincount(known.astype(int))[:_CATEGORIES] / len(known))
+        if self.kind in _NAMED or not len(known):
+            shares = shares_in(known.astype(np.intp), len(self._categories)) if len(known) else ()
             top = dict(zip(self._categories, shares, strict=False))
-            return ColumnFacts(self.name, self.kind, missing, distinct, top=top)
-        if self.kind == "boolean":
-            shares = shares_in(known.astype(np.intp), 2)
-            return ColumnFacts(
-                self.name, self.kind, missing, distinct, top=dict(zip(YES_NO, shares, strict=True))
-            )
+            return ColumnFacts(self.name, self.kind, self._missing, distinct, top=top)
         quantiles = tuple(known[[round(level * (len(known) - 1)) for level in (0.01, 0.5, 0.99)]].tolist())
         low, high, bins = _bins_for(known, quantiles[0], quantiles[-1])
         histogram = Histogram(low, high, shares_in(bin_of(known, low, high, bins), bins))
-        return ColumnFacts(self.name, self.kind, missing, distinct, quantiles, histogram)
+        return ColumnFacts(self.name, self.kind, self._missing, distinct, quantiles, histogram)
+
+    def histogram_indices(self, rows: np.ndarray, most: int = _MOST_BINS) -> tuple[np.ndarray, int]:
+        """The bins of these rows on the histogram's range, and the number of bins."""
+        histogram = self.facts.histogram
+        assert histogram
+        bins = min(most, len(histogram.shares))
+        return bin_of(self.values[rows], histogram.low, histogram.high, bins), bins
 
     def bin_indices(self, most: int = _QUANTILE_BINS) -> np.ndarray:
         """For each row, 0 where missing, else its range or category from 1; all rare categories share one."""
-        if self.kind == "category":
-            indices = np.minimum(self.values, len(self._categories))
-        elif self.kind == "boolean":
-            indices = self.values
-        else:
-            edges = bin_edges(self.values, min(max(len(self.values) // 15, 2), most))
-            indices = np.searchsorted(edges, self.values)
-        return np.where(np.isnan(self.values), 0, indices + 1).astype(np.int32)
+        if self.kind in _NAMED:
+            return bins_of(np.minimum(self.values, len(self._categories)), most, is_category=True)
+        return bins_of(self.values, min(max(len(self.values) // 15, 2), most))
 
     def bins(self, amounts: np.ndarray, most: int = _QUANTILE_BINS) -> tuple[Bin, ...]:
         """The means of `amounts`, of shape (rows, quantities), in each bin; missing values last."""
@@ -71,10 +72,8 @@ class Column:
             inside = indices == index
             own, rows = amounts[inside], int(inside.sum())
             value = category = None
-            if index and self.kind == "category":
+            if index and self.kind in _NAMED:
                 category = [*self._categories, "(other)"][index - 1]
-            elif index and self.kind == "boolean":
-                category = YES_NO[int(self.values[inside][0])]
             elif index:
                 value = float(np.median(self.values[inside]))
             error = float(own[:, 0].std(ddof=1)) / math.sqrt(rows)
@@ -96,9 +95,9 @@ def rounded(values: np.ndarray) -> Floats:
 
 
 def _kind(kind: pa.DataType) -> Kind:
-    return (
-        "number" if pa.types.is_floating(kind) else "datetime" if pa.types.is_timestamp(kind) else "category"
-    )
+    if pa.types.is_timestamp(kind):
+        return "datetime"
+    return "number" if pa.types.is_floating(kind) else "category"
 
 
 def _bins_for(ordered: np.ndarray, first: float, last: float) -> tuple[float, float, int]:
@@ -111,7 +110,7 @@ def _bins_for(ordered: np.ndarray, first: float, last: float) -> tuple[float, fl
     if abs(high) < 2**50 and np.array_equal(ordered, ordered.round()):
         # Bins that hold unequal numbers of integers would look like a comb.
         low, high = math.ceil(low), math.floor(high)
-        step = math.ceil((high - low + 1) / (_HISTOGRAM_BINS + 8))
+        step = math.ceil((high - low + 1) / _MOST_BINS)
         bins = math.ceil((high - low + 1) / step)
         return low - 0.5, low - 0.5 + bins * step, bins
     return low, high, _HISTOGRAM_BINS

@@ -1,6 +1,5 @@
 """What the data charts show, measured on a sample of the rows."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -11,8 +10,8 @@ from msgspec import structs
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.signals import response, strength
-from regrow.report.stats.binning import LEAST_ROWS, Column, bin_of, rounded, shares_in
-from regrow.report.stats.fact_types import ColumnFacts, DataFacts, Pair, Relation
+from regrow.report.stats.binning import LEAST_ROWS, Column, rounded, shares_in
+from regrow.report.stats.fact_types import DataFacts, Pair, Relation
 from regrow.report.wording import class_name
 from regrow.sampling import sample_rows
 from regrow.tables.kinds import ColumnType
@@ -25,7 +24,7 @@ _RELATIONS, _CORRELATED, _PAIRED, _CLASSES = 12, 12, 4, 6
 def describe_table(table: pa.Table, types: Mapping[str, ColumnType]) -> DataFacts:
     """Parsed columns with no target."""
     rows = _sample(table)
-    return _describe(table, _columns(table.take(rows), types), len(rows))
+    return _describe(len(table), len(rows), _columns(table, table.take(rows), types))
 
 
 def describe_examples(dataset: Dataset, schema: Schema, first: Sequence[str] = ()) -> DataFacts:
@@ -35,7 +34,7 @@ def describe_examples(dataset: Dataset, schema: Schema, first: Sequence[str] = (
     sample = dataset.take(rows).widened()
     responses, order = response(sample), {name: index for index, name in enumerate(first)}
     columns = sorted(
-        _columns(sample.columns.select(table.column_names), schema.all_types()),
+        _columns(table, sample.columns, schema.all_types()),
         key=lambda column: (order.get(column.name, len(first)), -strength(column.bin_indices(), responses)),
     )
     counts = np.bincount(dataset.target.astype(np.intp)) if dataset.task != "regression" else np.empty(0)
@@ -44,17 +43,15 @@ def describe_examples(dataset: Dataset, schema: Schema, first: Sequence[str] = (
     members = sample.target[:, None] == shown
     amounts = members.astype(float) if dataset.task == "multiclass" else sample.target[:, None]
 
-    facts = _describe(table, columns, len(rows), amounts)
-    related = zip(columns[:_RELATIONS], facts.columns, strict=False)
     time = None if sample.times is None else Column("", pa.chunked_array([sample.times]))
     return structs.replace(
-        facts,
-        target=Column(schema.target.name, pa.chunked_array([sample.target])).facts(0),
+        _describe(len(table), len(rows), columns, amounts),
+        target=Column(schema.target.name, pa.chunked_array([sample.target])).facts,
         classes=dict(zip(names, counts.tolist(), strict=False)),
         shown_classes=tuple(names[label] for label in shown),
         over_time=time.bins(amounts, 30) if time else (),
         dated=schema.dated,
-        relations=tuple(_relation(column, known, amounts, members) for column, known in related),
+        relations=tuple(_relation(column, amounts, members) for column in columns[:_RELATIONS]),
     )
 
 
@@ -62,40 +59,33 @@ def _sample(table: pa.Table) -> np.ndarray:
     return sample_rows(len(table), min(_MOST_ROWS, _MOST_CELLS // max(table.num_columns, 1)))
 
 
-def _columns(table: pa.Table, types: Mapping[str, ColumnType]) -> list[Column]:
-    return [Column(name, table[name], types[name]) for name in table.column_names]
-
-
-def _describe(
-    table: pa.Table, columns: list[Column], sampled: int, amounts: np.ndarray | None = None
-) -> DataFacts:
-    facts = [column.facts(table[column.name].null_count / max(len(table), 1)) for column in columns]
-    numeric = [
-        (column, known)
-        for column, known in zip(columns, facts, strict=True)
-        if known.kind != "category" and known.distinct > 1
+def _columns(table: pa.Table, sample: pa.Table, types: Mapping[str, ColumnType]) -> list[Column]:
+    """The values are the sample's. The missing shares are those of the whole table."""
+    return [
+        Column(name, sample[name], types[name], table[name].null_count / max(len(table), 1))
+        for name in table.column_names
     ]
-    correlated = [column for column, _ in numeric[:_CORRELATED]]
-    spread = [(column, known) for column, known in numeric if known.distinct > 2][:_PAIRED]
+
+
+def _describe(rows: int, sampled: int, columns: list[Column], amounts: np.ndarray | None = None) -> DataFacts:
+    numeric = [column for column in columns if column.kind != "category" and column.facts.distinct > 1]
+    correlated = numeric[:_CORRELATED]
+    spread = [column for column in numeric if column.facts.distinct > 2][:_PAIRED]
     return DataFacts(
-        rows=len(table),
+        rows=rows,
         sampled=sampled,
-        columns=tuple(facts),
+        columns=tuple(column.facts for column in columns),
         correlated=tuple(column.name for column in correlated),
         correlations=tuple(map(rounded, _rank_correlations(correlated))) if len(correlated) > 1 else (),
         pairs=tuple(_pair(across, up, amounts) for across, up in combinations(spread, 2)),
     )
 
 
-def _relation(column: Column, facts: ColumnFacts, amounts: np.ndarray, members: np.ndarray) -> Relation:
+def _relation(column: Column, amounts: np.ndarray, members: np.ndarray) -> Relation:
     by_class = []
-    if histogram := facts.histogram:
-        known, bins = ~np.isnan(column.values), len(histogram.shares)
-        indices = bin_of(column.values[known], histogram.low, histogram.high, bins)
-        by_class = [
-            shares_in(indices[own] if own.sum() >= LEAST_ROWS else indices[:0], bins)
-            for own in members[known].T
-        ]
+    if column.facts.histogram:
+        for own in members.T & ~np.isnan(column.values):
+            by_class.append(shares_in(*column.histogram_indices(own & (own.sum() >= LEAST_ROWS))))
     return Relation(column.name, column.bins(amounts), tuple(by_class))
 
 
@@ -111,18 +101,12 @@ def _rank_correlations(columns: list[Column]) -> np.ndarray:
     return np.clip((ranked @ ranked.T - sums * sums.T / rows) / np.sqrt(spread * spread.T), -1, 1)
 
 
-def _pair(
-    across: tuple[Column, ColumnFacts], up: tuple[Column, ColumnFacts], amounts: np.ndarray | None
-) -> Pair:
-    known = ~np.isnan(across[0].values + up[0].values)
+def _pair(across: Column, up: Column, amounts: np.ndarray | None) -> Pair:
+    known = ~np.isnan(across.values + up.values)
     side = int(np.clip(np.sqrt(known.sum() / 16), 3, 16))
-    cells, sides = np.zeros(known.sum(), np.intp), []
-    for column, facts in (up, across):
-        assert facts.histogram
-        sides.append(min(side, len(facts.histogram.shares)))
-        indices = bin_of(column.values[known], facts.histogram.low, facts.histogram.high, sides[-1])
-        cells = cells * sides[-1] + indices
-    rows = np.bincount(cells, minlength=math.prod(sides))
+    (xs, width), (ys, height) = (column.histogram_indices(known, side) for column in (across, up))
+    cells = ys * width + xs
+    rows = np.bincount(cells, minlength=width * height)
     rows[rows < LEAST_ROWS] = 0
     means = np.zeros(len(rows))
     if amounts is not None:
@@ -131,4 +115,4 @@ def _pair(
         if len(totals) > 1:
             means = np.where(totals.max(axis=0) >= rows / 2, totals.argmax(axis=0), -1)
     means = np.where(rows, means, 0.0)
-    return Pair(across[0].name, up[0].name, sides[-1], tuple(rows.tolist()), tuple(means.tolist()))
+    return Pair(across.name, up.name, width, tuple(rows.tolist()), tuple(means.tolist()))

@@ -63,9 +63,7 @@ def _affordable_rows(scorer: Scorer) -> int:
     sampled_trees, steps = [trees[index] for index in sample_rows(len(trees), 50)], 0
     for tree in sampled_trees:
         depths = {0: 1}
-        for node, children in enumerate(
-            zip(numbers(tree["left_child"]), numbers(tree["right_child"]), strict=True)
-        ):
+        for node, children in enumerate(np.c_[numbers(tree["left_child"]), numbers(tree["right_child"])]):
             depths |= dict.fromkeys(children, depths[node] + 1)
         steps += sum((depth + 2) ** 2 for node, depth in depths.items() if node < 0)
     cells = len(scorer.preprocessing.encoder.features) * scorer.booster.num_model_per_iteration()
@@ -105,6 +103,5 @@ def _rank(holdout: Dataset, predictions: np.ndarray) -> RankingFacts:
         ordered = grades[np.lexsort((-scores, queries))]
         return tuple((np.bincount(positions, ordered) / np.bincount(positions))[:depth].tolist())
 
-    return RankingFacts(
-        len(sizes), (ndcg(scores), ndcg(0 * scores)), (mean_grades(scores), mean_grades(grades))
-    )
+    by_position = mean_grades(scores), mean_grades(grades)
+    return RankingFacts(len(sizes), (ndcg(scores), ndcg(0 * scores)), by_position)

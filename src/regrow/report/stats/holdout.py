@@ -30,9 +30,8 @@ class HoldoutPredictions:
         _, target, predictions = bundle.holdout
         rows, wanted = sample_rows(len(target), _MOST_ROWS), bundle.metadata.schema.target
         classes = [class_name(label) for label in wanted.classes]
-        return cls(
-            wanted.task, classes, bundle.metadata.preprocessing.threshold, target[rows], predictions[rows]
-        )
+        threshold = bundle.metadata.preprocessing.threshold
+        return cls(wanted.task, classes, threshold, target[rows], predictions[rows])
 
     @cached_property
     def confusion(self) -> np.ndarray:
