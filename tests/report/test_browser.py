@@ -104,3 +104,9 @@ def test_500_columns_fold_away(opened, folder):
     assert not page.get_by_text(names[-1]).is_visible()
     page.get_by_text("All 500 rows").click()
     assert page.get_by_text(names[-1]).is_visible()
+
+
+def test_table_rows_stay_low_on_a_phone(opened, binary):
+    page, _ = opened(report(binary), 360)
+    assert max(page.locator("tr").evaluate_all("rows => rows.map(row => row.offsetHeight)")) < 160
+    assert page.evaluate("scrollY") == 0
