@@ -84,17 +84,15 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
         parts.append(tag("p", tag("b", what), sentence(decision.reason)))
     if evaluation and (gains := _gains(evaluation)):
         leads = {f"over {rival_name(name)}": gain for name, gain in gains.items()}
-        parts.append(
-            intervals(leads, f"{version}'s lead in {metric_name(evaluation.metric)}", mark=0).responsive()
-        )
+        title = f"{version}'s lead in {metric_name(evaluation.metric)}"
+        parts.append(intervals(leads, title, mark=0).responsive())
     return joined(parts, bool(decisions) and tag("p.note", f"Decided {utc_time(decisions[-1].at)}."))
 
 
 def _gains(evaluation: Evaluation) -> dict[str, Score]:
     """Over each reference, where it could be measured."""
-    return {
-        found.rival: found.gain for found in evaluation.verdict.comparisons if found.gain.value is not None
-    }
+    comparisons = evaluation.verdict.comparisons
+    return {found.rival: found.gain for found in comparisons if found.gain.value is not None}
 
 
 def _main_decisions(version: str, decisions: Sequence[PastDecision]) -> list[PastDecision]:

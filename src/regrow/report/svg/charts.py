@@ -82,10 +82,8 @@ def histogram(description: str, x: Axis, shares: Sequence[float], height: int) -
     """Equal bins, from one end of `x` to the other."""
     plot = Plot(description, x, Axis.over(shares, unit="share", zero=True), height=height)
     for (low, high), share in zip(pairwise(x.edges(len(shares))), shares, strict=True):
-        tip, gap = (
-            f"{shown(low, x.unit)} to {shown(high, x.unit)}: {shown(share, 'share')}",
-            (high - low) / 16,
-        )
+        tip = f"{shown(low, x.unit)} to {shown(high, x.unit)}: {shown(share, 'share')}"
+        gap = (high - low) / 16
         plot.box((low + gap, high - gap), (0, share), opacity=0.8, tip=tip)
     return plot
 
