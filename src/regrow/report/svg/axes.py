@@ -11,6 +11,7 @@ from regrow.report.wording import Unit, shown
 
 _DAY = 86_400
 _TINY = 1e-290
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 _CALENDAR = {"Y": "%Y", "M": "%b %Y", "D": "%b %d", "h": "%H:%M", "m": "%H:%M"}
 _SUFFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
@@ -81,8 +82,9 @@ class Axis:
 
     def _time_ticks(self, most: int) -> list[tuple[float, str]]:
         """At the starts of years, months, days, hours or minutes: the longest unit that gives three ticks."""
+        ends = np.clip([self.low, self.high], *_YEARS_1_TO_9999).astype("M8[s]")
         for unit, form in _CALENDAR.items():
-            first, last = np.array([self.low, self.high]).astype("M8[s]").astype(f"M8[{unit}]").astype(int)
+            first, last = ends.astype(f"M8[{unit}]").astype(int)
             starts = np.arange(first + 1, last + 1).astype(f"M8[{unit}]").astype("M8[s]")
             if len(starts) > 2:
                 starts = starts[:: math.ceil(len(starts) / max(most - 1, 2))]
