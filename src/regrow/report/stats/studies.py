@@ -41,7 +41,7 @@ class Study:
         gap: float,
     ) -> None:
         rows = min(_MOST_ROWS, _MOST_CELLS // len(preprocessing.encoder.features))
-        dataset = sample(dataset, rows, settings.seed)
+        dataset = sample(dataset.without_zero_weights(), rows, settings.seed)
         self._dataset, self._preprocessing, self._gap = dataset, preprocessing, gap
         rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
         self._rounds = min(rounds, _MOST_ROUNDS)
