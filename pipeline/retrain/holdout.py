@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrow.datasets.copies import last_copies, last_equal
+from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import cut_holdout
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
@@ -100,7 +101,8 @@ class _Planner:
             and _repeats_across_batches(snapshot)
         ):
             self.last = last_equal(snapshot.contents)  # a column that is no feature may tell copies too
-        self.is_last = self.last == self.everything
+        self.counts = (self.last == self.everything) & _has_weight(self.dataset)
+        """Whether a row can be in a holdout, and in the data checks."""
         self.champion = self.load(registry.champion) if registry.champion else None
 
     def load(self, version: str) -> EarlierVersion | None:
@@ -111,7 +113,7 @@ class _Planner:
 
     def new_to(self, *versions: EarlierVersion) -> np.ndarray:
         trained_on = np.logical_or.reduce([version.trained_on for version in versions])
-        return np.flatnonzero(self.is_last & ~self._with_copies(trained_on))
+        return np.flatnonzero(self.counts & ~self._with_copies(trained_on))
 
     def setting_changed(self, since: Entry | None) -> bool:
         """Whether the spec was edited, or a batch retracted, since this version was trained."""
@@ -127,7 +129,7 @@ class _Planner:
         return rows[times[rows] < times[champion.saved_rows].min()]
 
     def first(self, why: str | None) -> HoldoutPlan:
-        holdout, part = self._cut(np.flatnonzero(self.is_last), self.project.spec.holdout)
+        holdout, part = self._cut(np.flatnonzero(self.counts), self.project.spec.holdout)
         plan = self._plan(holdout, self.everything, f"{part} of the rows")
         return replace(plan, why_not_champion=why)
 
@@ -161,7 +163,8 @@ class _Planner:
         of_copies = np.full(len(self.last), -1)
         np.maximum.at(of_copies, self.last, past.places)
         past = replace(past, places=np.where(past.places < 0, of_copies[self.last], past.places))
-        new = np.flatnonzero(self.is_last & (past.places < 0))
+        past = replace(past, known=past.known[_has_weight(past.rows)[past.known]])
+        new = np.flatnonzero(self.counts & (past.places < 0))
         return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
 
     def _past(self) -> Past:
@@ -186,6 +189,12 @@ class _Planner:
         marked = np.zeros(len(self.last), bool)
         marked[self.last[rows]] = True
         return marked[self.last]
+
+
+def _has_weight(dataset: Dataset) -> np.ndarray:
+    """A row of weight 0 may hold any label. If all rows have that weight, training says so."""
+    weights = dataset.weights
+    return weights > 0 if weights is not None and weights.any() else np.ones(len(dataset), bool)
 
 
 def _repeats_across_batches(snapshot: Snapshot) -> bool:

@@ -269,6 +269,16 @@ def test_a_champion_is_compared_though_the_classes_change_their_order(folder, cl
     assert run["code"] == "worse" and f"against {figure(first['score'])} " in run["reason"]
 
 
+def test_labels_of_weight_zero_do_not_sway_the_gate(folder):
+    def rows(batch, unknown):
+        table = world("regression", batch).assign(w=1.0 * (np.arange(ROWS["regression"]) % 10 >= unknown))
+        return table.assign(y=table.y.where(table.w > 0, -1))
+
+    folder.start(rows(0, 7), "--key", "id", "--time", "at", "--drop", "at", target="y", weight="w")
+    assert folder.run("train")["score"] < 1.5
+    assert retrain(folder, rows(1, 2))["decision"] == "promoted"
+
+
 def test_prune_keeps_the_champion_and_the_rollback_target(champion):
     folder = champion()
     for batch in (1, 2, 3):
