@@ -22,7 +22,7 @@ from regrow.spec.settings import digest_of
 from regrow.storage.locks import is_locked, locked
 from regrow.storage.project import Project
 from regrow.tasks.base import SHELL_TAG
-from regrow.tasks.notices import report_fault
+from regrow.tasks.notices import report_failure
 
 _PAGE_SIZE = 200
 
@@ -108,4 +108,4 @@ def _mark_crashed(client: SyncPrefectClient, project: Project, run: FlowRun, out
     end_run(client, run, Crashed(message=reason))
     flow = client.read_flow(run.flow_id).name
     reloaded = Project(project.folder)  # regrow.toml may have changed
-    report_fault(reloaded, "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))
+    report_failure(reloaded, "crashed", flow, reason, run.id, unattended=bool(run.deployment_id))

@@ -15,7 +15,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from regrow.spec.serving import cron_fault, due_times
+from regrow.spec.serving import cron_error, due_times
 from regrow.system.loopback import is_loopback
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def validate_with_cronsim(module: str = "prefect.client.schemas.schedules") -> N
     schedules: Any = import_module(module)
     original = schedules.validate_cron_string
     schedules.validate_cron_string = lambda line, *arguments, **options: (
-        original(line, *arguments, **options) if cron_fault(line) else line
+        original(line, *arguments, **options) if cron_error(line) else line
     )
 
 
@@ -91,7 +91,7 @@ def schedule_with_cronsim() -> None:
 
     def dates(self: CronSchedule, *arguments: Any, **options: Any) -> Iterator[datetime]:
         with guarded("it reads this cron line by its own rules"):
-            if self.day_or and not cron_fault(self.cron):
+            if self.day_or and not cron_error(self.cron):
                 return _due_between(self.cron, self.timezone or "UTC", *arguments, **options)
         return original(self, *arguments, **options)
 

@@ -13,7 +13,7 @@ from regrow.evaluate.metrics import get_metric
 from regrow.pipeline.moments import is_dated, read_moment
 from regrow.pipeline.retyping import retyped_for
 from regrow.sampling import sample_rows
-from regrow.score.adoption import card_for
+from regrow.score.adoption import metadata_for
 from regrow.score.documents import Lineage, Metadata
 from regrow.score.parity import disagreement
 from regrow.score.scorer import Scorer
@@ -35,7 +35,7 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     if not len(snapshot.dataset):
         raise DataError("The store has no labelled rows to try the model on. Run `regrow ingest FILE` first.")
     sample = snapshot.dataset.take(sample_rows(len(snapshot.dataset), _CHECKED_ROWS))
-    metadata = card_for(text, schema, sample.widened().columns)
+    metadata = metadata_for(text, schema, sample.widened().columns)
     scorer = Scorer(text, metadata.preprocessing)
     inputs = _inputs(metadata, sample)
     _check_class_order(schema, sample, scorer.predict(inputs))
@@ -50,7 +50,7 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     }
     with editing_registry(project) as registry:
         version = add_version(project, registry, files)
-        registry.crown(version, outright=True)
+        registry.make_champion(version, outright=True)
         reason = reason or f"From {file.name}, trained until {trained_until}."
         registry.versions.append(Entry(version, now(), "adopted", reason))
         return registry.log("adopted", version, reason, "hand")

@@ -23,7 +23,7 @@ from regrow.storage.project import Project
 from regrow.storage.records import require_store_unless_new
 from regrow.storage.store.snapshot import take_snapshot
 from regrow.system.files import write_whole
-from regrow.tables.durations import seconds
+from regrow.tables.options import seconds
 
 _DEFAULT_BUDGET = 60
 _MAX_INTERVALS = 5

@@ -9,10 +9,9 @@ from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import SpecError
 from regrow.pipeline.ingest.intake import FirstTable
 from regrow.pipeline.ingest.validation import write_suite
-from regrow.spec.choices import Choices
+from regrow.spec.choices import Choices, completed, outlined_choices, outlined_reading, outlined_sources
 from regrow.spec.drafting import Draft, draft
 from regrow.spec.loading import convert, parse_spec
-from regrow.spec.outline import completed, outlined_choices, outlined_reading, outlined_sources
 from regrow.spec.resolving import resolve
 from regrow.spec.writing import render
 from regrow.storage.file_marks import stamp

@@ -52,12 +52,6 @@ def write_tree(project: Project, version: str | None, number: int, output: Path 
     return path
 
 
-def write_data_report(project: Project, file: Path, target: str | None, output: Path | None) -> Path:
-    from regrow.pipeline.data import report
-
-    return report.write_data_report(project, file, target, output)
-
-
 def study_version(project: Project, version: str | None) -> None:
     """Run the studies of `report --full`. They are saved, so every later report of this version shows them."""
     # A plain report needs neither LightGBM nor DuckDB.

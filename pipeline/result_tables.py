@@ -10,14 +10,15 @@ from regrow.errors import RegrowError
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
 from regrow.score.outputs import prediction_columns
+from regrow.sql import free_name
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.storage.registry.trial_log import running_trials
 from regrow.storage.registry.versions import open_version
 from regrow.storage.store.database import ROW_BITS, opened
 from regrow.storage.store.raw_rows import batch_cells
-from regrow.tables.schema.preparing import parse_table, with_conventions_of
-from regrow.tables.schema.sql_names import free_name
+from regrow.tables.raw import with_conventions_of
+from regrow.tables.schema.preparing import parse_table
 
 
 def trials(project: Project, version: str | None) -> pa.Table:
@@ -51,7 +52,9 @@ def out_of_fold(project: Project, version: str | None) -> pa.Table:
         for batch in np.unique(row_ids >> ROW_BITS).tolist():
             ids, raw = batch_cells(database, batch, row_ids)
             parts.append(
-                parse_table(with_conventions_of(raw, schema), types, schema.read, schema.target).table
+                parse_table(
+                    with_conventions_of(raw, schema.all_types()), types, schema.read, schema.target
+                ).table
             )
             stored.append(ids)
     ids, order = np.concatenate(stored), np.argsort(row_ids)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from regrow.score.documents import Metadata
-from regrow.tables.compact import widened
+from regrow.tables.arrays import widened
 from regrow.tables.options import ReadOptions
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.preparing import ParsedTable, parse_table

@@ -48,7 +48,7 @@ class Project:
 
     def outline(self) -> str | None:
         """The text of a regrow.toml that the first table still has to complete. None if it is complete."""
-        from regrow.spec.outline import is_outline
+        from regrow.spec.choices import is_outline
 
         text = self._read_spec() if self.spec_path.exists() else ""
         return text if is_outline(text) else None

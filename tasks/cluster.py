@@ -12,7 +12,6 @@ from typing import Any
 from prefect_dask import PrefectDaskClient
 
 from regrow.cluster.fitting import ClusterFit
-from regrow.cluster.settings import ClusterSettings
 from regrow.cluster.trials import ClusterRunner, Fetch
 from regrow.cluster.worker_folds import Answer
 from regrow.cluster.worker_pool import WorkerPool
@@ -21,6 +20,7 @@ from regrow.evaluate.metrics import CustomMetric, Metric
 from regrow.figures import count
 from regrow.learn.final.fitting import fit
 from regrow.learn.settings import LearnSettings
+from regrow.spec.settings import ClusterSettings
 from regrow.tasks.base import step
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from regrow.checks.leaks import Leak
-from regrow.checks.results import Validation
+from regrow.checks.settings import Validation
 from regrow.pipeline.ingest.intake import Intake, Source, require_passed
 from regrow.pipeline.retrain.results import Ingested, Split
 from regrow.pipeline.retrain.training import split_snapshot

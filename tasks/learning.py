@@ -14,7 +14,7 @@ from regrow.figures import count, figure
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain import training
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Selected, Split, Trained, Tuned
-from regrow.score.training_summary import best_first
+from regrow.score.documents import best_first
 from regrow.storage.project import Project
 from regrow.tasks.artifacts import artifact_key, publish, table
 from regrow.tasks.base import step

@@ -10,7 +10,7 @@ from prefect.events import emit_event
 from prefect.runtime import deployment, flow_run
 
 from regrow.errors import RegrowError
-from regrow.spec.serving import Happening
+from regrow.spec.serving import EventName
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import redacted
@@ -29,7 +29,7 @@ def notify_on_failure(folder: Path) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            report_fault(
+            report_failure(
                 project,
                 "failed",
                 flow_run.flow_name,
@@ -53,7 +53,7 @@ def best_effort(project: Project, loss: str, warnings: list[str]) -> Iterator[No
         notify(project, "alert", warnings[-1])
 
 
-def notify(project: Project, happening: Happening, message: str, **details: str) -> None:
+def notify(project: Project, happening: EventName, message: str, **details: str) -> None:
     details = {"project": str(project.folder), "message": message, "run": flow_run.id, **details}
     resource = {
         "prefect.resource.id": f"regrow.project.{project.folder}",
@@ -63,10 +63,10 @@ def notify(project: Project, happening: Happening, message: str, **details: str)
     webhooks.post(project, happening, message, details)
 
 
-def report_fault(
-    project: Project, happening: Happening, flow: str, reason: str, run: UUID | str, *, unattended: bool
+def report_failure(
+    project: Project, happening: EventName, flow: str, reason: str, run: UUID | str, *, unattended: bool
 ) -> None:
-    """An `unattended` run's fault also stands in `regrow status`, until that flow next succeeds."""
+    """An `unattended` run's error also shows in `regrow status`, until that flow next succeeds."""
     message = f"A {flow} run {happening}. {reason}"
     notify(project, happening, message, run=str(run))
     if unattended:

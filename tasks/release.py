@@ -10,7 +10,7 @@ from regrow.pipeline.reports import write_report
 from regrow.pipeline.retrain import register as registering
 from regrow.pipeline.retrain.evaluate import evaluate
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Split, Trained
-from regrow.report.main_charts import main_charts
+from regrow.report.page import main_charts
 from regrow.storage.project import Project
 from regrow.storage.registry.versions import open_version
 from regrow.tasks.artifacts import image, publish, score_table, text

@@ -6,19 +6,23 @@ A call that fails never fails the run. It becomes an alert in `regrow status`.
 import json
 import logging
 import os
+import re
 import ssl
 import time
 import tomllib
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
+from xml.sax.saxutils import escape
 
 from regrow.errors import RegrowError
 from regrow.spec.loading import convert
-from regrow.spec.serving import Happening, NotifySettings
+from regrow.spec.serving import EventName, NotifySettings
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.system.loopback import is_loopback
-from regrow.tasks.chats import body_for
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +32,19 @@ _MAX_REDIRECTS = 5
 MISSED = "webhook"
 """The topic of the alert for notices that were not delivered."""
 _DEFAULTS = (NotifySettings().webhook_env, NotifySettings().ping_env)
+# The URL's path tells the service. Its host differs between clouds, and behind a relay.
+_DISCORD = re.compile(r"^/api(/v\d+)?/webhooks/\d+/[^/]+/?$")
+_GOOGLE_CHAT = re.compile(r"^/v1/spaces/[^/]+/messages")
+_TEAMS = re.compile(r"/workflows/[^/]+/triggers/")
+
+_MAX_LENGTH = 2000
+"""Discord's limit, which is the lowest."""
+_MENTION = re.compile(r"(?<![^\W_])@|\](?=\()")
+_ZERO_WIDTH_SPACE = "\u200b"
+_NO_LINK_PREVIEWS = 4
 
 
-def post(project: Project, event: Happening, message: str, details: dict[str, str]) -> None:
+def post(project: Project, event: EventName, message: str, details: dict[str, str]) -> None:
     settings = _settings(project)
     if event in settings.events and (error := _post(project, event, message, details)):
         alert = f"The URL in {settings.webhook_env} could not be called ({error}). The last notice it missed: {message}"
@@ -80,7 +94,7 @@ def _url(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _post(project: Project, event: Happening, message: str, details: dict[str, str]) -> str | None:
+def _post(project: Project, event: EventName, message: str, details: dict[str, str]) -> str | None:
     variable = _settings(project).webhook_env
     if not (url := _url(variable)):
         return None if variable in _DEFAULTS else "the variable is not set"
@@ -125,3 +139,34 @@ def _request(url: str, body: bytes | None) -> str | None:
             break
         url = str(request.url.join(response.headers["location"]))
     return f"status {response.status_code}, a redirect: give the address that it leads to"
+
+
+def body_for(url: str, notice: dict[str, str]) -> dict[str, Any]:
+    path = urlsplit(url).path
+    text = f"{Path(notice['project']).name}: {notice['message']}"
+    # Discord and Mattermost act on a bare @name and on [words](link).
+    text = _MENTION.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+    if _DISCORD.search(path):
+        return {"content": _truncate(text), "allowed_mentions": {"parse": []}, "flags": _NO_LINK_PREVIEWS}
+    if _GOOGLE_CHAT.search(path):  # which refuses unknown fields, and has no escape for <users/all>
+        return {"text": _truncate(text.replace("<", "‹").replace(">", "›"))}
+    body = {"text": _truncate(escape(text)), **notice}
+    if _TEAMS.search(path):  # where a mention needs an entity beside the text, and a TextRun has no Markdown
+        block = {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": _truncate(text)}]}
+        card = {"type": "AdaptiveCard", "version": "1.2", "body": [block]}
+        attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+        return {
+            **body,
+            "message": _truncate(notice["message"]),
+            "type": "message",
+            "attachments": [attachment],
+        }
+    return body
+
+
+def _truncate(text: str) -> str:
+    """The length is counted in UTF-16, where an emoji counts as two."""
+    units = text.encode("utf-16-le", "replace")
+    if len(units) <= 2 * _MAX_LENGTH:
+        return text
+    return units[: 2 * _MAX_LENGTH - 2].decode("utf-16-le", "ignore") + "…"

@@ -6,7 +6,7 @@ from pathlib import Path
 from regrow.errors import DataError
 from regrow.figures import count
 from regrow.report.page import render_data_page
-from regrow.report.stats.data_facts import describe_examples, describe_table
+from regrow.report.stats.data_facts import describe_dataset, describe_table
 from regrow.spec.choices import Choices
 from regrow.spec.drafting import draft
 from regrow.spec.resolving import resolve
@@ -65,7 +65,7 @@ def _with_target(raw: RawTable, choices: Choices, options: ReadOptions) -> str:
     ]
     if unused:
         notes.append(f"Left out: {count(unused, 'row')} with no label or with a cell that cannot be read.")
-    facts = describe_examples(drafted.dataset, resolve(drafted.spec))
+    facts = describe_dataset(drafted.dataset, resolve(drafted.spec))
     return render_data_page(
         raw.source, facts, drafted.spec.task, notes + _not_charted(drafted.spec.columns.text)
     )

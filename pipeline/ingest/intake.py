@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from regrow.checks.results import Validation
+from regrow.checks.settings import Validation
 from regrow.checks.validator import Validator, validate_here
 from regrow.errors import DataError, TransientError
 from regrow.pipeline.ingest.new_rows import Receipt, compare, examine, make_receipt
@@ -142,7 +142,7 @@ class Intake:
             start=start,
             partial=incoming.labels_only,
             recent_sizes=sizes,
-            news=incoming.new_rows,
+            new_rows=incoming.new_rows,
             corrections=bool(incoming.matches and incoming.matches.known[incoming.new_rows].mean() > 0.5),
         )
         # The results are only ever kept, in a version and in Prefect.

@@ -8,12 +8,13 @@ import numpy as np
 from msgspec import structs
 
 from regrow.checks.following import Past, entries_of, follow
-from regrow.checks.results import Validation
+from regrow.checks.settings import Validation
 from regrow.checks.suite import Entry, Revision, draft_suite
 from regrow.checks.validator import Validator, validate_here
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import define_live
 from regrow.storage.store.database import ROW_BITS, Database
+from regrow.storage.store.quarantine import mark_released, quarantined_batches
 from regrow.storage.store.raw_rows import batch_cells
 from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.system.files import write_whole
@@ -57,13 +58,13 @@ def check_rows(
     *,
     validator: Validator = validate_here,
     start: int = 0,
-    news: np.ndarray | None = None,
+    new_rows: np.ndarray | None = None,
     corrections: bool = False,
     partial: bool,
     lenient: bool = False,
     recent_sizes: Sequence[int] = (),
 ) -> Validation:
-    """Validate the rows from `start` on, of which those at `news` are not stored yet.
+    """Validate the rows from `start` on, of which those at `new_rows` are not stored yet.
 
     With no suite yet, they are what it is drafted from. A `lenient` check lists every bad row, however many there are.
     """
@@ -77,7 +78,7 @@ def check_rows(
         structs.replace(project.spec.checks, max_bad_share=1) if lenient else project.spec.checks,
         already_bad={row - start: reason for row, reason in rows.problems.items() if row >= start},
         source=source,
-        news=None if news is None or len(news) == len(rows.labels) - start else news - start,
+        new_rows=None if new_rows is None or len(new_rows) == len(rows.labels) - start else new_rows - start,
         corrections=corrections,
         partial=partial,
         scratch=project.scratch,
@@ -136,3 +137,17 @@ def _drafted(database: Database, project: Project, written: list[Entry]) -> list
             break
     write_whole(_draft_path(project), best.encode())
     return entries_of(best)
+
+
+def release_rows(project: Project, batch: int | None, *, force: bool) -> int:
+    """Check the rows again under the current spec and suite, and release those that pass. `force` releases all."""
+    with project.lock("ingest", "Waiting for an ingest to end"):
+        errors: dict[int, str | None] = {}
+        for row_ids, raw, labels_only in quarantined_batches(project, batch):
+            bad_rows: dict[int, str] = {}
+            if not force:
+                rows = type_rows(raw, project.schema, labels_only=labels_only)
+                bad_rows = check_rows(project, rows, raw.source, partial=True, lenient=True).bad_rows
+            errors |= {row_id: bad_rows.get(index) for index, row_id in enumerate(row_ids.tolist())}
+        # No change of the rules fixes a ragged line, because its cells may be in the wrong columns.
+        return mark_released(project, errors, include_ragged=force)

@@ -169,7 +169,9 @@ def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, can_a
     predictions = pc.list_flatten(rows["scores"]).to_numpy()
     if schema.target.task == "multiclass":
         predictions = predictions.reshape(len(rows), -1)
-    score = score_with_interval(metric, dataset, metric.as_judged(predictions, rows["threshold"].to_numpy()))
+    score = score_with_interval(
+        metric, dataset, metric.thresholded(predictions, rows["threshold"].to_numpy())
+    )
     counts = Counter(rows["version"].to_pylist())
     entries = [entry for entry in registry.versions if entry.version in counts]
     main = max(reversed(entries), key=lambda entry: counts[entry.version])

@@ -45,7 +45,7 @@ class StoredRows:
             known = f"SELECT row_id FROM current WHERE time <= {lineage.last_time!r}::DOUBLE"
             new = f"time > {lineage.last_time!r}::DOUBLE"
         else:
-            database.lend("learned", pa.table({"row_id": champion.learned_rows}))
+            database.lend("learned", pa.table({"row_id": champion.training_row_ids}))
             known, new = "FROM learned", f"{batch} > {last_batch}"
         self._known = self._sample(database, known)
         self.has_history = bool(len(self._known))

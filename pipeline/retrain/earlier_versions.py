@@ -25,7 +25,7 @@ class EarlierVersion:
     def __init__(self, project: Project, bundle: Bundle, snapshot: Snapshot) -> None:
         self.name, self.bundle, self._project, self._snapshot = bundle.version, bundle, project, snapshot
         with opened_typed(project) as database:
-            learned = positions_among(database, bundle.learned_rows, snapshot.row_ids)
+            learned = positions_among(database, bundle.training_row_ids, snapshot.row_ids)
             self._saved = positions_among(database, bundle.holdout.row_ids, snapshot.row_ids)
         self._learned = len(learned)
         then, now = _class_keys(bundle.metadata.schema), _class_keys(project.schema)
@@ -91,12 +91,12 @@ class EarlierVersion:
         predictions, today = self.predict(rows), self._snapshot.dataset
         if not len(seen):
             return predictions
-        seen = seen[self.past.places[rows[seen]] >= 0]
+        seen = seen[self.past.earlier_positions[rows[seen]] >= 0]
         saved = self._in_todays_order(self.bundle.holdout.predictions[index_in_saved[rows[seen]]])
         if (moved := self.past.differs(today, rows[seen], self._model.features)).any():
             raw, then = (
                 Scale(today.task).raw,
-                self.predict(self.past.places[rows[seen[moved]]], self.past.rows),
+                self.predict(self.past.earlier_positions[rows[seen[moved]]], self.past.rows),
             )
             saved[moved] = Scale(today.task).predictions(
                 raw(saved[moved]) + raw(predictions[seen[moved]]) - raw(then)

@@ -39,7 +39,7 @@ def evaluate(
     score = partial(score_with_interval, metric, split.holdout)
     return Evaluated(
         verdict,
-        score(metric.as_judged(challenger.predictions, challenger.threshold)),
+        score(metric.thresholded(challenger.predictions, challenger.threshold)),
         {name: score(predictions) for name, predictions in baselines.predictions.items()},
     )
 

@@ -161,10 +161,15 @@ class _Planner:
         training, past = usable[~self._with_copies(holdout)[usable]], self._past()
         # A copy of an earlier row is that row again, perhaps with a corrected label.
         of_copies = np.full(len(self.last), -1)
-        np.maximum.at(of_copies, self.last, past.places)
-        past = replace(past, places=np.where(past.places < 0, of_copies[self.last], past.places))
+        np.maximum.at(of_copies, self.last, past.earlier_positions)
+        past = replace(
+            past,
+            earlier_positions=np.where(
+                past.earlier_positions < 0, of_copies[self.last], past.earlier_positions
+            ),
+        )
         past = replace(past, known=past.known[_has_weight(past.rows)[past.known]])
-        new = np.flatnonzero(self.counts & (past.places < 0))
+        new = np.flatnonzero(self.counts & (past.earlier_positions < 0))
         return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
 
     def _past(self) -> Past:

@@ -16,8 +16,8 @@ from regrow.pipeline.ingest.intake import Intake
 from regrow.pipeline.ingest.new_rows import Receipt
 from regrow.pipeline.retrain.results import Registered
 from regrow.pipeline.status import source_names
-from regrow.report.wording import rival_name
-from regrow.report.worries import score_worries
+from regrow.report.standing import score_warnings
+from regrow.report.wording import reference_name
 from regrow.spec.left_out import in_a_line, left_out
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
@@ -81,7 +81,7 @@ class Run(Struct, frozen=True, kw_only=True):
     def facts(self) -> dict[str, str | None]:
         """What a summary of the run shows."""
         positive = "" if self.positive is None else f", positive class {self.positive!r}"
-        baselines = [f"{rival_name(name)} {shown_score(score)}" for name, score in self.baselines.items()]
+        baselines = [f"{reference_name(name)} {shown_score(score)}" for name, score in self.baselines.items()]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.top_features.items())
         rows = f" on {self.holdout}" if self.holdout else ""
         return {
@@ -139,7 +139,7 @@ def finished_run(project: Project, registered: Registered, ingested: tuple[Recei
         top_features={importance.column: importance.gain for importance in top if importance.gain},
         ingested=ingested,
         worries=tuple(
-            filter(None, [evaluation.verdict.alert, *registered.warnings, *score_worries(evaluation)])
+            filter(None, [evaluation.verdict.alert, *registered.warnings, *score_warnings(evaluation)])
         ),
         notes=registered.notes,
     )
@@ -165,7 +165,7 @@ def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, .
     details = [
         f"looked in {', '.join(sources)}" if sources else "" if ingested else "regrow.toml has no sources",
         unlabelled and f"{count(unlabelled, 'new row has', 'new rows have')} no label yet",
-        snapshot.unsettled and f"{count(snapshot.unsettled, 'row waits', 'rows wait')} for label_delay",
+        snapshot.immature and f"{count(snapshot.immature, 'row waits', 'rows wait')} for label_delay",
     ]
     why = "; ".join(str(detail) for detail in details if detail)
     reason = f"Nothing is new since {last.version}{why and f' ({why})'}; --force retrains anyway."

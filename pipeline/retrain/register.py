@@ -52,10 +52,10 @@ def register(
         verdict=evaluated.verdict,
         holdout=plan.description,
         holdout_rows=len(plan.holdout),
-        learning_rows=len(plan.training),
+        training_rows=len(plan.training),
         final_rows=len(trained.rows),
         learning=summary,
-        worries=(*(warning for result in results for warning in result.warnings), *warnings),
+        warnings=(*(warning for result in results for warning in result.warnings), *warnings),
         notes=tuple(redacted(project, note) for note in notes),
         ingested=tuple(batch.receipt.sentence() for batch in ingested),
         checks=tuple(dict.fromkeys(check for batch in ingested for check in batch.checks)),
@@ -70,13 +70,13 @@ def register(
             project, registry, {**files, "metrics.json": evaluation, "lineage.json": lineage}
         )
         if verdict.decision == "promoted":
-            registry.crown(version, outright=verdict.outright)
+            registry.make_champion(version, outright=verdict.outright)
         entry = trained_entry(version, now(), evaluation, lineage)
         registry.versions.append(structs.replace(entry, retracted=split.snapshot.retracted))
         registry.log(verdict.decision, version, verdict.reason, "gate", verdict.code)
     set_alert(project, "labels", verdict.alert)
     baselines.trial_log.clear()
-    return Registered(version, evaluation, warnings=evaluation.worries, notes=notes)
+    return Registered(version, evaluation, warnings=evaluation.warnings, notes=notes)
 
 
 def _final_verdict(
@@ -104,7 +104,7 @@ def _lineage(split: Split, trained: Trained) -> Lineage:
         fingerprint=snapshot.fingerprint,
         first_time=None if times is None else float(times[trained.rows].min()),
         last_time=None if times is None else float(times[trained.rows].max()),
-        rival=split.plan.champion_name,
+        champion=split.plan.champion_name,
         libraries={name: installed(name) for name in ("regrow", "lightgbm")},
     )
 

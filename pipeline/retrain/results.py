@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
-from regrow.checks.results import CheckResult
+from regrow.checks.settings import CheckResult
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.verdicts import Score, Verdict
 from regrow.pipeline.ingest.new_rows import Receipt
 from regrow.pipeline.retrain.holdout import HoldoutPlan
-from regrow.score.documents import Evaluation
+from regrow.score.documents import Evaluation, Selection
 from regrow.score.scorer import Scorer
-from regrow.score.training_summary import Selection
 from regrow.storage.registry.trial_log import SearchLog
 from regrow.storage.store.snapshot import Snapshot
 

@@ -17,9 +17,9 @@ from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.holdout import plan_holdout
 from regrow.pipeline.retrain.results import Baselines, Selected, Split, Trained, Tuned
+from regrow.score.documents import Trial, best_first
 from regrow.score.model import Model
 from regrow.score.scorer import Scorer
-from regrow.score.training_summary import Trial, best_first
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
@@ -48,7 +48,7 @@ def settings_for(project: Project, budget: float | None, threads: int | None) ->
 def split_snapshot(project: Project, snapshot: Snapshot, leaks: Sequence[Leak] | None = None) -> Split:
     """Pass `leaks` if these rows have been searched for leaks already."""
     dataset = snapshot.dataset
-    require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", snapshot.unsettled)
+    require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", snapshot.immature)
     plan = plan_holdout(project, snapshot, read_registry(project))
     training = dataset.take(plan.training)
     warnings = tuple(

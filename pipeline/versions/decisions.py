@@ -22,7 +22,7 @@ def promote(project: Project, version: str, reason: str) -> Decision:
             code = "approved" if entry.waiting else None
             # Approving a waiting version moves the anchor only if the gate would have moved it.
             # Otherwise small losses could add up, one approval at a time.
-            registry.crown(entry.version, outright=entry.outright or not entry.waiting)
+            registry.make_champion(entry.version, outright=entry.outright or not entry.waiting)
             return registry.log("promoted", entry.version, reason, "hand", code)
     except LostRegistryError:
         if not project.version_numbers():

@@ -22,7 +22,7 @@ def rebuild_registry(project: Project, champion: str, reason: str) -> Decision:
     ]
     chosen = registry.entry(champion)
     Bundle(project.versions / chosen.version)  # opening it verifies the checksums
-    registry.crown(chosen.version, outright=True)
+    registry.make_champion(chosen.version, outright=True)
     # Choosing an older version is a rollback of the later ones, which the next retrain must not undo.
     later = registry.versions[registry.versions.index(chosen) + 1 :]
     registry.rolled_back = [entry.version for entry in later if entry.decision == "promoted"]

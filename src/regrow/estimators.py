@@ -22,12 +22,12 @@ from regrow.learn.learner import Learner
 from regrow.learn.settings import LearnSettings
 from regrow.learn.validate_settings import validate_settings
 from regrow.score.model import BrokenInputWarning
-from regrow.tables.compact import is_numeric
+from regrow.tables.arrays import is_numeric
 from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.inference import infer_options, infer_types
-from regrow.tables.raw import RawTable
+from regrow.tables.raw import RawTable, with_conventions_of
 from regrow.tables.schema.preparing import parse_table, require_columns
 
 
@@ -169,7 +169,9 @@ class _Estimator(BaseEstimator):
         require_columns(
             "X", raw.cells.column_names, names, "The model needs each by name; cells may be empty."
         )
-        parsed = parse_table(raw, {name: self._types[name] for name in names}, self._options)
+        parsed = parse_table(
+            with_conventions_of(raw, self._types), {name: self._types[name] for name in names}, self._options
+        )
         for message in parsed.warnings(self._types).values():
             warnings.warn(message, BrokenInputWarning, stacklevel=4)
         return parsed.table

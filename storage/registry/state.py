@@ -109,7 +109,7 @@ class RegistryState(Struct):
             )
         return found
 
-    def crown(self, version: str, *, outright: bool) -> None:
+    def make_champion(self, version: str, *, outright: bool) -> None:
         if self.champion:
             self.earlier_champions.append(self.champion)
         self.earlier_champions = [earlier for earlier in self.earlier_champions if earlier != version]

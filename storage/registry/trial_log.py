@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from regrow.score.training_summary import Trial
+from regrow.score.documents import Trial
 from regrow.storage.project import Project
 from regrow.storage.records import UNDECODABLE
 from regrow.system.files import remove

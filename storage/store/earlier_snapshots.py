@@ -21,9 +21,9 @@ def past_of(project: Project, today: Snapshot, then: SnapshotName, seen: np.ndar
     with opened_typed(project) as database:
         now = positions_among(database, rows.ids, today.row_ids)
     counts = np.ones(len(rows), bool) if seen is None else (now < 0) | seen[now]
-    places, there = np.full(len(today.row_ids), -1), np.flatnonzero(counts & (now >= 0))
-    places[now[there]] = there
-    return Past(rows, np.flatnonzero(counts), places)
+    earlier_positions, there = np.full(len(today.row_ids), -1), np.flatnonzero(counts & (now >= 0))
+    earlier_positions[now[there]] = there
+    return Past(rows, np.flatnonzero(counts), earlier_positions)
 
 
 def name_at(project: Project, today: Snapshot, moment: datetime) -> SnapshotName:

@@ -20,16 +20,15 @@ from regrow.storage.records import read_derived, write_record
 from regrow.storage.source_files import matching_files, wait_until_written
 from regrow.storage.store.forgotten import forgotten_ids, is_forgotten
 from regrow.system.files import remove_partial
-from regrow.tables.arrays import is_among
-from regrow.tables.compact import widen
+from regrow.tables.arrays import is_among, widen
 from regrow.tables.io.folders import Location
 from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import ColumnType
 from regrow.tables.options import ReadOptions
-from regrow.tables.parse.labels import respelt
+from regrow.tables.parse.labels import match_spellings
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.instants import REMAINDER, remainder_in, with_remainder
-from regrow.tables.schema.preparing import parse_table, plainly_spelt, require_columns, row_keys
+from regrow.tables.schema.preparing import as_format_1, parse_table, require_columns, row_keys
 from regrow.tables.schema.schema import Schema, SideJoin
 
 _MAX_UNREADABLE_SHARE = 0.05
@@ -159,7 +158,7 @@ def _blank_rows_for_lookalikes(main: pa.Table, side: pa.Table, join: SideJoin) -
     for name in join.on:
         if side[name].type == pa.string():
             keys = pa.chunked_array([pc.unique(widen(main[name]))])
-            matched = respelt(keys, side[name])
+            matched = match_spellings(keys, side[name])
             alike = keys.filter(pc.and_(pc.not_equal(matched, keys), pc.is_in(matched, keys.chunk(0))))
             blank = {field.name: pa.nulls(len(alike), field.type) for field in side.schema}
             earliest = pa.repeat(pc.min(side[join.time]), len(alike))
@@ -197,7 +196,7 @@ def _latest(tables: list[pa.Table], schema: Schema, name: str) -> pa.Table:
     table = pa.concat_tables(tables)
     table = table.filter(pc.is_valid(table[join.time]))
     if schema.format == 1:
-        table = plainly_spelt(table, _types(schema, name))
+        table = as_format_1(table, _types(schema, name))
     identity = [column for column in (*join.on, join.time, REMAINDER) if column in table.column_names]
     numbered = table.select(identity).append_column("\x1frow", pa.array(np.arange(len(table))))
     last = numbered.group_by(identity).aggregate([("\x1frow", "max")])["\x1frow_max"]

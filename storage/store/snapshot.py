@@ -19,10 +19,10 @@ from regrow.storage.store.side_tables import SideTables
 from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.system.memory import ROW_BYTES, require_room
 from regrow.system.spill import spilled_columns
-from regrow.tables.compact import compact
+from regrow.tables.arrays import compact
 from regrow.tables.schema.hashing import table_digest
 from regrow.tables.schema.instants import REMAINDER
-from regrow.tables.schema.preparing import plainly_spelt
+from regrow.tables.schema.preparing import as_format_1
 from regrow.tables.schema.schema import Schema
 
 _CELLS_AT_ONCE = 10_000_000
@@ -38,7 +38,7 @@ class Snapshot:
     """For each row, the hash of the stored row that gave its features."""
     fingerprint: str
     """Changes when a trainable row does, and only then."""
-    unsettled: int
+    immature: int
     """How many labels are not mature yet, by label_delay."""
     retracted: tuple[int, ...]
 
@@ -64,16 +64,16 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
-        unsettled, retracted = _count_immature(database, cutoff), _batches(database, "retracted")
+        immature, retracted = _count_immature(database, cutoff), _batches(database, "retracted")
     if schema.format == 1:  # only when the rows of an old version are rebuilt
-        parsed = plainly_spelt(parsed, schema.types)
+        parsed = as_format_1(parsed, schema.types)
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
     dataset = dataset_of(parsed, labels, schema, sides)
     columns = _compact_features(dataset.columns, parsed, project.scratch)
     dataset = replace(dataset, columns=columns, ids=row_ids, scratch=project.scratch)
     name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
-    return Snapshot(name, dataset, contents, _fingerprint(dataset, parsed, schema), unsettled, retracted)
+    return Snapshot(name, dataset, contents, _fingerprint(dataset, parsed, schema), immature, retracted)
 
 
 def _batches(database: Database, condition: str) -> tuple[int, ...]:
@@ -149,9 +149,9 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     group = schema.group and f", {feature_column(schema)[schema.group]}"
     joined = "JOIN features USING (row_id)" if group else ""
     table = database.table(f"SELECT t.label{group or ''} FROM trainable t {joined}")
-    unsettled = _count_immature(database, cutoff)
+    immature = _count_immature(database, cutoff)
     require_enough_rows(
-        schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, unsettled
+        schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, immature
     )
 
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import SpecError
+from regrow.sql import free_name, sql_names, with_sql_names
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import QUARANTINED, define_current
 from regrow.storage.store.database import ROW_BITS, Database, opened
@@ -13,7 +14,6 @@ from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.tables.limits import within_memory
 from regrow.tables.names import clean_names, match_columns
 from regrow.tables.schema.schema import Schema
-from regrow.tables.schema.sql_names import free_name, sql_names, with_sql_names
 
 VIEWS = "rows, history, batches and quarantined"
 _FETCH_ROWS = 100_000

@@ -96,7 +96,7 @@ def test_the_tolerance_is_a_share_of_the_shortfall():
     blurred = expit(logit(champion) + np.random.default_rng(1).normal(0, 0.8, len(holdout)))
     verdict = duel(holdout, blurred, champion, metric="auc")
     versus = verdict.comparisons[0]
-    assert versus.challenger_score > 0.99 * versus.rival_score
+    assert versus.challenger_score > 0.99 * versus.reference_score
     assert verdict.decision == "rejected"
 
 

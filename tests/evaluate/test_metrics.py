@@ -67,7 +67,7 @@ def test_no_threshold_beats_the_best(name):
     random, metric = np.random.default_rng(0), get_metric(name, "binary")
     predictions = random.random(200) / 3
     target = (random.random(200) < 2 * predictions) * 1.0
-    best = metric(target, metric.as_judged(predictions, metric.best_threshold(target, predictions, None)))
+    best = metric(target, metric.thresholded(predictions, metric.best_threshold(target, predictions, None)))
     assert best == pytest.approx(max(metric(target, (predictions >= cut) * 1.0) for cut in predictions))
 
 

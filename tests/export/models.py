@@ -101,7 +101,7 @@ def project_with_champion(path, task="binary", read=DEFAULT_OPTIONS, **params):
     with editing_registry(folder.project) as registry:
         files = {"model.txt": booster.model_to_string(), "model.json": Metadata(schema, preprocessing)}
         version = add_version(folder.project, registry, files)
-        registry.crown(version, outright=True)
+        registry.make_champion(version, outright=True)
         registry.versions.append(Entry(version, now(), "adopted", "For a test."))
     return folder
 

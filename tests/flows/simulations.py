@@ -82,6 +82,6 @@ class NextRetrain:
         default = self.learned(metric)
         baselines = {
             "constant": self.constant(metric),
-            "default_lightgbm": metric.as_judged(default.predictions, default.threshold),
+            "default_lightgbm": metric.thresholded(default.predictions, default.threshold),
         }
         return verdict_on(challenger or default, self.plan, self.dataset, metric, baselines, self.settings, 1)

@@ -17,7 +17,7 @@ import pytest
 
 import regrow
 from regrow.score.bundle import Bundle
-from regrow.score.training_summary import Trial
+from regrow.score.documents import Trial
 from regrow.storage.locks import is_locked
 from tests.projects import Folder, churners
 

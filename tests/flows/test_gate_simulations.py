@@ -159,9 +159,9 @@ def test_sound_changes_raise_no_alert(projects, change):
 
 def test_the_champion_is_scored_on_corrected_features(projects):
     folder = projects()
-    before = NextRetrain(folder).verdict().comparisons[0].rival_score
+    before = NextRetrain(folder).verdict().comparisons[0].reference_score
     folder.ingest("1.parquet", OLD.assign(a=-OLD.a))
-    assert NextRetrain(folder).verdict().comparisons[0].rival_score > 1.5 * before
+    assert NextRetrain(folder).verdict().comparisons[0].reference_score > 1.5 * before
 
 
 def test_an_alert_outlasts_forced_runs_and_ends_with_a_promotion_by_hand(projects):

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import precision_score
 
 import regrow
-from regrow.score.training_summary import Trial
+from regrow.score.documents import Trial
 from regrow.storage.registry.trial_log import SearchLog
 from regrow.storage.registry.versions import open_version
 from tests.export.models import assert_c_agrees, assert_python_agrees, build_caller, export

@@ -81,8 +81,8 @@ def test_real_drift_is_promoted_on_rows_that_neither_model_has_seen(champion, ki
     first, second = (Bundle(folder.project.versions / version) for version in ("v1", "v2"))
     row_ids, target, _ = second.holdout
     assert target.tolist() == batch.y.iloc[len(batch) // 2 :].tolist()
-    assert not np.isin(row_ids, first.learned_rows).any()
-    assert second.evaluation.learning_rows == len(batch) * 3 // 2
+    assert not np.isin(row_ids, first.training_row_ids).any()
+    assert second.evaluation.training_rows == len(batch) * 3 // 2
 
 
 @both
@@ -167,7 +167,7 @@ def test_a_changed_spec_is_compared_on_the_champions_saved_holdout(champion, kin
     assert run["decision"] == "rejected"
     first, second = (Bundle(folder.project.versions / version) for version in ("v1", "v2"))
     np.testing.assert_array_equal(second.holdout[0], first.holdout[0])
-    assert second.evaluation.verdict.comparisons[0].rival_score == first.evaluation.score.value
+    assert second.evaluation.verdict.comparisons[0].reference_score == first.evaluation.score.value
 
 
 def test_a_challenger_also_faces_the_last_outright_winner(champion):
@@ -176,7 +176,7 @@ def test_a_challenger_also_faces_the_last_outright_winner(champion):
     assert retrain(folder, world("regression", 1))["reason"].startswith("The new model is as good as v1")
     retrain(folder, world("regression", 2))
     verdict = Bundle(folder.project.versions / "v3").evaluation.verdict
-    assert [comparison.rival for comparison in verdict.comparisons] == ["v2", "v1", "constant"]
+    assert [comparison.reference for comparison in verdict.comparisons] == ["v2", "v1", "constant"]
 
 
 def test_corrected_rows_and_older_history_are_not_fair_rows(champion):

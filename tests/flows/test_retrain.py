@@ -46,7 +46,9 @@ def test_a_file_becomes_a_tuned_compiled_model(folder):
     bundle = Bundle(folder.project.versions / "v1")
     assert bundle.evaluation.holdout_rows == pytest.approx(300, abs=2)
     assert (
-        bundle.evaluation.holdout_rows + bundle.evaluation.learning_rows == len(bundle.learned_rows) == 1500
+        bundle.evaluation.holdout_rows + bundle.evaluation.training_rows
+        == len(bundle.training_row_ids)
+        == 1500
     )
     assert len(bundle.trials) > 1
     assert "v1" in Path(run["report"]).read_text()

@@ -57,7 +57,7 @@ def predict(scorer, dataset, **options):
 
 def loss(scorer, dataset, metric=None):
     metric = get_metric(metric, dataset.task)
-    predictions = metric.as_judged(predict(scorer, dataset), scorer.preprocessing.threshold)
+    predictions = metric.thresholded(predict(scorer, dataset), scorer.preprocessing.threshold)
     return metric.loss(metric(dataset.target, predictions, dataset.weights, dataset.groups))
 
 

@@ -4,7 +4,7 @@ from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
 from regrow.learn.search import loop
 from regrow.learn.settings import LearnSettings
-from regrow.score.training_summary import Trial, best_first
+from regrow.score.documents import Trial, best_first
 from tests.learn.tables import learn, loss, table, work_clock
 
 

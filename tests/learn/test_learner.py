@@ -9,7 +9,7 @@ from regrow.learn.boosting import count_nodes
 from regrow.learn.learner import Learner
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
-from regrow.score.training_summary import LearnSummary, Trial, best_first
+from regrow.score.documents import LearnSummary, Trial, best_first
 from regrow.tables.schema.encoding_features import Combination, Plain, TargetEncoding
 from tests.learn.tables import TASKS, labelled, learn, loss, predict, table, with_columns
 

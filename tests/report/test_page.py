@@ -9,10 +9,9 @@ import pytest
 from msgspec import structs
 from sklearn import metrics
 
-from regrow.checks.results import CheckResult
+from regrow.checks.settings import CheckResult
 from regrow.evaluate.verdicts import Comparison, Score, Verdict
-from regrow.report.main_charts import main_charts
-from regrow.report.page import render_page
+from regrow.report.page import main_charts, render_page
 from regrow.report.standing import Standing
 from regrow.score.bundle import Bundle, holdout_table, write_bundle
 from regrow.storage.records import set_alert
@@ -116,7 +115,7 @@ def test_a_poor_model_is_called_poor(regression, tmp_path):
         tmp_path,
         score=Score(12, 11, 13),
         baselines={"constant": Score(10), "linear": Score(8)},
-        worries=("'age' may leak the target.",),
+        warnings=("'age' may leak the target.",),
         checks=(CheckResult("expect_column_values_to_be_between", "age", "warned", "3 ages are over 200."),),
     )
     first_screen = page.text.partition("On the 80 rows")[0]

@@ -11,7 +11,7 @@ from regrow.spec.loading import parse_spec
 from regrow.spec.resolving import resolve
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.writing import render
-from regrow.tables.durations import seconds
+from regrow.tables.options import seconds
 from tests.projects import churners
 
 TOP = 'target = "y"\ntask = "regression"\n'

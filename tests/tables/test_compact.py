@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regrow.tables.compact import compact, widen
+from regrow.tables.arrays import compact, widen
 
 NUMBERS = [st.floats(allow_nan=False, width=width) for width in (32, 64)] + [
     st.integers(-(2**bits), 2**bits).map(float) for bits in (7, 15, 31)

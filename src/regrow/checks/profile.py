@@ -19,7 +19,7 @@ from regrow.checks.limits import (
 from regrow.checks.values import HUGE, finite, is_constant, numbers, rounding
 from regrow.figures import figure, percent
 from regrow.sampling import sample_rows
-from regrow.tables.compact import widened
+from regrow.tables.arrays import widened
 from regrow.tables.parse.labels import Spellings
 
 _SAMPLE_ROWS = 100_000

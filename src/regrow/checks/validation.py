@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.checks.engine import Outcome, run_rules
-from regrow.checks.results import CheckResult, Validation
 from regrow.checks.rules import COLUMN_KEYS, Rule, read_rules
-from regrow.checks.settings import CheckSettings
+from regrow.checks.settings import CheckResult, CheckSettings, Validation
 from regrow.checks.suite import BETWEEN, FILLED, MEDIAN, SPREAD, SUITE_FILE, Revision
 from regrow.errors import did_you_mean
 from regrow.figures import count, figure, percent
@@ -36,7 +35,7 @@ def validate(
     recent_sizes: Sequence[int] = (),
     left_out: Collection[str] | None = None,
     revision: Revision | None = None,
-    news: np.ndarray | None = None,
+    new_rows: np.ndarray | None = None,
     corrections: bool = False,
     scratch: Path | None = None,
 ) -> Validation:
@@ -46,7 +45,7 @@ def validate(
     checked row by row. `recent_sizes` are the row counts of earlier whole batches, oldest first.
     `left_out` are columns that the table lacks on purpose. An expectation on any other absent column warns.
 
-    If only the rows at the indices `news` are not stored yet, they are checked on their own, because the other
+    If only the rows at the indices `new_rows` are not stored yet, they are checked on their own, because the other
     rows would hide their errors. `corrections` are not a random sample, so for them only row checks do this.
     """
     rules = read_rules(suite_text, revision or Revision())
@@ -57,10 +56,10 @@ def validate(
     unknown = [] if partial or left_out is None else sorted(absent - set(left_out))
     rules = [rule for rule in rules if rule.row_level or not partial]
     whole, broken_end, parts = table, len(table) - 1 in already_bad, [(table, rules)]
-    if news is not None:
-        table = rows_of(whole, news, scratch)
-        indices = np.flatnonzero(np.isin(news, list(already_bad))).tolist()
-        already_bad = {index: already_bad[news[index]] for index in indices}
+    if new_rows is not None:
+        table = rows_of(whole, new_rows, scratch)
+        indices = np.flatnonzero(np.isin(new_rows, list(already_bad))).tolist()
+        already_bad = {index: already_bad[new_rows[index]] for index in indices}
         on_new_rows = {rule for rule in rules if (rule.row_level if corrections else rule.works_on_subsets)}
         parts = [
             (table, [rule for rule in rules if rule in on_new_rows]),
@@ -113,8 +112,8 @@ def validate(
             failures.append(f"{short}, and its last row is broken: it looks truncated. Export it again.")
         elif is_small:
             warnings.append(f"{short}. If it was truncated, send it again: only the missing rows are added.")
-    if news is not None:
-        bad_rows = {int(news[index]): reason for index, reason in bad_rows.items()}
+    if new_rows is not None:
+        bad_rows = {int(new_rows[index]): reason for index, reason in bad_rows.items()}
     return Validation(len(results), _shortened(failures), _shortened(warnings), bad_rows, tuple(results))
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from regrow.checks.results import Validation
+    from regrow.checks.settings import Validation
 
 Validator = Callable[..., "Validation"]
 _MOST_BYTES = 64 << 20

@@ -67,7 +67,7 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
 )
 def quarantine(project: Project, batch: int | None, release: bool, force: bool, limit: int) -> Answer:
     """List the rows that failed a check, or release them."""
-    from regrow.pipeline.data.release import release_rows
+    from regrow.pipeline.ingest.validation import release_rows
     from regrow.storage.store.quarantine import list_quarantine
 
     if force and not release:

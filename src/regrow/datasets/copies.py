@@ -6,8 +6,7 @@ import pyarrow.compute as pc
 
 from regrow.datasets.dataset import Dataset
 from regrow.sampling import sample_rows
-from regrow.tables.arrays import is_among
-from regrow.tables.compact import is_numeric
+from regrow.tables.arrays import is_among, is_numeric
 from regrow.tables.schema.hashing import row_hashes
 
 _COLUMNS_AT_ONCE = 8

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.system.spill import rows_of
-from regrow.tables.compact import widened
+from regrow.tables.arrays import widened
 from regrow.tables.kinds import Task
 
 

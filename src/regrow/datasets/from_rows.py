@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import require_learnable
 from regrow.errors import DataError
-from regrow.tables.compact import widen
+from regrow.tables.arrays import widen
 from regrow.tables.kinds import Task
 from regrow.tables.schema.instants import as_seconds, remainder_in
 from regrow.tables.schema.preparing import SideReader, add_features

@@ -151,4 +151,4 @@ def _score(value: float, intervals: Sequence[Sequence[float]], limits: tuple[flo
 
 
 def _known(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
+    return float(value) + 0.0 if math.isfinite(value) else None  # the sum turns -0.0 into 0.0

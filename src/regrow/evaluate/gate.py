@@ -79,7 +79,11 @@ class _Gate:
 
     def against_versions(self) -> Iterator[Reason]:
         for versus, version in zip(self.versions, self.references.versions, strict=True):
-            name = versus.rival if versus is self.versions[0] else f"{versus.rival}, the last clear winner"
+            name = (
+                versus.reference
+                if versus is self.versions[0]
+                else f"{versus.reference}, the last clear winner"
+            )
             low, high, scores = versus.gain.low, versus.gain.high, self._scores(versus)
             if self.too_few:
                 yield self._doubt("too_few_rows", self.too_few)
@@ -120,7 +124,7 @@ class _Gate:
             scores = self._scores(self.constant)
             return Reason("first_model", f"the new model beats a constant guess ({scores})")
         champion, allowed = self.versions[0], percent(self.settings.tolerance)
-        name, scores = champion.rival, self._scores(champion)
+        name, scores = champion.reference, self._scores(champion)
         if (champion.gain.low or 0) > 0:
             return Reason("better", f"the new model is better than {name} ({scores})")
         return Reason("as_good", f"the new model is as good as {name}, to within {allowed} ({scores})")
@@ -138,9 +142,15 @@ class _Gate:
 
     def _champion_trails_constant(self) -> bool:
         """A season can put every model behind the constant, and a fresh one is still worth having."""
-        if not self.versions or self.versions[0].rival_score is None or self.constant.rival_score is None:
+        if (
+            not self.versions
+            or self.versions[0].reference_score is None
+            or self.constant.reference_score is None
+        ):
             return False
-        return self.metric.loss(self.versions[0].rival_score) >= self.metric.loss(self.constant.rival_score)
+        return self.metric.loss(self.versions[0].reference_score) >= self.metric.loss(
+            self.constant.reference_score
+        )
 
     def _holds_by_log_loss(self, versus: Comparison, version: Candidate) -> bool:
         """Metrics of ranks and decisions are too noisy ever to show that two similar models are equally good.
@@ -154,22 +164,22 @@ class _Gate:
         return versus.gain.low is not None and versus.gain.low >= -self._margin(log_loss, versus)
 
     def _compare(self, metric: Metric, others: Sequence[Candidate]) -> list[Comparison]:
-        ours = metric.as_judged(self.challenger.predictions, self.challenger.threshold)
-        theirs = [(other.name, metric.as_judged(other.predictions, other.threshold)) for other in others]
+        ours = metric.thresholded(self.challenger.predictions, self.challenger.threshold)
+        theirs = [(other.name, metric.thresholded(other.predictions, other.threshold)) for other in others]
         return compare(metric, self.holdout, ours, theirs)
 
     def _margin(self, metric: Metric, versus: Comparison) -> float:
         """The loss that is tolerated: a share of the reference's distance from a perfect score."""
-        distance = 0 if versus.rival_score is None else metric.loss(versus.rival_score)
+        distance = 0 if versus.reference_score is None else metric.loss(versus.reference_score)
         return self.settings.tolerance * distance * (2 if metric.family == "r2" else 1)  # as for the RMSE
 
     def _doubt(self, code: ReasonCode, why: str) -> Reason:
-        return Reason(code, f"too little to tell, so {self.versions[0].rival} stays: {why}")
+        return Reason(code, f"too little to tell, so {self.versions[0].reference} stays: {why}")
 
     def _scores(self, versus: Comparison) -> str:
         ours, theirs = (
             "unknown" if score is None else figure(score)
-            for score in (versus.challenger_score, versus.rival_score)
+            for score in (versus.challenger_score, versus.reference_score)
         )
         direction = "higher" if self.metric.higher_is_better else "lower"
         return f"{self.metric.name} {ours} against {theirs} on {self._rows}; {direction} is better"

@@ -38,7 +38,7 @@ class Metric:
 
     @property
     def needs_threshold(self) -> bool:
-        """Whether it scores predicted classes. Its threshold is 0.5: see `as_judged`."""
+        """Whether it scores predicted classes. Its threshold is 0.5: see `thresholded`."""
         return self.family in ("accuracy", "f1")
 
     def __call__(
@@ -104,7 +104,7 @@ class Metric:
         """A score as a loss, for which 0 is perfect; also the reverse."""
         return 1 - score if self.higher_is_better else score
 
-    def as_judged(self, predictions: np.ndarray, threshold: float) -> np.ndarray:
+    def thresholded(self, predictions: np.ndarray, threshold: float) -> np.ndarray:
         """A model's predictions as this metric must get them: with its threshold moved to 0.5."""
         if not self.needs_threshold or predictions.ndim == 2:
             return predictions

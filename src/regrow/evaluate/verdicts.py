@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Decision = Literal["promoted", "rejected", "undecided"]
 ReasonCode = Literal[
@@ -55,9 +55,9 @@ class Score(Struct, frozen=True):
 class Comparison(Struct, frozen=True):
     """The challenger against one reference, on the same rows."""
 
-    rival: str
+    reference: str = field(name="rival")
     """A version, or "constant"."""
-    rival_score: float | None
+    reference_score: float | None = field(name="rival_score")
     challenger_score: float | None
     gain: Score
     """How much better the challenger is, in the metric's units: positive is better, whatever the metric."""

@@ -63,7 +63,7 @@ def _write_portable_bundle(bundle: Bundle, path: Path) -> None:
         "profile.json": bundle.profile,
         "lineage.json": bundle.lineage,
         "metrics.json": evaluation
-        and structs.replace(evaluation, worries=(), notes=(), ingested=(), checks=()),
+        and structs.replace(evaluation, warnings=(), notes=(), ingested=(), checks=()),
     }
     write_bundle(path, bundle.version, {name: found for name, found in contents.items() if found is not None})
 

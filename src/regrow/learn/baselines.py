@@ -132,4 +132,4 @@ def _for_metric(
         if np.ptp(training.target):
             predictions = fit(training)(validation.columns)
             threshold = metric.best_threshold(validation.target, predictions, validation.weights)
-    return lambda columns: metric.as_judged(model(columns), threshold)
+    return lambda columns: metric.thresholded(model(columns), threshold)

@@ -11,9 +11,8 @@ from regrow.errors import DataError
 from regrow.evaluate.metrics import Metric
 from regrow.learn.lgbm.parameters import LOG_LINK, main_objective, under_main_names
 from regrow.learn.settings import MIN_NODES, LearnSettings
-from regrow.score.links import Curve, Link, link_of
 from regrow.score.scorer import Scorer
-from regrow.score.text import CATEGORICAL, ZERO_IS_MISSING, Fields, numbers
+from regrow.score.text import CATEGORICAL, ZERO_IS_MISSING, Curve, Fields, Link, link_of, numbers
 from regrow.tables.schema.encoding_features import Plain
 
 _FIRST_SHARE, _LATER_SHARE = 2, 8

@@ -27,8 +27,8 @@ from regrow.learn.search.loop import Runner, Search
 from regrow.learn.search.stages import Tuning
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
+from regrow.score.documents import Importance, LearnSummary, Member, Selection, Trial
 from regrow.score.scorer import Preprocessing, Scorer
-from regrow.score.training_summary import Importance, LearnSummary, Member, Selection, Trial
 from regrow.tables.schema.encoding_features import Plain
 
 _TOO_SMALL = "The budget was too small for this table; a larger one should score better."

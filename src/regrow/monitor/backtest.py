@@ -77,7 +77,7 @@ def conclude(
     )
     best = max(reversed(schedules), key=lambda schedule: schedule.gain.value or 0)
     leads = {
-        comparison.rival: comparison.gain
+        comparison.reference: comparison.gain
         for comparison in compare(metric, rows, predictions[best.every], [*predictions.items()])
     }
     enough, conclusion = _recommend(best, leads, metric.loss(schedules[-1].score.value or 0))

@@ -74,7 +74,7 @@ def replay(
         scorer = learner.fit_members(sample(_rows(dataset, training), most_rows, settings.seed), [member])
         rows = np.unique(np.concatenate(list(served.values())))
         predicted = scorer.predict(scored.columns.take(rows), settings.threads)
-        predicted = metric.as_judged(predicted, scorer.preprocessing.threshold)
+        predicted = metric.thresholded(predicted, scorer.preprocessing.threshold)
         for name, its_rows in served.items():
             predictions[name][its_rows] = predicted[rows.searchsorted(its_rows)]
         if done % 10 == 0:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from regrow.tables.durations import seconds
+from regrow.tables.options import seconds
 
 
 class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

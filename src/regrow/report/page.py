@@ -7,17 +7,18 @@ from markupsafe import Markup
 
 from regrow.figures import count
 from regrow.report.html.blocks import card, grid, sentence
-from regrow.report.html.document import render_document
+from regrow.report.html.document import render_document, standalone
 from regrow.report.html.markup import joined, tag
 from regrow.report.sections.data import data_charts, data_lead
 from regrow.report.sections.features import features_section
-from regrow.report.sections.overview import overview
+from regrow.report.sections.overview import overview, score_chart
 from regrow.report.sections.records import checks_section, history_section, lineage_section
 from regrow.report.sections.result import result_section
-from regrow.report.sections.training import training_section
+from regrow.report.sections.training import loss_by_trial, training_section
 from regrow.report.standing import Standing
 from regrow.report.stats.fact_types import DataFacts, ReportFacts, Studies
 from regrow.report.stats.holdout import HoldoutPredictions
+from regrow.report.svg.charts import bars
 from regrow.report.svg.tree_graph import tree_chart
 from regrow.report.tree import read_tree
 from regrow.report.wording import class_name, utc_time
@@ -73,3 +74,16 @@ def _purpose(bundle: Bundle) -> Markup:
         what = ["Predicts ", name, f" ({len(target.classes):,} classes)" * bool(target.classes)]
     made = f"{'Trained' if bundle.evaluation else 'Adopted'} {utc_time(bundle.manifest.created)}"
     return joined(what, f", from {columns}. {made}.")
+
+
+def main_charts(bundle: Bundle) -> dict[str, str]:
+    """Titles and SVG documents. An adopted version has none."""
+    if (evaluation := bundle.evaluation) is None:
+        return {}
+    gains = {importance.column: importance.gain for importance in evaluation.learning.importances[:10]}
+    charts = {
+        "Score beside the baselines": score_chart(evaluation, bundle.version),
+        "Share of the gain, by column": bars(gains, "Share of the gain", "share"),
+        "Loss by trial": loss_by_trial(evaluation, bundle.trials),
+    }
+    return {title: standalone(chart) for title, chart in charts.items() if chart}

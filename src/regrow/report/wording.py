@@ -44,7 +44,7 @@ def loss_title(evaluation: Evaluation) -> str:
     return "1 − " * evaluation.higher_is_better + metric_name(evaluation.metric)
 
 
-def rival_name(name: str) -> str:
+def reference_name(name: str) -> str:
     return _BASELINES.get(name, name)
 
 

@@ -26,7 +26,7 @@ _OBJECTIVES = {
 }
 
 
-def card_for(model_text: str, schema: Schema, stored: pa.Table) -> Metadata:
+def metadata_for(model_text: str, schema: Schema, stored: pa.Table) -> Metadata:
     """Columns match by the names in the model; pandas categories keep the codes that they had in training.
 
     `stored` holds the features of some stored rows.

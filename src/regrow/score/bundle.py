@@ -16,9 +16,8 @@ from regrow.checks.profile import Profile
 from regrow.clock import now
 from regrow.errors import RegrowError
 from regrow.formats import BUNDLE_FORMAT, require_json_format
-from regrow.score.documents import Evaluation, Lineage, Manifest, Metadata
+from regrow.score.documents import Evaluation, Lineage, Manifest, Metadata, Trial
 from regrow.score.text import ModelText, parse_model
-from regrow.score.training_summary import Trial
 from regrow.system.files import replacing
 
 MANIFEST = "manifest.json"
@@ -88,7 +87,7 @@ class Bundle:
         return self._document("trials.json", list[Trial]) or []
 
     @property
-    def learned_rows(self) -> np.ndarray:
+    def training_row_ids(self) -> np.ndarray:
         """The store's ids of its training rows."""
         return self._table("rows.parquet")["row_id"].to_numpy()
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from regrow.errors import SpecError
-from regrow.score.links import link_of
 from regrow.score.matrices import as_float64, checked_matrix
 from regrow.score.nodes import read_nodes
-from regrow.score.text import ModelText, parse_model, text_of
+from regrow.score.text import ModelText, link_of, parse_model, text_of
 from regrow.system.threads import default_threads
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from regrow.score.scorer import LightGBMScorer, Scorer
 from regrow.tables.io.reading import read_raw
 from regrow.tables.names import distinct, match_columns
 from regrow.tables.parse.columns import is_as_written, parse_value
-from regrow.tables.raw import RawTable
-from regrow.tables.schema.preparing import SideReader, parse_table, require_columns, with_conventions_of
+from regrow.tables.raw import RawTable, with_conventions_of
+from regrow.tables.schema.preparing import SideReader, parse_table, require_columns
 from regrow.tables.schema.target import typed_labels
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Model:
 
     def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
         """The model's inputs for each row, and warnings by topic about input that looks broken."""
-        raw = with_conventions_of(raw, self.schema)
+        raw = with_conventions_of(raw, self.schema.all_types())
         present = [*raw.cells.column_names, *raw.unread]
         needed = self.columns_among(present)
         require_columns(

@@ -1,12 +1,20 @@
-"""What a user can say about a new project on the command line or in `regrow.train`."""
+"""What a user can say about a new project: as options, or in a regrow.toml that has no [columns] yet."""
 
-from msgspec import Struct
+import tomllib
+from typing import Any
+
+import tomlkit
+from msgspec import Struct, structs
 
 from regrow.errors import SpecError
+from regrow.spec.loading import convert
 from regrow.spec.settings import Spec
 from regrow.tables.kinds import Task
 from regrow.tables.names import fold
 from regrow.tables.schema.schema import Label
+
+_FILLED_IN = ("target", "task", "classes", "positive", "metric", "key", "time", "group", "drop")
+_ADDED_TO = ("drop", "sources", "read")
 
 
 class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -43,3 +51,35 @@ def _names(value: object) -> set[str]:
     """A name may itself hold a comma, so lists compare by their comma-separated pieces."""
     items = value if isinstance(value, tuple) else (value,)
     return {fold(piece) for item in items for piece in str(item).split(",")}
+
+
+def is_outline(text: str) -> bool:
+    try:
+        return "columns" not in tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return False
+
+
+def outlined_choices(text: str, given: Choices) -> Choices:
+    """The outline's settings, and the given ones for the keys that it does not set."""
+    written = tomllib.loads(text)
+    stated = {name: value for name, value in written.items() if name in _FILLED_IN and name != "classes"}
+    return convert(structs.asdict(given) | stated, Choices)
+
+
+def completed(text: str, drafted: str) -> str:
+    """The outline as it was written, with what the draft found."""
+    document, found = tomlkit.parse(text), tomlkit.parse(drafted)
+    for name in (*_FILLED_IN, "sources", "read", "columns"):
+        wanted: Any = found.get(name)
+        if wanted and (name not in document or (name in _ADDED_TO and wanted != document[name])):
+            document[name] = found.item(name)
+    return tomlkit.dumps(document)
+
+
+def outlined_sources(text: str) -> tuple[str, ...]:
+    return tuple(convert(tomllib.loads(text).get("sources", []), list[str]))
+
+
+def outlined_reading(text: str) -> dict[str, Any]:
+    return convert(tomllib.loads(text).get("read", {}), dict)

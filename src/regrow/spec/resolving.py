@@ -6,10 +6,9 @@ from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import get_metric
 from regrow.formats import BUNDLE_FORMAT
 from regrow.spec.settings import Columns, SideTable, Spec
-from regrow.tables.durations import Duration, seconds
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import fold, match_columns
-from regrow.tables.options import ReadOptions
+from regrow.tables.options import Duration, ReadOptions, seconds
 from regrow.tables.parse.columns import is_as_written
 from regrow.tables.parse.labels import read_label
 from regrow.tables.schema.expressions import compile_expression

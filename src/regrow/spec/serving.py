@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from regrow.errors import SpecError
 from regrow.tables.options import require_time_zone
 
-Happening = Literal["failed", "crashed", "alert", "rejected", "undecided", "promoted", "scored"]
+EventName = Literal["failed", "crashed", "alert", "rejected", "undecided", "promoted", "scored"]
 
 _PLACEHOLDERS = ("{date}", "{time}", "{name}", "{version}")
 
@@ -29,7 +29,7 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
     def __post_init__(self) -> None:
         for name, line in self.cron_lines().items():
-            if error := cron_fault(line):
+            if error := cron_error(line):
                 raise SpecError(
                     f"{name} is {line!r}, which is not a cron line ({error}). Give the minute, hour, day, "
                     'month and weekday, such as "0 3 * * *" for 03:00 every day'
@@ -52,7 +52,7 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     webhook_env: str = "REGROW_WEBHOOK_URL"
     ping_env: str = "REGROW_PING_URL"
-    events: tuple[Happening, ...] = ("failed", "crashed", "alert", "rejected")
+    events: tuple[EventName, ...] = ("failed", "crashed", "alert", "rejected")
 
     def __post_init__(self) -> None:
         for name, variable in (("webhook_env", self.webhook_env), ("ping_env", self.ping_env)):
@@ -75,7 +75,7 @@ def require_output_pattern(pattern: str) -> None:
         raise SpecError(f"The output {pattern!r} must end in .csv, .tsv or .parquet")
 
 
-def cron_fault(line: str) -> str | None:
+def cron_error(line: str) -> str | None:
     from cronsim import CronSim, CronSimError
 
     if len(line.split()) != 5:

@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from regrow.system.spill import rows_of
+from regrow.tables.kinds import ColumnType
+from regrow.tables.names import match_columns
 from regrow.tables.options import Conventions
 
 
@@ -50,3 +53,15 @@ def without_empty_rows(raw: RawTable) -> RawTable:
         if not empty.any():
             return raw
     return replace(raw.without(empty), skipped=(*raw.skipped, "rows with no values"))
+
+
+def with_conventions_of(raw: RawTable, types: Mapping[str, ColumnType]) -> RawTable:
+    """Only numbers and dates show a file's conventions. A stray "17.4.10" or "3,8" does not."""
+    separator, marks, orders = structs.astuple(raw.conventions)
+    if not (marks or orders):
+        return raw
+    present = match_columns(types, [*raw.cells.column_names, *raw.unread])
+    kinds = {column: types[name] for name, column in present.items()}
+    marks = {name: mark for name, mark in marks.items() if kinds.get(name) == "number"}
+    orders = {name: order for name, order in orders.items() if kinds.get(name) == "datetime"}
+    return replace(raw, conventions=Conventions(separator, marks, orders))

@@ -6,7 +6,7 @@ from regrow.estimators import Classifier
 from regrow.learn.lgbm.search_space import read_space
 from regrow.learn.search.loop import Runner
 from regrow.learn.search.samplers import TUNERS
-from regrow.score.training_summary import Trial, best_first
+from regrow.score.documents import Trial, best_first
 from tests.learn.tables import learn, table
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import regrow
-from regrow.checks.results import Validation
+from regrow.checks.settings import Validation
 from regrow.pipeline.ingest.intake import Intake
 from regrow.pipeline.ingest.source_queries import run_query
 from regrow.spec.settings import Query

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from regrow.datasets.dataset import Dataset
 from regrow.report.page import render_data_page
-from regrow.report.stats.data_facts import describe_examples
+from regrow.report.stats.data_facts import describe_dataset
 from regrow.report.stats.fact_types import DataFacts, ReportFacts
 from regrow.score.scorer import Scorer
 from regrow.storage.registry.versions import open_version
@@ -27,7 +27,7 @@ def described(columns, target, task="binary", key=()):
     types = {field.name: KINDS[field.type] for field in table.schema}
     schema = Schema(types=types, target=Target("y", task, classes), features=tuple(types), key=key)
     groups = np.arange(len(table)) // 4 if task == "ranking" else None
-    return describe_examples(
+    return describe_dataset(
         Dataset(task, table, np.array(target, float), len(classes), groups=groups), schema
     )
 

@@ -33,7 +33,7 @@ def test_label_delay_and_window_cut_by_the_datas_own_clock(folder):
     folder.start(table, "--time", "day", label_delay="2d", window="1w")
     snapshot, last = take_snapshot(folder.project), table.day.max()
     assert days(snapshot).max() == last - pd.Timedelta(days=2)
-    assert (len(snapshot.dataset), snapshot.unsettled) == (24 * 7, 48)
+    assert (len(snapshot.dataset), snapshot.immature) == (24 * 7, 48)
 
     folder.ingest("typo.csv", churners(1, start=999).assign(day=pd.Timestamp("2200-01-01")))
     assert take_snapshot(folder.project).fingerprint == snapshot.fingerprint

@@ -13,7 +13,7 @@ from regrow.spec.resolving import resolve
 from regrow.tables.io.reading import read_raw
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import is_as_written
-from regrow.tables.parse.labels import respelt
+from regrow.tables.parse.labels import match_spellings
 from regrow.tables.schema.encoding import Vocabulary
 from regrow.tables.schema.schema import Target
 from regrow.tables.schema.target import encode_target, typed_labels
@@ -129,7 +129,7 @@ def test_an_unknown_label_matches_loosely_unless_that_is_in_doubt():
     assert list(problems) == [4]
     cells = pa.chunked_array([["A", "b", "B", None, "07", "Cc"]])
     known = pa.chunked_array([["a", "b", "B", "7", "cc", "CC"]])
-    assert respelt(cells, known).to_pylist() == ["a", "b", "B", None, "7", "Cc"]
+    assert match_spellings(cells, known).to_pylist() == ["a", "b", "B", None, "7", "Cc"]
 
 
 def test_a_vocabulary_prefers_the_exact_level_and_then_the_plain_one():

@@ -65,12 +65,12 @@ class DataChecks:
     def corrections(self) -> str | None:
         """The champion was trained on these very rows, so small models predict them out of fold instead."""
         today, past, old = self.today, self.past, self._old
-        relabelled = old[today.target[old] != past.rows.target[past.places[old]]]
+        relabelled = old[today.target[old] != past.rows.target[past.earlier_positions[old]]]
         if len(relabelled):
             rows = old[sample_rows(len(old), 200_000)]
             name = f"the {len(old):,} earlier rows after their corrections"
             shift = check_label_shift(
-                past.rows.target[past.places[rows]], today.without_columns().take(rows), name
+                past.rows.target[past.earlier_positions[rows]], today.without_columns().take(rows), name
             )
             if shift or self._are_many(relabelled):
                 (before, after), (all_before, all_after) = self._label_links(relabelled)
@@ -86,7 +86,7 @@ class DataChecks:
         today, past = self.today, self.past
         if len(self._rewritten):
             rows = leak_sample(today, self._with_others(self._rewritten))
-            if column := find_late_leak([past.rows.take(past.places[rows])], today.take(rows)):
+            if column := find_late_leak([past.rows.take(past.earlier_positions[rows])], today.take(rows)):
                 return _LEAK.format(column, "rows that were sent again")
         for name, rows in self._parts():
             # A column may explain more within any short stretch than it does over all of history.
@@ -121,7 +121,7 @@ class DataChecks:
         """Before and after: among the corrected rows, and among all, where changes in one direction show."""
         changed, any_old = self._some(relabelled), self._some(self._old)
         rows = np.union1d(changed, any_old)
-        was, now = self.past.rows.take(self.past.places[rows]), self.today.target[rows]
+        was, now = self.past.rows.take(self.past.earlier_positions[rows]), self.today.target[rows]
         links = _row_links(was, self.fit)
         parts = np.searchsorted(rows, changed), np.searchsorted(rows, any_old)
         return [(links(was.target, part), links(now, part)) for part in parts]
@@ -129,7 +129,7 @@ class DataChecks:
     def _features_lost_link(self, rewritten: np.ndarray) -> bool:
         """Each side is learned anew_rows, so features in a new unit or coding pass."""
         rows = self._some(rewritten)
-        sides = self.past.rows.take(self.past.places[rows]), self.today.take(rows)
+        sides = self.past.rows.take(self.past.earlier_positions[rows]), self.today.take(rows)
         before, after = (_row_links(side, self.fit)(side.target) for side in sides)
         return _has_fallen(before, after, 0.6)
 
@@ -145,7 +145,7 @@ class DataChecks:
 
     @cached_property
     def _old(self) -> np.ndarray:
-        return np.flatnonzero(self.past.places >= 0)
+        return np.flatnonzero(self.past.earlier_positions >= 0)
 
     @cached_property
     def _rewritten(self) -> np.ndarray:

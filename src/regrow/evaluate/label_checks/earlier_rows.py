@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from regrow.datasets.dataset import Dataset
-from regrow.tables.compact import widen
+from regrow.tables.arrays import widen
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Past:
     rows: Dataset
     known: np.ndarray
     """The positions of those among `rows` that count."""
-    places: np.ndarray
+    earlier_positions: np.ndarray
     """For each of today's rows, the position in `rows` of what it was; -1 if it is new."""
 
     @classmethod
@@ -28,7 +28,7 @@ class Past:
         """For each of these rows of today, none of them new, whether one of the columns has changed."""
         changed = np.zeros(len(rows), bool)
         for name in columns if self.rows is not today and len(rows) else ():
-            was = widen(self.rows.columns[name].take(self.places[rows]))
+            was = widen(self.rows.columns[name].take(self.earlier_positions[rows]))
             now = widen(today.columns[name].take(rows))
             changed |= pc.coalesce(pc.not_equal(was, now), pc.xor(was.is_null(), now.is_null())).to_numpy()
         return changed

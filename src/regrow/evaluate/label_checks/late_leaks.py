@@ -8,7 +8,7 @@ import pyarrow as pa
 from regrow.checks.leaks import explained_by, leaks_by_sum
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
-from regrow.tables.compact import widen
+from regrow.tables.arrays import widen
 
 _LEAST_CASES, _WANTED_CASES = 20, 200
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 50_000, 2_000_000

@@ -14,7 +14,7 @@ from regrow.learn.features.importance import column_gains, feature_gains, null_g
 from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
 from regrow.learn.validation.incumbent import TOLERANCE, Incumbent
 from regrow.learn.validation.loss import BLOCKS
-from regrow.score.training_summary import CutOff, Selection
+from regrow.score.documents import CutOff, Selection
 from regrow.tables.schema.encoding_features import Feature, Plain
 
 _NOISE = "no more signal than noise has"

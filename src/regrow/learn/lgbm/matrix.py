@@ -13,7 +13,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, fold_numbers
 from regrow.evaluate.signals import bin_edges
 from regrow.system.spill import rows_of
-from regrow.tables.compact import is_numeric, widen
+from regrow.tables.arrays import is_numeric, widen
 from regrow.tables.parse.labels import Spellings
 from regrow.tables.schema.encoding import Encoder, Vocabulary
 from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding

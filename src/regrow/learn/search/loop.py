@@ -14,7 +14,7 @@ from regrow.learn.sample_sizes import SampleSizes
 from regrow.learn.search.samplers import TUNERS
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult, Stopped
 from regrow.learn.validation.incumbent import Incumbent
-from regrow.score.training_summary import Trial, best_first
+from regrow.score.documents import Trial, best_first
 
 _WARM_TRIALS, _KEPT_RESULTS = 4, 12
 _PATIENCE, _MIN_GAIN = 40, 0.001

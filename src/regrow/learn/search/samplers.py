@@ -13,7 +13,7 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.search_space import Choice, Space, active, units_of, values_at
 from regrow.learn.settings import TunerName
-from regrow.score.training_summary import Trial, best_first
+from regrow.score.documents import Trial, best_first
 
 Tuner = Callable[[Space, Sequence[Trial], np.random.Generator], Params | None]
 """Proposes hyperparameters that have not been tried, or None if there are no more."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from regrow.score.training_summary import Trial
+from regrow.score.documents import Trial
 from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
 
 

@@ -56,7 +56,7 @@ class ValidationLoss:
         rows = slice(len(predictions))
         if metric.needs_threshold:
             threshold = metric.best_threshold(self.target[rows], predictions, self.weights[rows])
-            predictions = metric.as_judged(predictions, threshold)
+            predictions = metric.thresholded(predictions, threshold)
         groups = None if self._groups is None else self._groups[rows]
         return metric.bind(self.target[rows], predictions, groups)
 

@@ -15,10 +15,8 @@ from regrow.report.svg.charts import bars, bin_chart, curves, gallery
 from regrow.report.svg.plot import DOUBLE, LOW_TO_HIGH, Plot
 from regrow.report.wording import loss_title, shown
 from regrow.score.bundle import Bundle
-from regrow.score.documents import Evaluation
-from regrow.score.links import Curve, link_of
-from regrow.score.text import numbers
-from regrow.score.training_summary import Selection
+from regrow.score.documents import Evaluation, Selection
+from regrow.score.text import Curve, link_of, numbers
 from regrow.spec.left_out import by_reason, left_out
 from regrow.tables.schema.schema import Schema
 

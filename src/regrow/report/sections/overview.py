@@ -10,13 +10,12 @@ from regrow.figures import count
 from regrow.report.html.blocks import card, folded, sentence
 from regrow.report.html.markup import joined, shortened, tag
 from regrow.report.sections.features import shap_shares, shares_by_column
-from regrow.report.standing import PastDecision, Standing
+from regrow.report.standing import PastDecision, Standing, find_warnings, lead_over
 from regrow.report.stats.fact_types import Explanation
 from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.charts import bars, intervals
 from regrow.report.svg.plot import Plot
-from regrow.report.wording import metric_name, metric_title, rival_name, utc_time
-from regrow.report.worries import find_warnings, lead_over
+from regrow.report.wording import metric_name, metric_title, reference_name, utc_time
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 
@@ -42,7 +41,7 @@ def overview(
 
 
 def score_chart(evaluation: Evaluation, version: str) -> Plot:
-    baselines = {rival_name(name): score for name, score in reversed(evaluation.baselines.items())}
+    baselines = {reference_name(name): score for name, score in reversed(evaluation.baselines.items())}
     title = metric_title(evaluation.metric, evaluation.higher_is_better)
     return intervals({version: evaluation.score, **baselines}, title, main=version)
 
@@ -83,7 +82,7 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
         what = f"{decision.version} {decision.action}{' by hand' * (decision.by == 'hand')}. "
         parts.append(tag("p", tag("b", what), sentence(decision.reason)))
     if evaluation and (gains := _gains(evaluation)):
-        leads = {f"over {rival_name(name)}": gain for name, gain in gains.items()}
+        leads = {f"over {reference_name(name)}": gain for name, gain in gains.items()}
         title = f"{version}'s lead in {metric_name(evaluation.metric)}"
         parts.append(intervals(leads, title, mark=0).responsive())
     return joined(parts, bool(decisions) and tag("p.note", f"Decided {utc_time(decisions[-1].at)}."))
@@ -92,7 +91,7 @@ def _liveness(version: str, evaluation: Evaluation | None, standing: Standing) -
 def _gains(evaluation: Evaluation) -> dict[str, Score]:
     """Over each reference, where it could be measured."""
     comparisons = evaluation.verdict.comparisons
-    return {found.rival: found.gain for found in comparisons if found.gain.value is not None}
+    return {found.reference: found.gain for found in comparisons if found.gain.value is not None}
 
 
 def _main_decisions(version: str, decisions: Sequence[PastDecision]) -> list[PastDecision]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from markupsafe import Markup
 from msgspec.structs import astuple
 
-from regrow.checks.results import CheckResult
+from regrow.checks.settings import CheckResult
 from regrow.clock import show_time
 from regrow.figures import count
 from regrow.report.html.blocks import card, grid, listing, names_of, sentence, table
@@ -66,7 +66,7 @@ def lineage_section(bundle: Bundle) -> Markup:
     }
     making = {
         "made": utc_time(bundle.manifest.created),
-        "champion then": lineage.rival or (evaluation and "none"),
+        "champion then": lineage.champion or (evaluation and "none"),
         "spec's hash": snapshot and snapshot.spec,
         "model's SHA-256": tag("span", bundle.manifest.checksums["model.txt"]),
         **lineage.libraries,

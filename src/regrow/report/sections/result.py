@@ -15,7 +15,7 @@ from regrow.report.stats.holdout import HoldoutPredictions, quantile_bins
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import TALL, bars, curves, heatmap, histogram, intervals
 from regrow.report.svg.plot import DOUBLE, WIDTH, Plot
-from regrow.report.wording import loss_title, rival_name, shown
+from regrow.report.wording import loss_title, reference_name, shown
 from regrow.score.documents import Evaluation
 
 _STAGES = {
@@ -39,7 +39,7 @@ def result_section(
     lead = f"On {sample}the {count(rows, 'row')} of the holdout."
     if weighted:
         lead += " Here every row counts the same; the scores use the weights."
-    if evaluation.final_rows > evaluation.learning_rows:
+    if evaluation.final_rows > evaluation.training_rows:
         lead += " The model was then refitted, with these rows included."
     if holdout.task == "ranking":
         cards = _ranking(facts.ranking) if facts and facts.ranking else []
@@ -63,7 +63,7 @@ def _stage_cards(
         if score.value is not None
     }
     start = losses.get("constant")
-    cuts = {rival_name(name): 1 - loss / start for name, loss in losses.items()} if start else {}
+    cuts = {reference_name(name): 1 - loss / start for name, loss in losses.items()} if start else {}
     stages = {_STAGES.get(name, name): Score(loss) for name, loss in summary.loss_by_stage.items()}
     coefficients = dict(list(summary.linear_coefficients.items())[:_COEFFICIENTS])
     kind = "coefficients"

@@ -14,8 +14,7 @@ from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import bars, curves, gallery
 from regrow.report.svg.plot import Plot
 from regrow.report.wording import loss_title, shown
-from regrow.score.documents import Evaluation
-from regrow.score.training_summary import Trial, best_first
+from regrow.score.documents import Evaluation, Trial, best_first
 
 _FEWEST_TRIALS = 4
 

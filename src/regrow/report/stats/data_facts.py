@@ -27,7 +27,7 @@ def describe_table(table: pa.Table, types: Mapping[str, ColumnType]) -> DataFact
     return _describe(len(table), len(rows), _columns(table, table.take(rows), types))
 
 
-def describe_examples(dataset: Dataset, schema: Schema, first: Sequence[str] = ()) -> DataFacts:
+def describe_dataset(dataset: Dataset, schema: Schema, first: Sequence[str] = ()) -> DataFacts:
     """The columns named `first` lead; the rest follow by how much each alone says about the target."""
     table = dataset.columns.drop_columns(set(schema.key) & set(dataset.columns.column_names) - {schema.time})
     rows = _sample(table)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from regrow.score.training_summary import Selection
+from regrow.score.documents import Selection
 
 Kind = Literal["number", "boolean", "category", "datetime"]
 Floats = tuple[float, ...]

@@ -11,7 +11,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.evaluate.formulas import ndcg_at
 from regrow.report.stats.binning import Column, bin_of
-from regrow.report.stats.data_facts import describe_examples
+from regrow.report.stats.data_facts import describe_dataset
 from regrow.report.stats.fact_types import Effect, Explanation, RankingFacts, ReportFacts
 from regrow.sampling import sample_rows
 from regrow.score.scorer import Scorer
@@ -37,7 +37,7 @@ def gather_facts(
     explanation = _explain(dataset, scorer, schema, threads)
     leading = [effect.column for effect in explanation.effects if effect.size]
     ranking = _rank(holdout, predictions) if holdout.task == "ranking" else None
-    return ReportFacts(describe_examples(dataset, schema, leading), explanation, ranking)
+    return ReportFacts(describe_dataset(dataset, schema, leading), explanation, ranking)
 
 
 def _explain(dataset: Dataset, scorer: Scorer, schema: Schema, threads: int | None) -> Explanation:

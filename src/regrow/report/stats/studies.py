@@ -16,8 +16,8 @@ from regrow.learn.problem import make_problem
 from regrow.learn.settings import LearnSettings
 from regrow.learn.validation.incumbent import Incumbent
 from regrow.report.stats.fact_types import Curve, Studies
+from regrow.score.documents import LearnSummary, Selection
 from regrow.score.scorer import Preprocessing, Scorer
-from regrow.score.training_summary import LearnSummary, Selection
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Study:
         scorer = Scorer(fitted.text, structs.replace(self._preprocessing, encoder=fitted.encoder))
 
         def loss(rows: Dataset) -> float | None:
-            predictions = problem.metric.as_judged(
+            predictions = problem.metric.thresholded(
                 scorer.predict(rows.columns, problem.threads), scorer.preprocessing.threshold
             )
             score = problem.metric(rows.target, predictions, rows.weights, rows.groups)

@@ -13,8 +13,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from regrow.errors import DataError, SpecError
-from regrow.score.links import Curve, link_of
-from regrow.score.text import ZERO, ModelText, parse_model
+from regrow.score.text import ZERO, Curve, ModelText, link_of, parse_model
 
 NO_TL2CGEN = "tl2cgen is not installed (it has no wheel for Linux on Arm)."
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 
-from regrow.score import links, text
+from regrow.score import text
 
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -57,5 +57,5 @@ class Kernel:
 @cache
 def _digest(folder: Path) -> str:
     """Of the kernel's folder, and of the modules whose constants are compiled into it."""
-    paths = [*sorted(folder.glob("*.py")), Path(links.__file__), Path(text.__file__)]
+    paths = [*sorted(folder.glob("*.py")), Path(text.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]

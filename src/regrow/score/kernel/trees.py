@@ -11,9 +11,9 @@ from regrow.score.kernel.masks import BLOCK
 from regrow.score.kernel.program import Program, plan_program
 from regrow.score.kernel.questions import Questions, plan_questions
 from regrow.score.kernel.walk import Paths, plan_paths, score_rows, walk_area
-from regrow.score.links import Curve, Link
 from regrow.score.matrices import in_slices
 from regrow.score.nodes import Nodes
+from regrow.score.text import Curve, Link
 
 
 class KernelTrees:

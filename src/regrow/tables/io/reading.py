@@ -26,7 +26,7 @@ from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.conventions import Survey
 from regrow.tables.parse.inference import infer_options, infer_types
-from regrow.tables.raw import RawTable, without_empty_rows
+from regrow.tables.raw import RawTable, with_conventions_of, without_empty_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,6 +129,7 @@ def read_table(path: Any, **options: Any) -> pd.DataFrame:
         raise SpecError(f"Cannot read with these options: {error}.{hints}") from None
     raw = read_raw(path, settings)
     types = infer_types(raw, settings)
+    raw = with_conventions_of(raw, types)
     settings = infer_options(raw, settings, types)
     if raw.broken:
         position, why = min(raw.broken.items())

@@ -115,7 +115,7 @@ class Spellings:
         return self._exact[plain] if plain in self._exact else self.loose.get(fold(plain))
 
 
-def respelt(labels: pa.ChunkedArray, known: pa.ChunkedArray) -> pa.ChunkedArray:
+def match_spellings(labels: pa.ChunkedArray, known: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text labels, where each that is not among `known` takes the spelling of the one that it matches."""
     distinct, known = pc.unique(labels).drop_null(), pc.unique(known).drop_null()
     unknown = distinct.filter(pc.invert(pc.is_in(distinct, known)))

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow import sql
-from regrow.tables.compact import widen
-from regrow.tables.parse.labels import respelt
+from regrow.tables.arrays import widen
+from regrow.tables.parse.labels import match_spellings
 from regrow.tables.schema.instants import as_utc, remainder_in
 from regrow.tables.schema.schema import Schema
 
@@ -25,7 +25,7 @@ def join_side(
         keys = {f"k{index}": widen(rows[column]) for index, column in enumerate(join.on)}
         for key, column in zip(keys, join.on, strict=True):
             if is_current and alias == "main_rows" and side[column].type == pa.string():
-                keys[key] = respelt(keys[key], side[column])
+                keys[key] = match_spellings(keys[key], side[column])
         times, remainder = widen(rows[time]), remainder_in(rows)
         times = as_utc(times, remainder, zone, skipped) if zone else times
         connection.register(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from regrow.tables.compact import widen
+from regrow.tables.arrays import widen
 from regrow.tables.names import distinct
 from regrow.tables.parse.labels import Spellings
 from regrow.tables.schema.encoding_features import Feature, Plain, date_part, date_parts

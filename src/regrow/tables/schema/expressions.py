@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from regrow import sql
 from regrow.errors import SpecError, did_you_mean
-from regrow.tables.compact import widened
+from regrow.sql import sql_names, with_sql_names
+from regrow.tables.arrays import widened
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
@@ -17,7 +18,6 @@ from regrow.tables.parse.columns import ARROW_TYPES, is_as_written, parse_column
 from regrow.tables.parse.labels import read_label
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.schema import Expression
-from regrow.tables.schema.sql_names import sql_names, with_sql_names
 
 _NOT_OF_ONE_ROW = {
     "WINDOW": "a window function",

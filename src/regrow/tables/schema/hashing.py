@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow import sql
-from regrow.tables.arrays import by_slices
-from regrow.tables.compact import widened
+from regrow.tables.arrays import by_slices, widened
 from regrow.tables.names import fold
 
 _SAMPLE = 20_000

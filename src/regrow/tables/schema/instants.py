@@ -15,8 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.tables.arrays import by_slices, in_one_piece, may_contain
-from regrow.tables.compact import widen
+from regrow.tables.arrays import by_slices, in_one_piece, may_contain, widen
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import parse_column

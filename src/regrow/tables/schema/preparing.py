@@ -1,22 +1,21 @@
 """From a table as it was read to a model's input columns. Training and scoring both come through here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import structs
 
 from regrow.errors import DataError, did_you_mean
 from regrow.system.spill import spilled_columns
-from regrow.tables.compact import widen
+from regrow.tables.arrays import widen
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import match_columns
-from regrow.tables.options import Conventions, ReadOptions, keeping_labels
+from regrow.tables.options import ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling
-from regrow.tables.raw import RawTable
+from regrow.tables.raw import RawTable, with_conventions_of
 from regrow.tables.schema.instants import REMAINDER, as_seconds, remainders, with_remainder
 from regrow.tables.schema.schema import Schema, Target
 
@@ -69,19 +68,6 @@ def parse_table(
     return ParsedTable(pa.table(columns, list(types)) if columns else raw.cells.select([]), raw, unreadable)
 
 
-def with_conventions_of(raw: RawTable, schema: Schema) -> RawTable:
-    """Only the schema's numbers and dates show a file's conventions. A stray "17.4.10" or "3,8" does not."""
-    separator, marks, orders = structs.astuple(raw.conventions)
-    if not (marks or orders):
-        return raw
-    types = schema.all_types()
-    present = match_columns(types, [*raw.cells.column_names, *raw.unread])
-    kinds = {column: types[name] for name, column in present.items()}
-    marks = {name: mark for name, mark in marks.items() if kinds.get(name) == "number"}
-    orders = {name: order for name, order in orders.items() if kinds.get(name) == "datetime"}
-    return replace(raw, conventions=Conventions(separator, marks, orders))
-
-
 def require_columns(source: str, present: Sequence[str], wanted: Iterable[str], fix: str) -> dict[str, str]:
     """Each wanted name with its spelling among `present`, or an error that ends with `fix`."""
     wanted = list(wanted)
@@ -115,7 +101,7 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
         from regrow.tables.schema.expressions import evaluate
 
         if schema.format == 1:
-            table = plainly_spelt(table, schema.types)
+            table = as_format_1(table, schema.types)
         with sql.confine(sql.connect()) as connection:
             for side in schema.sides:
                 if sides and schema.side_columns(side).keys() & needed:
@@ -126,7 +112,7 @@ def add_features(table: pa.Table, schema: Schema, names: Sequence[str], sides: S
     return table.select(names)
 
 
-def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
+def as_format_1(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
     """Parsed rows as format 1 had them: with no remainder, and with the category "1.10" as "1.1"."""
     columns = {name: table[name] for name in table.column_names if name != REMAINDER}
     for name in columns:
@@ -141,7 +127,7 @@ def plainly_spelt(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
 def row_times(raw: RawTable, schema: Schema) -> tuple[pa.ChunkedArray, np.ndarray]:
     """Each row's time in seconds, and its remainder. Together they name its instant."""
     assert schema.time
-    raw = with_conventions_of(raw, schema)
+    raw = with_conventions_of(raw, schema.all_types())
     [times] = parse_table(raw, {schema.time: schema.types[schema.time]}, schema.read).table.columns
     remainder = remainders(raw, schema.time, times, schema.read)
     return as_seconds(times, remainder), remainder
@@ -152,7 +138,7 @@ def row_keys(raw: RawTable, schema: Schema) -> pa.ChunkedArray:
     types: dict[str, ColumnType] = {
         name: "datetime" if schema.types[name] == "datetime" else "text" for name in schema.key
     }
-    raw = with_conventions_of(raw, schema)
+    raw = with_conventions_of(raw, schema.all_types())
     parsed, parts = parse_table(raw, types, schema.read).table, []
     for name, kind in types.items():
         texts = parsed[name].cast(pa.string())

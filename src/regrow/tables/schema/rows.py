@@ -13,10 +13,10 @@ from regrow.system.spill import spilled_columns
 from regrow.tables.kinds import IN_WORDS
 from regrow.tables.names import match_columns
 from regrow.tables.parse.columns import ARROW_TYPES
-from regrow.tables.raw import RawTable
+from regrow.tables.raw import RawTable, with_conventions_of
 from regrow.tables.schema.hashing import row_hashes, text_hashes
 from regrow.tables.schema.instants import as_seconds, remainders
-from regrow.tables.schema.preparing import parse_table, row_keys, with_conventions_of
+from regrow.tables.schema.preparing import parse_table, row_keys
 from regrow.tables.schema.schema import Schema
 from regrow.tables.schema.target import encode_target
 
@@ -70,7 +70,7 @@ def holds_only_labels(raw: RawTable, schema: Schema) -> bool:
 
 
 def type_rows(raw: RawTable, schema: Schema, *, labels_only: bool) -> TypedRows:
-    raw = with_conventions_of(raw, schema)
+    raw = with_conventions_of(raw, schema.all_types())
     present = match_columns(schema.types, raw.cells.column_names)
     used = dict.fromkeys([*schema.training_columns(), *schema.target.reads])
     parsed = parse_table(raw, {name: schema.types[name] for name in used}, schema.read, schema.target)
