@@ -1,7 +1,7 @@
 UV := .tools/bin/uv
 RUN := $(UV) run --no-sync
 
-.PHONY: setup demo test lint wheel lowest
+.PHONY: setup demo test test-all lint wheel lowest
 
 setup: $(UV)
 	$(UV) sync --locked
@@ -11,6 +11,9 @@ demo: setup
 
 test: setup
 	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-all: setup
+	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --slow --kills 6
 
 lint: setup
 	$(RUN) ruff check .

@@ -64,6 +64,7 @@ def train(
             drafted, table = start_project(project, file, choices, to_train=True)
             log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
             leaks, notes = drafted.leaks if table.rows else None, drafted.remarks()
+            del drafted
         else:
             from regrow.pipeline.retrain.outcome import skip_early
             from regrow.tasks.webhooks import ping
@@ -82,6 +83,7 @@ def train(
         if file and validator is validate_here:
             import_module("regrow.checks.validation")
         retrain = retrain_with(Intake(Project(project.folder), validator, table), leaks)
+        del table  # The intake lets go of it once it is stored.
         with connected(server, project), showing_cells():
             run = retrain(str(project.folder), file and str(file), budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 make setup
-exec .venv/bin/pytest tests/flows/test_crashes.py tests/storage/test_accidents.py --dense --kills "${1:-100}"
+exec .venv/bin/pytest tests/flows/test_crashes.py tests/storage/test_accidents.py --slow --dense --kills "${1:-100}"

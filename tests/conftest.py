@@ -9,10 +9,26 @@ from tests.projects import Folder
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=6, help="how many random kills the crash tests make")
+    parser.addoption(
+        "--slow", action="store_true", help="also run the tests that do not fit in the time of CI"
+    )
+    parser.addoption("--kills", type=int, default=3, help="how many random kills the crash tests make")
     parser.addoption(
         "--dense", action="store_true", help="try each command with every full disk and harmed file"
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("slow"):
+        return
+    kept, left_out, functions = [], [], set()
+    for item in items:
+        function = item.path, item.originalname
+        is_repeat = item.get_closest_marker("slow_after_first") and function in functions
+        (left_out if is_repeat or item.get_closest_marker("slow") else kept).append(item)
+        functions.add(function)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.fixture(scope="session")

@@ -125,6 +125,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, prefect, capsys):
         ("rank", "rank.csv.gz"),
     ],
 )
+@pytest.mark.slow_after_first
 def test_the_example_specs_train(example, file, shared_data, tmp_path, prefect):
     folder, spec = Folder(tmp_path), (ROOT / "examples" / example / "regrow.toml").read_text()
     folder.write("regrow.toml", f"{spec}trials = 1\n\n[compile]\nseconds = 0\n")

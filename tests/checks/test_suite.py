@@ -105,6 +105,7 @@ def test_the_table_it_was_drafted_from_passes(runs, random):
     assert_clean(check(table, draft(table, time="t")))
 
 
+@pytest.mark.slow
 def test_a_year_of_flights_passes_the_suite_of_january(shared_data):
     flights = parsed(pq.read_table(shared_data / "bench" / "nyc_flights.parquet"))
     months = [flights.filter(pc.field("month") == month) for month in range(1, 13)]

@@ -111,6 +111,7 @@ def test_the_next_run_is_due_on_the_schedules_own_clock():
     )
 
 
+@pytest.mark.slow
 def test_a_first_model_says_what_is_next_and_a_skip_says_why(folder, prefect, tmp_path):
     folder.start(churners(300), "--key", "id", sources=["incoming/*.csv"])
     assert f"`regrow report --project {folder.path}`" in folder.invoke("train").stdout

@@ -126,6 +126,7 @@ def test_the_deadline_cuts_a_trial_and_frees_its_worker(cluster):
         eventually(lambda: not running())
 
 
+@pytest.mark.slow
 def test_the_search_outlives_its_workers_and_takes_on_late_ones(cluster, caplog):
     """Both are killed in mid-trial, so none has the rows when the next ones join."""
     first, used, keys = cluster.workers(), [], set()
@@ -257,6 +258,7 @@ def test_a_retrain_on_the_cluster(cluster, folder, prefect):
         assert "regrow[dask]" in folder.refuse("train", "--force")
 
 
+@pytest.mark.slow
 def test_workers_lost_in_the_final_fit_cost_neither_the_model_nor_later_trials(cluster, monkeypatch):
     (victim, survivor), advance = sorted(cluster.workers()), ClusterBooster.advance
 

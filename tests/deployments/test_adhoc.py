@@ -72,6 +72,7 @@ def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monk
         eventually(lambda: {found["key"][:3] for found in api.post("/artifacts/filter")} == {"new"})
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_marked_crashed_by_its_own_project_alone(tmp_path, prefect, api, hook):
     from prefect import get_client
 
@@ -95,6 +96,7 @@ def test_a_killed_run_is_marked_crashed_by_its_own_project_alone(tmp_path, prefe
     assert [told["run"] for told in hook.told("crashed")] == [run["id"]]
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_takes_all_of_its_tasks_along(prefect, api):
     from prefect import flow, get_client, states, task
 
@@ -142,6 +144,7 @@ def test_a_notebooks_run_is_whole_despite_proxies_and_a_pause(folder, api, hook,
     assert hook.calls == [("/ping", None)]
 
 
+@pytest.mark.slow
 def test_only_a_version_that_goes_live_is_compiled(folder, api):
     folder.start(churners(400))
     folder.edit(compile={"seconds": 0.001})  # too short for a build to start
@@ -158,6 +161,7 @@ def unused_home(tmp_path, monkeypatch, prefect):
     return Home()
 
 
+@pytest.mark.slow
 def test_the_users_own_server_is_used(folder, prefect, api, unused_home):
     own = {"PREFECT_API_URL": prefect.api_url, "PREFECT_API_AUTH_STRING": prefect.password}
     with Listener() as proxy:
@@ -168,6 +172,7 @@ def test_the_users_own_server_is_used(folder, prefect, api, unused_home):
     assert not unused_home.password_path.exists()
 
 
+@pytest.mark.slow
 def test_an_own_server_that_refuses_is_one_message(folder, prefect, api, unused_home):
     command = [*REGROW, "train", "--project", str(folder.start(churners(400)).path)]
     variables = os.environ | {"PREFECT_API_URL": f"{prefect.url}/api"}

@@ -11,6 +11,7 @@ from tests.deployments.services import eventually
 from tests.projects import churners
 
 
+@pytest.mark.slow
 def test_a_database_that_is_briefly_busy_is_retried(folder, api, hook):
     folder.start(
         churners(400),
@@ -59,6 +60,7 @@ def test_bad_data_is_not_retried_and_is_told(folder, api, hook):
     eventually(lambda: any(event["payload"]["run"] == run["id"] for event in api.events("regrow.failed")))
 
 
+@pytest.mark.slow
 def test_a_rejection_is_told(folder, api, hook):
     folder.start(churners(2000), "--key", "id").run("train")
     folder.edit(drop=[], learn={"params": {"min_data_in_leaf": 900}})
@@ -106,6 +108,7 @@ def test_an_error_in_the_report_is_told_and_so_is_the_decision(folder, api, hook
     assert no_facts in Path(folder.run("report")["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_failing_webhook_neither_fails_a_run_nor_shows_its_url(folder, api, hook, monkeypatch):
     monkeypatch.setenv("REGROW_WEBHOOK_URL", f"{hook.url}/s3cret/status/500")
     result = folder.start(churners(400), notify={"events": ["promoted"]}).invoke("train")

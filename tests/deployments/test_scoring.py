@@ -69,6 +69,7 @@ def test_a_broken_file_fails_the_run_after_the_good_ones_are_scored(folder, scor
     assert sorted(path.name for path in (folder.path / "in").iterdir()) == ["a.csv", "b-v1.csv", "b.csv"]
 
 
+@pytest.mark.slow
 def test_retention_removes_old_versions_but_no_rows(folder):
     folder.edit(retention={"versions": 1}, gate={"promotion": "manual"})
     for _ in range(2):

@@ -176,6 +176,7 @@ def test_a_project_with_a_mistake_is_served_once_it_is_fixed(serve, broken):
         ("0 3 */2 * 1", lambda day: day.day % 2 == 1 and day.weekday() == 0),
     ],
 )
+@pytest.mark.slow_after_first
 def test_runs_are_scheduled_as_cron_would(serve, broken, line, is_due):
     zone = "Etc/GMT" + format((datetime.now(UTC).hour - 3) % 24 - 12, "+d")  # where it is far from 03:00
     broken.edit(schedule={"retrain": line, "time_zone": zone})
@@ -186,6 +187,7 @@ def test_runs_are_scheduled_as_cron_would(serve, broken, line, is_due):
     assert [datetime.fromisoformat(run["expected_start_time"]) for run in runs] == expected[:3]
 
 
+@pytest.mark.slow
 def test_a_paused_run_ends_its_process_and_can_be_resumed(serve, us, listener):
     us.edit(
         schedule={"retrain": "0 3 29 2 1#5,5L"}
@@ -208,6 +210,7 @@ def test_parameters_are_typed(serve):
         serve.api.start("retrain/us-churn", budget="plenty")
 
 
+@pytest.mark.slow
 def test_drift_alerts_and_asks_for_a_retrain(serve, us, listener):
     us.ingest("older.csv", churners(1500, start=5000).assign(age=lambda rows: rows.age + 25))
     assert (
@@ -219,6 +222,7 @@ def test_drift_alerts_and_asks_for_a_retrain(serve, us, listener):
     assert re.fullmatch(r"us-churn v\d", serve.api.ended(retrain)["name"])
 
 
+@pytest.mark.slow
 def test_a_failed_run_stands_in_status_until_one_succeeds(serve, us, listener):
     rows = churners(500, start=5000).assign(age=lambda rows: rows.age + 10)
     us.write("today.csv", rows.assign(age="unknown"))

@@ -22,6 +22,7 @@ def coverage(truth, scores):
         (FRAUD, "logloss", 6000, 100),
     ],
 )
+@pytest.mark.slow_after_first
 def test_the_interval_covers_the_true_score(world, name, rows, draws):
     rng, metric = np.random.default_rng(0), get_metric(name, world.task)
     model, population = fit(world.draw(rng)), world.draw(rng, rows=600_000)
@@ -33,6 +34,7 @@ def test_the_interval_covers_the_true_score(world, name, rows, draws):
 
 @pytest.mark.parametrize("blocks", [6, 40])
 @pytest.mark.parametrize("by", ["times", "groups"])
+@pytest.mark.slow_after_first
 def test_rows_that_hang_together_widen_the_interval(by, blocks):
     rng, metric = np.random.default_rng(0), get_metric("rmse", "regression")
     by_block, by_row = [], []

@@ -54,6 +54,7 @@ def test_a_worse_challenger_is_rejected(setting, rng):
     assert retrain(known, world.draw(rng), champion=champion, rounds=1).decision == "rejected"
 
 
+@pytest.mark.slow_after_first
 def test_dropping_a_leak_is_not_punished(setting, rng):
     world, known, honest = setting
     holdout = world.draw(rng)
@@ -64,6 +65,7 @@ def test_dropping_a_leak_is_not_punished(setting, rng):
 
 
 @pytest.mark.parametrize("world", [PRICES, FRAUD], ids=["regression", "rare"])
+@pytest.mark.slow_after_first
 def test_slightly_worse_models_cannot_ratchet_down(world):
     holdout = world.draw(np.random.default_rng(0), rows=200_000)
     metric, best = get_metric(None, world.task), world.ideal(holdout)

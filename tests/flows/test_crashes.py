@@ -137,6 +137,7 @@ def logged_trials(folder):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow_after_first
 def test_a_stopped_search_leaves_no_server_and_resumes(copy, tmp_path, stop):
     copy.edit(learn={"trials": 12})
     home = tmp_path / "home"
@@ -177,6 +178,7 @@ def train_with_little_room(path, limit):
 
 
 @pytest.mark.parametrize(("stored", "limit"), [(False, 20_000), (True, 2_000)])
+@pytest.mark.slow_after_first
 def test_a_write_that_fails_gets_a_message_and_loses_nothing(copy, stored, limit):
     if stored:
         copy.run("ingest", copy.path / "next.csv")

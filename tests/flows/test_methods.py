@@ -106,6 +106,7 @@ def test_a_custom_objective_and_metric_give_probabilities_without_their_module(f
     assert "Put losses.py beside regrow.toml" in folder.refuse("train", "--force")
 
 
+@pytest.mark.slow
 def test_a_custom_objective_is_what_the_trees_learn(folder, tmp_path):
     fixed, unseen = {"num_iterations": 150}, valued(1000, start=1000)
     model = trained(folder, valued(1000), params={"objective": "losses:high", **fixed})
@@ -127,6 +128,7 @@ def test_a_faulty_function_gets_a_message(folder, settings, message):
     assert message in folder.start(churners(300), **settings).refuse("train")
 
 
+@pytest.mark.slow
 def test_log1p_is_undone_in_predictions(folder):
     model, unseen = trained(folder, priced(1500), metric="mape", transform="log1p"), priced(500, start=1500)
     raw = model.booster.predict(model.encode(unseen))
@@ -142,6 +144,7 @@ def test_a_quantile_is_tuned_and_judged_as_one(folder):
     assert (table.value[2000:] < model.predict(table[2000:])).mean() == pytest.approx(0.8, abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_objective_can_be_searched(folder):
     objectives = ["l2", "l1", "mape", "huber", "fair", "poisson", "tweedie"]
     trained(folder, priced(800), space={"objective": objectives}, tuner="grid", trials=7)
@@ -150,6 +153,7 @@ def test_the_objective_can_be_searched(folder):
 
 
 @pytest.mark.parametrize("boosting", ["dart", "rf"])
+@pytest.mark.slow_after_first
 def test_dart_and_rf_become_ordinary_models(folder, boosting):
     table, unseen = valued(800).assign(value=lambda rows: rows.value + 500), valued(300, start=800)
     model = trained(folder, table, params={"boosting": boosting, "num_iterations": 60}, trials=1)
@@ -169,6 +173,7 @@ def test_dart_and_rf_become_ordinary_models(folder, boosting):
         (banded, {"params": {"class_weight": [1, 1, 20]}}),
     ],
 )
+@pytest.mark.slow_after_first
 def test_class_weights_shape_the_trees_but_not_the_level_of_probabilities(folder, table, settings):
     model, unseen = trained(folder, table(5000), metric="auc", **settings), table(10_000, start=5000)
     share = (unseen.churn == model.classes[-1]).mean()
@@ -179,6 +184,7 @@ def test_class_weights_shape_the_trees_but_not_the_level_of_probabilities(folder
 
 
 @pytest.mark.parametrize("threshold", [0.2, "precision@85%", "flagged@10%", "f1"])
+@pytest.mark.slow_after_first
 def test_a_threshold_is_given_or_chosen_out_of_fold(folder, threshold):
     model = trained(folder, churners(4000)[[*FEATURES, "churn"]], threshold=threshold)
     unseen = churners(8000, start=4000)
@@ -192,6 +198,7 @@ def test_a_threshold_is_given_or_chosen_out_of_fold(folder, threshold):
 
 
 @pytest.mark.parametrize(("categories", "test"), [("native", "=="), ("label", "<=")])
+@pytest.mark.slow_after_first
 def test_categories_are_split_natively_or_by_their_codes(folder, categories, test):
     table = valued(800).assign(plan=lambda rows: rows.plan.map({"basic": 7, "silver": 3, "gold": 9}))
     model = trained(folder, table, "--categorical", "plan", categories=categories, learn_features=False)
@@ -242,6 +249,7 @@ def test_training_continues_from_the_champion_and_faces_the_gate(folder):
 
 
 @pytest.mark.parametrize(("folds", "rows"), [(4, 800), (1, 160)])
+@pytest.mark.slow_after_first
 def test_out_of_fold_predictions_are_saved_with_their_keys(folder, folds, rows):
     table = churners(1000).drop(columns="day")
     folder.start(table, "--key", "id", learn={"folds": folds})
@@ -268,6 +276,7 @@ def test_a_notebook_gets_tables(folder):
     assert [row["loss"] for row in folder.run("data", "trials")["rows"]] == [0.25]
 
 
+@pytest.mark.slow
 def test_ranking_goes_through_the_flow(folder):
     table = valued(1200).assign(query=np.arange(1200) // 8)
     table["value"] = np.digitize(table.value, [-20, -5, 10])

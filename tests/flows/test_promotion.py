@@ -73,6 +73,7 @@ CRIPPLED = {"params": {"learning_rate": 0.001, "num_leaves": 2}, "max_nodes": 10
 
 
 @both
+@pytest.mark.slow_after_first
 def test_real_drift_is_promoted_on_rows_that_neither_model_has_seen(champion, kind):
     folder, batch = champion(kind), world(kind, 1, drift=0.95)
     run = retrain(folder, batch)
@@ -86,6 +87,7 @@ def test_real_drift_is_promoted_on_rows_that_neither_model_has_seen(champion, ki
 
 
 @both
+@pytest.mark.slow_after_first
 def test_a_worse_challenger_is_rejected_and_still_gets_a_version(champion, kind):
     folder = champion(kind)
     folder.edit(learn=CRIPPLED)
@@ -96,6 +98,7 @@ def test_a_worse_challenger_is_rejected_and_still_gets_a_version(champion, kind)
 
 
 @both
+@pytest.mark.slow_after_first
 def test_flipped_labels_raise_an_alert_that_a_retraction_ends(champion, kind):
     folder, batch = champion(kind), world(kind, 1)
     run = retrain(folder, batch.assign(y=(40 if kind == "regression" else 1) - batch.y))
@@ -107,6 +110,7 @@ def test_flipped_labels_raise_an_alert_that_a_retraction_ends(champion, kind):
 
 
 @both
+@pytest.mark.slow_after_first
 def test_too_few_new_rows_pile_up(champion, kind):
     folder, batch = champion(kind), world(kind, 1, drift=0.95)
     few = 20 if kind == "regression" else 2000  # many rows, but few of the rarer class
@@ -118,6 +122,7 @@ def test_too_few_new_rows_pile_up(champion, kind):
 
 
 @both
+@pytest.mark.slow_after_first
 def test_dropping_a_leak_is_not_punished(folder, kind):
     table = world(kind, 0)
     noise = np.random.default_rng(9).normal(0, 0.15, len(table))
@@ -160,6 +165,7 @@ def test_a_changed_target_is_judged_as_a_first_model(champion):
 
 
 @both
+@pytest.mark.slow_after_first
 def test_a_changed_spec_is_compared_on_the_champions_saved_holdout(champion, kind):
     folder = champion(kind)
     folder.edit(learn=CRIPPLED)
@@ -218,6 +224,7 @@ def test_manual_promotion_and_a_pin_leave_a_winner_waiting(champion):
     assert by_hand == [("promoted", "v2", "looks fine"), ("pinned", "v2", ""), ("unpinned", "v2", "")]
 
 
+@pytest.mark.slow
 def test_what_was_rolled_back_is_not_put_back(champion):
     folder = champion()
     assert "no earlier champion" in folder.refuse("rollback")
@@ -231,6 +238,7 @@ def test_what_was_rolled_back_is_not_put_back(champion):
 
 
 @pytest.mark.parametrize("change", ["a dropped column", "a correction"])
+@pytest.mark.slow_after_first
 def test_a_rollback_stands_though_a_row_arrives(champion, change):
     folder, first = champion(), world("regression", 0)
     if change == "a dropped column":
@@ -255,6 +263,7 @@ def test_columns_that_begin_to_add_up_to_the_target_hold_the_challenger(champion
 
 
 @pytest.mark.parametrize("classes", [["no", "yes"], ["basic", "gold", "silver"]])
+@pytest.mark.slow_after_first
 def test_a_champion_is_compared_though_the_classes_change_their_order(folder, classes):
     table, is_binary = churners(900), len(classes) == 2
     table = table if is_binary else table.assign(churn=table.plan.where(table.age > 30, "gold"))
@@ -279,6 +288,7 @@ def test_labels_of_weight_zero_do_not_sway_the_gate(folder):
     assert retrain(folder, rows(1, 2))["decision"] == "promoted"
 
 
+@pytest.mark.slow
 def test_prune_keeps_the_champion_and_the_rollback_target(champion):
     folder = champion()
     for batch in (1, 2, 3):

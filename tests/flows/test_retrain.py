@@ -76,6 +76,7 @@ def test_the_summary_says_how_good_and_where(folder):
         ({"no": "stay", "yes": 'go, "now"'}, 'go, "now"'),
     ],
 )
+@pytest.mark.slow_after_first
 def test_scores_come_in_the_users_own_labels(folder, labels, positive):
     table = churners(600).assign(churn=lambda rows: rows.churn.map(labels))
     file = folder.start(table, "--key", "id").path / "first.csv"
@@ -302,6 +303,7 @@ def test_a_first_file_is_read_once_and_let_go_before_training(folder, monkeypatc
     )
 
 
+@pytest.mark.slow
 def test_the_demo_runs_the_whole_loop(tmp_path):
     answer = Folder(tmp_path / "demo").run("demo", "--budget", 2)
     assert [run["version"] for run in answer["runs"]] == ["v1", "v2"]
@@ -328,6 +330,7 @@ def test_a_metric_that_needs_a_threshold_is_judged_at_the_models_own(folder):
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+@pytest.mark.slow_after_first
 def test_the_predict_program_answers_as_python_does(folder, name):
     folder.start(churners(300), "--key", "id").run("train")
     rows = churners(50, start=300).astype({"day": "datetime64[ns]"})

@@ -78,6 +78,7 @@ def test_a_search_that_has_stopped_gaining_ends_early(monkeypatch):
     assert learner.spent < 1 and 5 < len(learner.trials) < 40
 
 
+@pytest.mark.slow
 def test_the_sample_grows_when_there_is_time(monkeypatch):
     learner, _ = run(table(rows=100_000), work_clock(monkeypatch, 3e-8))
     sizes = [trial.rows for trial in learner.trials]

@@ -34,6 +34,7 @@ def drifted(past, recent):
 
 
 @pytest.mark.parametrize("length", [1, 7, 30])
+@pytest.mark.slow_after_first
 def test_a_column_shared_by_a_days_rows_seldom_raises_an_alarm(length):
     random = np.random.default_rng(length)
     past = history(days(random, 0, 365))

@@ -27,6 +27,7 @@ def test_full_trains_on_the_rows_that_the_version_had(regression, copy_of):
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "ranking"])
+@pytest.mark.slow_after_first
 def test_full_fits_the_other_tasks(task, request, copy_of):
     assert set(report_of(copy_of(request.getfixturevalue(task)), "--full").headings) >= STUDIES
 

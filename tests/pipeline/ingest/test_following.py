@@ -43,6 +43,7 @@ def edit_suite(folder, change):
     )
 
 
+@pytest.mark.slow
 def test_growth_and_seasons_pass_and_other_units_still_fail(folder):
     written = started(folder).project.suite_path.read_bytes()
     for number in range(1, 13):
@@ -67,6 +68,7 @@ def test_retracted_batches_move_no_bound(folder):
 
 
 @pytest.mark.parametrize("copy", ["kept", "missing"])
+@pytest.mark.slow_after_first
 def test_lines_that_the_user_changed_or_deleted_stay_so(folder, copy):
     """Projects of 0.2.0 have no copy of the draft."""
 

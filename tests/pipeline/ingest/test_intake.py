@@ -86,6 +86,7 @@ def test_the_time_is_part_of_a_rows_identity(folder):
 
 @pytest.mark.parametrize("options", [(), ("--time", "day")])
 @pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.slow_after_first
 def test_a_late_label_sets_only_the_label(folder, alone, options):
     folder.start(churners(100), "--key", "id", *options)
     fresh = churners(20, start=100)
@@ -210,6 +211,7 @@ def test_hostile_and_clashing_names_stay_text(folder):
 
 
 @pytest.mark.parametrize("options", [(), ("--key", "id"), ("--key", "id", "--time", "day")])
+@pytest.mark.slow_after_first
 def test_counts_that_follow_small_batches_equal_a_full_count(folder, options):
     base, random = churners(400).astype({"age": object}), np.random.default_rng(0)
     folder.start(base.iloc[:300], *options)
@@ -228,6 +230,7 @@ def test_counts_that_follow_small_batches_equal_a_full_count(folder, options):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow_after_first
 def test_random_histories_end_as_a_plain_replay_does(folder, seed):
     random, base = np.random.default_rng(seed), churners(60)
     folder.start(base.iloc[:40], "--key", "id")

@@ -51,6 +51,7 @@ def insert(table):
     return f"INSERT INTO customers VALUES {', '.join(map(str, rows))}"
 
 
+@pytest.mark.slow_after_first
 def test_a_query_brings_new_and_changed_rows_once(folder, database, prefect):
     source, execute = database
     table = churners(300)
@@ -80,6 +81,7 @@ def test_a_query_can_only_read_and_a_wrong_one_is_not_retried(folder, database, 
     assert len(run_query(folder.project, "crm", Query(**source))) == 3
 
 
+@pytest.mark.slow
 def test_a_server_that_is_briefly_down_is_retried_and_its_password_is_kept_nowhere(
     folder, postgres, prefect, monkeypatch
 ):

@@ -137,6 +137,7 @@ def test_falling_accuracy_is_an_alert_until_it_recovers(live):
         assert ["worse live" in alert for alert in live.run("status")["alerts"]] == [True] * worse
 
 
+@pytest.mark.slow
 def test_scores_of_a_pruned_version_still_count_and_those_of_a_challenger_do_not(live):
     new = churners(300, start=2000)
     score(live, pd.concat([churners(2000), new]))
@@ -221,6 +222,7 @@ def test_no_key_and_no_time(folder):
 
 
 @pytest.mark.parametrize("task", ["multiclass", "ranking"])
+@pytest.mark.slow_after_first
 def test_other_tasks_with_a_key_and_no_time(folder, task):
     def rows(start):
         frame = customers(1500, start=start).drop(columns=["day", "churn"])

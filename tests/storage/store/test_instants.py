@@ -78,6 +78,7 @@ def test_whole_numbers_beyond_a_float_stay_apart():
     "options", [("--key", "meter", "--time", "at"), ("--key", "meter,at"), ("--time", "at")]
 )
 @pytest.mark.parametrize("at", [autumn("Europe/Berlin"), TICKS], ids=["autumn", "ticks"])
+@pytest.mark.slow_after_first
 def test_rows_of_distinct_instants_are_kept_and_corrected_one_by_one(folder, at, options):
     table = readings(at)
     folder.write("regrow.toml", '[read]\ntime_zone = "Europe/Berlin"\n')
@@ -99,6 +100,7 @@ def test_rows_of_distinct_instants_are_kept_and_corrected_one_by_one(folder, at,
         (TICKS, "0s"),
     ],
 )
+@pytest.mark.slow_after_first
 def test_side_rows_are_joined_by_their_instant_in_training_and_scoring(folder, prefect, at, lag):
     table = readings(at)
     side = pd.DataFrame({"at": at[1::2], "level": np.random.default_rng(1).normal(size=len(at) // 2)})

@@ -20,6 +20,7 @@ def stored(folder):
     [churners(900).drop(columns=["id", "day"]), few_kinds(900, 0), few_kinds(900, 0, levels=9)],
     ids=["distinct rows", "few kinds", "some equal rows"],
 )
+@pytest.mark.slow_after_first
 def test_an_export_of_all_rows_in_any_order_adds_only_its_new_ones(folder, table):
     folder.start(table[:500])
     for size in (650, 655, 900):
@@ -31,6 +32,7 @@ def test_an_export_of_all_rows_in_any_order_adds_only_its_new_ones(folder, table
 
 
 @pytest.mark.parametrize("options", [(), ("--time", "day")])
+@pytest.mark.slow_after_first
 def test_a_moving_window_adds_only_its_new_rows(folder, options):
     table = churners(800).drop(columns="id")
     folder.start(table[:500], *options)
@@ -40,6 +42,7 @@ def test_a_moving_window_adds_only_its_new_rows(folder, options):
 
 
 @pytest.mark.parametrize("levels", [2, 4, 9, 20])
+@pytest.mark.slow_after_first
 def test_new_rows_that_happen_to_equal_stored_ones_are_all_kept(folder, levels):
     folder.start(few_kinds(300, 0, levels), checks={"min_batch_share": 0})
     sizes = [1, 2, 300, 1, 5, 3000, 30, 1, 9000]

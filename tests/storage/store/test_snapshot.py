@@ -116,6 +116,7 @@ def test_side_rows_outlive_their_file(folder, prices):
     assert (joined.min(), joined.max()) == (0, 594)
 
 
+@pytest.mark.slow
 def test_features_and_weather_are_the_same_in_training_and_scoring(folder, shared_data, prefect):
     flights = pd.read_parquet(shared_data / "bench" / "nyc_flights.parquet")
     flights = flights.query("month == 6 and arr_delay == arr_delay")[
