@@ -11,6 +11,8 @@ trap 'rm -rf "$away"' EXIT
 "$uv" venv --quiet "$away/env"
 # Without --only-binary, a newer Python would compile old releases that have no wheel for it.
 install=("$uv" pip install --quiet --python "$away/env" --no-compile-bytecode --only-binary :all:)
+# Indirect dependencies are the latest of this day, so that a new release of one cannot change the result.
+install+=(--exclude-newer 2027-01-09)
 "${install[@]}" --resolution lowest-direct --requirement pyproject.toml --extra dask
 "${install[@]}" --no-deps "$away"/*.whl
 "${install[@]}" hypothesis openpyxl playwright polars pytest pytest-xdist
