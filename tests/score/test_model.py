@@ -44,20 +44,20 @@ def predict(trained, tmp_path, content, *options, name="in.csv"):
     answer = trained.run(
         "predict", Folder(tmp_path).write(name, content), "-o", tmp_path / "out.csv", *options
     )
-    return pd.read_csv(tmp_path / "out.csv", dtype={"id": str}), answer
+    return pd.read_csv(tmp_path / "out.csv", dtype={"id": str}, engine="pyarrow"), answer
 
 
 def test_columns_match_by_name_in_every_kind_of_input(trained, model, rows, tmp_path):
     expected = model.predict_proba(rows)
     assert expected[rows[AGE] > 65, 1].mean() > 0.6 > 0.2 > expected[rows[AGE] < 35, 1].mean()
-    match_spellings = (
+    respelled = (
         rows.iloc[:, ::-1]
         .assign(extra=1)
         .rename(columns={"spend": " SPEND "})
         .astype({PLAN: "category", AGE: float})
     )
     for given in (
-        match_spellings,
+        respelled,
         pl.from_pandas(rows),
         pa.table(rows),
         rows.to_dict("records"),
@@ -65,7 +65,7 @@ def test_columns_match_by_name_in_every_kind_of_input(trained, model, rows, tmp_
     ):
         np.testing.assert_array_equal(model.predict_proba(given), expected)
     for name in ("in.csv", "in.parquet"):
-        scores, _ = predict(trained, tmp_path, match_spellings, name=name)
+        scores, _ = predict(trained, tmp_path, respelled, name=name)
         assert (scores.id.tolist(), scores.probability.tolist()) == (
             rows.id.tolist(),
             expected[:, 1].tolist(),
