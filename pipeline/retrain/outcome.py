@@ -14,7 +14,6 @@ from regrow.notebook import facts_table
 from regrow.pipeline import result_tables
 from regrow.pipeline.ingest.intake import Intake
 from regrow.pipeline.ingest.new_rows import Receipt
-from regrow.pipeline.retrain.results import Registered
 from regrow.pipeline.status import source_names
 from regrow.report.standing import score_warnings
 from regrow.report.wording import reference_name
@@ -29,6 +28,7 @@ from regrow.storage.store.typed_rows import opened_typed
 if TYPE_CHECKING:
     import pandas as pd
 
+    from regrow.pipeline.retrain.results import Registered
     from regrow.score.model import Model
 
 _TOP_FEATURES = 5

@@ -27,6 +27,7 @@ def train(folder, **variables):
     return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.DEVNULL)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_server_that_saves_all_and_later_forgets(tmp_path, monkeypatch):
     monkeypatch.setenv("REGROW_HOME", str(tmp_path / "home"))
     folders = [Folder(tmp_path / name).start(churners(400)) for name in ("old", "new")]

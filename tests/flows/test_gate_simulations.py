@@ -128,6 +128,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("fault", BROKEN)
+@pytest.mark.slow_after_first
 def test_a_fault_holds_until_it_is_retracted(projects, fault):
     task, table, named = BROKEN[fault]
     folder = projects(task)

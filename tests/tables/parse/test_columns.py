@@ -115,7 +115,7 @@ def test_ambiguous_cells_name_the_column_the_value_and_the_setting():
 
 
 def test_parse_value_takes_the_missing_values_of_pandas_and_refuses_junk():
-    for missing in (pd.NA, pd.NaT, np.datetime64("NaT"), np.float32("nan")):
+    for missing in (pd.NA, pd.NaT, np.datetime64("NaT", "s"), np.float32("nan")):
         assert parse_value(missing, "datetime") is None
     with pytest.raises(DataError, match="'many' is not a number"):
         parse_value("many", "number")
