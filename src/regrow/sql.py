@@ -1,5 +1,6 @@
 """DuckDB as regrow uses it: no downloads, UTC, and users' names kept as text."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
@@ -9,7 +10,6 @@ from typing import Any
 import duckdb
 
 from regrow.system.memory import GIB, total_memory
-from regrow.system.threads import default_threads
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -22,19 +22,19 @@ def max_memory() -> int:
 
 
 def threads() -> int:
-    return min(default_threads(), max_memory() // THREAD_BYTES)
+    return min(os.process_cpu_count() or 1, max_memory() // THREAD_BYTES)
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
     """A connection to the file, or to a new database in memory."""
-    # DuckDB would count the machine's cores, whatever the affinity mask, and each thread needs its own memory.
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
-        "threads": threads(),
         "memory_limit": f"{max_memory()}B",
     }
     connection = duckdb.connect(str(path or ":memory:"), read_only=read_only, config=config)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # DuckDB's own count heeds a container's limit, but neither the affinity mask nor each thread's need of memory.
+    connection.execute(f"SET threads = least(current_setting('threads'), {threads()})")
     return connection
 
 
