@@ -1,5 +1,6 @@
 """Starting a project: regrow.toml and expectations.json, drafted from a first table."""
 
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def start_project(
     name, location = project.name_of(file), located(file)
     stamped = stamp(location)
     raw = replace(read_filled(location, options, project.scratch), source=name)
-    drafted = draft(raw, choices, options)
+    drafted = draft(raw, choices, options, str(tomllib.loads(outline).get("weight", "")))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)

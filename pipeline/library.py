@@ -4,6 +4,7 @@ import logging
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from regrow.errors import RegrowError
 from regrow.storage.project import Project
 from regrow.system.files import remove
 
@@ -44,14 +45,17 @@ class PendingLibrary:
 
 def build_missing_library(project: Project, version: str) -> str | None:
     """For a version that was promoted by hand. Gives a note if the build fails."""
-    if not project.spec.compile.seconds or project.library_path(version).exists():
-        return None
-    from regrow.export.samples import sample_matrix
-    from regrow.storage.registry.versions import open_version
+    try:
+        if not project.spec.compile.seconds or project.library_path(version).exists():
+            return None
+        from regrow.export.samples import sample_matrix
+        from regrow.storage.registry.versions import open_version
 
-    bundle = open_version(project, version)
-    with (
-        project.lock("library"),
-        closing(PendingLibrary(project, version, bundle.model_text, project.spec.learn.threads)) as library,
-    ):
-        return library.finish(sample_matrix(bundle))
+        bundle, threads = open_version(project, version), project.spec.learn.threads
+        with (
+            project.lock("library"),
+            closing(PendingLibrary(project, version, bundle.model_text, threads)) as library,
+        ):
+            return library.finish(sample_matrix(bundle))
+    except (RegrowError, OSError) as error:
+        return f"No C library was built; regrow's own scoring does not need one. {error}"

@@ -42,8 +42,9 @@ class EarlierVersion:
 
     @cached_property
     def saved_rows(self) -> np.ndarray:
-        """The positions of its own holdout's rows, as far as they are still there."""
-        return np.flatnonzero(np.bincount(self._saved[self._saved >= 0]))
+        """The positions of its own holdout's rows, as far as they are still there and have a weight."""
+        rows = np.flatnonzero(np.bincount(self._saved[self._saved >= 0]))
+        return rows[self._snapshot.dataset.has_weight()[rows]]
 
     def stale_holdout(self, schema: Schema) -> str | None:
         """Why its own holdout can no longer be used."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrow.datasets.copies import last_copies, last_equal
-from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import cut_holdout
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
@@ -101,7 +100,7 @@ class _Planner:
             and _repeats_across_batches(snapshot)
         ):
             self.last = last_equal(snapshot.contents)  # a column that is no feature may tell copies too
-        self.counts = (self.last == self.everything) & _has_weight(self.dataset)
+        self.counts = (self.last == self.everything) & self.dataset.has_weight()
         """Whether a row can be in a holdout, and in the data checks."""
         self.champion = self.load(registry.champion) if registry.champion else None
 
@@ -168,7 +167,9 @@ class _Planner:
                 past.earlier_positions < 0, of_copies[self.last], past.earlier_positions
             ),
         )
-        past = replace(past, known=past.known[_has_weight(past.rows)[past.known]])
+        had_weight, positions = past.rows.has_weight(), past.earlier_positions
+        is_kept = self.dataset.has_weight() & np.isin(positions, np.flatnonzero(had_weight), kind="table")
+        past = Past(past.rows, past.known[had_weight[past.known]], np.where(is_kept, positions, -1))
         new = np.flatnonzero(self.counts & (past.earlier_positions < 0))
         return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
 
@@ -194,12 +195,6 @@ class _Planner:
         marked = np.zeros(len(self.last), bool)
         marked[self.last[rows]] = True
         return marked[self.last]
-
-
-def _has_weight(dataset: Dataset) -> np.ndarray:
-    """A row of weight 0 may hold any label. If all rows have that weight, training says so."""
-    weights = dataset.weights
-    return weights > 0 if weights is not None and weights.any() else np.ones(len(dataset), bool)
 
 
 def _repeats_across_batches(snapshot: Snapshot) -> bool:

@@ -1,7 +1,10 @@
 """Manual decisions. Each one is logged in the same atomic step that carries it out."""
 
+from contextlib import suppress
+
 from regrow.errors import RegrowError
 from regrow.storage.project import Project
+from regrow.storage.records import set_alert
 from regrow.storage.registry.state import (
     Decider,
     Decision,
@@ -23,7 +26,11 @@ def promote(project: Project, version: str, reason: str) -> Decision:
             # Approving a waiting version moves the anchor only if the gate would have moved it.
             # Otherwise small losses could add up, one approval at a time.
             registry.make_champion(entry.version, outright=entry.outright or not entry.waiting)
-            return registry.log("promoted", entry.version, reason, "hand", code)
+            decision = registry.log("promoted", entry.version, reason, "hand", code)
+        if entry is registry.last_trained:  # The user has accepted the rows that held it back.
+            with suppress(OSError):
+                set_alert(project, "labels", None)
+        return decision
     except LostRegistryError:
         if not project.version_numbers():
             raise

@@ -248,6 +248,8 @@ def test_a_rollback_stands_though_a_row_arrives(champion, change):
     row = world("regression", 1)[:1] if change == "a dropped column" else first[200:201].assign(c=0.2)
     run = retrain(folder, row)
     assert (run["decision"], run["code"], run["champion"]) == ("undecided", "rolled_back", "v1")
+    (folder.path / "regrow.toml").write_text("a mistake")
+    assert folder.run("promote", "v2")["champion"] == "v2"
 
 
 def test_true_labels_replace_a_champion_of_broken_ones(folder):
@@ -258,8 +260,10 @@ def test_true_labels_replace_a_champion_of_broken_ones(folder):
 
 
 def test_columns_that_begin_to_add_up_to_the_target_hold_the_challenger(champion):
-    run = retrain(champion(), world("regression", 1).assign(y=lambda rows: 20 + rows.b + rows.c))
+    run = retrain(folder := champion(), world("regression", 1).assign(y=lambda rows: 20 + rows.b + rows.c))
     assert run["code"] == "leak" and "'b + c'" in run["reason"]
+    folder.run("promote", "v2")
+    assert folder.run("status")["alerts"] == []
 
 
 @pytest.mark.parametrize("classes", [["no", "yes"], ["basic", "gold", "silver"]])
@@ -286,6 +290,8 @@ def test_labels_of_weight_zero_do_not_sway_the_gate(folder):
     folder.start(rows(0, 7), "--key", "id", "--time", "at", "--drop", "at", target="y", weight="w")
     assert folder.run("train")["score"] < 1.5
     assert retrain(folder, rows(1, 2))["decision"] == "promoted"
+    voided = retrain(folder, rows(1, 2)[:600].assign(w=0.0, y=-1))
+    assert voided["code"] != "broken_labels" and not folder.run("status")["alerts"]
 
 
 @pytest.mark.slow

@@ -27,3 +27,11 @@ def test_without_a_target_anywhere_it_asks_for_one(folder):
 def test_a_table_of_text_alone_is_refused_by_name(folder):
     rows = churners(300)[["churn"]].assign(review=[f"it was number {n} of many" for n in range(300)])
     assert "'review'" in folder.refuse("init", folder.write("a.csv", rows), "--target", "churn")
+
+
+def test_rows_of_weight_zero_hide_no_leak(folder):
+    folder.write("regrow.toml", 'weight = "w"\n')
+    table = churners(600).assign(w=[0, 1, 1] * 200, status=lambda rows: rows.churn.str.upper())
+    file = folder.write("a.csv", table.assign(churn=table.churn.where(table.w > 0, "no")))
+    assert folder.run("init", file, "--target", "churn", "--key", "id")["drop"] == ["status"]
+    assert folder.project.spec.weight == "w"

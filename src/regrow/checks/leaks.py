@@ -32,7 +32,10 @@ class Leak(Struct, frozen=True):
 def find_leaks(dataset: Dataset) -> list[Leak]:
     """Suspect columns, the sure ones first."""
     names = dataset.columns.column_names
-    rows = sample_rows(len(dataset), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
+    weighted = np.flatnonzero(dataset.has_weight())
+    rows = weighted[
+        sample_rows(len(weighted), int(np.clip(_SAMPLE_CELLS / max(len(names), 1), 4000, 50_000)))
+    ]
     # Shuffled, so that the order of the file cannot make tied values look alike.
     sample = dataset.take(np.random.default_rng(0).permutation(rows)).widened()
     if len(sample) < _LEAST_ROWS:

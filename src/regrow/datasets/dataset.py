@@ -42,6 +42,11 @@ class Dataset:
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def has_weight(self) -> np.ndarray:
+        """A row of weight 0 may hold any label. If all weights are 0, all rows count, for training to refuse them."""
+        weights = self.weights
+        return weights > 0 if weights is not None and weights.any() else np.ones(len(self), bool)
+
     def widened(self) -> Self:
         return replace(self, columns=widened(self.columns))
 
@@ -49,10 +54,8 @@ class Dataset:
         return replace(self, columns=self.columns.select([]))
 
     def without_zero_weights(self) -> Self:
-        """Such rows may hold any label. If all weights are 0 the rows stay, for training to refuse them."""
-        if self.weights is None or self.weights.all() or not self.weights.any():
-            return self
-        return self.take(np.flatnonzero(self.weights))
+        kept = self.has_weight()
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""

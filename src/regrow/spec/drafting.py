@@ -59,7 +59,7 @@ class Draft:
         return [*self.notes, *(f"{reason} It is listed under drop." for reason in self.dropped.values())]
 
 
-def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
+def draft(raw: RawTable, choices: Choices, options: ReadOptions, weight: str | None = None) -> Draft:
     assert choices.target
     if len(raw.cells) == 0:
         raise DataError(f"{raw.source} has no rows. Export it again.")
@@ -99,6 +99,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions) -> Draft:
         key=key,
         time=time,
         group=group,
+        weight=weight if types.get(weight or "") == "number" else None,
         drop=drop,
         columns=Columns(**by_type),
     )

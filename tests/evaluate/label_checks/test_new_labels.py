@@ -148,3 +148,17 @@ def test_flipped_labels_are_found_in_the_few_rows_that_carry_the_weight():
     assert problem(known, fresh, PRICES.ideal(fresh)) is None
     flipped = replace(fresh, target=np.where(heavy, PRICES.flipped(fresh).target, fresh.target))
     assert "half of the weight" in problem(known, flipped, PRICES.ideal(fresh))
+
+
+def test_a_new_price_is_no_filled_in_label_but_zeros_at_random_among_counts_are():
+    rng = np.random.default_rng(0)
+    rows = PRICES.draw(rng)
+    prices = rng.choice([4.99, 9.99, 19.99, 29.99], len(rows))
+    known, raised = (replace(rows, target=target) for target in (prices, prices + 2 * (prices == 19.99)))
+    assert problem(known, raised, prices + rng.normal(0, 0.1, len(rows))) is None
+    means = np.exp(PRICES.ideal(rows) / 3 - 1.7)
+    known, counts = (replace(rows, target=1.0 * rng.poisson(means)) for _ in range(2))
+    assert problem(known, counts, means) is None
+    assert "the label 0" in problem(
+        known, replace(counts, target=counts.target * (rng.random(len(rows)) > 0.35)), means
+    )

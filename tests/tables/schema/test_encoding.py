@@ -63,3 +63,12 @@ def test_names_and_sources():
     assert encoder.sources == (("when",), ("x", "y"), ("plan", "x"))
     assert encoder.inputs == ("when", "x", "y", "plan")
     assert encoder.by_input(np.array([1.0, 4, 8])).tolist() == [1, 6, 2, 4]
+
+
+def test_a_level_that_is_listed_twice_has_its_first_code():
+    vocabulary = encoding.Vocabulary(("1.1", "1.1", "x"))
+    assert (
+        vocabulary.codes(pa.chunked_array([["1.1", "1.10"]])).tolist()
+        == [0, 0]
+        == [vocabulary.code("1.1")] * 2
+    )

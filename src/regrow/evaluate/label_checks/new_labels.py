@@ -16,7 +16,7 @@ from regrow.sampling import sample_rows
 LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
 _SIGN_DEVIATIONS = 2
-_FILLED_SHARE, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 1.5, 5
+_FILLED_SHARE, _FILLED_ODDS, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 8, 1.5, 5
 
 
 class _Limits(NamedTuple):
@@ -143,8 +143,12 @@ def _filled_in(part: _Part, known: np.ndarray) -> str | None:
     errors = np.abs(target - part.predictions)
     for value in values[(counts >= max(LEAST_ROWS, _FILLED_SHARE * len(target))) & (counts < len(target))]:
         filled, before = target == value, (np.sum(known == value) + 1) / len(known)
+        expected, others = part.predictions[filled], part.predictions[~filled]
+        # A value that is filled in falls on rows of all kinds, where a true one, such as a price, has its own.
+        is_random = abs(expected.mean() - others.mean()) < others.std() / 4
         if (
-            _odds(filled.mean()) > _IN_A_PART.odds_factor * _odds(before)
+            _odds(filled.mean()) > (_FILLED_ODDS if is_random else _IN_A_PART.odds_factor) * _odds(before)
+            and expected.std() > others.std() / 2
             and errors[filled].mean() > _FILLED_ERROR * errors[~filled].mean()
             # The rows of one day or one group may rightly share a label.
             and all(len(np.unique(blocks[filled])) >= _FILLED_BLOCKS for blocks in blockings(part.rows))

@@ -97,7 +97,9 @@ class Spellings:
     """Known labels. A new spelling that fits several of them matches none, or the first if `first_in_doubt`."""
 
     def __init__(self, known: Sequence[str], *, first_in_doubt: bool = False) -> None:
-        self._exact = {label: index for index, label in enumerate(known)}
+        self._exact: dict[str, int] = {}
+        for index, label in enumerate(known):
+            self._exact.setdefault(label, index)  # A model that regrow 0.2.0 adopted may list a label twice.
         self._first_in_doubt = first_in_doubt
 
     @cached_property
