@@ -41,7 +41,7 @@ CREATE TABLE contents (
 );
 CREATE TABLE files (source VARCHAR, size BIGINT, modified BIGINT, sha256 VARCHAR, refusal VARCHAR, rules VARCHAR);
 CREATE TABLE quarantine (row_id BIGINT, reason VARCHAR, ragged BOOLEAN, release INTEGER);
-CREATE TABLE forgotten (key_id UBIGINT, names VARCHAR[]);
+CREATE TABLE forgotten (key_id UBIGINT);
 """
 
 

@@ -40,7 +40,7 @@ def is_forgotten(keys: pa.ChunkedArray, ids: np.ndarray) -> np.ndarray:
 
 def record_forgotten_key(database: Database, schema: Schema) -> None:
     """Save which columns the new hashes were made from, because the spec's key may change."""
-    database.run("ALTER TABLE forgotten ADD COLUMN IF NOT EXISTS names VARCHAR[]")  # format 1 lacks it
+    database.run("ALTER TABLE forgotten ADD COLUMN IF NOT EXISTS names VARCHAR[]")
     if schema.key:
         database.run("UPDATE forgotten SET names = ? WHERE names IS NULL", list(schema.key))
 
