@@ -45,7 +45,7 @@ class Dataset:
     def has_weight(self) -> np.ndarray:
         """A row of weight 0 may hold any label. If all weights are 0, all rows count, for training to refuse them."""
         weights = self.weights
-        return weights > 0 if weights is not None and weights.any() else np.ones(len(self), bool)
+        return weights != 0 if weights is not None and weights.any() else np.ones(len(self), bool)
 
     def widened(self) -> Self:
         return replace(self, columns=widened(self.columns))
