@@ -1,6 +1,5 @@
 """Starting a project: regrow.toml and expectations.json, drafted from a first table."""
 
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,14 @@ from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import SpecError
 from regrow.pipeline.ingest.intake import FirstTable
 from regrow.pipeline.ingest.validation import write_suite
-from regrow.spec.choices import Choices, completed, outlined_choices, outlined_reading, outlined_sources
+from regrow.spec.choices import (
+    Choices,
+    completed,
+    outlined_choices,
+    outlined_reading,
+    outlined_sources,
+    outlined_weight,
+)
 from regrow.spec.drafting import Draft, draft
 from regrow.spec.loading import convert, parse_spec
 from regrow.spec.resolving import resolve
@@ -46,7 +52,7 @@ def start_project(
     name, location = project.name_of(file), located(file)
     stamped = stamp(location)
     raw = replace(read_filled(location, options, project.scratch), source=name)
-    drafted = draft(raw, choices, options, str(tomllib.loads(outline).get("weight", "")))
+    drafted = draft(raw, choices, options, outlined_weight(outline))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_NOT_BUILT = "No C library was built; regrow's own scoring does not need one."
+
 
 class PendingLibrary:
     """Starts building at once, in a child process. Close it, finished or not."""
@@ -34,7 +36,7 @@ class PendingLibrary:
 
         log.info("The model is live. Waiting for its C library, for at most %g s", self._seconds)
         if why_not := self._build.wait() or disagreement(Library(self._unchecked), self._model_text, rows):
-            return f"No C library was built; regrow's own scoring does not need one. {why_not}"
+            return f"{_NOT_BUILT} {why_not}"
         self._unchecked.replace(self._path)
         return None
 
@@ -58,4 +60,4 @@ def build_missing_library(project: Project, version: str) -> str | None:
         ):
             return library.finish(sample_matrix(bundle))
     except (RegrowError, OSError) as error:
-        return f"No C library was built; regrow's own scoring does not need one. {error}"
+        return f"{_NOT_BUILT} {error}"

@@ -161,16 +161,11 @@ class _Planner:
         # A copy of an earlier row is that row again, perhaps with a corrected label.
         of_copies = np.full(len(self.last), -1)
         np.maximum.at(of_copies, self.last, past.earlier_positions)
-        past = replace(
-            past,
-            earlier_positions=np.where(
-                past.earlier_positions < 0, of_copies[self.last], past.earlier_positions
-            ),
-        )
-        had_weight, positions = past.rows.has_weight(), past.earlier_positions
+        positions = np.where(past.earlier_positions < 0, of_copies[self.last], past.earlier_positions)
+        had_weight = past.rows.has_weight()
         is_kept = self.dataset.has_weight() & np.isin(positions, np.flatnonzero(had_weight), kind="table")
         past = Past(past.rows, past.known[had_weight[past.known]], np.where(is_kept, positions, -1))
-        new = np.flatnonzero(self.counts & (past.earlier_positions < 0))
+        new = np.flatnonzero(self.counts & ~is_kept)
         return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
 
     def _past(self) -> Past:

@@ -70,9 +70,7 @@ def register(
             project, registry, {**files, "metrics.json": evaluation, "lineage.json": lineage}
         )
         if verdict.decision == "promoted":
-            rolled_back = [] if plan.new_rows else registry.rolled_back  # until a win on new rows
-            registry.make_champion(version, outright=verdict.outright)
-            registry.rolled_back = rolled_back
+            registry.make_champion(version, outright=verdict.outright, ends_rollback=bool(plan.new_rows))
         entry = trained_entry(version, now(), evaluation, lineage)
         registry.versions.append(structs.replace(entry, retracted=split.snapshot.retracted))
         registry.log(verdict.decision, version, verdict.reason, "gate", verdict.code)

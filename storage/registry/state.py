@@ -109,11 +109,13 @@ class RegistryState(Struct):
             )
         return found
 
-    def make_champion(self, version: str, *, outright: bool) -> None:
+    def make_champion(self, version: str, *, outright: bool, ends_rollback: bool = True) -> None:
         if self.champion:
             self.earlier_champions.append(self.champion)
         self.earlier_champions = [earlier for earlier in self.earlier_champions if earlier != version]
-        self.champion, self.rolled_back = version, []
+        self.champion = version
+        if ends_rollback:
+            self.rolled_back = []
         if outright or self.anchor is None:
             self.anchor = version
         for entry in self.versions:

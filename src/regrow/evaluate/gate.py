@@ -142,15 +142,11 @@ class _Gate:
 
     def _champion_trails_constant(self) -> bool:
         """A season can put every model behind the constant, and a fresh one is still worth having."""
-        if (
-            not self.versions
-            or self.versions[0].reference_score is None
-            or self.constant.reference_score is None
-        ):
+        champion = self.versions[0].reference_score if self.versions else None
+        constant = self.constant.reference_score
+        if champion is None or constant is None:
             return False
-        return self.metric.loss(self.versions[0].reference_score) >= self.metric.loss(
-            self.constant.reference_score
-        )
+        return self.metric.loss(champion) >= self.metric.loss(constant)
 
     def _holds_by_log_loss(self, versus: Comparison, version: Candidate) -> bool:
         """Metrics of ranks and decisions are too noisy ever to show that two similar models are equally good.

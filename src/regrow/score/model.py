@@ -138,7 +138,7 @@ class Model:
 
     def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
         """The model's inputs for each row, and warnings by topic about input that looks broken."""
-        raw = with_conventions_of(raw, self.schema.all_types())
+        raw = with_conventions_of(raw, self._types)
         present = [*raw.cells.column_names, *raw.unread]
         needed = self.columns_among(present)
         require_columns(

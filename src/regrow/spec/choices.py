@@ -3,7 +3,6 @@
 import tomllib
 from typing import Any
 
-import tomlkit
 from msgspec import Struct, structs
 
 from regrow.errors import SpecError
@@ -69,6 +68,8 @@ def outlined_choices(text: str, given: Choices) -> Choices:
 
 def completed(text: str, drafted: str) -> str:
     """The outline as it was written, with what the draft found."""
+    import tomlkit  # every `train` imports this module, and only a first one comes here
+
     document, found = tomlkit.parse(text), tomlkit.parse(drafted)
     for name in (*_FILLED_IN, "sources", "read", "columns"):
         wanted: Any = found.get(name)
@@ -83,3 +84,7 @@ def outlined_sources(text: str) -> tuple[str, ...]:
 
 def outlined_reading(text: str) -> dict[str, Any]:
     return convert(tomllib.loads(text).get("read", {}), dict)
+
+
+def outlined_weight(text: str) -> str:
+    return str(tomllib.loads(text).get("weight", ""))
