@@ -24,7 +24,7 @@ from regrow.evaluate.metrics import NAMES, Metric, get_metric
 from regrow.evaluate.verdicts import GateSettings, Reason
 from regrow.learn.baselines import best_constant
 from regrow.learn.lgbm.parameters import Params, default_objective
-from regrow.pipeline.retrain.evaluate import small_model
+from regrow.pipeline.retrain.screening import small_model
 from regrow.tables.kinds import Task
 
 FEATURES = ["weekday", "sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest"]

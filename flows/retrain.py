@@ -79,7 +79,7 @@ def _retrain(
             return skipped
         name_flow_run(read_registry(project).next_version())
 
-        split = data.split(project, snapshot, leaks)
+        split = data.split(project, snapshot, settings.threads, leaks)
         with learning.workers(project, settings) as workers:
             baselines = learning.baselines(project, settings, split, workers)
             tuned = learning.tune(project, settings, baselines)

@@ -96,9 +96,7 @@ def _timeline(project: Project) -> Timeline:
         dataset = dataset.take(np.flatnonzero(~future))
     if not len(dataset):
         raise DataError(f"The store has no mature labels. {_NEEDS_HISTORY}")
-    timeline = Timeline.of(
-        dataset, time_span(spec, "label_delay") or 0, time_span(spec, "window"), dated=dated
-    )
+    timeline = Timeline.of(dataset, time_span(spec, "window"), dated=dated)
     if timeline.times[0] == timeline.times[-1]:
         raise DataError(f"All rows with mature labels have the same {spec.time!r}. {_NEEDS_HISTORY}")
     return timeline

@@ -12,14 +12,15 @@ from regrow.pipeline.ingest.validation import write_suite
 from regrow.spec.choices import (
     Choices,
     completed,
+    outlined,
     outlined_choices,
     outlined_reading,
     outlined_sources,
-    outlined_weight,
 )
 from regrow.spec.drafting import Draft, draft
 from regrow.spec.loading import convert, parse_spec
 from regrow.spec.resolving import resolve
+from regrow.spec.role_drafting import require_gap
 from regrow.spec.writing import render
 from regrow.storage.file_marks import stamp
 from regrow.storage.project import Project
@@ -28,6 +29,11 @@ from regrow.system.files import write_whole
 from regrow.tables.io.folders import located
 from regrow.tables.io.reading import read_filled
 from regrow.tables.options import ReadOptions
+
+_ADD_GAP = (
+    'Add --label-delay with how long a label takes to be final, such as 90d for "leaves within 90 days", or 0 if '
+    "it is known at once. For a forecast, add --horizon with how far ahead it is made."
+)
 
 
 def start_project(
@@ -52,7 +58,7 @@ def start_project(
     name, location = project.name_of(file), located(file)
     stamped = stamp(location)
     raw = replace(read_filled(location, options, project.scratch), source=name)
-    drafted = draft(raw, choices, options, outlined_weight(outline))
+    drafted = draft(raw, choices, options, outlined(outline, "weight"), outlined(outline, "unlabelled"))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)
@@ -65,6 +71,7 @@ def start_project(
         spec = parse_spec(text := completed(outline, text))
         given.require_agreement(spec, str(project.spec_path))
     schema = resolve(spec)
+    require_gap(dataset, schema, _ADD_GAP)
     used = {*schema.training_columns(), *schema.target.reads}
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
     write_suite(project, rows, schema)

@@ -58,17 +58,16 @@ def study_version(project: Project, version: str | None) -> None:
     from regrow.datasets.from_rows import require_enough_rows
     from regrow.pipeline.rebuild import as_trained
     from regrow.report.stats.studies import Study
-    from regrow.spec.resolving import time_span
 
     bundle = reported_version(project, version)
     if bundle.evaluation is None:
         raise RegrowError(f"{bundle.version} was adopted, so it cannot be trained again. Leave out --full.")
     log.info("Rebuilding the rows of %s", bundle.version)
     with as_trained(project, bundle) as (then, snapshot):
-        dataset, gap = snapshot.dataset, time_span(then.spec, "label_delay") or 0
+        dataset = snapshot.dataset
         settings, metric = then.learning, then.metric
     require_enough_rows(dataset.task, dataset.target, dataset.groups, f"The rows of {bundle.version}")
     studies = Study(
-        dataset, bundle.metadata.preprocessing, bundle.evaluation.learning, settings, metric, gap
+        dataset, bundle.metadata.preprocessing, bundle.evaluation.learning, settings, metric
     ).run()
     write_record(studies_path(project, bundle.version), studies)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from regrow.figures import count
 from regrow.pipeline.versions.decisions import prune
-from regrow.spec.resolving import time_span
 from regrow.storage.prediction_log import logged_at, logged_files
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
+from regrow.tables.options import seconds
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,10 @@ def apply_retention(project: Project) -> None:
 def _remove_old_logs(project: Project) -> int:
     """A log's age counts from the day its labels are due, because live accuracy needs both."""
     spec = project.spec
-    delay = time_span(spec, "label_delay") if isinstance(spec.label_delay, str) else 0
-    oldest = time.time() - spec.retention.prediction_days * _DAY - (delay or 0)
+    delay = sum(
+        seconds(length, "the gap") for length in (spec.label_delay, spec.horizon) if isinstance(length, str)
+    )
+    oldest = time.time() - spec.retention.prediction_days * _DAY - delay
     old = [path for path in logged_files(project) if logged_at(path).timestamp() < oldest]
     for path in old:
         path.unlink(missing_ok=True)

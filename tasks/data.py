@@ -59,8 +59,8 @@ def snapshot(project: Project, after: Sequence[Ingested]) -> Snapshot:
 
 
 @step("split")
-def split(project: Project, snapshot: Snapshot, leaks: Sequence[Leak] | None) -> Split:
-    split = split_snapshot(project, snapshot, leaks)
+def split(project: Project, snapshot: Snapshot, threads: int | None, leaks: Sequence[Leak] | None) -> Split:
+    split = split_snapshot(project, snapshot, threads, leaks)
     sentence = f"Training on {len(split.training):,} rows; holding out {len(split.holdout):,}, {split.plan.description}"
     log.info("%s", sentence)
     publish(project, "split", *map(text, (f"{sentence}.", *split.warnings)))

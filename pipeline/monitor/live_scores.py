@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from regrow import sql
 from regrow.datasets.dataset import Dataset
-from regrow.datasets.from_rows import group_codes
+from regrow.datasets.entities import group_codes
 from regrow.evaluate.bootstrap import score_with_interval
 from regrow.monitor.findings import LiveAccuracy, clearly_worse
 from regrow.score.bundle import Bundle, DamagedVersionError

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.clock import now
-from regrow.datasets.from_rows import group_codes
+from regrow.datasets.entities import group_codes
 from regrow.monitor.drift import History, Sample
 from regrow.pipeline.retyping import retyped_for
 from regrow.score.bundle import Bundle

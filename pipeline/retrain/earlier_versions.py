@@ -1,15 +1,20 @@
 """An earlier version as it stands to today's snapshot: what it was trained on, and its predictions for a holdout."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 
 from regrow.datasets.dataset import Dataset
+from regrow.errors import RegrowError
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.learn.lgbm.raw_scores import Scale
 from regrow.pipeline.retyping import retyped_for
 from regrow.score.bundle import Bundle
 from regrow.score.model import Model
+from regrow.spec.loading import parse_spec
+from regrow.spec.settings import Spec
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import positions_among
 from regrow.storage.store.earlier_snapshots import is_revised, name_at, past_of
@@ -51,6 +56,10 @@ class EarlierVersion:
         then = self.bundle.metadata.schema
         if (then.time, then.group) != (schema.time, schema.group):
             return f"The time or group column has changed since {self.name}"
+        if (then.label_delay or 0, then.horizon or 0) != (schema.label_delay or 0, schema.horizon or 0):
+            return f"{self.name} was evaluated with another gap"
+        if then.format == 1 and then.group and then.target.task != "ranking":
+            return f"{self.name} was evaluated on groups that it may have trained on"
         if len(self.saved_rows) < len(self._saved) / 2:
             return f"Most rows that {self.name} was evaluated on are gone"
         if len(self.saved_rows) > 0.8 * len(self.trained_on):
@@ -104,6 +113,35 @@ class EarlierVersion:
             )
         predictions[seen] = saved
         return predictions
+
+    @cached_property
+    def has_recipe(self) -> bool:
+        """Whether it can be trained again. An adopted model cannot, nor one that trees were added to."""
+        evaluation = self.bundle.evaluation
+        return evaluation is not None and not self._spec.learn.continue_training
+
+    def recipe_predictions(self, training: np.ndarray, rows: np.ndarray, threads: int | None) -> np.ndarray:
+        """What it would say of these rows if, of its own rows, it had trained only on those in `training`."""
+        from regrow.learn.final.recipe import fit_recipe  # it loads LightGBM, which `serve` does without
+
+        metadata, evaluation, today = self.bundle.metadata, self.bundle.evaluation, self._snapshot.dataset
+        assert evaluation
+        own = training[self.trained_on[training]]
+        # With next to none of its own rows, it learns from the same ones as the challenger.
+        dataset = today.take(own if len(own) >= len(training) / 5 else training)
+        dataset = replace(dataset, columns=retyped_for(metadata, dataset.columns).table)
+        try:
+            settings = structs.replace(self._spec.learn.with_functions(self._project.folder), threads=threads)
+            scorer = fit_recipe(
+                evaluation.learning, metadata.preprocessing, settings, self._project.metric, dataset
+            )
+        except RegrowError:  # its objective is gone, or does not suit the rows; then it keeps its advantage
+            return self.predict(rows)
+        return scorer.predict(retyped_for(metadata, today.columns.take(rows)).table, threads)
+
+    @cached_property
+    def _spec(self) -> Spec:
+        return parse_spec(self.bundle.files["regrow.toml"].decode())
 
     def _in_todays_order(self, predictions: np.ndarray) -> np.ndarray:
         if not self.class_order:

@@ -4,11 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regrow.clock import show_length
 from regrow.datasets.copies import last_copies, last_equal
-from regrow.datasets.splits import cut_holdout
+from regrow.datasets.periods import periods_of, step_of
+from regrow.datasets.splits import MIN_ROWS, boundary, cut_at, cut_holdout, holdout_start, split_times
+from regrow.errors import DataError
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
 from regrow.evaluate.verdicts import Reason
+from regrow.figures import percent
 from regrow.pipeline.retrain.earlier_versions import EarlierVersion, obstacle
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.project import Project
@@ -19,6 +23,7 @@ from regrow.storage.store.snapshot import Snapshot
 
 _FEW_NEW_ROWS = 1000
 _DISTINCTIVE = 0.9
+_WANTED_CASES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +50,17 @@ class HoldoutPlan:
     """Why there is a champion but no comparison with it."""
     objection: Reason | None = None
     """Why the challenger cannot be promoted, however it scores."""
+    champion_is_ahead: bool = False
+    """It has trained on rows of the holdout's gap, periods or groups, so its recipe is fitted again without them."""
+    spoilt_batches: tuple[int, ...] = ()
+    alert: str | None = None
 
 
-def plan_holdout(project: Project, snapshot: Snapshot, registry: RegistryState) -> HoldoutPlan:
-    planner = _Planner(project, snapshot, registry)
+def plan_holdout(
+    project: Project, snapshot: Snapshot, registry: RegistryState, spoilt: np.ndarray | None = None
+) -> HoldoutPlan:
+    """The `spoilt` rows are left out of everything."""
+    planner = _Planner(project, snapshot, registry, spoilt)
     if (champion := planner.champion) is None:
         return planner.first(registry.champion and f"The champion {registry.champion} is damaged")
     plan = _plan_against(champion, planner)
@@ -85,7 +97,9 @@ def _plan_against(champion: EarlierVersion, planner: _Planner) -> HoldoutPlan:
 class _Planner:
     """Of each set of copies, one row stands for all in a holdout, and none is then trained on."""
 
-    def __init__(self, project: Project, snapshot: Snapshot, registry: RegistryState) -> None:
+    def __init__(
+        self, project: Project, snapshot: Snapshot, registry: RegistryState, spoilt: np.ndarray | None
+    ) -> None:
         self.project, self.snapshot, self.registry, self.dataset = (
             project,
             snapshot,
@@ -102,6 +116,9 @@ class _Planner:
             self.last = last_equal(snapshot.contents)  # a column that is no feature may tell copies too
         self.counts = (self.last == self.everything) & self.dataset.has_weight()
         """Whether a row can be in a holdout, and in the data checks."""
+        self.is_sound = np.ones(len(self.dataset), bool) if spoilt is None else ~self._with_copies(spoilt)
+        self.counts &= self.is_sound
+        self.times = split_times(self.dataset)
         self.champion = self.load(registry.champion) if registry.champion else None
 
     def load(self, version: str) -> EarlierVersion | None:
@@ -128,21 +145,96 @@ class _Planner:
         return rows[times[rows] < times[champion.saved_rows].min()]
 
     def first(self, why: str | None) -> HoldoutPlan:
-        holdout, part = self._cut(np.flatnonzero(self.counts), self.project.spec.holdout)
-        plan = self._plan(holdout, self.everything, f"{part} of the rows")
-        return replace(plan, why_not_champion=why)
+        counted = np.flatnonzero(self.counts)
+        holdout = self._cut(counted, self.project.spec.holdout)
+        return replace(
+            self._plan(holdout, self.everything, self._part(holdout, counted)), why_not_champion=why
+        )
 
     def on_new_rows(
         self, new_rows: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
     ) -> HoldoutPlan:
-        candidates, groups = new_rows, self.dataset.groups
-        if groups is not None and (self.dataset.times is None or self.dataset.task == "ranking"):
-            # Where most new rows join known groups, both models have seen those groups.
+        if self.times is None:
+            holdout, among = self._drawn(new_rows, champion)
+        elif champion.has_recipe:
+            holdout, among = self._latest(self.times, new_rows), new_rows
+        else:
+            last, gap = champion.bundle.lineage.last_time, self.dataset.gap
+            is_past = (
+                np.full(len(new_rows), True) if last is None else gap.last_known(self.times[new_rows]) >= last
+            )
+            if not len(among := new_rows[is_past]):
+                sentence = f"No labelled rows are past the gap after those of {champion.name}, so it stays."
+                return replace(self.first(None), objection=Reason("no_new_rows", sentence))
+            holdout = self._from(boundary(periods_of(self.times)[among], 0.5), among)
+        description = f"{self._part(holdout, among)} that are new to {champion.name}"
+        if not np.isin(holdout, among).all():
+            description = self._part(holdout, np.flatnonzero(self.counts))
+        is_too_near = ~self._apart_from(holdout)
+        return replace(
+            self._plan(holdout, self.everything, description),
+            champion=champion,
+            anchor=None if anchor is None or (anchor.trained_on & is_too_near).any() else anchor,
+            new_rows=len(new_rows),
+            champion_is_ahead=champion.has_recipe and bool((champion.trained_on & is_too_near).any()),
+        )
+
+    def _drawn(self, new_rows: np.ndarray, champion: EarlierVersion) -> tuple[np.ndarray, np.ndarray]:
+        """Half of the new rows, of new groups if most are. Also the rows that it is drawn from."""
+        if (groups := self.dataset.groups) is not None:
             of_new_groups = new_rows[~np.isin(groups[new_rows], groups[champion.trained_on])]
-            candidates = of_new_groups if len(of_new_groups) >= len(new_rows) / 2 else new_rows
-        holdout, part = self._cut(candidates, 0.5)
-        plan = self._plan(holdout, self.everything, f"{part} of the rows that are new to {champion.name}")
-        return replace(plan, champion=champion, anchor=anchor, new_rows=len(new_rows))
+            new_rows = of_new_groups if len(of_new_groups) >= len(new_rows) / 2 else new_rows
+        return self._cut(new_rows, 0.5), new_rows
+
+    def _latest(self, times: np.ndarray, new_rows: np.ndarray) -> np.ndarray:
+        """The periods of the later half of the new rows, and earlier ones if those are too few to decide."""
+        dataset, periods, counted = self.dataset, periods_of(times), np.flatnonzero(self.counts)
+        start = boundary(periods[new_rows], 0.5)
+        # Fewer new rows cannot be checked, and after a rollback only new rows can tell.
+        if len(new_rows) >= LEAST_ROWS and not self.registry.rolled_back:
+            cases = counted
+            if dataset.classes:
+                labels = dataset.target[counted].astype(np.intp)
+                cases = counted[labels != np.bincount(labels).argmax()]
+            elif dataset.queries is not None:
+                cases = counted[np.unique(dataset.queries[counted], return_index=True)[1]]
+            enough = np.sort(periods[cases])[-_WANTED_CASES:].min(initial=start)
+            start = min(start, max(enough, holdout_start(dataset, times, self.project.spec.holdout)))
+        return self._from(start, counted)
+
+    def _from(self, start: float, among: np.ndarray) -> np.ndarray:
+        """Those of these rows that are held out from this time on."""
+        assert self.times is not None
+        later = among[self.times[among] >= start]
+        rows = np.union1d(np.flatnonzero(self.times < start), later)
+        return rows[
+            cut_at(self.dataset.without_columns().take(rows), start, np.inf, self.project.spec.learn.seed)[1]
+        ]
+
+    def _apart_from(self, holdout: np.ndarray) -> np.ndarray:
+        """A mask of the rows that would be known when the holdout is scored, outside its groups."""
+        dataset, groups = self.dataset, self.dataset.groups
+        times = dataset.times if self.times is None and dataset.gap.length else self.times
+        is_apart = np.ones(len(dataset), bool)
+        if times is not None:
+            is_apart = times <= dataset.gap.last_known(periods_of(times)[holdout].min())
+        if groups is not None and np.ptp(groups):
+            is_apart &= ~np.isin(groups, groups[holdout])
+        return is_apart
+
+    def _too_little_history(self) -> str:
+        times, gap = self.dataset.times, self.dataset.gap.length
+        if times is None or not gap:
+            return "Too few rows are left to train on beside the holdout. Add earlier rows, or more groups."
+        needed = np.sort(times)[:MIN_ROWS][-1] - times.min() + gap + step_of(periods_of(times))
+        span, gap_length, least = (
+            show_length(each, dated=self.project.schema.dated) for each in (np.ptp(times), gap, needed)
+        )
+        return (
+            f"The history is too short: the mature labels span {span}, and a gap of {gap_length} (label_delay plus "
+            f"horizon) must lie between the training rows and the holdout. It takes mature labels over {least}, "
+            "and more is better. The rows are stored; ingest older ones, or train again when later ones have come."
+        )
 
     def on_saved_holdout(
         self, backfill: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
@@ -157,7 +249,13 @@ class _Planner:
         return replace(plan, champion=champion, anchor=anchor)
 
     def _plan(self, holdout: np.ndarray, usable: np.ndarray, description: str) -> HoldoutPlan:
-        training, past = usable[~self._with_copies(holdout)[usable]], self._past()
+        usable = usable[self.is_sound[usable]]
+        is_apart = self._apart_from(holdout)
+        training, past = usable[(is_apart & ~self._with_copies(holdout))[usable]], self._past()
+        if len(training) < min(MIN_ROWS / 2, len(usable) - self._with_copies(holdout).sum()) or not len(
+            training
+        ):
+            raise DataError(self._too_little_history())
         # A copy of an earlier row is that row again, perhaps with a corrected label.
         of_copies = np.full(len(self.last), -1)
         np.maximum.at(of_copies, self.last, past.earlier_positions)
@@ -178,12 +276,18 @@ class _Planner:
             return past_of(self.project, self.snapshot, then)
         return Past.unchanged(self.dataset, batches == batches.min())
 
-    def _cut(self, among: np.ndarray, share: float) -> tuple[np.ndarray, str]:
-        """A holdout, and in words what part of these rows it is."""
+    def _cut(self, among: np.ndarray, share: float) -> np.ndarray:
         rows = self.dataset.without_columns().take(among)
-        holdout = among[cut_holdout(rows, share, self.project.spec.learn.seed)[1]]
-        by_time = rows.times is not None and np.ptp(rows.times) > 0
-        return holdout, f"{'the latest' if by_time else 'a random'} {len(holdout) / len(among):.0%}"
+        return among[cut_holdout(rows, share, self.project.spec.learn.seed)[1]]
+
+    def _part(self, holdout: np.ndarray, among: np.ndarray) -> str:
+        """In words, what part of these rows the holdout is."""
+        if len(holdout) == len(among):
+            return "all of the rows"
+        kind = "a random" if self.times is None else "the latest"
+        return (
+            f"{kind} {percent(round(len(holdout) / len(among), 2) or len(holdout) / len(among))} of the rows"
+        )
 
     def _with_copies(self, rows: np.ndarray) -> np.ndarray:
         """A mask of these rows and their copies."""

@@ -105,6 +105,7 @@ def _lineage(split: Split, trained: Trained) -> Lineage:
         first_time=None if times is None else float(times[trained.rows].min()),
         last_time=None if times is None else float(times[trained.rows].max()),
         champion=split.plan.champion_name,
+        spoilt_batches=split.plan.spoilt_batches,
         libraries={name: installed(name) for name in ("regrow", "lightgbm")},
     )
 

@@ -13,14 +13,15 @@ from regrow.checks.leaks import Leak, find_leaks
 from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import RegrowError
 from regrow.figures import count, figure
+from regrow.learn.history_baselines import history_baselines
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
-from regrow.pipeline.retrain.holdout import plan_holdout
 from regrow.pipeline.retrain.results import Baselines, Selected, Split, Trained, Tuned
+from regrow.pipeline.retrain.screening import screened_plan
 from regrow.score.documents import Trial, best_first
 from regrow.score.model import Model
 from regrow.score.scorer import Scorer
-from regrow.spec.resolving import time_span
+from regrow.spec.role_drafting import require_gap
 from regrow.spec.settings import digest_of
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
@@ -35,6 +36,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 3
+_SET_GAP = (
+    'In regrow.toml, set label_delay to how long a label takes to be final, such as "90d" for "leaves within 90 '
+    'days", or to 0 if it is known at once. For a forecast, set horizon to how far ahead it is made.'
+)
 
 
 def settings_for(project: Project, budget: float | None, threads: int | None) -> LearnSettings:
@@ -45,11 +50,14 @@ def settings_for(project: Project, budget: float | None, threads: int | None) ->
     )
 
 
-def split_snapshot(project: Project, snapshot: Snapshot, leaks: Sequence[Leak] | None = None) -> Split:
+def split_snapshot(
+    project: Project, snapshot: Snapshot, threads: int | None, leaks: Sequence[Leak] | None = None
+) -> Split:
     """Pass `leaks` if these rows have been searched for leaks already."""
     dataset = snapshot.dataset
     require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", snapshot.immature)
-    plan = plan_holdout(project, snapshot, read_registry(project))
+    require_gap(dataset, project.schema, _SET_GAP)
+    plan = screened_plan(project, snapshot, threads)
     training = dataset.take(plan.training)
     warnings = tuple(
         f"{leak.reason} If it is not known when you predict, add it to drop."
@@ -61,6 +69,7 @@ def split_snapshot(project: Project, snapshot: Snapshot, leaks: Sequence[Leak] |
 
 def fit_baselines(project: Project, settings: LearnSettings, split: Split, **workers: Any) -> Baselines:
     """`workers` are the learner's options for a cluster."""
+    from regrow.learn.baselines import best_constant
     from regrow.learn.learner import Learner  # it loads LightGBM, which `serve` does without
 
     snapshot, plan = split.snapshot, split.plan
@@ -74,7 +83,6 @@ def fit_baselines(project: Project, settings: LearnSettings, split: Split, **wor
         split.training,
         settings,
         project.metric,
-        gap=time_span(project.spec, "label_delay") or 0,
         initial_model=initial_model,
         final_rows=len(plan.refit),
         warm_start=_warm_start(project),
@@ -83,6 +91,11 @@ def fit_baselines(project: Project, settings: LearnSettings, split: Split, **wor
     )
     log.info("Scoring the baselines")
     predictions = {name: predict(split.holdout.columns) for name, predict in learner.baselines().items()}
+    if project.schema.has_gap:
+        constant = best_constant(project.metric, split.training)
+        predictions |= history_baselines(
+            project.metric, snapshot.dataset, plan.training, plan.holdout, constant
+        )
     return Baselines(learner, trial_log, predictions, notes=(note,) if note else ())
 
 
@@ -156,7 +169,7 @@ def _initial_model(
     if not settings.continue_training or split.plan.champion_name is None:
         return None, None
     champion = split.plan.champion
-    if champion is None or champion.class_order or not split.plan.new_rows:
+    if champion is None or champion.class_order or split.plan.champion_is_ahead or not split.plan.new_rows:
         return (
             None,
             "Training started over, since the spec or the stored rows no longer continue the champion's.",

@@ -28,12 +28,13 @@ def train(
     key: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
+    entities: str | Sequence[str] = (),
     **choices: Any,
 ) -> Run:
     """Ingest a frame or a file, and run the retrain flow, as `regrow train` does.
 
-    In a folder with no regrow.toml, one is drafted from `data`, `target`, `key`, `drop`, `categorical` and
-    these further choices: task, metric, time, group, positive, day_first, decimal, encoding and sheet.
+    In a folder with no regrow.toml, one is drafted from `data`, `target`, `key`, `drop`, `categorical`, `entities`
+    and these: task, metric, time, label_delay, horizon, group, positive, day_first, decimal, encoding and sheet.
     """
     from regrow.deployments import training
     from regrow.spec.choices import Choices
@@ -50,7 +51,7 @@ def train(
         raise SpecError(f"budget is {budget!r}; give a number of seconds.")
     if not isinstance(threads, Integral | None):
         raise SpecError(f"threads is {threads!r}; give a whole number.")
-    lists = {"key": key, "drop": drop, "categorical": categorical}
+    lists = {"key": key, "drop": drop, "categorical": categorical, "entities": entities}
     given = {
         name: [names] if isinstance(names, str) else list(map(str, names)) for name, names in lists.items()
     }

@@ -17,6 +17,13 @@ def show_time(value: float, *, dated: bool) -> str:
 def show_span(seconds: float) -> str:
     """A rough length of time, such as "3 days"."""
     for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds == length:
+            return f"1 {unit}"
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}s"
     return f"{seconds:.0f} s"
+
+
+def show_length(length: float, *, dated: bool) -> str:
+    """A length in the time column's unit."""
+    return show_span(length) if dated else f"{length:.12g}"

@@ -32,6 +32,14 @@ class SpecError(RegrowError, ValueError):
     """A setting is wrong, in regrow.toml or in an argument."""
 
 
+class UnknownGapError(SpecError):
+    """The labels may overlap in time, and neither label_delay nor horizon is set. A terminal can ask."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(f"{cause} {fix}".rstrip())
+        self.cause = cause
+
+
 class TransientError(RegrowError):
     """An error that may go away by itself, such as a database that is down. Flows retry it."""
 

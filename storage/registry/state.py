@@ -44,6 +44,8 @@ class Entry(Struct):
     pruned: bool = False
     code: str | None = None
     """The reason code of the gate's verdict."""
+    last_batch: int = 0
+    """The last batch that was stored when it was trained."""
 
 
 class Decision(Struct, frozen=True):

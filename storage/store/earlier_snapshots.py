@@ -9,7 +9,7 @@ from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.score.documents import SnapshotName
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import define_current, positions_among
-from regrow.storage.store.snapshot import Snapshot, take_snapshot
+from regrow.storage.store.snapshot import Snapshot, mature_label, take_snapshot
 from regrow.storage.store.typed_rows import opened_typed
 
 
@@ -41,8 +41,9 @@ def is_revised(project: Project, today: Snapshot, then: SnapshotName, seen: np.n
         return False
     with opened_typed(project) as database:
         define_current(database, project.schema, then.batches, then.releases)
+        label = mature_label(project)
         found = database.table(
-            "SELECT row_id, label FROM current WHERE label IS NOT NULL AND key_id IN (FROM revisited)"
+            f"SELECT row_id, {label} FROM current WHERE {label} IS NOT NULL AND key_id IN (FROM revisited)"
         )
         ids, labels = (column.to_numpy() for column in found.columns)
         now = positions_among(database, ids, today.row_ids) if len(ids) else np.empty(0, np.intp)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.datasets.dataset import Dataset
-from regrow.datasets.from_rows import dataset_of, group_codes, require_enough_rows
+from regrow.datasets.entities import group_codes
+from regrow.datasets.from_rows import dataset_of, require_enough_rows
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
@@ -64,7 +65,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
         row_ids, labels, contents, parsed = _trainable_rows(database, schema)
-        immature, retracted = _count_immature(database, cutoff), _batches(database, "retracted")
+        immature, retracted = _count_immature(database, project, cutoff), _batches(database, "retracted")
     if schema.format == 1:  # only when the rows of an old version are rebuilt
         parsed = as_format_1(parsed, schema.types)
     sides = SideTables(project, as_of.side_parts if as_of else None)
@@ -86,7 +87,7 @@ def _trainable_rows(
     database: Database, schema: Schema
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Table]:
     """Their ids, labels and hashes, and the columns that training reads."""
-    names, stored_as = schema.training_columns(), feature_column(schema)
+    names, stored_as = schema.snapshot_columns(), feature_column(schema)
     rows = database.value("SELECT count(*) FROM trainable")
     # LightGBM's bins take one byte for each cell.
     row_bytes = ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
@@ -136,8 +137,9 @@ def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> 
         yield from (compact(column if positions is None else column.take(positions)) for column in cells)
 
 
-def _count_immature(database: Database, cutoff: float | None) -> int:
-    return 0 if cutoff is None else database.value("SELECT count(label) FROM current WHERE time > ?", cutoff)
+def _count_immature(database: Database, project: Project, cutoff: float | None) -> int:
+    query = f"SELECT count({mature_label(project)}) FROM current WHERE time > ?"
+    return 0 if cutoff is None else database.value(query, cutoff)
 
 
 def require_trainable(database: Database, project: Project, source: str) -> None:
@@ -149,7 +151,7 @@ def require_trainable(database: Database, project: Project, source: str) -> None
     group = schema.group and f", {feature_column(schema)[schema.group]}"
     joined = "JOIN features USING (row_id)" if group else ""
     table = database.table(f"SELECT t.label{group or ''} FROM trainable t {joined}")
-    immature = _count_immature(database, cutoff)
+    immature = _count_immature(database, project, cutoff)
     require_enough_rows(
         schema.target.task, table[0].to_numpy(), group_codes(table[1]) if group else None, source, immature
     )
@@ -157,11 +159,15 @@ def require_trainable(database: Database, project: Project, source: str) -> None
 
 def label_cutoff(database: Database, project: Project) -> float | None:
     """The latest time with a mature label. It counts from the newest row, however old the export is."""
-    delay = time_span(project.spec, "label_delay")
-    if not delay:
+    if not (delay := project.schema.label_delay):
         return None
     newest = database.value("SELECT max(time) FROM current WHERE time <= ?", _present(project))
     return (_present(project) if newest is None else newest) - delay
+
+
+def mature_label(project: Project) -> str:
+    """SQL for the label of a row that is old enough."""
+    return "coalesce(label, 0)" if project.spec.unlabelled == "negative" else "label"
 
 
 def _present(project: Project) -> float:
@@ -170,11 +176,13 @@ def _present(project: Project) -> float:
 
 
 def _define_trainable(database: Database, project: Project, cutoff: float | None) -> None:
-    mature = "label IS NOT NULL" + ("" if cutoff is None else f" AND time <= {float(cutoff)!r}::DOUBLE")
+    label = mature_label(project)
+    mature = f"{label} IS NOT NULL" + ("" if cutoff is None else f" AND time <= {float(cutoff)!r}::DOUBLE")
     recent = "true"
     if window := time_span(project.spec, "window"):
         newest = database.value(
             f"SELECT max(time) FROM current WHERE {mature} AND time <= ?", _present(project)
         )
         recent = "true" if newest is None else f"time > {newest - window!r}::DOUBLE"
-    database.run(f"CREATE OR REPLACE TEMP VIEW trainable AS FROM current WHERE {mature} AND {recent}")
+    rows = f"SELECT * REPLACE ({label} AS label) FROM (FROM current WHERE {mature} AND {recent})"
+    database.run(f"CREATE OR REPLACE TEMP VIEW trainable AS {rows}")

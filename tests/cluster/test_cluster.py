@@ -66,7 +66,7 @@ def problem_of(dataset, **settings):
 
 
 def folds_of(dataset, **settings):
-    splits = make_folds(dataset, 0, 0, 2)
+    splits = make_folds(dataset, 0, 2)
     return CrossValidation(
         problem_of(dataset, **settings), plain_features(dataset.columns), dataset, splits, math.inf
     )

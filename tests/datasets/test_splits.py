@@ -36,7 +36,7 @@ def test_a_rare_class_reaches_both_sides_and_a_lone_row_is_learned_from():
     learn, held = cut_holdout(dataset, 0.2, 0)
     assert set(dataset.target[learn]) == {0, 1, 2} and set(dataset.target[held]) == {0, 1}
     assert len(held) == pytest.approx(41, abs=2)
-    assert all(1 in dataset.target[learn] for learn, _ in make_folds(dataset, 0, 0))
+    assert all(1 in dataset.target[learn] for learn, _ in make_folds(dataset, 0))
 
 
 def test_folds_run_forward_with_a_gap():
@@ -48,7 +48,7 @@ def test_folds_run_forward_with_a_gap():
 
 def test_queries_stay_whole_when_their_rows_differ_in_time():
     dataset = replace(table("ranking"), times=np.arange(500.0))
-    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0)]:
         assert not set(dataset.groups[learn]) & set(dataset.groups[validation])
     assert set(np.unique(sample(dataset, 100, 0).groups, return_counts=True)[1]) == {10}
 
@@ -60,7 +60,7 @@ def test_copies_stay_on_one_side_of_every_cut(task, groups):
     dataset = replace(table(task).take(originals), groups=groups and np.arange(900))
     parts = fold_numbers(dataset, 0)
     assert (parts == parts[originals]).all()
-    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+    for learn, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0)]:
         assert not set(originals[learn]) & set(originals[validation])
         assert len(validation) == pytest.approx(180, abs=20)
 
@@ -81,7 +81,7 @@ def test_rows_that_are_exported_again_with_some_labels_changed_are_copies(nights
     columns = pa.table(list(random.normal(size=(3, 3200))), list("abc")).take(originals)
     labels = (random.random(3200) < positives)[originals] ^ (random.random(len(originals)) < 0.2)
     dataset = Dataset("binary", columns, labels * 1.0, 2)
-    for training, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0, 0)]:
+    for training, validation in [cut_holdout(dataset, 0.2, 0), *make_folds(dataset, 0)]:
         assert not set(originals[training]) & set(originals[validation])
 
 

@@ -12,8 +12,7 @@ from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.lgbm.parameters import default_objective
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.evaluate import verdict_on
-from regrow.pipeline.retrain.holdout import plan_holdout
-from regrow.storage.registry.state import read_registry
+from regrow.pipeline.retrain.screening import screened_plan
 from regrow.storage.store.snapshot import take_snapshot
 
 ROWS = 2000
@@ -52,7 +51,7 @@ class NextRetrain:
     def __init__(self, folder):
         project = folder.project
         self.settings, snapshot = project.spec.gate, take_snapshot(project)
-        self.dataset, self.plan = snapshot.dataset, plan_holdout(project, snapshot, read_registry(project))
+        self.dataset, self.plan = snapshot.dataset, screened_plan(project, snapshot, 1)
         self.learning, self.holdout = map(self.dataset.take, (self.plan.training, self.plan.holdout))
         self._models = {}
 

@@ -1,12 +1,13 @@
 """Labelled rows, in the form that training and evaluation take."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from regrow.datasets.gap import Gap
 from regrow.system.spill import rows_of
 from regrow.tables.arrays import widened
 from regrow.tables.kinds import Task
@@ -30,6 +31,11 @@ class Dataset:
     """int64: the caller's id for each row."""
     scratch: Path | None = None
     """Where a large selection of its rows goes, in place of memory."""
+    gap: Gap = field(default_factory=Gap)
+    entities: np.ndarray | None = None
+    """int64 codes of what comes back at other times, such as customers."""
+    segments: pa.Table | None = None
+    """The columns by whose values labels and scores are checked."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -67,4 +73,6 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             weights=None if self.weights is None else self.weights[rows],
             ids=None if self.ids is None else self.ids[rows],
+            entities=None if self.entities is None else self.entities[rows],
+            segments=None if self.segments is None else rows_of(self.segments, rows),
         )

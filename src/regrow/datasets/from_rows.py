@@ -2,9 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.entities import entity_codes, group_codes
+from regrow.datasets.gap import Gap
 from regrow.datasets.splits import require_learnable
 from regrow.errors import DataError
 from regrow.tables.arrays import widen
@@ -23,17 +24,10 @@ def dataset_of(parsed: pa.Table, labels: np.ndarray, schema: Schema, sides: Side
         times=as_seconds(parsed[schema.time], remainder_in(parsed)).to_numpy() if schema.time else None,
         groups=group_codes(parsed[schema.group]) if schema.group else None,
         weights=widen(parsed[schema.weight]).fill_null(0).to_numpy() if schema.weight else None,
+        gap=Gap(schema.label_delay or 0, schema.horizon or 0),
+        entities=entity_codes([parsed[name] for name in schema.entity_columns]),
+        segments=parsed.select(schema.segments) if schema.segments else None,
     )
-
-
-def group_codes(groups: pa.ChunkedArray) -> np.ndarray:
-    """A row whose group is missing gets a group of its own."""
-    groups = widen(groups)
-    distinct = pc.unique(groups).drop_null()
-    codes = pc.index_in(groups, distinct).fill_null(-1).to_numpy().astype(np.int64)
-    alone = codes < 0
-    codes[alone] = len(distinct) + np.arange(alone.sum())
-    return codes
 
 
 def require_enough_rows(

@@ -6,6 +6,7 @@ import numpy as np
 
 from regrow.datasets.copies import last_copies
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.periods import periods_of
 from regrow.errors import DataError
 from regrow.tables.kinds import Task
 
@@ -14,6 +15,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 FOLDS, _FORWARD_FOLDS = 5, 3
 _FIRST_VALIDATION_AT = 0.55
+_HELD_GROUPS, _FEW_SHARED = 1 / 3, 0.1
 MIN_ROWS = 20
 MIN_QUERIES = 5
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -54,26 +56,61 @@ def require_rankable(target: np.ndarray, groups: np.ndarray | None) -> None:
 
 
 def cut_holdout(dataset: Dataset, share: float, seed: int) -> Split:
-    """The latest rows if times differ; otherwise a stratified draw of whole groups.
+    """The latest periods if times differ; otherwise a stratified draw of whole groups.
 
-    Both parts have rows, except that a lone row or a lone query goes to the holdout.
+    The holdout has rows. The training part has none if the gap leaves none, or if there is a lone row or query.
     """
-    times = _times(dataset)
-    order = _positions(dataset, seed) if times is None else times
-    in_holdout = order >= (1 - share if times is None else _boundary(times, 1 - share))
+    if (times := split_times(dataset)) is not None:
+        return cut_at(dataset, holdout_start(dataset, times, share), np.inf, seed)
+    in_holdout = _positions(dataset, seed) >= 1 - share
     if not in_holdout.any():
         in_holdout[:] = True
     return np.flatnonzero(~in_holdout), np.flatnonzero(in_holdout)
 
 
-def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None) -> list[Split]:
-    """Folds that run forward in time, the latest first, or else stratified folds of whole groups."""
+def holdout_start(dataset: Dataset, times: np.ndarray, share: float) -> float:
+    """The start of the period from which on the rows are about this share of those outside the gap."""
+    starts, ordered = np.unique(periods_of(times))[1:], np.sort(times)
+    later = len(times) - ordered.searchsorted(starts)
+    earlier = ordered.searchsorted(dataset.gap.last_known(starts), "right")
+    return float(starts[::-1][np.abs(later / (later + earlier) - share)[::-1].argmin()])
+
+
+def cut_at(dataset: Dataset, start: float, end: float, seed: int) -> Split:
+    """The rows that were known when `start` had to be scored, and the rows from then until `end`.
+
+    Groups stay apart. If too few are new by then, some others are drawn to be held out, and leave the training rows.
+    """
+    times, groups = split_times(dataset), dataset.groups
+    times = dataset.times if times is None else times
+    assert times is not None
+    training = np.flatnonzero(times <= dataset.gap.last_known(start))
+    later = np.flatnonzero((times >= start) & (times < end))
+    if groups is None or not np.ptp(groups) or not len(later):
+        return training, later
+    codes, sizes = np.unique(groups[later], return_counts=True)
+    known, counts = np.unique(groups[training], return_counts=True)
+    is_new = ~np.isin(codes, known)
+    order = np.lexsort((np.random.default_rng(seed).random(len(codes)), ~is_new))
+    needed = sizes[order].cumsum().searchsorted(_HELD_GROUPS * len(later)) + 1
+    held = codes[order[: max(needed, is_new.sum())]]
+    if counts[np.isin(known, codes)].sum() < _FEW_SHARED * len(training):  # all of them cost next to nothing
+        held = codes
+    return training[~np.isin(groups[training], held)], later[np.isin(groups[later], held)]
+
+
+def make_folds(dataset: Dataset, seed: int, count: int | None = None) -> list[Split]:
+    """Folds that run forward in time, the latest first. Where those do not fit, they keep entities apart."""
     if count == 1:
-        return make_folds(dataset, gap, seed)[:1]
-    times = _times(dataset)
-    if times is not None and (forward := _forward_folds(dataset, times, gap, count or _FORWARD_FOLDS)):
+        return make_folds(dataset, seed)[:1]
+    times = split_times(dataset)
+    if times is not None and (forward := _forward_folds(dataset, times, seed, count or _FORWARD_FOLDS)):
         return forward
-    parts = fold_numbers(replace(dataset, times=None), seed, count or FOLDS)
+    if dataset.groups is not None or dataset.entities is not None or not dataset.gap.length:
+        dataset = replace(
+            dataset, times=None, groups=dataset.entities if dataset.groups is None else dataset.groups
+        )
+    parts = fold_numbers(dataset, seed, count or FOLDS)
     if not np.ptp(parts):
         return [(np.arange(len(dataset)), np.arange(len(dataset)))]
     return [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)[::-1]]
@@ -81,7 +118,7 @@ def make_folds(dataset: Dataset, gap: float, seed: int, count: int | None = None
 
 def fold_numbers(dataset: Dataset, seed: int, count: int = FOLDS) -> np.ndarray:
     """For each row, one of `count` parts: periods of time, or else stratified sets of whole groups."""
-    times = _times(dataset)
+    times = split_times(dataset)
     if times is not None:
         edges = np.quantile(times, np.arange(1, count) / count, method="lower")
         parts = np.searchsorted(edges, times)
@@ -113,7 +150,7 @@ def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
     return replace(taken, weights=weights * taken.row_weights)
 
 
-def _times(dataset: Dataset) -> np.ndarray | None:
+def split_times(dataset: Dataset) -> np.ndarray | None:
     """The times to split by, if any differ. A query has the time of its last row. A missing time is the oldest."""
     times = dataset.times
     if times is None or np.isnan(times).all():
@@ -127,20 +164,18 @@ def _times(dataset: Dataset) -> np.ndarray | None:
     return times if times.min() < times.max() else None
 
 
-def _boundary(times: np.ndarray, share: float) -> float:
-    """The time that has about this share of the rows before it, and some rows on each side."""
-    distinct, counts = np.unique(times, return_counts=True)
-    return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(times)).argmin()]
+def boundary(periods: np.ndarray, share: float) -> float:
+    """The start of the period that has about this share of the rows before it. Some are, unless there is one."""
+    distinct, counts = np.unique(periods, return_counts=True)
+    if len(distinct) == 1:
+        return distinct[0]
+    return distinct[1 + np.abs(counts.cumsum()[:-1] - share * len(periods)).argmin()]
 
 
-def _forward_folds(dataset: Dataset, times: np.ndarray, gap: float, count: int) -> list[Split]:
-    folds, end = [], np.inf
+def _forward_folds(dataset: Dataset, times: np.ndarray, seed: int, count: int) -> list[Split]:
+    folds, end, periods = [], np.inf, periods_of(times)
     for share in np.linspace(1, _FIRST_VALIDATION_AT, count + 1)[1:]:
-        start = _boundary(times, share)
-        training = np.flatnonzero(times < start - gap)
-        validation = np.flatnonzero((times >= start) & (times < end))
-        if len(training) < len(times) / 5:  # The gap would leave too few rows, so only the order is kept.
-            training = np.flatnonzero(times < start)
+        training, validation = cut_at(dataset, start := boundary(periods, share), end, seed)
         if len(validation) and len(training) >= len(times) / 10 and np.ptp(dataset.target[training]) > 0:
             folds.append((training, validation))
             end = start

@@ -7,12 +7,11 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.periods import days_of
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.verdicts import Comparison, Score
 
-_DAY = 86_400
-_EARLIEST_CLOCK_TIME = 1e8  # smaller times are a column's own numbers, such as weeks or 20240131
-_FEWEST_BLOCKS = 5
+_FEWEST_BLOCKS, _MANY_ENTITIES = 5, 20
 _STRETCHES = 12
 _MOST_BLOCKS = 1000
 _RESAMPLES, _FEWEST_RESAMPLES = 1000, 40
@@ -29,6 +28,10 @@ def blockings(dataset: Dataset) -> list[np.ndarray]:
             return [groups]
         if groups.max() + 1 >= _FEWEST_BLOCKS:
             ways.append(groups)
+    elif (
+        dataset.entities is not None and (entities := _numbered(dataset.entities)).max() + 1 >= _MANY_ENTITIES
+    ):
+        ways.append(entities)
     if dataset.times is not None:
         ways.append(_periods(dataset.times))
     return ways or [_merged(np.arange(len(dataset)))]
@@ -36,7 +39,7 @@ def blockings(dataset: Dataset) -> list[np.ndarray]:
 
 def _periods(times: np.ndarray) -> np.ndarray:
     """Days; or, where there are too few to resample, equal stretches of time."""
-    days = _numbered(times // _DAY if np.abs(times).max() > _EARLIEST_CLOCK_TIME else times)
+    days = _numbered(days_of(times))
     if days.max() + 1 >= _FEWEST_BLOCKS:
         return days
     moments = np.unique(times, return_inverse=True)[1]

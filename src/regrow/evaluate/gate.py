@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import compare
 from regrow.evaluate.metrics import Metric, get_metric
+from regrow.evaluate.segments import segment_scores, segments_of
 from regrow.evaluate.signals import follows_order
 from regrow.evaluate.verdicts import Comparison, Decision, GateSettings, Reason, ReasonCode, Verdict
 from regrow.figures import count, figure, percent
 
-_REJECTING: tuple[ReasonCode, ...] = ("worse", "no_better_than_constant")
+_REJECTING: tuple[ReasonCode, ...] = ("worse", "worse_in_a_segment", "no_better_than_constant")
+_IN_A_SEGMENT = 5
+"""A segment may lose this many times the tolerance: what a model gives up in one, it may gain in others."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class References:
     baseline: Candidate | None = None
     """In place of a champion that cannot be compared."""
     why_not_champion: str | None = None
+    are_older: bool = False
+    """Whether time has moved on since the versions were trained, so that keeping them is a risk too."""
 
 
 def decide(
@@ -47,8 +53,19 @@ def decide(
     """The one way to a promotion. With an `objection`, the challenger has to wait, however it scores."""
     gate = _Gate(metric, holdout, challenger, references, settings)
     if objection:
-        return Verdict("undecided", objection.text, comparisons=gate.comparisons, code=objection.code)
-    against = [*gate.against_versions(), *gate.against_constant(), *gate.against_baseline()]
+        return Verdict(
+            "undecided",
+            objection.text,
+            comparisons=gate.comparisons,
+            segments=gate.segments,
+            code=objection.code,
+        )
+    against = [
+        *gate.against_versions(),
+        *gate.against_segments(),
+        *gate.against_constant(),
+        *gate.against_baseline(),
+    ]
     # A clear loss counts before a doubt.
     code, clause = min(against, key=lambda reason: reason.code not in _REJECTING, default=gate.in_favour())
     decision: Decision = "rejected" if code in _REJECTING else "undecided" if against else "promoted"
@@ -57,7 +74,9 @@ def decide(
     else:
         sentence = f"{clause[0].upper()}{clause[1:]}."
     outright = not against and all((versus.gain.low or 0) > 0 for versus in gate.versions)
-    return Verdict(decision, sentence, outright, comparisons=gate.comparisons, code=code)
+    return Verdict(
+        decision, sentence, outright, comparisons=gate.comparisons, segments=gate.segments, code=code
+    )
 
 
 @dataclass
@@ -76,6 +95,15 @@ class _Gate:
         *self.versions, self.constant = self.comparisons
         self.cases, self.too_few = _count_cases(self.holdout, self.settings)
         self._rows = count(len(self.holdout), "holdout row")
+        self._ours = self.metric.thresholded(self.challenger.predictions, self.challenger.threshold)
+        self._champion = next(
+            (
+                self.metric.thresholded(version.predictions, version.threshold)
+                for version in self.references.versions
+            ),
+            None,
+        )
+        self.segments = segment_scores(self.metric, self.holdout, self._ours, self._champion)
 
     def against_versions(self) -> Iterator[Reason]:
         for versus, version in zip(self.versions, self.references.versions, strict=True):
@@ -94,16 +122,39 @@ class _Gate:
                 continue
             elif high < 0:
                 yield Reason("worse", f"the new model is worse than {name} ({scores})")
-            elif not self._holds_by_log_loss(versus, version):
+            elif not self._is_close_and_fresher(versus) and not self._holds_by_log_loss(versus, version):
                 allowed = percent(self.settings.tolerance)
                 why = f"the new model could be more than {allowed} worse than {name} ({scores})"
                 yield self._doubt("may_be_worse", why)
+
+    def against_segments(self) -> Iterator[Reason]:
+        """Of many segments, one will look worse by chance. So its interval is widened for their number."""
+        metric, allowed = self.metric, _IN_A_SEGMENT * self.settings.tolerance
+        for segment, scores in zip(segments_of(self.holdout), self.segments, strict=True):
+            ours, theirs = scores.score, scores.champion_score
+            if ours is None or theirs is None or metric.loss(ours) <= (1 + allowed) * metric.loss(theirs):
+                continue
+            assert self._champion is not None
+            rows, name = segment.rows, self.versions[0].reference
+            part = self.holdout.take(rows)
+            (versus,) = compare(metric, part, self._ours[rows], [(name, self._champion[rows])])
+            gain, high = versus.gain.value, versus.gain.high
+            if gain is None or high is None or _count_cases(part, self.settings)[1]:
+                continue
+            widening = ndtri(1 - 0.025 / len(self.segments)) / ndtri(0.975)
+            if gain + widening * (high - gain) < -_IN_A_SEGMENT * self._margin(metric, versus):
+                figures = self._scores(versus, count(len(rows), "holdout row"))
+                yield Reason(
+                    "worse_in_a_segment", f"the new model is worse than {name} {segment} ({figures})"
+                )
 
     def against_constant(self) -> Iterator[Reason]:
         versus, constant = self.constant, f"a constant guess ({self._scores(self.constant)})"
         leads = versus.gain.value is None or versus.gain.value > 0
         if versus.challenger_score is None:
             yield Reason("not_measurable", f"{self.metric.name} cannot be measured on {self._rows}")
+        elif leads and self.references.are_older and self.versions and not self.too_few:
+            return  # The champion has shown that there is something to learn, and the challenger must match it.
         elif (leads or self._champion_trails_constant()) and self._has_skill():
             return
         elif self.too_few:
@@ -127,6 +178,11 @@ class _Gate:
         name, scores = champion.reference, self._scores(champion)
         if (champion.gain.low or 0) > 0:
             return Reason("better", f"the new model is better than {name} ({scores})")
+        if (champion.gain.low or 0) < -self._margin(self.metric, champion) and self.references.are_older:
+            return Reason(
+                "as_good",
+                f"the new model scores within {allowed} of {name} or better, and knows later rows ({scores})",
+            )
         return Reason("as_good", f"the new model is as good as {name}, to within {allowed} ({scores})")
 
     def _has_skill(self) -> bool:
@@ -147,6 +203,10 @@ class _Gate:
         if champion is None or constant is None:
             return False
         return self.metric.loss(champion) >= self.metric.loss(constant)
+
+    def _is_close_and_fresher(self, versus: Comparison) -> bool:
+        """Periods differ so much that waiting for certainty would let the champion go stale."""
+        return self.references.are_older and (versus.gain.value or 0) >= -self._margin(self.metric, versus)
 
     def _holds_by_log_loss(self, versus: Comparison, version: Candidate) -> bool:
         """Metrics of ranks and decisions are too noisy ever to show that two similar models are equally good.
@@ -172,13 +232,21 @@ class _Gate:
     def _doubt(self, code: ReasonCode, why: str) -> Reason:
         return Reason(code, f"too little to tell, so {self.versions[0].reference} stays: {why}")
 
-    def _scores(self, versus: Comparison) -> str:
+    def _scores(self, versus: Comparison, rows: str | None = None) -> str:
         ours, theirs = (
             "unknown" if score is None else figure(score)
             for score in (versus.challenger_score, versus.reference_score)
         )
         direction = "higher" if self.metric.higher_is_better else "lower"
-        return f"{self.metric.name} {ours} against {theirs} on {self._rows}; {direction} is better"
+        gain = versus.gain
+        lead = (
+            ""
+            if gain.low is None or gain.high is None
+            else f"; 95% interval of its lead: {figure(gain.low, 2)} to {figure(gain.high, 2)}"
+        )
+        return (
+            f"{self.metric.name} {ours} against {theirs} on {rows or self._rows}; {direction} is better{lead}"
+        )
 
 
 def _count_cases(holdout: Dataset, settings: GateSettings) -> tuple[int, str | None]:

@@ -10,6 +10,7 @@ ReasonCode = Literal[
     "better",
     "as_good",
     "worse",
+    "worse_in_a_segment",
     "no_better_than_constant",
     "too_few_rows",
     "not_measurable",
@@ -63,6 +64,14 @@ class Comparison(Struct, frozen=True):
     """How much better the challenger is, in the metric's units: positive is better, whatever the metric."""
 
 
+class SegmentScore(Struct, frozen=True):
+    column: str
+    value: str | None
+    rows: int
+    score: float | None
+    champion_score: float | None = None
+
+
 class Verdict(Struct, frozen=True):
     decision: Decision
     reason: str
@@ -72,3 +81,4 @@ class Verdict(Struct, frozen=True):
     comparisons: tuple[Comparison, ...] = ()
     code: ReasonCode | None = None
     """None in versions that regrow 0.2.0 trained."""
+    segments: tuple[SegmentScore, ...] = ()

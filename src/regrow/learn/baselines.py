@@ -90,7 +90,14 @@ def default_lightgbm(sizes: SampleSizes, dataset: Dataset) -> tuple[Predictor, l
         def should_continue(rounds: int) -> bool:
             return rounds < _DEFAULT_ROUNDS and budget.spent < deadline
 
-        return untuned(rows, sizes.features, settings, problem.metric, {}, should_continue)
+        return untuned(
+            rows,
+            tuple(dict.fromkeys([*sizes.features, *problem.clocks.rising])),
+            settings,
+            problem.metric,
+            {},
+            should_continue,
+        )
 
     model, rounds = fit(training, _DEFAULT_SHARE)
     if rounds < _DEFAULT_ROUNDS or len(training) < len(dataset):
@@ -128,7 +135,7 @@ def _for_metric(
     """Applies a threshold if the metric needs one. As for a challenger, it is chosen on a validation fold."""
     threshold = 0.5
     if metric.needs_threshold and dataset.task == "binary":
-        training, validation = map(dataset.take, make_folds(dataset, 0, 0, 3)[0])
+        training, validation = map(dataset.take, make_folds(dataset, 0, 3)[0])
         if np.ptp(training.target):
             predictions = fit(training)(validation.columns)
             threshold = metric.best_threshold(validation.target, predictions, validation.weights)

@@ -50,6 +50,7 @@ class TrainingData:
         dataset = replace(dataset, weights=capped_weights(dataset.weights))
         encoder = initial.scorer.preprocessing.encoder if initial else None
         self.matrix = matrix = TrainingMatrix(features, dataset, settings.seed, encoder)
+        matrix.stop_clocks(problem.clocks.rising)
         if (cells := len(dataset) * len(features)) > _WHOLE_CELLS:
             matrix.batch_size = max(_WHOLE_CELLS // 5 // len(features), 1)
         self.params = problem.runtime_params(cells)

@@ -61,7 +61,6 @@ class Learner:
         settings: LearnSettings,
         metric: Metric,
         *,
-        gap: float = 0,
         initial_model: InitialModel | None = None,
         final_rows: int | None = None,
         warm_start: WarmStart | None = None,
@@ -70,8 +69,7 @@ class Learner:
         runner: Runner | None = None,
         final_fit: Fit = fit,
     ) -> None:
-        """`gap` is the label delay, in the unit of the times.
-        With an `initial_model`, trees are added to it, and they train only on the rows that are new to it.
+        """With an `initial_model`, trees are added to it, and they train only on the rows that are new to it.
         `final_rows` is how many rows `refit` will get. Without it, no time is kept for a refit.
         `resumed` holds the trials of a killed run on the same rows. They and their time count.
         `runner` runs the trials and `final_fit` the final fits. By default, both run in this process.
@@ -84,7 +82,7 @@ class Learner:
         self._dataset = initial_model.new_rows(rows) if initial_model else rows
         settings = settings_for_new_trees(settings, initial_model)
         self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
-        self._gap, self._warm_start = gap, warm_start or WarmStart()
+        self._warm_start = warm_start or WarmStart()
         self._runner, self._fit = runner or Runner(), final_fit
         added_rows = ((final_rows or 0) - len(dataset)) * len(rows) / len(dataset)
         self._refit_ratio = 1 + added_rows / len(self._dataset) if final_rows else 0
@@ -119,7 +117,7 @@ class Learner:
         """`on_trial` is called after each trial."""
         with self._stage("tune"):
             search = Search(self._sizes, self._runner, self._warm_start.trials, self.trials, on_trial)
-            self._tuning = Tuning(self._sizes, search, self._selector, self._gap, self._warm_start)
+            self._tuning = Tuning(self._sizes, search, self._selector, self._warm_start)
             self._tuning.tune()
             self._runner.release()
         self.problem = self._tuning.incumbent.cv.problem  # The search may have chosen a log link.
@@ -246,6 +244,8 @@ class Learner:
         features = plain_features(dataset.columns)
         if initial:
             features = initial.scorer.preprocessing.encoder.features
+        else:
+            features = self._selector.drop_clocks(features, problem.clocks)
         if problem.settings.selection != "none":
             rows = screening_sample(problem, features, dataset)
             features = self._selector.drop_redundant(features, rows)

@@ -14,6 +14,7 @@ from regrow.datasets.splits import require_rankable
 from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
+from regrow.learn.features.clocks import Clocks
 from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm import parameters
 from regrow.learn.lgbm.parameters import LOG_LINK, Params
@@ -84,6 +85,7 @@ class Problem:
     user_space: Space
     schedules: dict[str, Schedule]
     custom_objective: Function | None
+    clocks: Clocks
     unit: Unit = field(default_factory=Unit)
     init_score: np.ndarray | float = 0
     """The raw score before any tree, for a custom objective. LightGBM finds it by itself for its own."""
@@ -251,6 +253,7 @@ def make_problem(
         user_space=user_space,
         schedules=schedules,
         custom_objective=custom,
+        clocks=Clocks.of(dataset),
     )
     problem.require_usable(dataset)
     if custom and not initial_model:

@@ -56,7 +56,7 @@ def replay(
     log.info("Tuning on the first %s", count(len(first), "row"))
     # No feature selection: a feature that is useless at first may matter later.
     search = structs.replace(settings, budget=_SEARCH_SHARE * settings.budget, selection="none")
-    learner = Learner(first, search, metric, gap=timeline.delay)
+    learner = Learner(first, search, metric)
     learner.tune()
     learner.select()
     learner.train()

@@ -30,12 +30,11 @@ class Timeline:
     """Ascending. For ranking, a query is known only from its last row on."""
     asked: np.ndarray
     """When each row had to be scored. For ranking, at its query's first row."""
-    delay: float
     window: float | None
     dated: bool
 
     @classmethod
-    def of(cls, dataset: Dataset, delay: float, window: float | None, *, dated: bool) -> Self:
+    def of(cls, dataset: Dataset, window: float | None, *, dated: bool) -> Self:
         assert dataset.times is not None
         times = asked = dataset.times
         if dataset.task == "ranking" and dataset.groups is not None:
@@ -44,11 +43,11 @@ class Timeline:
             np.minimum.at(first, dataset.groups, times)
             times, asked = last[dataset.groups], first[dataset.groups]
         order = np.argsort(times, kind="stable")
-        return cls(dataset.take(order), times[order], asked[order], delay, window, dated)
+        return cls(dataset.take(order), times[order], asked[order], window, dated)
 
     def known_at(self, moment: float) -> range:
         """The rows that a retrain at this moment would train on."""
-        end = int(self.times.searchsorted(moment - self.delay))
+        end = int(self.times.searchsorted(self.dataset.gap.last_known(moment), "right"))
         if not (self.window and end):
             return range(end)
         return range(self.times.searchsorted(self.times[end - 1] - self.window, "right"), end)
@@ -56,7 +55,10 @@ class Timeline:
     def default_start(self) -> float:
         """When the labels of the earliest rows are mature. In a long history, the midnight after that."""
         later = self.times[self.times > self.times[0]]
-        start = max(self.times[int(_FIRST_SHARE * len(self.times))], *later[:1], self.times[0]) + self.delay
+        start = (
+            max(self.times[int(_FIRST_SHARE * len(self.times))], *later[:1], self.times[0])
+            + self.dataset.gap.length
+        )
         return math.ceil(start / _DAY) * _DAY if self.dated and self.times[-1] - start > 10 * _DAY else start
 
     def default_intervals(self, start: float) -> dict[str, float]:

@@ -34,6 +34,7 @@ def render_backtest(result: Backtest, project: str, spec: Spec) -> str:
         "Tuned": f"once, on the first {count(result.first_rows, 'row')}",
         "Fitted": f"{count(result.models, 'model')}, each on the labels that were mature by then",
         "Label delay": str(spec.label_delay or "none"),
+        "Horizon": str(spec.horizon or "none"),
         "Window": str(spec.window or "all earlier rows"),
         "Left out": "the gate, feature selection, blending and later tuning",
     }

@@ -16,6 +16,7 @@ Unit = Literal["number", "count", "share", "time"]
 _METRICS = {"logloss": "log loss", "average_precision": "average precision", "r2": "R²"}
 _ACRONYMS = ("auc", "f1", "rmse", "mae", "mape", "ndcg")
 _BASELINES = {"constant": "constant guess", "linear": "linear model", "default_lightgbm": "default LightGBM"}
+_BASELINES |= {"last_value": "last value", "seasonal": "value a season ago"}
 
 
 def shown(value: float | None, unit: Unit = "number", digits: int = 4) -> str:

@@ -85,7 +85,7 @@ class LearnSummary(Struct, frozen=True, kw_only=True):
     """The number of training rows."""
     threshold: float
     loss_by_stage: dict[str, float]
-    """Cross-validated on the last sample, in order: start, screened, link, features, tuned, selected, blended."""
+    """Cross-validated on the last sample, in order: start, time, screened, link, features, tuned, selected, blended."""
     loss_by_round: tuple[tuple[int, float], ...]
     importances: tuple[Importance, ...]
     """Largest gain first."""
@@ -134,6 +134,8 @@ class Lineage(Struct, frozen=True, kw_only=True):
     adopted_from: str | None = None
     champion: str | None = field(default=None, name="rival")
     """The champion when it was trained."""
+    spoilt_batches: tuple[int, ...] = ()
+    """Those of which it left out rows that looked spoilt."""
     libraries: dict[str, str] = {}
 
 

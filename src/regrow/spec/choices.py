@@ -10,9 +10,21 @@ from regrow.spec.loading import convert
 from regrow.spec.settings import Spec
 from regrow.tables.kinds import Task
 from regrow.tables.names import fold
+from regrow.tables.options import Duration
 from regrow.tables.schema.schema import Label
 
-_FILLED_IN = ("target", "task", "classes", "positive", "metric", "key", "time", "group", "drop")
+_FILLED_IN: tuple[str, ...] = (
+    "target",
+    "task",
+    "classes",
+    "positive",
+    "metric",
+    "key",
+    "time",
+    "group",
+    "drop",
+)
+_FILLED_IN += ("entities", "segments", "label_delay", "horizon")
 _ADDED_TO = ("drop", "sources", "read")
 
 
@@ -24,6 +36,9 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     key: tuple[str, ...] = ()
     group: str | None = None
     drop: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    label_delay: Duration | None = None
+    horizon: Duration | None = None
     categorical: tuple[str, ...] = ()
     positive: Label | None = None
     day_first: bool | None = None
@@ -40,16 +55,19 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             if given is not None and not _names(given) <= _names(written):
                 shown = list(written) if isinstance(written, tuple) else written
                 raise SpecError(
-                    f"{path} already exists, and its {name} is {'not set' if not shown else repr(shown)}, not "
-                    f"{','.join(given) if isinstance(given, tuple) else given!r}. Set it in that file, or start "
+                    f"{path} already exists, and its {name} is {'not set' if shown in (None, []) else repr(shown)}, "
+                    f"not {','.join(given) if isinstance(given, tuple) else given!r}. Set it in that file, or start "
                     "another project with --project DIR."
                 )
+
+
+_CHOSEN = Choices.__struct_fields__
 
 
 def _names(value: object) -> set[str]:
     """A name may itself hold a comma, so lists compare by their comma-separated pieces."""
     items = value if isinstance(value, tuple) else (value,)
-    return {fold(piece) for item in items for piece in str(item).split(",")}
+    return {fold(piece) for item in items for piece in str(item).removesuffix(".0").split(",")}
 
 
 def is_outline(text: str) -> bool:
@@ -62,7 +80,7 @@ def is_outline(text: str) -> bool:
 def outlined_choices(text: str, given: Choices) -> Choices:
     """The outline's settings, and the given ones for the keys that it does not set."""
     written = tomllib.loads(text)
-    stated = {name: value for name, value in written.items() if name in _FILLED_IN and name != "classes"}
+    stated = {name: value for name, value in written.items() if name in _FILLED_IN and name in _CHOSEN}
     return convert(structs.asdict(given) | stated, Choices)
 
 
@@ -73,7 +91,9 @@ def completed(text: str, drafted: str) -> str:
     document, found = tomlkit.parse(text), tomlkit.parse(drafted)
     for name in (*_FILLED_IN, "sources", "read", "columns"):
         wanted: Any = found.get(name)
-        if wanted and (name not in document or (name in _ADDED_TO and wanted != document[name])):
+        if wanted not in (None, [], {}) and (
+            name not in document or (name in _ADDED_TO and wanted != document[name])
+        ):
             document[name] = found.item(name)
     return tomlkit.dumps(document)
 
@@ -86,5 +106,15 @@ def outlined_reading(text: str) -> dict[str, Any]:
     return convert(tomllib.loads(text).get("read", {}), dict)
 
 
-def outlined_weight(text: str) -> str:
-    return str(tomllib.loads(text).get("weight", ""))
+def outlined(text: str, key: str) -> str:
+    """A setting that drafting needs and no option gives."""
+    return str(tomllib.loads(text).get(key, ""))
+
+
+def with_setting(text: str, key: str, value: object) -> str:
+    """A spec's text, with one more setting at its top level."""
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    document[key] = value
+    return tomlkit.dumps(document)

@@ -1,6 +1,7 @@
 """Drafting a spec from a first table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,11 +17,12 @@ from regrow.errors import DataError
 from regrow.evaluate.metrics import get_metric
 from regrow.spec.choices import Choices
 from regrow.spec.resolving import resolve, target_source
+from regrow.spec.role_drafting import draft_entities, draft_segments, recurring_key
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.target_drafting import draft_target
 from regrow.system.spill import rows_of
 from regrow.tables.kinds import ColumnType
-from regrow.tables.options import ReadOptions
+from regrow.tables.options import Duration, ReadOptions
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.inference import infer_options, infer_types, keeping_apart
 from regrow.tables.raw import RawTable
@@ -59,7 +61,9 @@ class Draft:
         return [*self.notes, *(f"{reason} It is listed under drop." for reason in self.dropped.values())]
 
 
-def draft(raw: RawTable, choices: Choices, options: ReadOptions, weight: str | None = None) -> Draft:
+def draft(
+    raw: RawTable, choices: Choices, options: ReadOptions, weight: str = "", unlabelled: str = ""
+) -> Draft:
     assert choices.target
     if len(raw.cells) == 0:
         raise DataError(f"{raw.source} has no rows. Export it again.")
@@ -69,6 +73,7 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions, weight: str | N
     key, drop, categorical = (
         _columns(raw, getattr(choices, role), role) for role in ("key", "drop", "categorical")
     )
+    entities = _columns(raw, choices.entities, "entity")
     time, group = (
         name and _columns(raw, [name], role)[0]
         for role, name in (("time", choices.time), ("group", choices.group))
@@ -81,35 +86,41 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions, weight: str | N
             notes.append(
                 f"The numbers in {time!r} are read as dates. If they only count, list it under number."
             )
-    elif dates := [name for name, kind in types.items() if kind == "datetime" and name not in drop]:
-        notes.append(
-            f"{dates[0]!r} holds dates, but no time is set, so the score is of rows picked at random. "
-            "If you will predict later rows, set time in regrow.toml, or the score may be too good."
-        )
 
     options = keeping_apart(raw, options, [*key, *categorical, *([group] if group else [])])
     name, expression = target_source(choices.target, types, options)
-    spec, target_notes = draft_target(raw, name, expression, types, choices, options, inferred_missing)
+    spec, target_notes = draft_target(
+        raw, name, expression, types, choices, options, inferred_missing, only_positives=bool(unlabelled)
+    )
     if expression is None:
         types[name] = "category" if spec.classes else "number"
-    by_type = {kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
     spec = structs.replace(
         spec,
         metric=get_metric(choices.metric, spec.task).name,
         key=key,
         time=time,
         group=group,
-        weight=weight if types.get(weight or "") == "number" else None,
+        weight=weight if types.get(weight) == "number" else None,
         drop=drop,
-        columns=Columns(**by_type),
+        entities=entities,
+        label_delay=_length(choices.label_delay),
+        horizon=_length(choices.horizon),
+        columns=_by_type(types),
     )
+    if time and not entities and spec.task != "ranking":
+        entities = recurring_key(raw, key, time, types, options)
+    spec = _with_entities(spec, entities, types)
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
+    spec = structs.replace(spec, entities=entities or draft_entities(rows.columns, schema))
+    schema = resolve(spec)
+    spec = structs.replace(spec, segments=draft_segments(rows.columns, schema))
     notes += [*target_notes, *_repeated_identities(rows, spec, raw.source)]
-    usable = ~np.isnan(rows.labels)
+    labels = np.nan_to_num(rows.labels) if unlabelled else rows.labels
+    usable = ~np.isnan(labels)
     usable[list(rows.problems)] = False
-    parsed = rows_of(rows.columns.select(schema.training_columns()), np.flatnonzero(usable), raw.scratch)
-    dataset = dataset_of(parsed, rows.labels[usable], schema, None)
+    parsed = rows_of(rows.columns.select(schema.snapshot_columns()), np.flatnonzero(usable), raw.scratch)
+    dataset = dataset_of(parsed, labels[usable], schema, None)
 
     candidates = [name for name in schema.features if name != time and name not in categorical]
     leaks = find_leaks(dataset)
@@ -124,7 +135,30 @@ def draft(raw: RawTable, choices: Choices, options: ReadOptions, weight: str | N
             dropped.setdefault(leak.column, leak.reason)
     if len(dropped) == len(schema.features):
         dropped = {}
-    return Draft(structs.replace(spec, drop=(*drop, *dropped)), dropped, leaks, notes, rows, dataset)
+    segments = tuple(name for name in spec.segments if name not in dropped)
+    return Draft(
+        structs.replace(spec, drop=(*drop, *dropped), segments=segments), dropped, leaks, notes, rows, dataset
+    )
+
+
+def _by_type(types: Mapping[str, ColumnType]) -> Columns:
+    return Columns(
+        **{kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
+    )
+
+
+def _with_entities(spec: Spec, entities: tuple[str, ...], types: Mapping[str, ColumnType]) -> Spec:
+    """A key that comes back names a shop or a customer, however it is written."""
+    named = {name: "category" for name in entities if name in spec.key and types[name] != "datetime"}
+    return structs.replace(spec, entities=entities, columns=_by_type({**types, **named}))  # type: ignore[dict-item]
+
+
+def _length(given: Duration | None) -> Duration | None:
+    """An option is text, also where the time column holds plain numbers."""
+    with suppress(TypeError, ValueError):
+        number = float(given)  # type: ignore[arg-type]
+        return int(number) if number.is_integer() else number
+    return given
 
 
 def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:

@@ -37,8 +37,20 @@ def resolve(spec: Spec) -> Schema:
         )
     if clash := set(target.reads) & {*key, time, group}:
         raise SpecError(f"{clash.pop()!r} is the target, so it cannot also be the key, time or group.")
-    for setting in ("label_delay", "window"):
-        time_span(spec, setting)
+    entities, segments = (
+        tuple(dict.fromkeys(_column(name, types, role) for name in getattr(spec, role)))
+        for role in ("entities", "segments")
+    )
+    if clash := set(target.reads) & {*entities, *segments}:
+        raise SpecError(f"{clash.pop()!r} is the target, so it cannot also be an entity or a segment.")
+    if entities and not time:
+        raise SpecError("entities needs a time column. Set time to the column that says when a row happened.")
+    label_delay, horizon, _ = (time_span(spec, setting) for setting in ("label_delay", "horizon", "window"))
+    if spec.unlabelled and (spec.task != "binary" or label_delay is None):
+        raise SpecError(
+            'unlabelled = "negative" needs two classes, and a label_delay that says how long a positive label '
+            "may take to come."
+        )
 
     sides = {name: _side(spec, name, side, types) for name, side in spec.side_tables.items()}
     known = dict(types)
@@ -47,8 +59,8 @@ def resolve(spec: Spec) -> Schema:
         _add(known, joined, f"[side_tables.{name}]")
     derived = _derived(spec, known, target)
 
-    # One key column only names a row. The parts of a longer key, such as a store and an item, also describe it.
-    unused = {*target.reads, *(key if len(key) == 1 else ()), group, weight}
+    # One key column only names a row, unless it comes back. The parts of a longer key also describe the row.
+    unused = {*target.reads, *(key if len(key) == 1 and key[0] not in entities else ()), group, weight}
     unused |= {_column(name, known, "drop") for name in spec.drop}
     features = tuple(name for name, kind in known.items() if name not in unused and kind != "text")
     if not features:
@@ -77,6 +89,10 @@ def resolve(spec: Spec) -> Schema:
         weight=weight,
         sides=sides,
         derived=derived,
+        entities=entities,
+        segments=segments,
+        label_delay=label_delay,
+        horizon=horizon,
     )
     _require_monotone_features(schema, spec.learn.monotone)
     return schema
@@ -93,7 +109,7 @@ def _require_monotone_features(schema: Schema, monotone: Mapping[str, int]) -> N
 
 
 def time_span(spec: Spec, setting: str) -> float | None:
-    """`label_delay` or `window`, in the time column's unit: seconds for dates, else its own numbers."""
+    """A setting that is a length of time, in the time column's unit: seconds for dates, else its own numbers."""
     duration = getattr(spec, setting)
     return None if duration is None else _span(spec, duration, setting)
 
@@ -105,7 +121,7 @@ def _span(spec: Spec, duration: Duration, setting: str) -> float:
         )
     if match_columns([spec.time], spec.columns.datetime):
         return seconds(duration, setting)
-    if isinstance(duration, str) or duration < 0:
+    if isinstance(duration, str) or not 0 <= duration < float("inf"):
         raise SpecError(
             f"{setting} is {duration!r}, but the time column holds plain numbers. Give a number of 0 or more "
             "in that column's unit, or list the column under datetime in [columns]."

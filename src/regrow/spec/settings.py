@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
@@ -107,7 +107,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     group: str | None = None
     weight: str | None = None
     drop: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    segments: tuple[str, ...] = ()
     label_delay: Duration | None = None
+    horizon: Duration | None = None
+    unlabelled: Literal["negative"] | None = None
     window: Duration | None = None
     holdout: Annotated[float, Meta(gt=0, le=0.5)] = 0.2
     sources: tuple[str, ...] = ()
@@ -129,6 +133,9 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def digest(self) -> str:
         """A hash of the settings that affect a model or its verdict, except the budget and threads."""
         shaping = {name: getattr(self, name) for name in _SHAPING}
+        shaping |= {
+            name: value for name in _SHAPING_IF_SET if (value := getattr(self, name)) not in (None, ())
+        }
         shaping["learn"] = structs.replace(self.learn, budget=1, threads=None)
         return digest_of(shaping)
 
@@ -137,6 +144,8 @@ _SHAPING = (
     *("target", "task", "classes", "positive", "metric", "key", "time", "group", "weight", "drop"),
     *("label_delay", "window", "holdout", "columns", "features", "side_tables", "read", "gate"),
 )
+_SHAPING_IF_SET = ("entities", "segments", "horizon", "unlabelled")
+"""A spec without these keeps the hash that its stored versions have."""
 
 
 def digest_of(value: object) -> str:

@@ -43,6 +43,8 @@ def draft_target(
     choices: Choices,
     options: ReadOptions,
     inferred_missing: set[str],
+    *,
+    only_positives: bool = False,
 ) -> tuple[Spec, list[str]]:
     """A spec with only the target and the read settings that keep its classes apart, and notes on it.
 
@@ -71,6 +73,11 @@ def draft_target(
     if len(counted) <= MAX_CLASSES or kind != "number" or choices.task in ("binary", "multiclass"):
         counted = pc.value_counts(values)  # Otherwise it is a quantity, with perhaps millions of values.
     where = f"{raw.source}: the target {name!r}"
+    if only_positives and len(counted) == 1:
+        classes: tuple[Label, ...] = _with_negative(counted[0][0].as_py())
+        return Spec(
+            target=name, task="binary", classes=classes, positive=classes[1], columns=Columns(), read=options
+        ), []
     if len(counted) < 2:
         found = f"has only one value, {counted[0][0].as_py()!r}" if len(counted) else "is empty in every row"
         raise DataError(f"{where} {found}, so there is nothing to learn. Add rows with other outcomes.")
@@ -120,6 +127,14 @@ def draft_target(
     guessed = task is None and kind == "number"
     note = f"{name!r} is taken as {len(classes)} classes. If it is a quantity, start again with --task regression."
     return spec, [note, *notes] if guessed else notes
+
+
+def _with_negative(positive: Label) -> tuple[Label, Label]:
+    """The two classes of a feed that lists only one."""
+    if isinstance(positive, float):
+        return int(positive == 0), int(positive) if positive.is_integer() else positive
+    opposites: dict[str, tuple[Label, Label]] = {"true": (False, True), "yes": ("no", positive)}
+    return opposites.get(label_key(positive), (f"not {positive}", positive))
 
 
 def _are_numbered_classes(counted: pa.StructArray, is_typed_text: bool) -> bool:

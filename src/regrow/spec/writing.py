@@ -32,8 +32,13 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
             "models are then evaluated on the latest rows",
             example=next(iter(spec.columns.datetime), "date"),
         ),
-        _line("group", spec.group, "rows that share it are never split", example="customer"),
-        _line("label_delay", None, "how long until a label is final; needs time", example="30d"),
+        _line(
+            "group", spec.group, "what will be new when you predict; splits keep it apart", example="patient"
+        ),
+        _line("entities", spec.entities, "what comes back at other times; needs time", example=["customer"]),
+        _line("segments", spec.segments, "labels and scores are checked for each value", example=["region"]),
+        _line("label_delay", spec.label_delay, "how long until a label is final; needs time", example="30d"),
+        _line("horizon", spec.horizon, "how long before its time a row is scored; needs time", example="7d"),
         _line("window", None, "train only on rows this recent; needs time", example="2y"),
         _line("sources", spec.sources, "ingested by every retrain", example=["incoming/*.csv"]),
         "",

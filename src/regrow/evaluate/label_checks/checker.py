@@ -9,10 +9,17 @@ import pyarrow as pa
 
 from regrow.checks.values import ranks
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.periods import DAY, are_dates, step_of
 from regrow.datasets.splits import fold_numbers
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.late_leaks import count_minority, find_late_leak, leak_sample
-from regrow.evaluate.label_checks.new_labels import LEAST_ROWS, check_label_shift, check_new_labels
+from regrow.evaluate.label_checks.new_labels import (
+    LEAST_ROWS,
+    check_label_shift,
+    check_new_labels,
+    check_segment,
+)
+from regrow.evaluate.segments import segments_of
 from regrow.sampling import sample_rows
 from regrow.system.spill import rows_of
 
@@ -21,7 +28,7 @@ Fit = Callable[[Dataset], Callable[[pa.Table], np.ndarray]]
 
 _LEAK = "{!r} gives the target away in {}, which it did not before"
 _ERRORS = 3.7  # a false alarm in 10,000
-_MOST_DELIVERIES = 16
+_MOST_DELIVERIES, _FEW_DAYS = 16, 5
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 30_000, 1_000_000
 _REPAIRED = 1.2
 """Corrected labels that follow the features this many times better are a repair, however far they shift."""
@@ -47,20 +54,52 @@ class DataChecks:
     new: np.ndarray
     """The rows that the past does not have, in the order of their arrival."""
     holdout: np.ndarray
-    deliveries: np.ndarray
+    batches: np.ndarray
     """For each of today's rows, the number of the batch that brought its features."""
     fit: Fit
 
-    def new_labels(self, champion: EarlierModel | None) -> str | None:
+    def new_labels(self, model: EarlierModel | None, *, among_others: bool = False) -> str | None:
+        """`among_others` says that these are only some of the new rows."""
         if len(self.new) < LEAST_ROWS:
             return None
-        earlier_model = champion or self._earlier_model()
+        rows = self.today.without_columns().take(self.new)
         return check_new_labels(
             self.past.rows.target[self.past.known],
-            self.today.without_columns().take(self.new),
+            rows,
             np.flatnonzero(np.isin(self.new, self.holdout)),
-            (earlier_model.name, earlier_model.predict(self.new)) if earlier_model else None,
+            (model.name, model.predict(self.new)) if model else None,
+            may_be_a_storm=among_others and self._is_a_few_days(rows),
         )
+
+    def broken_segments(self, model: EarlierModel | None) -> Iterator[tuple[np.ndarray, str]]:
+        """The rows of each segment whose new labels look broken, and a clause on why."""
+        rows = self.today.without_columns().take(self.new)
+        if not (segments := list(segments_of(rows))):
+            return
+        known = self.past.rows.without_columns().take(
+            self.past.known[sample_rows(len(self.past.known), 500_000)]
+        )
+        earlier = {(each.column, each.value): known.target[each.rows] for each in segments_of(known)}
+        name, predictions = (model.name, model.predict(self.new)) if model else ("", None)
+        found = [
+            (segment, clause)
+            for segment in segments
+            if (
+                clause := check_segment(
+                    earlier.get((segment.column, segment.value), known.target[:0]),
+                    rows.take(segment.rows),
+                    f"the {len(segment.rows):,} new rows {segment}",
+                    None if predictions is None else (name, predictions[segment.rows]),
+                    len(segments),
+                )
+            )
+        ]
+        # Rows that are broken in one segment also show in those of other columns that share many of them.
+        blamed = np.zeros(len(rows), bool)
+        for segment, clause in sorted(found, key=lambda pair: -len(pair[0].rows)):
+            if blamed[segment.rows].mean() < 0.5:
+                blamed[segment.rows] = True
+                yield self.new[segment.rows], clause
 
     def corrections(self) -> str | None:
         """The champion was trained on these very rows, so small models predict them out of fold instead."""
@@ -82,12 +121,16 @@ class DataChecks:
             return f"the corrected features of {len(rewritten):,} rows have lost their link to the labels"
         return None
 
-    def leak(self) -> str | None:
+    def resent_leak(self) -> str | None:
         today, past = self.today, self.past
         if len(self._rewritten):
             rows = leak_sample(today, self._with_others(self._rewritten))
             if column := find_late_leak([past.rows.take(past.earlier_positions[rows])], today.take(rows)):
                 return _LEAK.format(column, "rows that were sent again")
+        return None
+
+    def leak(self) -> str | None:
+        today, past = self.today, self.past
         for name, rows in self._parts():
             # A column may explain more within any short stretch than it does over all of history.
             stretches = past.known, past.known[-len(rows) :]
@@ -102,7 +145,7 @@ class DataChecks:
             return
         is_one_class = self.today.classes and not np.ptp(self.today.target[self.new])
         yield "the new rows", self._with_others(self.new) if is_one_class else self.new
-        brought = self.deliveries[self.new]
+        brought = self.batches[self.new]
         if len(batches := np.unique(brought)) > 1:
             for some in np.array_split(batches, min(len(batches), _MOST_DELIVERIES)):
                 name = f"batch {some[0]}" if len(some) == 1 else f"batches {some[0]} to {some[-1]}"
@@ -127,14 +170,22 @@ class DataChecks:
         return [(links(was.target, part), links(now, part)) for part in parts]
 
     def _features_lost_link(self, rewritten: np.ndarray) -> bool:
-        """Each side is learned anew_rows, so features in a new unit or coding pass."""
+        """Each side is learned anew, so features in a new unit or coding pass."""
         rows = self._some(rewritten)
         sides = self.past.rows.take(self.past.earlier_positions[rows]), self.today.take(rows)
         before, after = (_row_links(side, self.fit)(side.target) for side in sides)
         return _has_fallen(before, after, 0.6)
 
-    def _earlier_model(self) -> EarlierModel | None:
+    def _is_a_few_days(self, rows: Dataset) -> bool:
+        times = rows.times
+        if times is None or self.today.times is None or not are_dates(times):
+            return False
+        return np.ptp(times) < _FEW_DAYS * DAY and step_of(self.today.times) <= DAY
+
+    def earlier_model(self) -> EarlierModel | None:
         """In place of a champion that cannot read today's rows, if the past has anything to teach."""
+        if len(self.new) < LEAST_ROWS:
+            return None
         known = self.past.rows.take(self._some(self.past.known))
         if len(known) < LEAST_ROWS or not _is_positive(_row_links(known, self.fit)(known.target)):
             return None

@@ -17,6 +17,8 @@ LEAST_ROWS = 20
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
 _SIGN_DEVIATIONS = 2
 _FILLED_SHARE, _FILLED_ODDS, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 8, 1.5, 5
+_FLOOD = 0.1
+"""A share of one value that is too large even where it fits its rows well, as a mean does."""
 
 
 class _Limits(NamedTuple):
@@ -31,6 +33,8 @@ class _Limits(NamedTuple):
 # Seasons move a rate by less than the first. One stormy morning may not, so a part has to be far odder.
 _IN_ALL = _Limits(odds_factor=4, size_factor=3, slope=-0.25, chance=1e-4)
 _IN_A_PART = _Limits(odds_factor=30, size_factor=8, slope=-0.5, chance=1e-7)
+_IN_A_STORM = _IN_A_PART._replace(slope=_IN_ALL.slope, chance=_IN_ALL.chance)
+_IN_A_SEGMENT = _Limits(odds_factor=10, size_factor=8, slope=-0.5, chance=1e-4)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,12 @@ class _Part:
 
 
 def check_new_labels(
-    known: np.ndarray, new_rows: Dataset, holdout: np.ndarray, earlier_model: tuple[str, np.ndarray] | None
+    known: np.ndarray,
+    new_rows: Dataset,
+    holdout: np.ndarray,
+    earlier_model: tuple[str, np.ndarray] | None,
+    *,
+    may_be_a_storm: bool = False,
 ) -> str | None:
     """A clause that says what looks wrong with the labels of new rows, or None.
 
@@ -58,7 +67,9 @@ def check_new_labels(
     noise = _noise(known if len(known) else new_rows.target, new_rows.classes)
     known = known[sample_rows(len(known), 200_000)]
     name, predictions = earlier_model or ("", None)
-    whole = _Part(f"the {len(new_rows):,} new rows", new_rows, predictions)
+    whole = _Part(
+        f"the {len(new_rows):,} new rows", new_rows, predictions, _IN_A_STORM if may_be_a_storm else _IN_ALL
+    )
     # New rows pile up, so one bad batch may hide among good ones.
     for part in _parts(whole):
         if problem := _reversal(part, name, noise) or _swapped_classes(part, name) or _jump(part, known):
@@ -70,7 +81,20 @@ def check_new_labels(
         if problem := _reversal(part, name, noise) or _swapped_classes(part, name):
             return problem
     latest = whole.take(holdout, f"the {len(holdout):,} held-out rows", _IN_ALL)
-    return _filled_in(whole, known) or _no_signal(whole, name, noise) or _no_signal(latest, name, noise)
+    problem = _no_signal(whole, name, noise) or _stuck(whole, known) or _filled_in(whole, known)
+    return problem or _no_signal(latest, name, noise)
+
+
+def check_segment(
+    known: np.ndarray, rows: Dataset, name: str, earlier_model: tuple[str, np.ndarray] | None, segments: int
+) -> str | None:
+    """The same for one of several segments, whose own earlier labels are `known`."""
+    if len(known) < LEAST_ROWS:
+        return None
+    model, predictions = earlier_model or ("", None)
+    part = _Part(name, rows, predictions, _IN_A_SEGMENT._replace(chance=_IN_A_SEGMENT.chance / segments))
+    problem = _reversal(part, model, _noise(known, rows.classes)) or _swapped_classes(part, model)
+    return problem or _jump(part, known) or _stuck(part, known) or _filled_in(part, known)
 
 
 def check_label_shift(known: np.ndarray, rows: Dataset, name: str) -> str | None:
@@ -134,6 +158,17 @@ def _swapped_classes(part: _Part, earlier_model: str) -> str | None:
     return None
 
 
+def _stuck(part: _Part, known: np.ndarray) -> str | None:
+    """All labels have one value, where they used to vary."""
+    target = part.rows.target
+    if part.rows.classes or len(known) < LEAST_ROWS or np.ptp(target) or np.mean(known == target[0]) > 0.5:
+        return None
+    # The rows of one group may rightly share a label.
+    if part.rows.groups is not None and len(np.unique(part.rows.groups)) < LEAST_ROWS:
+        return None
+    return f"all of {part.name} have the label {figure(target[0])}"
+
+
 def _filled_in(part: _Part, known: np.ndarray) -> str | None:
     """Many labels of one value that was rare before and that their rows do not suggest, such as 0 for unknown."""
     target = part.rows.target
@@ -146,10 +181,11 @@ def _filled_in(part: _Part, known: np.ndarray) -> str | None:
         expected, others = part.predictions[filled], part.predictions[~filled]
         # A value that is filled in falls on rows of all kinds, where a true one, such as a price, has its own.
         is_random = abs(expected.mean() - others.mean()) < others.std() / 4
+        is_a_flood = filled.mean() > _FLOOD and _odds(filled.mean()) > _IN_A_PART.odds_factor * _odds(before)
         if (
             _odds(filled.mean()) > (_FILLED_ODDS if is_random else _IN_A_PART.odds_factor) * _odds(before)
             and expected.std() > others.std() / 2
-            and errors[filled].mean() > _FILLED_ERROR * errors[~filled].mean()
+            and (errors[filled].mean() > _FILLED_ERROR * errors[~filled].mean() or (is_random and is_a_flood))
             # The rows of one day or one group may rightly share a label.
             and all(len(np.unique(blocks[filled])) >= _FILLED_BLOCKS for blocks in blockings(part.rows))
         ):

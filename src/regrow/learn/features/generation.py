@@ -82,6 +82,10 @@ class _Screen:
         predictions = best.boosters[0].predictions(encoder.encode(rows.columns), rounds)
         parts = dict.fromkeys(part for feature in ranked for part in feature.parts)
         self.parts = [part for part in parts if part.column not in problem.settings.monotone][:_TOP_FEATURES]
+        # The time since another date is safe, even where the time itself is not.
+        self.parts += [
+            part for part in problem.clocks.rising if part.reading == "time" and part not in self.parts
+        ]
         self.values = {part: encoder.read(part, rows.columns) for part in self.parts}
         self.bins = {part: bins_of(self.values[part], 32, part.reading == "category") for part in self.parts}
         self.residuals = self.interactions = response(rows, predictions)

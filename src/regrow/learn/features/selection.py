@@ -10,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.evaluate.signals import bins_of, response, strength
+from regrow.learn.features.clocks import Clocks
 from regrow.learn.features.importance import column_gains, feature_gains, null_gains, permutations
 from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
 from regrow.learn.validation.incumbent import TOLERANCE, Incumbent
@@ -48,6 +49,17 @@ class Selector:
             self._actual,
         )
 
+    def drop_clocks(self, features: Features, clocks: Clocks) -> Features:
+        """The search may take the rising ones back. If nothing else is left, all stay."""
+        kept = tuple(feature for feature in features if feature not in (*clocks.rising, *clocks.premature))
+        self._reasons |= dict.fromkeys(
+            columns_of(clocks.premature), "a calendar part that has not come back yet"
+        )
+        self._reasons |= dict.fromkeys(
+            columns_of(clocks.rising), "tells the time, which did not help on later rows"
+        )
+        return kept or features
+
     def drop_redundant(self, features: Features, dataset: Dataset) -> Features:
         """Drops plain features that are constant, id-like or copies."""
         encoder, kept = TrainingMatrix(features, dataset, self._seed).encoder, list[Feature]()
@@ -68,7 +80,9 @@ class Selector:
             else:
                 kept.append(feature)
         remaining = tuple(kept) or features[:1]  # LightGBM needs a column, if only to ignore it.
-        self._reasons |= {name: reasons[name] for name in reasons.keys() - columns_of(remaining)}
+        self._reasons |= {
+            name: reasons[name] for name in reasons.keys() - columns_of(remaining) - self._reasons.keys()
+        }
         return remaining
 
     def keep_strongest(self, features: Features, dataset: Dataset, count: int) -> Features:

@@ -1,6 +1,6 @@
 """Fitting an encoder to the training rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import lightgbm as lgb
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, fold_numbers
 from regrow.evaluate.signals import bin_edges
+from regrow.learn.features.clocks import latest_stretch
 from regrow.system.spill import rows_of
 from regrow.tables.arrays import is_numeric, widen
 from regrow.tables.parse.labels import Spellings
@@ -58,6 +59,7 @@ class TrainingMatrix(lgb.Sequence):
         """`fitted` is an encoder from other rows, to be used as it is."""
         self._dataset = dataset
         self._out_of_fold: dict[int, np.ndarray] = {}
+        self._ceilings: dict[int, float] = {}
         if fitted:
             self.encoder = fitted
             return
@@ -78,7 +80,21 @@ class TrainingMatrix(lgb.Sequence):
         matrix = self.encoder.encode(columns)
         for index, values in self._out_of_fold.items():
             matrix[:, index] = values[rows]
+        for index, ceiling in self._ceilings.items():
+            matrix[:, index] = np.minimum(matrix[:, index], ceiling)
         return matrix
+
+    def stop_clocks(self, clocks: Sequence[Plain]) -> None:
+        """No split can then lie within the latest stretch, so scoring needs no such step."""
+        features, dataset = self.encoder.features, self._dataset
+        if dataset.times is None:
+            return
+        for index in (index for index, feature in enumerate(features) if feature in clocks):
+            values = self.encoder.read(features[index].parts[0], dataset.columns)[
+                latest_stretch(dataset.times)
+            ]
+            if len(values := values[~np.isnan(values)]):
+                self._ceilings[index] = np.quantile(values, 0.01, method="lower")  # a few may be far behind
 
     def _fit_target_encoding(self, index: int, encoding: TargetEncoding, folds: np.ndarray) -> TargetEncoding:
         dataset = self._dataset

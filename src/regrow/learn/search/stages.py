@@ -37,11 +37,9 @@ class Tuning:
 
     incumbent: Incumbent
 
-    def __init__(
-        self, sizes: SampleSizes, search: Search, selector: Selector, gap: float, warm_start: WarmStart
-    ) -> None:
+    def __init__(self, sizes: SampleSizes, search: Search, selector: Selector, warm_start: WarmStart) -> None:
         self.sizes, self.losses = sizes, dict[str, float]()
-        self.search, self._selector, self._gap, self._warm_start = search, selector, gap, warm_start
+        self.search, self._selector, self._warm_start = search, selector, warm_start
         self._settings, self._budget = sizes.problem.settings, sizes.problem.budget
 
     @property
@@ -51,6 +49,8 @@ class Tuning:
     def tune(self) -> None:
         started, (searched, origin), sizes = self._budget.spent, self.search.first(), self.sizes
         self._start_on_sample(sizes.problem, sizes.features, sizes.first_search_rows, searched, math.inf)
+        if self._try_clocks():
+            self.losses["time"] = self.incumbent.best.loss
         if self._settings.selection == "auto":
             self._drop_noise()
         if self._try_log_link():
@@ -73,9 +73,19 @@ class Tuning:
             self._selector.sweep(self.incumbent, method, deadline)
         self.losses["selected"] = self.incumbent.best.loss
 
+    def _try_clocks(self) -> bool:
+        """Only folds that run forward can tell whether the latest level lasts."""
+        incumbent, problem = self.incumbent, self.sizes.problem
+        times, (training, validation) = incumbent.cv.dataset.times, incumbent.cv.splits[0]
+        if times is None or problem.initial_model or times[training].max() >= times[validation].max():
+            return False
+        features = tuple(dict.fromkeys([*incumbent.features, *problem.clocks.rising]))
+        # No deadline: where there is a trend, this gains more than the whole search.
+        return incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
+
     def _drop_noise(self) -> None:
         sizes, incumbent = self.sizes, self.incumbent
-        rows = screening_sample(sizes.problem, sizes.features, sizes.dataset)
+        rows = screening_sample(sizes.problem, incumbent.features, sizes.dataset)
         if not self._selector.drop_noise(incumbent, rows, self._search_deadline()):
             return
         self.losses["screened"] = incumbent.best.loss
@@ -133,7 +143,7 @@ class Tuning:
     ) -> None:
         dataset, seconds = sample_or_all(problem, self.sizes.dataset, rows), self.sizes.row_seconds
         self.incumbent = Incumbent(
-            problem, features, dataset, searched, gap=self._gap, row_seconds=seconds, deadline=deadline
+            problem, features, dataset, searched, row_seconds=seconds, deadline=deadline
         )
         self.losses = {"start": self.incumbent.best.loss}  # Losses on different samples cannot be compared.
 

@@ -30,7 +30,6 @@ class Incumbent:
         dataset: Dataset,
         searched: Params,
         *,
-        gap: float,
         row_seconds: float,
         deadline: float = math.inf,
     ) -> None:
@@ -40,7 +39,7 @@ class Incumbent:
         """
         budget, settings = problem.budget, problem.settings
         dataset = replace(dataset, weights=capped_weights(dataset.weights))
-        splits = make_folds(dataset, gap, settings.seed, settings.folds)
+        splits = make_folds(dataset, settings.seed, settings.folds)
         if dataset.task != "ranking":
             limit = _MAX_VALIDATION_CELLS // problem.outputs
             splits = [(training, rows[sample_rows(len(rows), limit)]) for training, rows in splits]

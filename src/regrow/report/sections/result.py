@@ -20,6 +20,7 @@ from regrow.score.documents import Evaluation
 
 _STAGES = {
     "start": "first trial",
+    "time": "time added",
     "screened": "noise dropped",
     "link": "log link",
     "features": "features generated",

@@ -38,11 +38,10 @@ class Study:
         summary: LearnSummary,
         settings: LearnSettings,
         metric: Metric,
-        gap: float,
     ) -> None:
         rows = min(_MOST_ROWS, _MOST_CELLS // len(preprocessing.encoder.features))
         dataset = sample(dataset.without_zero_weights(), rows, settings.seed)
-        self._dataset, self._preprocessing, self._gap = dataset, preprocessing, gap
+        self._dataset, self._preprocessing = dataset, preprocessing
         rate, rounds = summary.params["learning_rate"], summary.members[0].rounds
         self._rounds = min(rounds, _MOST_ROUNDS)
         faster = {"learning_rate": max(rate, min(rate * rounds / self._rounds, _FASTEST_RATE))}
@@ -52,7 +51,7 @@ class Study:
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
         settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
         self._problem = make_problem(dataset, settings, metric)
-        self._training, self._validation = map(dataset.take, make_folds(dataset, gap, settings.seed)[0])
+        self._training, self._validation = map(dataset.take, make_folds(dataset, settings.seed)[0])
 
     def run(self) -> Studies:
         curves = self._learning_curve(), self._validation_curve()
@@ -78,9 +77,7 @@ class Study:
         log.info("Training on shuffled targets")
         problem, encoder = self._problem, self._preprocessing.encoder
         searched = {name: value for name, value in self._params.items() if name != "seed"}
-        incumbent = Incumbent(
-            problem, encoder.features, self._dataset, searched, gap=self._gap, row_seconds=math.inf
-        )
+        incumbent = Incumbent(problem, encoder.features, self._dataset, searched, row_seconds=math.inf)
         selector = Selector(list(encoder.inputs), problem.settings.seed)
         selector.sweep(incumbent, "null", math.inf)
         return selector.selection(incumbent.features)

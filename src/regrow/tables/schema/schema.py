@@ -55,6 +55,11 @@ class Schema(Struct, frozen=True, kw_only=True):
     weight: str | None = None
     sides: dict[str, SideJoin] = {}
     derived: dict[str, Expression] = {}
+    entities: tuple[str, ...] = ()
+    segments: tuple[str, ...] = ()
+    label_delay: float | None = None
+    horizon: float | None = None
+    """Both are in the time column's unit. None is unknown, which is not 0."""
     format: int = 1
     """The format of the version that holds it. Format 1 still joins and derives as it did in training."""
 
@@ -67,6 +72,15 @@ class Schema(Struct, frozen=True, kw_only=True):
     def dated(self) -> bool:
         """Whether there is a time column, and it holds dates rather than plain numbers."""
         return self.types.get(self.time or "") == "datetime"
+
+    @property
+    def has_gap(self) -> bool:
+        return self.label_delay is not None or self.horizon is not None
+
+    @property
+    def entity_columns(self) -> tuple[str, ...]:
+        """What may come back at other times: the entities, or else the key."""
+        return self.entities or tuple(name for name in self.key if self.time not in (None, name))
 
     def side_columns(self, side: str) -> dict[str, str]:
         """The names that a side table's columns go by, each with its name in that table."""
@@ -109,3 +123,7 @@ class Schema(Struct, frozen=True, kw_only=True):
         """The columns that training reads, except the target's."""
         extras = [name for name in (self.group, self.weight) if name]
         return list(dict.fromkeys([*self.identity, *extras, *self.columns_for(self.features)]))
+
+    def snapshot_columns(self) -> list[str]:
+        """Those, and the columns that only describe the rows, which a file may lack."""
+        return list(dict.fromkeys([*self.training_columns(), *self.entities, *self.segments]))
