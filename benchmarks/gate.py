@@ -17,12 +17,12 @@ from scipy.special import expit
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import score_with_interval
+from regrow.evaluate.constant import best_constant
 from regrow.evaluate.gate import Candidate, References, decide
 from regrow.evaluate.label_checks.checker import DataChecks, EarlierModel
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.metrics import NAMES, Metric, get_metric
 from regrow.evaluate.verdicts import GateSettings, Reason
-from regrow.learn.baselines import best_constant
 from regrow.learn.lgbm.parameters import Params, default_objective
 from regrow.pipeline.retrain.screening import small_model
 from regrow.tables.kinds import Task

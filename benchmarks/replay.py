@@ -143,10 +143,10 @@ class Replay:
         if run is None or run.champion:
             status = read_status(project)
             score, interval, model = status.score, status.interval, regrow.load(live)
-            others["regrow"], found = self._predict(model, rows), monitor(project)
-            alert = next(
-                (alert for alert in found.alerts if found.live and found.live.worse and "live" in alert), None
-            )
+            others["regrow"] = self._predict(model, rows)
+        if "always" in others and (run is None or run.champion):
+            found = monitor(project)
+            alert = found.live and found.live.fault
             rows.drop(columns=table.target).to_parquet(file := live / "next.parquet")
             predict_file(project, model, file, live / "scores.parquet", Outputs(), threads=1)
         losses = {name: self._losses(rows, predictions) for name, predictions in others.items()}

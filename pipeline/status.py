@@ -23,6 +23,7 @@ class Status(Struct, frozen=True, kw_only=True):
     metric: str | None
     score: float | None
     interval: tuple[float | None, float | None]
+    period: str | None
     age_seconds: float | None
     pinned: bool
     rollback_target: str | None
@@ -65,7 +66,8 @@ def read_status(project: Project) -> Status:
         champion=registry.champion,
         metric=champion.metric if champion else None,
         score=score.value,
-        interval=(score.low, score.high),
+        interval=champion.interval if champion else (None, None),
+        period=champion.outlook.period if champion and champion.outlook else None,
         age_seconds=(now() - champion.created).total_seconds() if champion else None,
         pinned=registry.pinned,
         rollback_target=registry.rollback_target,

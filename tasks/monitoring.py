@@ -8,6 +8,7 @@ from prefect.runtime import deployment
 
 from regrow.clock import show_span
 from regrow.errors import SpecError
+from regrow.evaluate.verdicts import Score
 from regrow.figures import count
 from regrow.monitor.findings import Findings, LiveAccuracy, RowsDrift
 from regrow.pipeline.monitor.champion import monitor
@@ -34,6 +35,7 @@ def look(project: Project) -> Findings:
         *map(text, found.alerts),
         " ".join(f"{what} is {show_span(age.seconds)} old." for what, age in ages.items() if age),
         _accuracy(found.live) if found.live else "",
+        table(segments[0], segments[1:]) if (segments := found.segment_table()) else "",
         *map(_drift, found.drift),
         *map(text, found.notes),
     )
@@ -58,6 +60,7 @@ def _accuracy(live: LiveAccuracy) -> str:
     scores = {
         f"Live, on {count(live.rows, 'row')}": live.score,
         f"The holdout of {live.version}": live.holdout,
+        "A constant guess, live": Score(live.constant),
     }
     return score_table(live.metric, scores, of="Rows")
 

@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack
 from itertools import starmap
 
+from regrow.figures import figure
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.library import PendingLibrary
 from regrow.pipeline.reports import write_report
@@ -43,7 +44,11 @@ def verdict(project: Project, registered: Registered) -> None:
     version, evaluation = registered.version, registered.evaluation
     heading, reason = f"### {version}: {evaluation.verdict.decision}", text(evaluation.verdict.reason)
     scores = score_table(evaluation.metric, {version: evaluation.score, **evaluation.baselines})
-    publish(project, "verdict", heading, reason, scores)
+    outlook = evaluation.outlook
+    expected = (
+        outlook and f"For the next {outlook.period}, expect {figure(outlook.low)} to {figure(outlook.high)}."
+    )
+    publish(project, "verdict", heading, reason, scores, expected or "")
 
 
 @step("compile")

@@ -1,18 +1,29 @@
 """Monitoring a project's champion: drift, live accuracy and age, and the alerts that follow."""
 
+from contextlib import suppress
+
 from regrow.clock import show_span
 from regrow.errors import SpecError, did_you_mean
 from regrow.figures import count, figure
 from regrow.monitor.drift import DriftCheck, Sample
-from regrow.monitor.findings import Age, Findings, LiveAccuracy, RowsDrift, Source, data_age, model_age
+from regrow.monitor.findings import (
+    Age,
+    Findings,
+    LiveAccuracy,
+    RowsDrift,
+    SegmentComparison,
+    Source,
+    data_age,
+    model_age,
+)
 from regrow.pipeline.monitor.live_scores import last_batch_known, live_accuracy, mature_labels
 from regrow.pipeline.monitor.recent_rows import StoredRows, scored_rows
-from regrow.score.bundle import Bundle
+from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.score.model import Model
 from regrow.storage.prediction_log import logged_files
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
-from regrow.storage.registry.state import read_registry
+from regrow.storage.registry.state import RegistryState, read_registry
 from regrow.storage.store.current_rows import define_current
 from regrow.storage.store.database import ROW_BITS
 from regrow.storage.store.typed_rows import opened_typed
@@ -20,6 +31,7 @@ from regrow.tables.names import match_columns
 from regrow.tables.schema.schema import Schema
 
 _NAMED_DRIFTS = 3
+_CHECK_FILES = "Retrain, and check that the files that you score are prepared like the training files."
 
 
 def monitor(project: Project) -> Findings:
@@ -37,8 +49,9 @@ def monitor(project: Project) -> Findings:
         last_batch = last_batch_known(entry, champion, arrivals)
         stored = StoredRows(database, project, champion, last_batch)
         labels = mature_labels(database, project) if joinable else None
+        labelled = "coalesce(label_row, row_id)" if project.spec.unlabelled else "label_row"
         new_labels = database.value(
-            f"SELECT count(*) FROM current WHERE label_row >> {ROW_BITS} > {last_batch}"
+            f"SELECT count(*) FROM current WHERE {labelled} >> {ROW_BITS} > {last_batch}"
         )
 
     drift = _drift(project, champion, stored, ignored)
@@ -75,10 +88,20 @@ def monitor(project: Project) -> Findings:
         drifted=any(rows.drifted for rows in drift.values()),
         drift=tuple(drift.values()),
         live=live,
+        compared=_last_comparison(project, registry),
         data_age=data,
         model_age=model,
         notes=tuple(notes),
     )
+
+
+def _last_comparison(project: Project, registry: RegistryState) -> SegmentComparison | None:
+    with suppress(DamagedVersionError):
+        if project.schema.segments and (entry := registry.last_trained):
+            evaluation = Bundle(project.versions / entry.version).evaluation
+            if evaluation and (verdict := evaluation.verdict).segments:
+                return SegmentComparison(entry.version, verdict.champion, evaluation.metric, verdict.segments)
+    return None
 
 
 def _drift(
@@ -121,12 +144,16 @@ def _drift_alert(rows: RowsDrift | None, version: str) -> str | None:
 
 
 def _accuracy_alert(live: LiveAccuracy | None) -> str | None:
-    if not (live and live.worse and live.holdout):
+    if live and live.fault == "no_better_than_constant":
+        return (
+            f"{live.version} does no better live than a constant guess: {live.metric} {figure(live.score.value or 0)} "
+            f"on {count(live.rows, 'row')}, against {figure(live.constant or 0)}. {_CHECK_FILES}"
+        )
+    if not (live and live.fault and live.holdout):
         return None
     return (
         f"{live.version} does worse live than on its holdout: {live.metric} {figure(live.score.value or 0)} "
-        f"on {count(live.rows, 'row')}, against {figure(live.holdout.value or 0)}. Retrain, and check that "
-        "the files that you score are prepared like the training files."
+        f"on {count(live.rows, 'row')}, against {figure(live.holdout.value or 0)}. {_CHECK_FILES}"
     )
 
 

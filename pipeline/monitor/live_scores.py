@@ -9,14 +9,18 @@ from datetime import datetime
 from itertools import takewhile
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from regrow import sql
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.entities import group_codes
-from regrow.evaluate.bootstrap import score_with_interval
-from regrow.monitor.findings import LiveAccuracy, clearly_worse
+from regrow.evaluate.bootstrap import compare, score_with_interval
+from regrow.evaluate.constant import best_constant
+from regrow.evaluate.segments import segment_scores
+from regrow.monitor.findings import LiveAccuracy, find_fault
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.storage.prediction_log import (
     DamagedLogError,
@@ -29,31 +33,34 @@ from regrow.storage.prediction_log import (
 from regrow.storage.project import Project
 from regrow.storage.registry.state import Entry, RegistryState
 from regrow.storage.store.database import ROW_BITS, Database
-from regrow.storage.store.snapshot import label_cutoff
+from regrow.storage.store.snapshot import label_cutoff, mature_label
 from regrow.storage.store.typed_rows import feature_column
+from regrow.tables.arrays import is_among
 from regrow.tables.schema.schema import Schema
 
-_MOST_LABELS = 2_000_000
+_MOST_LABELS, _FEWEST_EARLIER = 2_000_000, 20
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 200_000
 
 
 def mature_labels(database: Database, project: Project) -> pa.Table:
     """The latest mature labels, each with the batch in which its row was first labelled."""
     schema, stored = project.schema, feature_column(project.schema)
-    cutoff = label_cutoff(database, project)
+    cutoff, label = label_cutoff(database, project), mature_label(project)
+    segments = "".join(f", {stored[name]} AS segment_{index}" for index, name in enumerate(schema.segments))
     return database.table(f"""
         WITH firsts AS (
             SELECT key_id, time, remainder, min(row_id) AS id FROM features
             WHERE label IS NOT NULL AND key_id IN (SELECT key_id FROM current WHERE label_row <> first_row)
             GROUP BY ALL
         ), latest AS (
-            FROM current WHERE label IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
-            ORDER BY label_row DESC LIMIT {_MOST_LABELS}
+            SELECT * REPLACE ({label} AS label, coalesce(label_row, row_id) AS label_row) FROM current
+            WHERE {label} IS NOT NULL {"" if cutoff is None else f"AND time <= {cutoff!r}::DOUBLE"}
+            ORDER BY coalesce(label_row, row_id) DESC LIMIT {_MOST_LABELS}
         )
         SELECT c.row_id, c.key_id, c.time, c.remainder, c.label, batch, epoch(stored_at) AS labelled_at,
             c.key_id NOT IN (SELECT key_id FROM current GROUP BY 1 HAVING count(*) > 1) AS alone,
             {stored[schema.group] if schema.group else "NULL"} AS grouping,
-            {f"coalesce({stored[schema.weight]}, 0)" if schema.weight else "1"}::DOUBLE AS weight
+            {f"coalesce({stored[schema.weight]}, 0)" if schema.weight else "1"}::DOUBLE AS weight{segments}
         FROM latest c JOIN features USING (row_id)
         LEFT JOIN firsts timed ON timed.key_id = c.key_id AND timed.time = c.time AND timed.remainder = c.remainder
         LEFT JOIN (FROM firsts WHERE time IS NULL) untimed ON untimed.key_id = c.key_id
@@ -85,7 +92,7 @@ def live_accuracy(
     for versions, can_alert in ((unbeaten, True), (set(champions) - unbeaten, False)):
         runs = _runs(project, registry, versions, arrivals)
         if len(runs) and len(rows := _latest_matches(runs, labels, project.schema)):
-            return _measure(project, registry, rows, can_alert=can_alert)
+            return _measure(project, registry, rows, labels, can_alert=can_alert)
     return None
 
 
@@ -128,6 +135,7 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
     """One score for each row: the last before its label came, or else the first after."""
     same_instant = "s.time = l.time AND coalesce(s.remainder, 0) = l.remainder"
     same_time = f"AND ({same_instant} OR s.time IS NULL AND alone)" if schema.time else ""
+    segments = "".join(f", segment_{index}" for index in range(len(schema.segments)))
     with sql.connect() as connection:
         connection.register("runs", runs)
         connection.register("labels", labels)
@@ -135,7 +143,7 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
         patterns = [glob.escape(name) for name in runs["filename"].to_pylist()]
         query = f"""
             WITH matches AS (
-                SELECT row_id, label, l.time, grouping, weight, run, version, scores, threshold
+                SELECT row_id, label, l.time, grouping, weight, run, version, scores, threshold{segments}
                 FROM (
                     FROM read_parquet($files, filename = true, union_by_name = true, hive_partitioning = false)
                     UNION ALL BY NAME SELECT 0 AS remainder WHERE false  -- logs of format 1 have none
@@ -155,7 +163,9 @@ def _latest_matches(runs: pa.Table, labels: pa.Table, schema: Schema) -> pa.Tabl
             raise DamagedLogError(sql.first_line(error)) from None
 
 
-def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, can_alert: bool) -> LiveAccuracy:
+def _measure(
+    project: Project, registry: RegistryState, rows: pa.Table, labels: pa.Table, *, can_alert: bool
+) -> LiveAccuracy:
     schema, metric = project.schema, project.metric
     dataset = Dataset(
         schema.target.task,
@@ -165,23 +175,43 @@ def _measure(project: Project, registry: RegistryState, rows: pa.Table, *, can_a
         rows["time"].to_numpy() if schema.time else None,
         group_codes(rows["grouping"]) if schema.group else None,
         rows["weight"].to_numpy(),
+        segments=pa.table({name: rows[f"segment_{index}"] for index, name in enumerate(schema.segments)})
+        or None,
     )
     predictions = pc.list_flatten(rows["scores"]).to_numpy()
     if schema.target.task == "multiclass":
         predictions = predictions.reshape(len(rows), -1)
-    score = score_with_interval(
-        metric, dataset, metric.thresholded(predictions, rows["threshold"].to_numpy())
-    )
+    predictions = metric.thresholded(predictions, rows["threshold"].to_numpy())
+    constant = best_constant(metric, _earlier_labels(dataset, rows, labels))
+    constants = np.full((len(rows), *np.shape(constant)), constant)
+    (versus,) = compare(metric, dataset, predictions, [("constant", constants)])
     counts = Counter(rows["version"].to_pylist())
     entries = [entry for entry in registry.versions if entry.version in counts]
     main = max(reversed(entries), key=lambda entry: counts[entry.version])
-    holdout = main.score if main.metric == metric.name else None
-    return LiveAccuracy(
+    is_alike = main.metric == metric.name
+    live = LiveAccuracy(
         version=main.version,
         versions=tuple(entry.version for entry in entries),
         metric=metric.name,
         rows=len(rows),
-        score=score,
-        holdout=holdout,
-        worse=can_alert and clearly_worse(metric, dataset, score, holdout, project.spec.monitor.tolerance),
+        score=score_with_interval(metric, dataset, predictions),
+        holdout=main.score if is_alike else None,
+        outlook=main.outlook if is_alike else None,
+        constant=versus.reference_score,
+        lead=versus.gain,
+        segments=segment_scores(metric, dataset, predictions),
     )
+    tolerance, constant_then = project.spec.monitor.tolerance, main.constant_score if is_alike else None
+    fault = find_fault(metric, dataset, predictions, live, constant_then, tolerance) if can_alert else None
+    return structs.replace(live, worse=fault is not None, fault=fault)
+
+
+def _earlier_labels(scored: Dataset, rows: pa.Table, labels: pa.Table) -> Dataset:
+    """What a constant guess could have known: the labels from before these rows or, without any, their own."""
+    is_earlier = ~is_among(labels["row_id"].to_numpy(), rows["row_id"].to_numpy())
+    if scored.times is not None:
+        is_earlier &= labels["time"].to_numpy() <= scored.times.min()
+    target, weights = (labels[name].to_numpy()[is_earlier] for name in ("label", "weight"))
+    if np.count_nonzero(weights) < _FEWEST_EARLIER:
+        return scored
+    return Dataset(scored.task, pa.table({"label": target}), target, scored.classes, weights=weights)

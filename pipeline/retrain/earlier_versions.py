@@ -120,6 +120,11 @@ class EarlierVersion:
         evaluation = self.bundle.evaluation
         return evaluation is not None and not self._spec.learn.continue_training
 
+    @property
+    def has_todays_spec(self) -> bool:
+        then = self.bundle.lineage.snapshot
+        return then is not None and then.spec == self._snapshot.name.spec
+
     def recipe_predictions(self, training: np.ndarray, rows: np.ndarray, threads: int | None) -> np.ndarray:
         """What it would say of these rows if, of its own rows, it had trained only on those in `training`."""
         from regrow.learn.final.recipe import fit_recipe  # it loads LightGBM, which `serve` does without

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
+from regrow.clock import show_span
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.bootstrap import score_with_interval
 from regrow.evaluate.gate import Candidate, References, decide
 from regrow.evaluate.metrics import Metric
-from regrow.evaluate.verdicts import GateSettings, Verdict
+from regrow.evaluate.outlook import next_period_range
+from regrow.evaluate.verdicts import GateSettings, Outlook, Score, Verdict
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.holdout import HoldoutPlan
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Split, Trained
@@ -29,12 +31,30 @@ def evaluate(
         challenger, split.plan, dataset, metric, baselines.predictions, gate, settings.threads
     )
     score = partial(score_with_interval, metric, split.holdout)
+    own = score(metric.thresholded(challenger.predictions, challenger.threshold))
     return Evaluated(
         verdict,
-        score(metric.thresholded(challenger.predictions, challenger.threshold)),
+        own,
         {name: score(predictions) for name, predictions in baselines.predictions.items()},
+        _outlook(project, split, trained, own),
         notes=(_REFITTED.format(split.plan.champion_name),) if split.plan.champion_is_ahead else (),
     )
+
+
+def _outlook(project: Project, split: Split, trained: Trained, score: Score) -> Outlook | None:
+    """The validation folds add earlier periods to those of the holdout, if they run forward."""
+    dataset, metric, length = split.snapshot.dataset, project.metric, split.plan.period
+    if length is None:
+        return None
+    rows, predictions, folds = split.plan.holdout, trained.predictions, trained.learner.out_of_fold
+    if folds.run_forward:
+        order = np.argsort(split.snapshot.row_ids, kind="stable")
+        rows = np.r_[order[split.snapshot.row_ids[order].searchsorted(folds.ids)], rows]
+        predictions = np.concatenate([folds.predictions, predictions])
+    predictions = metric.thresholded(predictions, trained.scorer.preprocessing.threshold)
+    ends = next_period_range(metric, dataset.without_columns().take(rows), predictions, score, length)
+    in_words = show_span(length) if project.schema.dated else f"{length:.3g} of {project.schema.time}"
+    return ends and Outlook(*ends, in_words)
 
 
 def verdict_on(
@@ -61,6 +81,7 @@ def verdict_on(
         baseline,
         plan.why_not_champion,
         are_older=dataset.times is not None and plan.new_rows > 0,
+        share_the_spec=plan.champion is not None and plan.champion.has_todays_spec,
     )
     holdout = dataset.without_columns().take(plan.holdout)
     verdict = decide(metric, holdout, challenger, references, settings, plan.objection)

@@ -6,7 +6,7 @@ import numpy as np
 
 from regrow.clock import show_length
 from regrow.datasets.copies import last_copies, last_equal
-from regrow.datasets.periods import periods_of, step_of
+from regrow.datasets.periods import DAY, periods_of, step_of
 from regrow.datasets.splits import MIN_ROWS, boundary, cut_at, cut_holdout, holdout_start, split_times
 from regrow.errors import DataError
 from regrow.evaluate.label_checks.earlier_rows import Past
@@ -24,6 +24,7 @@ from regrow.storage.store.snapshot import Snapshot
 _FEW_NEW_ROWS = 1000
 _DISTINCTIVE = 0.9
 _WANTED_CASES = 200
+_RECENT_DELIVERIES, _MONTH = 5, 30 * DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,8 @@ class HoldoutPlan:
     """Why the challenger cannot be promoted, however it scores."""
     champion_is_ahead: bool = False
     """It has trained on rows of the holdout's gap, periods or groups, so its recipe is fitted again without them."""
+    period: float | None = None
+    """How long the next period is taken to be, if the holdout is later than the training rows."""
     spoilt_batches: tuple[int, ...] = ()
     alert: str | None = None
 
@@ -94,6 +97,13 @@ def _plan_against(champion: EarlierVersion, planner: _Planner) -> HoldoutPlan:
     return planner.on_saved_holdout(backfill, champion, anchor)
 
 
+def deliveries_of(snapshot: Snapshot, registry: RegistryState) -> np.ndarray:
+    """For each row, a number for its delivery: the batches that came between two retrains."""
+    return np.searchsorted(
+        sorted(entry.last_batch for entry in registry.versions), snapshot.row_ids >> ROW_BITS
+    )
+
+
 class _Planner:
     """Of each set of copies, one row stands for all in a holdout, and none is then trained on."""
 
@@ -118,7 +128,7 @@ class _Planner:
         """Whether a row can be in a holdout, and in the data checks."""
         self.is_sound = np.ones(len(self.dataset), bool) if spoilt is None else ~self._with_copies(spoilt)
         self.counts &= self.is_sound
-        self.times = split_times(self.dataset)
+        self.times, self.deliveries = split_times(self.dataset), deliveries_of(snapshot, registry)
         self.champion = self.load(registry.champion) if registry.champion else None
 
     def load(self, version: str) -> EarlierVersion | None:
@@ -264,7 +274,21 @@ class _Planner:
         is_kept = self.dataset.has_weight() & np.isin(positions, np.flatnonzero(had_weight), kind="table")
         past = Past(past.rows, past.known[had_weight[past.known]], np.where(is_kept, positions, -1))
         new = np.flatnonzero(self.counts & ~is_kept)
-        return HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
+        plan = HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
+        return plan if self.times is None else replace(plan, period=self._period(self.times, holdout))
+
+    def _period(self, times: np.ndarray, holdout: np.ndarray) -> float:
+        """The time that recent deliveries have usually added. Before there are any, about a month at most."""
+        periods = periods_of(times)
+        step, ends = step_of(periods), np.full(len(self.registry.versions) + 1, -np.inf)
+        np.maximum.at(ends, self.deliveries, periods)
+        added = np.diff(np.maximum.accumulate(ends[np.isfinite(ends)]))
+        # With a label delay, the last delivery is only partly mature.
+        added = added[:-1] if len(added) > 1 and self.dataset.gap.label_delay else added
+        if len(added := added[added > 0][-_RECENT_DELIVERIES:]):
+            return float(np.median(added))
+        span = np.ptp(periods[holdout]) + step
+        return float(max(min(span, _MONTH) if self.project.schema.dated else span / 3 // step * step, step))
 
     def _past(self) -> Past:
         batches = self.snapshot.row_ids >> ROW_BITS

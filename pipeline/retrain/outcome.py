@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from regrow.errors import RegrowError
-from regrow.evaluate.verdicts import Score
-from regrow.figures import count, shown_score
+from regrow.evaluate.verdicts import Score, SegmentScore
+from regrow.figures import count, figure, percent, shown_score
 from regrow.notebook import facts_table
 from regrow.pipeline import result_tables
 from regrow.pipeline.ingest.intake import Intake
@@ -45,6 +45,8 @@ class Run(Struct, frozen=True, kw_only=True):
     metric: str | None
     score: float | None
     interval: tuple[float | None, float | None]
+    """The range for the next period or, if there is no `period`, the 95% interval of the score."""
+    period: str | None = None
     report: str | None
     champion: str | None
     project: str
@@ -52,6 +54,11 @@ class Run(Struct, frozen=True, kw_only=True):
     positive: bool | int | float | str | None = None
     holdout: str | None = None
     baselines: dict[str, float | None] = {}
+    threshold: float | None = None
+    flagged: int | None = None
+    """How many of the `holdout_rows` are at or above the threshold."""
+    holdout_rows: int | None = None
+    segments: tuple[SegmentScore, ...] = ()
     top_features: dict[str, float] = {}
     """Each one's share of the model's gain."""
     left_out: dict[str, str] = {}
@@ -86,12 +93,19 @@ class Run(Struct, frozen=True, kw_only=True):
         rows = f" on {self.holdout}" if self.holdout else ""
         return {
             "target": self.target + positive,
-            self.metric or "score": shown_score(self.score, self.interval) + rows,
+            self.metric or "score": shown_score(self.score, self.interval, self.period) + rows,
+            "threshold": self._flags(),
             "baselines": ", ".join(baselines),
             "top features": shares and f"{shares}, by gain",
             "left out": in_a_line(self.left_out),
             "champion": self.champion or f"none yet; `regrow promote {self.version}` takes this one anyway",
         }
+
+    def _flags(self) -> str | None:
+        if self.threshold is None or self.flagged is None or not self.holdout_rows:
+            return None
+        share = percent(self.flagged / self.holdout_rows)
+        return f"{figure(self.threshold, 2)}, which flags {self.flagged:,} of the holdout rows ({share})"
 
     def __repr__(self) -> str:
         return f"<regrow run: {self.version} {self.decision}. {self.reason}>"
@@ -114,7 +128,8 @@ def describe(project: Project, version: str | None, **details: object) -> Run:
         "code": entry and entry.code,
         "metric": entry.metric if entry else project.spec.metric,
         "score": score.value,
-        "interval": (score.low, score.high),
+        "interval": entry.interval if entry else (None, None),
+        "period": entry and entry.outlook and entry.outlook.period,
         "champion": registry.champion,
         "project": str(project.folder),
         "target": target.name,
@@ -136,6 +151,10 @@ def finished_run(project: Project, registered: Registered, ingested: tuple[Recei
         registered.version,
         holdout=f"{evaluation.holdout_rows:,} holdout rows, {evaluation.holdout}",
         baselines={name: score.value for name, score in evaluation.baselines.items()},
+        threshold=None if evaluation.flagged is None else evaluation.learning.threshold,
+        flagged=evaluation.flagged,
+        holdout_rows=evaluation.holdout_rows,
+        segments=evaluation.verdict.segments,
         top_features={importance.column: importance.gain for importance in top if importance.gain},
         ingested=ingested,
         worries=tuple(

@@ -60,11 +60,18 @@ def register(
         ingested=tuple(batch.receipt.sentence() for batch in ingested),
         checks=tuple(dict.fromkeys(check for batch in ingested for check in batch.checks)),
         unlisted=_unlisted_columns(project),
+        outlook=evaluated.outlook,
+        flagged=int(np.sum(trained.predictions >= summary.threshold))
+        if split.holdout.task == "binary"
+        else None,
     )
     files = _files(project, split, trained) | ({"report.json": facts} if facts else {})
     lineage = _lineage(split, trained)
     with editing_registry(project) as registry:
         verdict = _final_verdict(project, registry, evaluated.verdict, plan.champion_name)
+        if set(project.schema.segments) & set(project.schema.key):  # `forget` could not take the key back
+            alert = verdict.alert and redacted(project, verdict.alert)
+            verdict = structs.replace(verdict, reason=redacted(project, verdict.reason), alert=alert)
         evaluation = structs.replace(evaluation, verdict=verdict)
         version = add_version(
             project, registry, {**files, "metrics.json": evaluation, "lineage.json": lineage}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from regrow.checks.settings import CheckResult
 from regrow.datasets.dataset import Dataset
-from regrow.evaluate.verdicts import Score, Verdict
+from regrow.evaluate.verdicts import Outlook, Score, Verdict
 from regrow.pipeline.ingest.new_rows import Receipt
 from regrow.pipeline.retrain.holdout import HoldoutPlan
 from regrow.score.documents import Evaluation, Selection
@@ -69,6 +69,7 @@ class Evaluated(Result, frozen=True):
     verdict: Verdict
     score: Score
     baseline_scores: dict[str, Score]
+    outlook: Outlook | None
 
 
 class Registered(Result, frozen=True):

@@ -15,7 +15,7 @@ from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.verdicts import Reason
 from regrow.figures import count
 from regrow.learn.settings import LearnSettings
-from regrow.pipeline.retrain.holdout import HoldoutPlan, plan_holdout
+from regrow.pipeline.retrain.holdout import HoldoutPlan, deliveries_of, plan_holdout
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.storage.store.database import ROW_BITS
@@ -43,8 +43,7 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
     model = EarlierModel(plan.champion.name, plan.champion.predict) if plan.champion else None
     screen = Screen(checks, model or (checks.earlier_model() if of_labels else None), of_labels)
 
-    # A delivery is what came between two retrains.
-    deliveries = np.searchsorted(sorted(entry.last_batch for entry in registry.versions), batches)
+    deliveries = deliveries_of(snapshot, registry)
     spoilt = list(screen.spoilt(deliveries[plan.new]))
     sound = np.setdiff1d(plan.new, _rows_of(spoilt))
     before = plan.champion.bundle.lineage.spoilt_batches if plan.champion else ()

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from msgspec import structs
 from regrow.checks.leaks import Leak, find_leaks
 from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import RegrowError
+from regrow.evaluate.constant import best_constant
+from regrow.evaluate.random_split import random_split_warning
 from regrow.figures import count, figure
 from regrow.learn.history_baselines import history_baselines
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.results import Baselines, Selected, Split, Trained, Tuned
-from regrow.pipeline.retrain.screening import screened_plan
+from regrow.pipeline.retrain.screening import screened_plan, small_model
 from regrow.score.documents import Trial, best_first
 from regrow.score.model import Model
 from regrow.score.scorer import Scorer
@@ -64,12 +67,13 @@ def split_snapshot(
         for leak in (find_leaks(training) if leaks is None else leaks)
         if leak.column in training.columns.column_names
     )
+    if flattering := random_split_warning(training, partial(small_model, threads=threads)):
+        warnings += (flattering,)
     return Split(snapshot, plan, training, dataset.take(plan.holdout), warnings=warnings)
 
 
 def fit_baselines(project: Project, settings: LearnSettings, split: Split, **workers: Any) -> Baselines:
     """`workers` are the learner's options for a cluster."""
-    from regrow.learn.baselines import best_constant
     from regrow.learn.learner import Learner  # it loads LightGBM, which `serve` does without
 
     snapshot, plan = split.snapshot, split.plan

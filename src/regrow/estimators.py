@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.gap import Gap
 from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.learner import Learner
@@ -25,7 +26,7 @@ from regrow.score.model import BrokenInputWarning
 from regrow.tables.arrays import is_numeric
 from regrow.tables.io.reading import read_raw
 from regrow.tables.kinds import ColumnType, Task
-from regrow.tables.options import ReadOptions
+from regrow.tables.options import ReadOptions, seconds
 from regrow.tables.parse.inference import infer_options, infer_types
 from regrow.tables.raw import RawTable, with_conventions_of
 from regrow.tables.schema.preparing import parse_table, require_columns
@@ -33,7 +34,7 @@ from regrow.tables.schema.preparing import parse_table, require_columns
 
 @dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):
-    """Apart from `metric`, the parameters are the [learn] settings of regrow.toml."""
+    """The parameters are settings of regrow.toml: `metric`, `label_delay`, `horizon`, and those under [learn]."""
 
     _task: ClassVar[Task]
 
@@ -41,6 +42,8 @@ class _Estimator(BaseEstimator):
     threads: int | None = None
     _: KW_ONLY
     metric: str | None = None
+    label_delay: str | float | None = None
+    horizon: str | float | None = None
     trials: int | None = None
     seed: int = 0
     max_nodes: int | None = None
@@ -63,10 +66,19 @@ class _Estimator(BaseEstimator):
         tags.non_deterministic = self.trials is None
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+        entities: Any = None,
+    ) -> Self:
         """X is an array, or a pandas, Polars or Arrow frame. It may hold text and dates.
 
-        In cross-validation, rows with the same value in `groups` stay together. With `times`, the folds run forward.
+        In cross-validation, rows with the same value in `groups` stay together. With `times`, the folds run forward,
+        with the gap of `label_delay` and `horizon`. Where such folds do not fit, they keep `entities` apart.
         """
         settings, columns = self._settings(), self._training_columns(X)
         if y is None:
@@ -74,18 +86,21 @@ class _Estimator(BaseEstimator):
         y = column_or_1d(y, warn=True)
         if missing := int(pd.isna(y).sum()):
             raise DataError(f"y is missing (NaN) in {missing:,} rows. Leave those rows out.")
-        check_consistent_length(np.empty(len(columns)), y, groups, times)
+        check_consistent_length(np.empty(len(columns)), y, groups, times, entities)
         if len(y) < 2:
             raise DataError(f"Cannot learn from {len(y)} sample. Pass more rows.")
         task, target, classes = self._target(y)
         if task == "ranking" and groups is None:
             raise DataError("Ranker needs each row's query: call fit(X, y, groups=queries).")
+        moments, gap = _times_and_gap(times, self.label_delay, self.horizon)
         dataset = Dataset(
             task,
             columns,
             target,
             classes,
-            times=None if times is None else pd.Series(np.asarray(times)).rank(method="dense").to_numpy(),
+            times=moments,
+            gap=gap,
+            entities=None if entities is None else _codes(entities),
             groups=None if groups is None else _codes(groups),
             weights=None if sample_weight is None else _weights(sample_weight, len(y)),
         )
@@ -116,7 +131,9 @@ class _Estimator(BaseEstimator):
 
     def _settings(self) -> LearnSettings:
         given = {name: value for name, value in self.get_params().items() if value is not None}
-        given.pop("metric", None)
+        given = {
+            name: value for name, value in given.items() if name not in ("metric", "label_delay", "horizon")
+        }
         given["transform"] = given.pop("transform_target", None)
         try:
             # Parameter grids contain numpy numbers.
@@ -222,6 +239,34 @@ def _weights(given: Any, rows: int) -> np.ndarray:
             f"sample_weight has the shape {weights.shape}. Pass one weight for each of the {rows:,} rows."
         )
     return weights
+
+
+def _times_and_gap(given: Any, *lengths: str | float | None) -> tuple[np.ndarray | None, Gap]:
+    """Dates become seconds. Other times that are no numbers give only an order. A missing time is the oldest."""
+    named = {name: length for name, length in zip(("label_delay", "horizon"), lengths, strict=True) if length}
+    if given is None:
+        if named:
+            raise SpecError(f"{next(iter(named))} needs each row's time: call fit(X, y, times=dates).")
+        return None, Gap()
+    times = pd.Series(np.asarray(given))
+    if pd.api.types.is_numeric_dtype(times):
+        for name, length in named.items():
+            if isinstance(length, str) or not 0 <= length < np.inf:
+                raise SpecError(
+                    f"{name} is {length!r}, but the times are plain numbers. Give a number in their unit."
+                )
+        values, gap = times.astype(float), Gap(**named)  # type: ignore[arg-type]
+    else:
+        gap = Gap(**{name: seconds(length, name) for name, length in named.items()})
+        dates = pd.to_datetime(times, errors="coerce", utc=True, format="ISO8601")
+        values = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        if values.count() < times.count():
+            if named:
+                raise DataError(
+                    f"{next(iter(named))} needs times that are dates or numbers. Convert them first."
+                )
+            values = times.rank(method="dense")
+    return values.fillna(values.min()).to_numpy() if values.count() else None, gap
 
 
 def _codes(groups: Any) -> np.ndarray:

@@ -15,9 +15,12 @@ def percent(share: float) -> str:
     return f"{figure(100 * share, 3 if abs(share) >= 1 else 2)}%"
 
 
-def shown_score(score: float | None, interval: tuple[float | None, float | None] = (None, None)) -> str:
-    low, high = interval
-    spread = "" if low is None or high is None else f" (95%: {figure(low)} to {figure(high)})"
+def shown_score(
+    score: float | None, interval: tuple[float | None, float | None] = (None, None), period: str | None = None
+) -> str:
+    """With a `period`, the interval is the range for the next one."""
+    (low, high), kind = interval, f"next {period}" if period else "95%"
+    spread = "" if low is None or high is None else f" ({kind}: {figure(low)} to {figure(high)})"
     return "unknown" if score is None else figure(score) + spread
 
 

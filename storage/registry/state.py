@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from regrow.clock import now
 from regrow.errors import RegrowError
-from regrow.evaluate.verdicts import Score
+from regrow.evaluate.verdicts import Outlook, Score
 from regrow.formats import REGISTRY_FORMAT, require_json_format
 from regrow.storage.project import Project
 from regrow.storage.records import UNDECODABLE, keep_reserve, write_record
@@ -46,6 +46,14 @@ class Entry(Struct):
     """The reason code of the gate's verdict."""
     last_batch: int = 0
     """The last batch that was stored when it was trained."""
+    outlook: Outlook | None = None
+    constant_score: float | None = None
+
+    @property
+    def interval(self) -> tuple[float | None, float | None]:
+        """The range for the next period if there is one, or else the 95% interval of the score."""
+        ends = self.outlook or self.score
+        return (ends.low, ends.high) if ends else (None, None)
 
 
 class Decision(Struct, frozen=True):

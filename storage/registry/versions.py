@@ -53,5 +53,7 @@ def trained_entry(version: str, created: datetime, evaluation: Evaluation, linea
         outright=verdict.outright,
         waiting=verdict.code in ("pinned", "manual_promotion", "champion_changed"),
         code=verdict.code,
+        outlook=evaluation.outlook,
+        constant_score=evaluation.baselines["constant"].value,
         last_batch=max(lineage.snapshot.batches, default=0) if lineage.snapshot else 0,
     )

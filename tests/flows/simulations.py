@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from regrow.evaluate.constant import best_constant
 from regrow.evaluate.gate import Candidate
 from regrow.evaluate.metrics import get_metric
-from regrow.learn.baselines import best_constant, untuned
+from regrow.learn.baselines import untuned
 from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.lgbm.parameters import default_objective
 from regrow.learn.settings import LearnSettings

@@ -8,7 +8,7 @@ from regrow.cli.command import Answer, command
 from regrow.cli.parameters import budget_option, output_option, threads_option
 from regrow.cli.terminal import columns, facts, shown_path
 from regrow.clock import show_span, show_time
-from regrow.figures import count, shown_score
+from regrow.figures import count, figure, shown_score
 from regrow.storage.project import Project
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def _finding_lines(found: Findings) -> list[str]:
         *([f"Alert: {alert}" for alert in found.alerts] or ["No alerts."]),
         *facts(summary),
         *(["", *columns([("rows", "distance", "drift"), *drifts], "  ")] if drifts else []),
+        *(["", *columns(segments, "  ")] if (segments := found.segment_table()) else []),
         *(f"Note: {note}" for note in found.notes),
     ]
 
@@ -61,6 +62,9 @@ def _drift_summary(rows: RowsDrift) -> str:
 def _accuracy_summary(live: LiveAccuracy) -> str:
     scorers = live.version if len(live.versions) == 1 else f"{live.versions[0]} to {live.versions[-1]}"
     holdout = f"; {live.version}'s holdout {_format_score(live.holdout)}" if live.holdout else ""
+    if live.holdout and (outlook := live.outlook):
+        holdout = f"; {live.version} was expected to score {figure(outlook.low)} to {figure(outlook.high)}"
+    holdout += f"; a constant guess {shown_score(live.constant)}"
     return (
         f"{live.metric} {_format_score(live.score)} on {count(live.rows, 'row')} scored by {scorers}{holdout}"
     )

@@ -84,9 +84,10 @@ def output_option(summary: str, metavar: str = "OUT", **settings: Any) -> Callab
     return click.option("-o", "--output", metavar=metavar, help=summary, **{"type": FILE, **settings})
 
 
-def column_option(name: str, summary: str, *, many: bool = False, **settings: Any) -> Callable:
+def column_option(name: str, summary: str, *keyword: str, many: bool = False, **settings: Any) -> Callable:
     return click.option(
         name,
+        *keyword,
         metavar="COL,..." if many else "COL",
         multiple=many,
         help=summary,

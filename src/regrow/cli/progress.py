@@ -29,6 +29,13 @@ def progress(*, endless: bool) -> Iterator[None]:
         handler.stop()
 
 
+def stop_spinner() -> None:
+    """No spinner is drawn until the next line of the log, so that a question stays readable."""
+    for handler in logging.getLogger("regrow").handlers:
+        if isinstance(handler, _Log):
+            handler.stop()
+
+
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING

@@ -27,7 +27,11 @@ def status(project: Project) -> Answer:
 def _champion(project: Project, status: Status) -> str:
     if not status.champion:
         return "none yet" if status.retraining else f"none yet: run {suggested(project.folder, 'train')}"
-    score = "" if status.score is None else f", {status.metric} {shown_score(status.score, status.interval)}"
+    score = (
+        ""
+        if status.score is None
+        else f", {status.metric} {shown_score(status.score, status.interval, status.period)}"
+    )
     return f"{status.champion}{' (pinned)' * status.pinned}{score}, {show_span(status.age_seconds or 0)} old"
 
 

@@ -27,9 +27,14 @@ _TARGET = 'What to predict: a column, or SQL such as "delay > 10".'
 _CHOICES = [
     column_option("--time", "When a row happened; the latest rows are the holdout."),
     column_option("--key", "What names a row, so it can be corrected or labelled later.", many=True),
+    column_option("--entity", "What comes back at other times, such as a customer.", "entities", many=True),
+    click.option(
+        "--label-delay", metavar="LENGTH", help="How long until a row's label is final, such as 90d or 0."
+    ),
+    click.option("--horizon", metavar="LENGTH", help="How long before its time a row is scored, such as 7d."),
     column_option("--drop", "Columns not to learn from.", many=True),
     column_option("--categorical", "Numbers that are really codes.", many=True),
-    column_option("--group", "Rows that share it stay together; for ranking, the query."),
+    column_option("--group", "What will be new when you predict; for ranking, the query."),
     click.option(
         "--task",
         type=click.Choice(get_args(Task)),
@@ -66,21 +71,31 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
 @_drafting_options
 def init(project: Project, file: Path, **choices: Any) -> Answer:
     """Draft regrow.toml and expectations.json from a table, to edit before training."""
+    from regrow.cli.asking import asking_for_the_gap
     from regrow.pipeline.init import start_project
     from regrow.spec.choices import Choices
     from regrow.spec.left_out import in_a_line, left_out
 
-    drafted, _ = start_project(project, file, Choices(**choices), to_train=False)
+    drafted, _ = asking_for_the_gap(
+        project, Choices(**choices), lambda at, chosen: start_project(at, file, chosen, to_train=False)
+    )
     spec, schema = project.spec, project.schema
     unvarying = drafted.unvarying(schema)
     features = [name for name in schema.features if name not in unvarying]
     unused = left_out(schema, unvarying)
     warnings = [leak.reason for leak in drafted.leaks if leak.column in features]
+    if spec.columns.datetime and not spec.time:
+        from regrow.evaluate.random_split import random_split_warning
+        from regrow.pipeline.retrain.screening import small_model
+
+        warnings += filter(None, [random_split_warning(drafted.kept_rows(schema), small_model)])
     positive = f", positive class {spec.positive!r}" if spec.task == "binary" else ""
     overview = {
         "target": f"{spec.target} ({spec.task}{positive}), by {spec.metric}",
         "features": len(features),
         "left out": in_a_line(unused),
+        "entities": ", ".join(spec.entities),
+        "segments": ", ".join(spec.segments),
         "sources": ", ".join(spec.sources),
     }
     lines = [
@@ -92,7 +107,10 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
     ]
     data = {
         "spec": str(project.spec_path),
-        **{name: getattr(spec, name) for name in ("target", "task", "metric", "classes", "positive", "drop")},
+        **{
+            name: getattr(spec, name)
+            for name in ("target", "task", "metric", "classes", "positive", "drop", "entities", "segments")
+        },
         "features": features,
         "left_out": unused,
         "worries": warnings,
@@ -127,10 +145,15 @@ def train(
     FILE is CSV, Parquet, JSON Lines or xlsx, or a folder of them. The first run drafts the spec, regrow.toml,
     from FILE, --target and the options from --time to --sheet. After that, edit the spec to change them.
     """
+    from regrow.cli.asking import asking_for_the_gap
     from regrow.deployments import training
     from regrow.spec.choices import Choices
 
-    run = training.train(project, file, Choices(**choices), budget=budget, threads=threads, force=force)
+    run = asking_for_the_gap(
+        project,
+        Choices(**choices),
+        lambda at, chosen: training.train(at, file, chosen, budget=budget, threads=threads, force=force),
+    )
     return Answer(run, [*run_summary(run), *_next_steps(run)])
 
 

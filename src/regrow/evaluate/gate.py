@@ -40,6 +40,8 @@ class References:
     why_not_champion: str | None = None
     are_older: bool = False
     """Whether time has moved on since the versions were trained, so that keeping them is a risk too."""
+    share_the_spec: bool = False
+    """Whether the challenger's search began from their recipe, and chose its own over that on earlier periods."""
 
 
 def decide(
@@ -118,11 +120,11 @@ class _Gate:
             elif low is None or high is None:
                 why = f"{self.metric.name} cannot be measured reliably on {self._rows}"
                 yield self._doubt("not_measurable", why)
-            elif low >= -self._margin(self.metric, versus):
+            elif low >= -self._margin(self.metric, versus) or self._is_fresher_and_vouched_for(versus):
                 continue
             elif high < 0:
                 yield Reason("worse", f"the new model is worse than {name} ({scores})")
-            elif not self._is_close_and_fresher(versus) and not self._holds_by_log_loss(versus, version):
+            elif not self._holds_by_log_loss(versus, version):
                 allowed = percent(self.settings.tolerance)
                 why = f"the new model could be more than {allowed} worse than {name} ({scores})"
                 yield self._doubt("may_be_worse", why)
@@ -181,7 +183,7 @@ class _Gate:
         if (champion.gain.low or 0) < -self._margin(self.metric, champion) and self.references.are_older:
             return Reason(
                 "as_good",
-                f"the new model scores within {allowed} of {name} or better, and knows later rows ({scores})",
+                f"the new model is not clearly worse than {name}, and knows later rows ({scores})",
             )
         return Reason("as_good", f"the new model is as good as {name}, to within {allowed} ({scores})")
 
@@ -204,9 +206,16 @@ class _Gate:
             return False
         return self.metric.loss(champion) >= self.metric.loss(constant)
 
-    def _is_close_and_fresher(self, versus: Comparison) -> bool:
+    def _is_fresher_and_vouched_for(self, versus: Comparison) -> bool:
         """Periods differ so much that waiting for certainty would let the champion go stale."""
-        return self.references.are_older and (versus.gain.value or 0) >= -self._margin(self.metric, versus)
+        if not self.references.are_older:
+            return False
+        is_close = (versus.gain.value or 0) >= -self._margin(self.metric, versus)
+        # An old model may suit a season by luck. That is no reason to keep a champion that has been beaten.
+        leads_champion = (self.versions[0].gain.value or 0) > 0
+        return is_close or (
+            self.references.share_the_spec and (leads_champion or (versus.gain.high or 0) >= 0)
+        )
 
     def _holds_by_log_loss(self, versus: Comparison, version: Candidate) -> bool:
         """Metrics of ranks and decisions are too noisy ever to show that two similar models are equally good.

@@ -53,6 +53,15 @@ class Score(Struct, frozen=True):
     high: float | None = None
 
 
+class Outlook(Struct, frozen=True):
+    """The range that should hold a model's score on the next period, at least 8 times in 10."""
+
+    low: float
+    high: float
+    period: str
+    """Its length, in words."""
+
+
 class Comparison(Struct, frozen=True):
     """The challenger against one reference, on the same rows."""
 
@@ -82,3 +91,8 @@ class Verdict(Struct, frozen=True):
     code: ReasonCode | None = None
     """None in versions that regrow 0.2.0 trained."""
     segments: tuple[SegmentScore, ...] = ()
+
+    @property
+    def champion(self) -> str | None:
+        """The one that it was compared with. The last comparison is with the constant."""
+        return self.comparisons[0].reference if len(self.comparisons) > 1 else None

@@ -12,13 +12,13 @@ from msgspec import structs
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import make_folds, sample
+from regrow.evaluate.constant import best_constant
 from regrow.evaluate.metrics import Metric
 from regrow.learn.boosting import Booster, bin_rows
 from regrow.learn.final.checks import verified
 from regrow.learn.final.model_text import model_text
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
-from regrow.learn.lgbm.raw_scores import class_shares
 from regrow.learn.linear_baseline import Linear
 from regrow.learn.problem import make_problem
 from regrow.learn.sample_sizes import SampleSizes
@@ -32,34 +32,11 @@ _LINEAR_SHARE, _DEFAULT_SHARE = 0.03, 0.12
 _LINEAR_ROUNDS = 20
 """A linear fit costs about as much as this many rounds of boosting."""
 _LINEAR_ROWS, _MAX_LINEAR_CELLS = 5000, 5_000_000
-_TRIED_ROWS, _TRIED_LEVELS = 20_000, np.linspace(0, 1, 41)
 
 
 def constant(metric: Metric, dataset: Dataset) -> Predictor:
     value = best_constant(metric, dataset)
     return lambda columns: np.full((len(columns), *np.shape(value)), value)
-
-
-def best_constant(metric: Metric, dataset: Dataset) -> np.ndarray:
-    target, weights = dataset.target, dataset.weights
-    if as_quantile := metric.as_quantile(target, weights):
-        return np.quantile(target, as_quantile[0], weights=as_quantile[1], method="inverted_cdf")
-    if dataset.classes:
-        shares = class_shares(target, weights, dataset.classes)
-        mean = shares if dataset.task == "multiclass" else shares[1]
-    else:
-        mean = np.average(target, weights=weights)
-    if metric.family not in ("f1", "custom"):
-        return mean
-    rows = sample(dataset.without_columns(), _TRIED_ROWS, 0)
-    if dataset.task == "multiclass":
-        others = np.eye(dataset.classes)[np.argsort(-mean)[: len(_TRIED_LEVELS)]]
-    else:
-        others = _TRIED_LEVELS if dataset.classes else np.unique(np.quantile(rows.target, _TRIED_LEVELS))
-    # A custom metric may fail on a probability of exactly 0 or 1.
-    values = [mean, *(0.999 * others + 0.001 * mean if dataset.classes else others)]
-    scores = [metric(rows.target, np.full((len(rows), *np.shape(v)), v), rows.weights) for v in values]
-    return values[np.nan_to_num([metric.loss(score) for score in scores], nan=np.inf).argmin()]
 
 
 def linear(sizes: SampleSizes, dataset: Dataset) -> tuple[Predictor | None, dict[str, float]]:

@@ -46,6 +46,7 @@ class OutOfFold:
     folds: np.ndarray
     target: np.ndarray
     predictions: np.ndarray
+    run_forward: bool
 
 
 class Learner:
@@ -235,7 +236,7 @@ class Learner:
         self._threshold = wanted or problem.metric.best_threshold(target, predictions, weights)
         ids = validation.rows if cv.dataset.ids is None else cv.dataset.ids[validation.rows]
         folds = np.searchsorted(validation.ends, np.arange(len(predictions)), "right") + 1
-        self.out_of_fold = OutOfFold(ids, folds, target, predictions)
+        self.out_of_fold = OutOfFold(ids, folds, target, predictions, cv.runs_forward)
 
     @cached_property
     def _sizes(self) -> SampleSizes:

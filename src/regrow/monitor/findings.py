@@ -12,15 +12,19 @@ from msgspec import Struct
 from regrow.checks.drift import Drift
 from regrow.clock import now
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.periods import DAY, are_dates
 from regrow.evaluate.metrics import Metric
-from regrow.evaluate.verdicts import Score
+from regrow.evaluate.signals import follows_order
+from regrow.evaluate.verdicts import Outlook, Score, SegmentScore
+from regrow.figures import shown_score
 from regrow.monitor.settings import MonitorSettings
 
 Source = Literal["ingested", "scored"]
+Fault = Literal["no_better_than_constant", "worse_than_holdout"]
 _FEWEST_ROWS, _FEWEST_QUERIES, _FEWEST_OF_A_CLASS = 50, 20, 5
-_DAY = 86_400
-_THREE_MONTHS = 90 * _DAY
-_LONG_WEEKEND = 4 * _DAY
+_THREE_MONTHS = 90 * DAY
+_LONG_WEEKEND = 4 * DAY
+_FEW_DAYS = 5
 _FEWEST_GAPS, _RECENT_GAPS = 3, 10
 
 
@@ -49,7 +53,23 @@ class LiveAccuracy(Struct, frozen=True, kw_only=True):
     rows: int
     score: Score
     holdout: Score | None
-    worse: bool
+    outlook: Outlook | None = None
+    constant: float | None = None
+    """The score of a constant guess on the same rows."""
+    lead: Score = Score(None)
+    """Over that guess."""
+    segments: tuple[SegmentScore, ...] = ()
+    worse: bool = False
+    fault: Fault | None = None
+
+
+class SegmentComparison(Struct, frozen=True):
+    """The latest challenger beside its champion, on the segments of its holdout."""
+
+    challenger: str
+    champion: str | None
+    metric: str
+    segments: tuple[SegmentScore, ...]
 
 
 class Age(Struct, frozen=True):
@@ -69,10 +89,74 @@ class Findings(Struct, frozen=True, kw_only=True):
     drifted: bool
     drift: tuple[RowsDrift, ...]
     live: LiveAccuracy | None
+    compared: SegmentComparison | None
     data_age: Age | None
     model_age: Age
     notes: tuple[str, ...]
     """What could not be checked, and why."""
+
+    def segment_table(self) -> list[list[str]]:
+        """A header, and each segment's scores: live, and on the latest holdout. Empty if there are no segments."""
+        scores: dict[str, dict[tuple[str, str | None], str]] = {}
+        if (live := self.live) and live.segments:
+            scores["live rows"] = {(each.column, each.value): f"{each.rows:,}" for each in live.segments}
+            scores[f"live {live.metric}"] = {
+                (each.column, each.value): shown_score(each.score) for each in live.segments
+            }
+        if compared := self.compared:
+            for version, field in ((compared.challenger, "score"), (compared.champion, "champion_score")):
+                if version:
+                    scores[f"{version} on the holdout"] = {
+                        (each.column, each.value): shown_score(getattr(each, field))
+                        for each in compared.segments
+                    }
+        segments = dict.fromkeys(segment for column in scores.values() for segment in column)
+        rows = [
+            [
+                f"{name} = {'(empty)' if value is None else value[:40]}",
+                *(each.get((name, value), "") for each in scores.values()),
+            ]
+            for name, value in segments
+        ]
+        return [["segment", *scores], *rows] if rows else []
+
+
+def find_fault(
+    metric: Metric,
+    rows: Dataset,
+    predictions: np.ndarray,
+    live: LiveAccuracy,
+    constant_then: float | None,
+    tolerance: float,
+) -> Fault | None:
+    """`constant_then` is a constant guess's score on the holdout."""
+    holdout, score, constant = live.holdout, live.score.value, live.constant
+    if score is None or not _enough_rows(rows, metric):
+        return None
+    share_then = None
+    if holdout and holdout.value is not None and constant_then is not None and metric.loss(constant_then):
+        share_then = metric.loss(holdout.value) / metric.loss(constant_then)
+    if constant is not None and metric.loss(score) >= metric.loss(constant):
+        # On few rows, a good model may trail by chance. And in a few odd days, it may still know their order.
+        due = 0 if share_then is None else max(1 - share_then, 0) * metric.loss(constant)
+        is_sure = live.lead.high is not None and live.lead.high <= due
+        if is_sure and not (_is_brief(rows) and follows_order(rows, predictions, 3)):
+            return "no_better_than_constant"
+    if (outlook := live.outlook) and holdout and holdout.value is not None:
+        # A season that is harder for a constant guess too is no fault of the model's.
+        if (
+            share_then
+            and constant
+            and metric.loss(score) <= (1 + tolerance) * share_then * metric.loss(constant)
+        ):
+            return None
+        # One period in ten lies beyond the range by design, so the limit is twice as far out.
+        holdout = Score(holdout.value, 2 * outlook.low - holdout.value, 2 * outlook.high - holdout.value)
+    return "worse_than_holdout" if clearly_worse(metric, rows, live.score, holdout, tolerance) else None
+
+
+def _is_brief(rows: Dataset) -> bool:
+    return rows.times is not None and are_dates(rows.times) and 0 < np.ptp(rows.times) < _FEW_DAYS * DAY
 
 
 def clearly_worse(
@@ -110,7 +194,7 @@ def data_age(arrivals: Sequence[datetime], settings: MonitorSettings) -> Age | N
         return None
     pauses = [(later - earlier).total_seconds() for earlier, later in pairwise(sorted(arrivals))]
     # Files that come within hours of each other are one delivery.
-    gaps = [pause for pause in pauses if pause > _DAY / 4][-_RECENT_GAPS:]
+    gaps = [pause for pause in pauses if pause > DAY / 4][-_RECENT_GAPS:]
     usual = _THREE_MONTHS
     if len(gaps) >= _FEWEST_GAPS:
         usual = max(_LONG_WEEKEND, round(3 * sorted(gaps)[len(gaps) // 2]))

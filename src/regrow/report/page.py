@@ -14,6 +14,7 @@ from regrow.report.sections.features import features_section
 from regrow.report.sections.overview import overview, score_chart
 from regrow.report.sections.records import checks_section, history_section, lineage_section
 from regrow.report.sections.result import result_section
+from regrow.report.sections.segments import segments_section
 from regrow.report.sections.training import loss_by_trial, training_section
 from regrow.report.standing import Standing
 from regrow.report.stats.fact_types import DataFacts, ReportFacts, Studies
@@ -35,6 +36,7 @@ def render_page(bundle: Bundle, status: Standing, studies: Studies | None = None
     explanation = facts.explanation if facts else None
     sections = {
         "Result": evaluation and result_section(evaluation, holdout, facts, weighted=bool(schema.weight)),
+        "Segments": evaluation and segments_section(evaluation, bundle.version),
         "Features": features_section(bundle, explanation, studies),
         "Training": evaluation and training_section(evaluation, bundle.trials, studies),
         "Data": facts and [tag("p.lead", data_lead(facts.data)), data_charts(facts.data, schema.target.task)],

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from regrow.checks.settings import CheckResult
-from regrow.evaluate.verdicts import Score, Verdict
+from regrow.evaluate.verdicts import Outlook, Score, Verdict
 from regrow.score.scorer import Preprocessing
 from regrow.tables.schema.schema import Schema
 
@@ -160,3 +160,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     checks: tuple[CheckResult, ...] = ()
     unlisted: tuple[str, ...] = ()
     """Stored columns that the spec does not list."""
+    outlook: Outlook | None = None
+    """Only where the holdout is later than the training rows."""
+    flagged: int | None = None
+    """For two classes, the holdout rows at or above the threshold."""

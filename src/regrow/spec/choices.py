@@ -1,6 +1,7 @@
 """What a user can say about a new project: as options, or in a regrow.toml that has no [columns] yet."""
 
 import tomllib
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, structs
@@ -68,6 +69,13 @@ def _names(value: object) -> set[str]:
     """A name may itself hold a comma, so lists compare by their comma-separated pieces."""
     items = value if isinstance(value, tuple) else (value,)
     return {fold(piece) for item in items for piece in str(item).removesuffix(".0").split(",")}
+
+
+def as_length(given: Duration) -> Duration:
+    """An option is text, also where the time column holds plain numbers."""
+    with suppress(ValueError):
+        return int(number) if (number := float(given)).is_integer() else number
+    return given
 
 
 def is_outline(text: str) -> bool:

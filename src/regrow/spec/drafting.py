@@ -1,8 +1,7 @@
 """Drafting a spec from a first table."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +14,14 @@ from regrow.datasets.dataset import Dataset
 from regrow.datasets.from_rows import dataset_of
 from regrow.errors import DataError
 from regrow.evaluate.metrics import get_metric
-from regrow.spec.choices import Choices
+from regrow.spec.choices import Choices, as_length
 from regrow.spec.resolving import resolve, target_source
 from regrow.spec.role_drafting import draft_entities, draft_segments, recurring_key
 from regrow.spec.settings import Columns, Spec
 from regrow.spec.target_drafting import draft_target
 from regrow.system.spill import rows_of
 from regrow.tables.kinds import ColumnType
-from regrow.tables.options import Duration, ReadOptions
+from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.inference import infer_options, infer_types, keeping_apart
 from regrow.tables.raw import RawTable
@@ -55,6 +54,13 @@ class Draft:
             elif name in schema.features and pc.all(pc.equal(column, column[0]), skip_nulls=False).as_py():
                 found[name] = "constant"
         return found
+
+    def kept_rows(self, schema: Schema) -> Dataset:
+        """`dataset` without the columns that are now dropped."""
+        columns = self.dataset.columns
+        return replace(
+            self.dataset, columns=columns.select([n for n in columns.column_names if n in schema.features])
+        )
 
     def remarks(self) -> list[str]:
         """What the user should know about the guesses in it."""
@@ -103,8 +109,8 @@ def draft(
         weight=weight if types.get(weight) == "number" else None,
         drop=drop,
         entities=entities,
-        label_delay=_length(choices.label_delay),
-        horizon=_length(choices.horizon),
+        label_delay=choices.label_delay and as_length(choices.label_delay),
+        horizon=choices.horizon and as_length(choices.horizon),
         columns=_by_type(types),
     )
     if time and not entities and spec.task != "ranking":
@@ -151,14 +157,6 @@ def _with_entities(spec: Spec, entities: tuple[str, ...], types: Mapping[str, Co
     """A key that comes back names a shop or a customer, however it is written."""
     named = {name: "category" for name in entities if name in spec.key and types[name] != "datetime"}
     return structs.replace(spec, entities=entities, columns=_by_type({**types, **named}))  # type: ignore[dict-item]
-
-
-def _length(given: Duration | None) -> Duration | None:
-    """An option is text, also where the time column holds plain numbers."""
-    with suppress(TypeError, ValueError):
-        number = float(given)  # type: ignore[arg-type]
-        return int(number) if number.is_integer() else number
-    return given
 
 
 def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:

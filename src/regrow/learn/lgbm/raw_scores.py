@@ -5,18 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, softmax
 
+from regrow.evaluate.constant import class_shares
 from regrow.tables.kinds import Task
 
 _EPSILON = 1e-15
 _CALIBRATION_STEPS = 20
-
-
-def class_shares(target: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
-    """A class with no rows counts as half a row."""
-    weights = None if weights is None else weights / weights.mean()
-    counts = np.bincount(target.astype(np.intp), weights, classes)
-    counts = np.where(counts > 0, counts, 0.5)
-    return counts / counts.sum()
 
 
 @dataclass(frozen=True)

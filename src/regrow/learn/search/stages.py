@@ -28,6 +28,7 @@ _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs compared with the model of one trial."""
 _MAX_GROWTH, _TRIALS_AFTER_GROWTH = 4, 3
 _MUCH_NARROWER, _FEW_TRIALS = 0.6, 3
+_CLOCK_GAIN = 0.005
 _MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 _LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
 
@@ -76,12 +77,16 @@ class Tuning:
     def _try_clocks(self) -> bool:
         """Only folds that run forward can tell whether the latest level lasts."""
         incumbent, problem = self.incumbent, self.sizes.problem
-        times, (training, validation) = incumbent.cv.dataset.times, incumbent.cv.splits[0]
-        if times is None or problem.initial_model or times[training].max() >= times[validation].max():
+        if problem.initial_model or not problem.clocks.rising or not incumbent.cv.runs_forward:
             return False
-        features = tuple(dict.fromkeys([*incumbent.features, *problem.clocks.rising]))
-        # No deadline: where there is a trend, this gains more than the whole search.
-        return incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
+        # No deadline, and no margin for luck: where there is a trend, this gains more than the whole search.
+        tried = incumbent.attempt(
+            tuple(dict.fromkeys([*incumbent.features, *problem.clocks.rising])), math.inf
+        )
+        if tried is None or tried[1].loss > (1 - _CLOCK_GAIN) * incumbent.best.loss:
+            return False
+        incumbent.cv, incumbent.best = tried
+        return True
 
     def _drop_noise(self) -> None:
         sizes, incumbent = self.sizes, self.incumbent

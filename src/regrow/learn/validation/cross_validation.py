@@ -10,7 +10,7 @@ import lightgbm as lgb
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
-from regrow.datasets.splits import Split
+from regrow.datasets.splits import Split, split_times
 from regrow.learn.boosting import BinnedData, Booster, Model, bin_rows
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.lgbm.parameters import Params
@@ -91,6 +91,14 @@ class CrossValidation:
         self.fold_seconds, self.training_rows = fold_seconds, len(splits[0][0])
         self.folds = [Fold(problem, features, dataset, split) for split in splits]
         self.validation = ValidationLoss(problem.metric, dataset, [rows for _, rows in splits])
+
+    @property
+    def runs_forward(self) -> bool:
+        """Whether the validation rows are later than the training rows."""
+        times, (training, validation) = split_times(self.dataset), self.splits[0]
+        return times is not None and times[training].max() <= self.dataset.gap.last_known(
+            times[validation].min()
+        )
 
     def reusing_bins(self, problem: Problem, splits: list[Split]) -> CrossValidation:
         """The problem must give these rows the same labels, and the splits must begin with the present ones."""

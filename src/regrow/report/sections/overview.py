@@ -15,7 +15,7 @@ from regrow.report.stats.fact_types import Explanation
 from regrow.report.stats.holdout import HoldoutPredictions
 from regrow.report.svg.charts import bars, intervals
 from regrow.report.svg.plot import Plot
-from regrow.report.wording import metric_name, metric_title, reference_name, utc_time
+from regrow.report.wording import metric_name, metric_title, reference_name, shown, utc_time
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation
 
@@ -63,8 +63,21 @@ def _quality(version: str, evaluation: Evaluation | None, holdout: HoldoutPredic
     return joined(
         tag(f"p.answer.{status}", answer),
         words and tag("p", words),
+        _outlook(evaluation),
         lead is not None and score_chart(evaluation, version).responsive(),
         tag("p.note", f"On {rows}, {evaluation.holdout}.", lines),
+    )
+
+
+def _outlook(evaluation: Evaluation) -> Markup | None:
+    if (outlook := evaluation.outlook) is None:
+        return None
+    ends = tag("b", f"{shown(outlook.low)} to {shown(outlook.high)}")
+    return tag(
+        "p",
+        f"For the next {outlook.period}, expect {metric_name(evaluation.metric)} ",
+        ends,
+        ", 8 times in 10.",
     )
 
 

@@ -68,10 +68,14 @@ class HoldoutPredictions:
             return f"It picks the right class for {shown(self.confusion.trace() / len(self.target), 'share')} of rows."
         (_, false_positives), (missed, found) = self.confusion
         start, name = f"At threshold {shown(self.threshold, digits=2)}", f"“{self.classes[1]}”"
+        flagged = shown((found + false_positives) / len(self.target), "share")
         if not found:
-            return f"{start} it finds no {name} row." if missed else ""
+            return f"{start} it flags {flagged} of the rows, and finds no {name} row." if missed else ""
         recall, precision = found / (found + missed), found / (found + false_positives)
-        return f"{start}, its recall for {name} is {recall:.0%} and its precision is {precision:.0%}."
+        return (
+            f"{start} it flags {flagged} of the rows; its recall for {name} is {recall:.0%} "
+            f"and its precision is {precision:.0%}."
+        )
 
 
 def quantile_bins(predictions: np.ndarray, most: int) -> list[np.ndarray]:
