@@ -65,7 +65,7 @@ def split_snapshot(
     warnings = tuple(
         f"{leak.reason} If it is not known when you predict, add it to drop."
         for leak in (find_leaks(training) if leaks is None else leaks)
-        if leak.column in training.columns.column_names
+        if leak.column in training.columns.column_names and leak.column != project.schema.time
     )
     if flattering := random_split_warning(training, partial(small_model, threads=threads)):
         warnings += (flattering,)

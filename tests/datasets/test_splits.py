@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from regrow.datasets.copies import last_copies
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.gap import Gap
 from regrow.datasets.splits import cut_holdout, fold_numbers, make_folds, require_learnable, sample
 from regrow.errors import DataError
 from tests.learn.tables import table
@@ -41,7 +42,7 @@ def test_a_rare_class_reaches_both_sides_and_a_lone_row_is_learned_from():
 
 def test_folds_run_forward_with_a_gap():
     times = np.random.default_rng(0).integers(0, 100, 500) * 1.0
-    folds = make_folds(replace(table(), times=times), 7, 0)
+    folds = make_folds(replace(table(), times=times, gap=Gap(horizon=7)), 0)
     assert len(folds) == 3
     assert all(times[learn].max() + 7 < times[validation].min() for learn, validation in folds)
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.gap import Gap
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.settings import LearnSettings
 from regrow.monitor.backtest import conclude
@@ -28,7 +29,10 @@ def world(turn=0.0, rows=3000):
 
 
 def replayed(dataset, intervals, *, start=40, delay=0, window=None):
-    timeline, metric = Timeline.of(dataset, delay, window, dated=False), get_metric(None, dataset.task)
+    timeline, metric = (
+        Timeline.of(replace(dataset, gap=Gap(delay)), window, dated=False),
+        get_metric(None, dataset.task),
+    )
     intervals = {f"{length}": length for length in intervals} | {"never": math.inf}
     played = replay(timeline, start, intervals, LEARN, metric)
     return played, conclude(played, intervals, metric, start, dated=False)
@@ -68,7 +72,7 @@ def test_a_window_with_one_class_keeps_the_model_before_it():
 def test_a_query_is_learned_whole_and_never_before_it_is_scored():
     groups, times = np.array([0, 0, 1, 1, 2]), np.array([1.0, 2, 3, 9, 4])
     dataset = Dataset("ranking", pa.table({"a": times}), np.zeros(5), times=times, groups=groups)
-    timeline = Timeline.of(dataset, 0, None, dated=False)
+    timeline = Timeline.of(dataset, None, dated=False)
     assert set(timeline.dataset.groups[timeline.known_at(5)]) == {0, 2}
     assert list(timeline.asked[timeline.dataset.groups == 1]) == [3, 3]
 
@@ -77,7 +81,7 @@ def timeline_of(times, delay=0, window=None, *, dated=True):
     dataset = Dataset(
         "regression", pa.table({"a": times}), np.zeros(len(times)), times=np.array(times, float)
     )
-    return Timeline.of(dataset, delay, window, dated=dated)
+    return Timeline.of(replace(dataset, gap=Gap(delay)), window, dated=dated)
 
 
 @settings(derandomize=True, deadline=None)

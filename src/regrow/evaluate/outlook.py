@@ -11,8 +11,8 @@ from regrow.evaluate.verdicts import Score
 
 _FEWEST_PERIODS, _MOST_PERIODS = 4, 16
 _NEARLY = 0.9  # months differ in length
-_SMOOTHING = 0.4
-_LEVEL = 0.95
+_SMOOTHING = 0.3
+_LEVEL = 0.96
 """For each end. Real periods have longer tails than Student's t, so this holds 8 in 10 and not 9."""
 _FLOOR = 0.05
 """A share of the holdout's loss, added to each loss so that a perfect period has a logarithm."""
