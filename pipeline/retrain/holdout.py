@@ -201,15 +201,16 @@ class _Planner:
         dataset, periods, counted = self.dataset, periods_of(times), np.flatnonzero(self.counts)
         start = boundary(periods[new_rows], 0.5)
         # Fewer new rows cannot be checked, and after a rollback only new rows can tell.
-        if len(new_rows) >= LEAST_ROWS and not self.registry.rolled_back:
-            cases = counted
-            if dataset.classes:
-                labels = dataset.target[counted].astype(np.intp)
-                cases = counted[labels != np.bincount(labels).argmax()]
-            elif dataset.queries is not None:
-                cases = counted[np.unique(dataset.queries[counted], return_index=True)[1]]
-            enough = np.sort(periods[cases])[-_WANTED_CASES:].min(initial=start)
-            start = min(start, max(enough, holdout_start(dataset, times, self.project.spec.holdout)))
+        if len(new_rows) < LEAST_ROWS or self.registry.rolled_back:
+            return self._from(start, new_rows)
+        cases = counted
+        if dataset.classes:
+            labels = dataset.target[counted].astype(np.intp)
+            cases = counted[labels != np.bincount(labels).argmax()]
+        elif dataset.queries is not None:
+            cases = counted[np.unique(dataset.queries[counted], return_index=True)[1]]
+        enough = np.sort(periods[cases])[-_WANTED_CASES:].min(initial=start)
+        start = min(start, max(enough, holdout_start(dataset, times, self.project.spec.holdout)))
         return self._from(start, counted)
 
     def _from(self, start: float, among: np.ndarray) -> np.ndarray:

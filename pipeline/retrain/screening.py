@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.label_checks.checker import DataChecks, EarlierModel
-from regrow.evaluate.label_checks.deliveries import Screen, Spoilt
+from regrow.evaluate.label_checks.deliveries import Screen, Spoilt, spoilt_rows
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
 from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.verdicts import Reason
@@ -45,7 +45,7 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
 
     deliveries = deliveries_of(snapshot, registry)
     spoilt = list(screen.spoilt(deliveries[plan.new]))
-    sound = np.setdiff1d(plan.new, _rows_of(spoilt))
+    sound = np.setdiff1d(plan.new, spoilt_rows(spoilt))
     before = plan.champion.bundle.lineage.spoilt_batches if plan.champion else ()
     fresh = [part for part in spoilt if not (may_leave_out and np.isin(batches[part.rows], before).all())]
     problem = None
@@ -61,8 +61,8 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
 
     alerts = []
     if spoilt:
-        plan = plan_holdout(project, snapshot, registry, _rows_of(spoilt))
-        plan = replace(plan, spoilt_batches=tuple(np.unique(batches[_rows_of(spoilt)]).tolist()))
+        plan = plan_holdout(project, snapshot, registry, spoilt_rows(spoilt))
+        plan = replace(plan, spoilt_batches=tuple(np.unique(batches[spoilt_rows(spoilt)]).tolist()))
         alerts.append(_left_out(spoilt, plan.spoilt_batches))
     if problem:
         outcome = f"{plan.champion_name} stays" if plan.champion_name else "the new model waits"
@@ -82,14 +82,10 @@ def small_model(dataset: Dataset, threads: int | None = None) -> Callable[[pa.Ta
     return untuned(dataset, features, settings, metric, _SMALL_PARAMS, lambda done: done < _SMALL_ROUNDS)[0]
 
 
-def _rows_of(spoilt: Sequence[Spoilt]) -> np.ndarray:
-    return np.unique(np.concatenate([np.empty(0, np.intp), *(part.rows for part in spoilt)]))
-
-
 def _left_out(spoilt: Sequence[Spoilt], batches: Sequence[int]) -> str:
     named = "…, " * (len(batches) > _MOST_NAMED) + ", ".join(map(str, batches[-_MOST_NAMED:]))
     return (
-        f"Training leaves out {count(len(_rows_of(spoilt)), 'row')} of batch{'es' * (len(batches) > 1)} {named}, "
+        f"Training leaves out {count(len(spoilt_rows(spoilt)), 'row')} of batch{'es' * (len(batches) > 1)} {named}, "
         f"which look spoilt: {spoilt[-1].reason.text}. Retract or correct them; if they are right, set "
         "check_labels = false under [gate] for one retrain."
     )

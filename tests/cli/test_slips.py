@@ -14,7 +14,7 @@ import regrow
 from regrow.cli.data import data
 from regrow.cli.main import cli
 from regrow.spec.serving import ScheduleSettings
-from tests.projects import Folder, churners
+from tests.projects import Folder, churners, customers
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,12 @@ def test_a_mistyped_file_and_a_renamed_column_are_named(drafted):
 @pytest.mark.parametrize(
     ("options", "is_said"), [([], True), (["--time", "day"], False), (["--drop", "day"], False)]
 )
-def test_dates_that_are_not_the_time_are_pointed_out(folder, options, is_said):
-    notes = folder.run("init", folder.write("rows.csv", churners(200)), "--target", "churn", *options)[
-        "notes"
-    ]
-    assert ("'day' holds dates" in str(notes)) == is_said
+def test_a_random_split_that_flatters_is_pointed_out(folder, options, is_said):
+    rows = customers(600).drop(columns="churn")
+    file = folder.write("rows.csv", rows.assign(value=rows["value"] + rows.index / 5))
+    assert (
+        "A random split flatters" in str(folder.run("init", file, "--target", "value", *options)["worries"])
+    ) == is_said
     assert 'time = "day"' in folder.project.spec_text
 
 

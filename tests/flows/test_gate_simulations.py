@@ -12,6 +12,9 @@ from msgspec import structs
 
 from regrow.evaluate.gate import Candidate
 from regrow.evaluate.metrics import NAMES, get_metric
+from regrow.evaluate.verdicts import GateSettings
+from regrow.pipeline.retrain.screening import screened_plan
+from regrow.storage.store.snapshot import take_snapshot
 from tests.flows.simulations import ROWS, NextRetrain, flipped, start, world
 from tests.projects import Folder
 
@@ -96,7 +99,10 @@ def test_only_a_real_gain_goes_live(rings, task, name, kind):
 @pytest.mark.parametrize("kind", list(KINDS)[1:])
 def test_without_the_check_the_broken_labels_would_win(rings, kind, monkeypatch):
     ring = rings("binary", kind, True)
-    monkeypatch.setattr(ring, "settings", structs.replace(ring.settings, check_labels=False))
+    monkeypatch.setattr(
+        ring.project, "spec", structs.replace(ring.project.spec, gate=GateSettings(check_labels=False))
+    )
+    monkeypatch.setattr(ring, "plan", screened_plan(ring.project, take_snapshot(ring.project), 1))
     assert ring.verdict().decision == "promoted"
 
 

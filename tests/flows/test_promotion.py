@@ -113,7 +113,7 @@ def test_flipped_labels_raise_an_alert_that_a_retraction_ends(champion, kind):
 @pytest.mark.slow_after_first
 def test_too_few_new_rows_pile_up(champion, kind):
     folder, batch = champion(kind), world(kind, 1, drift=0.95)
-    few = 20 if kind == "regression" else 2000  # many rows, but few of the rarer class
+    few = 18 if kind == "regression" else 2000  # many rows, but few of the rarer class
     run = retrain(folder, batch.iloc[:few])
     assert run["decision"] == "undecided"
     assert run["reason"].startswith("Too little to tell")

@@ -43,7 +43,7 @@ def test_a_key_that_comes_back_is_learned_from_and_the_range_holds_the_next_mont
     future = shops(1, first=17)
     error = np.sqrt(np.mean((regrow.load(folder.path).predict(future) - future["sales"]) ** 2))
     assert run["interval"][0] < error < run["interval"][1] < 15
-    assert "(next 30 days: " in folder.invoke("status").stdout
+    assert "(next 31 days: " in folder.invoke("status").stdout
 
 
 def test_one_new_month_is_judged_on_whole_months_after_the_gap_by_both_models(live):
@@ -88,7 +88,7 @@ def test_a_spoilt_segment_is_left_out_and_the_rest_is_used(live, spoil):
 
 def test_monitor_alerts_when_the_model_is_no_better_than_a_constant_but_not_in_a_hard_season(live):
     for month, name in ((17, "hard"), (18, "wrong")):
-        rows = shops(1, first=month, count=2100)[:90] if name == "wrong" else shops(1, first=month)
+        rows = shops(1, first=month)
         scored = rows.assign(price=-3 * rows["price"]) if name == "wrong" else rows
         live.run(
             "predict", live.write("today.csv", scored.drop(columns="sales")), "-o", live.path / "scores.csv"

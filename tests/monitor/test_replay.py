@@ -40,7 +40,7 @@ def replayed(dataset, intervals, *, start=40, delay=0, window=None):
 
 def test_no_prediction_depends_on_a_label_that_was_not_mature():
     dataset = world()
-    spoiled = replace(dataset, target=np.where(dataset.times >= 35, 100 - dataset.target, dataset.target))
+    spoiled = replace(dataset, target=np.where(dataset.times > 35, 100 - dataset.target, dataset.target))
     honest, other = (replayed(rows, [20], delay=5)[0] for rows in (dataset, spoiled))
     same = honest.predictions["20"] == other.predictions["20"]
     assert np.array_equal(same, honest.scored.times < 60)

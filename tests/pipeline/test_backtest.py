@@ -23,7 +23,9 @@ def test_it_writes_one_page_and_changes_nothing_else(folder):
 
     answer = folder.run("backtest", "--every", "monthly,2w")
     assert [one["every"] for one in answer["schedules"]] == ["2w", "monthly", "never"]
-    assert answer["first_rows"] + 3 * 24 + answer["rows"] == 3000 - 3 * 24
+    assert (
+        answer["first_rows"] + 3 * 24 + answer["rows"] == 3000 - 3 * 24 + 1
+    )  # a label exactly that old is mature
     after = files_of(folder)
     page = after.pop("backtest.html").decode()
     assert after == before

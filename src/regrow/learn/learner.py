@@ -246,7 +246,9 @@ class Learner:
         if initial:
             features = initial.scorer.preprocessing.encoder.features
         else:
-            features = self._selector.drop_clocks(features, problem.clocks)
+            features = self._selector.drop_clocks(
+                features, problem.clocks, keep_numbers=problem.settings.selection == "none"
+            )
         if problem.settings.selection != "none":
             rows = screening_sample(problem, features, dataset)
             features = self._selector.drop_redundant(features, rows)

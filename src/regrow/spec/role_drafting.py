@@ -82,7 +82,7 @@ def _names_entities(columns: Sequence[pa.ChunkedArray], days: np.ndarray, *, may
 
 def require_gap(dataset: Dataset, schema: Schema, fix: str) -> None:
     """Outcomes that overlap look just like a steady customer, so only the user can say which this is."""
-    if schema.has_gap or (tie := label_tie(dataset)) is None:
+    if schema.has_gap or not schema.entity_columns or (tie := label_tie(dataset)) is None:
         return
     raise UnknownGapError(
         f"Each {' and '.join(map(repr, schema.entity_columns))} comes back, and its labels are alike from one row "

@@ -134,7 +134,7 @@ def test_falling_accuracy_is_an_alert_until_it_recovers(live):
         live.ingest("new.csv", new)
         answer = live.run("monitor")
         assert answer["live"]["worse"] == worse
-        assert ["worse live" in alert for alert in live.run("status")["alerts"]] == [True] * worse
+        assert ["no better live" in alert for alert in live.run("status")["alerts"]] == [True] * worse
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Finds which of the new rows are spoilt, so that a retrain can go on without them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from regrow.evaluate.label_checks.checker import DataChecks, EarlierModel
 from regrow.evaluate.verdicts import Reason
 
-_MOST_PARTS = 16
+_MOST_PARTS, _SOUND_SHARE = 16, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +38,31 @@ class Screen:
         parts = _parts(self.checks.new, deliveries)
         for rows in parts:
             if reason := self.problem(rows, among_others=len(parts) > 1):
-                yield from self._narrowed(Spoilt(rows, reason))
-            elif self.of_labels:
-                for part, clause in replace(self.checks, new=rows).broken_segments(self.model):
-                    yield Spoilt(part, Reason("broken_labels", clause))
+                yield from (
+                    self._narrowed(rows, self._batches(rows))
+                    or self._narrowed(rows, self._segments(rows))
+                    or [Spoilt(rows, reason)]
+                )
+            else:
+                yield from self._segments(rows)
 
-    def _narrowed(self, whole: Spoilt) -> list[Spoilt]:
-        """The spoilt batches of a delivery, if the others are sound without them."""
-        batches = _parts(whole.rows, self.checks.batches[whole.rows])
-        if len(batches) == 1:
-            return [whole]
-        found = [Spoilt(rows, why) for rows in batches if (why := self.problem(rows, among_others=True))]
-        rest = np.setdiff1d(whole.rows, np.concatenate([whole.rows[:0], *(batch.rows for batch in found)]))
-        return found if found and len(rest) and not self.problem(rest) else [whole]
+    def _batches(self, rows: np.ndarray) -> list[Spoilt]:
+        batches = _parts(rows, self.checks.batches[rows])
+        reasons = [self.problem(batch, among_others=True) if len(batches) > 1 else None for batch in batches]
+        return [Spoilt(batch, reason) for batch, reason in zip(batches, reasons, strict=True) if reason]
+
+    def _segments(self, rows: np.ndarray) -> list[Spoilt]:
+        found = replace(self.checks, new=rows).broken_segments(self.model) if self.of_labels else ()
+        return [Spoilt(part, Reason("broken_labels", clause)) for part, clause in found]
+
+    def _narrowed(self, rows: np.ndarray, parts: list[Spoilt]) -> list[Spoilt]:
+        """These parts of a spoilt delivery, if a fair share of it is sound without them."""
+        rest = np.setdiff1d(rows, spoilt_rows(parts))
+        return parts if parts and len(rest) >= _SOUND_SHARE * len(rows) and not self.problem(rest) else []
+
+
+def spoilt_rows(spoilt: Sequence[Spoilt]) -> np.ndarray:
+    return np.unique(np.concatenate([np.empty(0, np.intp), *(part.rows for part in spoilt)]))
 
 
 def _parts(rows: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:

@@ -49,9 +49,14 @@ class Selector:
             self._actual,
         )
 
-    def drop_clocks(self, features: Features, clocks: Clocks) -> Features:
+    def drop_clocks(self, features: Features, clocks: Clocks, *, keep_numbers: bool) -> Features:
         """The search may take the rising ones back. If nothing else is left, all stay."""
-        kept = tuple(feature for feature in features if feature not in (*clocks.rising, *clocks.premature))
+        dropped = {
+            clock
+            for clock in (*clocks.rising, *clocks.premature)
+            if not keep_numbers or clock.reading != "number"
+        }
+        kept = tuple(feature for feature in features if feature not in dropped)
         self._reasons |= dict.fromkeys(
             columns_of(clocks.premature), "a calendar part that has not come back yet"
         )
