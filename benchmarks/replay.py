@@ -10,6 +10,7 @@ import argparse
 import json
 import shutil
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -183,6 +184,7 @@ class Replay:
     def _flaml(self, known: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
         from flaml import AutoML
 
+        warnings.filterwarnings("ignore", module="flaml")
         table, is_regression = self.table, self.table.task == "regression"
         unused = [table.target, "row", *table.options.values()]
         task, metric = ("regression", "rmse") if is_regression else ("classification", "log_loss")
@@ -195,6 +197,16 @@ class Replay:
             split_type="time",
         )
         return (model.predict if is_regression else model.predict_proba)(rows.drop(columns=unused))
+
+
+def _warm_up() -> None:
+    """Imports and the first compilation of the scorer would eat a small budget."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": random.normal(size=9000), "kind": random.choice(list("abc"), 9000)})
+    for target in (rows.x + random.normal(size=9000), rows.x > random.normal(size=9000)):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "regrow.toml").write_text(_SPEC)
+            regrow.train(rows.assign(y=target), "y", project=folder, budget=1, threads=1)
 
 
 def replay_table(
@@ -235,7 +247,7 @@ def main() -> None:
         for index, (name, table) in enumerate(tables.items())
     }
     names = arguments.tables or list(tables)
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2, initializer=_warm_up) as pool:
         folder = (arguments.keep or Path(scratch)).absolute()
         folder.mkdir(exist_ok=True)
         run = partial(

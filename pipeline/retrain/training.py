@@ -194,8 +194,13 @@ def _initial_model(
 
 
 def _warm_start(project: Project) -> WarmStart | None:
-    if last := read_registry(project).last_trained:
+    """From the last version or, if that was worse, from the champion."""
+    registry = read_registry(project)
+    if last := registry.last_trained:
         with suppress(RegrowError):  # pruned or damaged: the search just starts cold
-            bundle = open_version(project, last.version)
+            bundle = open_version(
+                project,
+                registry.champion if last.decision == "rejected" and registry.champion else last.version,
+            )
             return WarmStart(bundle.trials, bundle.metadata.preprocessing.encoder.features)
     return None

@@ -47,9 +47,7 @@ def test_an_estimators_folds_keep_the_gap():
         {"customer": customer, "when": pd.Timestamp("2023-01-01") + pd.to_timedelta(day, "D")}
     )
     losses = [
-        fitted(table, target, label_delay=delay, folds=3).summary_.loss_by_stage[
-            "time" if delay is None else "start"
-        ]
+        fitted(table, target, label_delay=delay, folds=3).summary_.loss_by_stage["start"]
         for delay in (None, "50d")
     ]
     assert losses[0] < 0.95 * losses[1]

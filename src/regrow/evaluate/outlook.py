@@ -9,10 +9,10 @@ from regrow.datasets.splits import split_times
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.verdicts import Score
 
-_FEWEST_PERIODS, _MOST_PERIODS = 4, 16
+_FEWEST_PERIODS, _MOST_PERIODS = 4, 12
 _NEARLY = 0.9  # months differ in length
-_SMOOTHING = 0.3
-_LEVEL = 0.96
+_SMOOTHING = 0.35
+_LEVEL = 0.95
 """For each end. Real periods have longer tails than Student's t, so this holds 8 in 10 and not 9."""
 _FLOOR = 0.05
 """A share of the holdout's loss, added to each loss so that a perfect period has a logarithm."""

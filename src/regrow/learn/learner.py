@@ -16,6 +16,7 @@ from regrow.evaluate.metrics import Metric, choose_threshold, read_aim
 from regrow.learn import baselines
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
+from regrow.learn.features.trend import time_helps
 from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import is_worse_than_cv
 from regrow.learn.final.fitting import Fit, Fitted, MemberPlan, first_fold_model, fit, plan_members
@@ -258,6 +259,9 @@ class Learner:
                     f"The budget allowed only the strongest {int(limit):,} of {len(features):,} features."
                 )
                 features = self._selector.keep_strongest(features, rows, int(limit))
+        clocks = tuple(clock for clock in problem.clocks.rising if clock not in features)
+        if clocks and not initial and time_helps(problem, features, dataset):
+            features = (*features, *clocks)
         return SampleSizes(problem, features, dataset, 1 / (1 + self._refit_ratio))
 
     @contextmanager

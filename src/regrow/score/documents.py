@@ -85,7 +85,7 @@ class LearnSummary(Struct, frozen=True, kw_only=True):
     """The number of training rows."""
     threshold: float
     loss_by_stage: dict[str, float]
-    """Cross-validated on the last sample, in order: start, time, screened, link, features, tuned, selected, blended."""
+    """Cross-validated on the last sample, in order: start, screened, link, features, tuned, selected, blended."""
     loss_by_round: tuple[tuple[int, float], ...]
     importances: tuple[Importance, ...]
     """Largest gain first."""

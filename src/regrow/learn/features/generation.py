@@ -15,12 +15,21 @@ from regrow.tables.schema.encoding_features import OPERATORS, Combination, Featu
 _Candidate = tuple[Feature, np.ndarray]
 
 _MANY_LEVELS, _TOO_MANY_LEVELS = 8, 40
+_MANY_UNSEEN = 0.2
 _MAX_LABELS = 4
 _TOP_FEATURES = 16
 _SCREEN_ROWS, _SCREEN_CELLS = 16_000, 120_000
 _BINS = 16
 _TRENDS, _CROSSES = 2, 4
 _MIN_STRENGTH = 3.2  # About the best of a thousand useless candidates.
+
+
+def has_unseen_levels(incumbent: Incumbent) -> bool:
+    """Whether LightGBM sees only some of a category's levels, and misses those of many rows."""
+    fold = incumbent.cv.folds[0]
+    parts = [part for part in incumbent.features if isinstance(part, Plain) and part.reading == "category"]
+    codes = ((part, fold.binned.encoder.read(part, fold.validation.columns)) for part in parts)
+    return any(np.mean(values >= part.levels) > _MANY_UNSEEN for part, values in codes)
 
 
 def category_statistics(incumbent: Incumbent, deadline: float) -> list[Feature]:

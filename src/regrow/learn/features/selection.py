@@ -50,7 +50,7 @@ class Selector:
         )
 
     def drop_clocks(self, features: Features, clocks: Clocks, *, keep_numbers: bool) -> Features:
-        """The search may take the rising ones back. If nothing else is left, all stay."""
+        """The rising ones may be taken back. If nothing else is left, all stay."""
         dropped = {
             clock
             for clock in (*clocks.rising, *clocks.premature)

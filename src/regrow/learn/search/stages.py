@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from regrow.learn.features.generation import arithmetic, category_statistics, crosses
+from regrow.learn.features.generation import arithmetic, category_statistics, crosses, has_unseen_levels
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import ROUNDS_GROWTH
 from regrow.learn.lgbm.matrix import Features
@@ -28,7 +28,6 @@ _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs compared with the model of one trial."""
 _MAX_GROWTH, _TRIALS_AFTER_GROWTH = 4, 3
 _MUCH_NARROWER, _FEW_TRIALS = 0.6, 3
-_CLOCK_GAIN = 0.005
 _MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 _LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
 
@@ -50,8 +49,6 @@ class Tuning:
     def tune(self) -> None:
         started, (searched, origin), sizes = self._budget.spent, self.search.first(), self.sizes
         self._start_on_sample(sizes.problem, sizes.features, sizes.first_search_rows, searched, math.inf)
-        if self._try_clocks():
-            self.losses["time"] = self.incumbent.best.loss
         if self._settings.selection == "auto":
             self._drop_noise()
         if self._try_log_link():
@@ -74,23 +71,9 @@ class Tuning:
             self._selector.sweep(self.incumbent, method, deadline)
         self.losses["selected"] = self.incumbent.best.loss
 
-    def _try_clocks(self) -> bool:
-        """Only folds that run forward can tell whether the latest level lasts."""
-        incumbent, problem = self.incumbent, self.sizes.problem
-        if problem.initial_model or not problem.clocks.rising or not incumbent.cv.runs_forward:
-            return False
-        # No deadline, and no margin for luck: where there is a trend, this gains more than the whole search.
-        tried = incumbent.attempt(
-            tuple(dict.fromkeys([*incumbent.features, *problem.clocks.rising])), math.inf
-        )
-        if tried is None or tried[1].loss > (1 - _CLOCK_GAIN) * incumbent.best.loss:
-            return False
-        incumbent.cv, incumbent.best = tried
-        return True
-
     def _drop_noise(self) -> None:
         sizes, incumbent = self.sizes, self.incumbent
-        rows = screening_sample(sizes.problem, incumbent.features, sizes.dataset)
+        rows = screening_sample(sizes.problem, sizes.features, sizes.dataset)
         if not self._selector.drop_noise(incumbent, rows, self._search_deadline()):
             return
         self.losses["screened"] = incumbent.best.loss
@@ -115,9 +98,15 @@ class Tuning:
         if self._warm_start.features:
             if not self._settings.monotone:
                 features = self._warm_start.features_from(incumbent.features, self.sizes.problem.outputs)
-                adopted = incumbent.adopt_if_better(incumbent.attempt(features, self._search_deadline()))
+                # No deadline: a challenger that lacks what the champion lives on would only be rejected.
+                adopted = incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
             deadline = self._part_way(_MORE_FEATURES_SHARE)
-        for generate in (arithmetic, category_statistics, crosses):
+        generators = [arithmetic, category_statistics, crosses]
+        if has_unseen_levels(incumbent):  # They are lost without an encoding, so it has no deadline either.
+            generators.remove(category_statistics)
+            features = tuple(dict.fromkeys(category_statistics(incumbent, math.inf)))
+            adopted |= incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
+        for generate in generators:
             if not incumbent.has_time(deadline):
                 break
             features = tuple(dict.fromkeys(generate(incumbent, (self._budget.spent + deadline) / 2)))

@@ -20,7 +20,6 @@ from regrow.score.documents import Evaluation
 
 _STAGES = {
     "start": "first trial",
-    "time": "time added",
     "screened": "noise dropped",
     "link": "log link",
     "features": "features generated",
