@@ -86,6 +86,9 @@ def _retrain(
             selected = learning.select_features(project, tuned)
             trained = learning.train(settings, split, selected)
             evaluated = release.gate(project, settings, split, baselines, trained)
+            if evaluated.may_use_champions_recipe:
+                trained = learning.train_as_champion(settings, split, trained, evaluated)
+                evaluated = release.gate(project, settings, split, baselines, trained)
             if evaluated.verdict.decision == "promoted":
                 trained = learning.refit(settings, split, trained, evaluated)
         with without_pause():

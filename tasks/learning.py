@@ -73,6 +73,12 @@ def select_features(project: Project, tuned: Tuned) -> Selected:
 train = step("train")(training.train)
 
 
+@step("train as the champion")
+def train_as_champion(settings: LearnSettings, split: Split, trained: Trained, after: Evaluated) -> Trained:
+    """`after` is for the graph in the UI."""
+    return training.train_as_champion(settings, split, trained)
+
+
 @step("refit")
 def refit(settings: LearnSettings, split: Split, trained: Trained, after: Evaluated) -> Trained:
     """`after` is for the graph in the UI."""

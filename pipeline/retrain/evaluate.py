@@ -1,6 +1,7 @@
 """The stage that scores a challenger on the holdout and asks the gate."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,8 +19,11 @@ from regrow.pipeline.retrain.holdout import HoldoutPlan
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Split, Trained
 from regrow.storage.project import Project
 
-_REFITTED = "{} has trained on rows that are in or too near the holdout, so for the comparison it was fitted "
-"again without them."
+_LOST = ("worse", "worse_in_a_segment", "no_better_than_constant")
+_REFITTED = (
+    "{} has trained on rows that are in or too near the holdout, so for the comparison it was fitted again "
+    "without them."
+)
 
 
 def evaluate(
@@ -27,9 +31,9 @@ def evaluate(
 ) -> Evaluated:
     metric, dataset, gate = project.metric, split.snapshot.dataset, project.spec.gate
     challenger = Candidate("the new model", trained.predictions, trained.scorer.preprocessing.threshold)
-    verdict = verdict_on(
-        challenger, split.plan, dataset, metric, baselines.predictions, gate, settings.threads
-    )
+    # With the champion's own recipe, nothing can drift away from the anchor.
+    plan = replace(split.plan, anchor=None) if trained.has_champions_recipe else split.plan
+    verdict = verdict_on(challenger, plan, dataset, metric, baselines.predictions, gate, settings.threads)
     score = partial(score_with_interval, metric, split.holdout)
     own = score(metric.thresholded(challenger.predictions, challenger.threshold))
     return Evaluated(
@@ -37,7 +41,20 @@ def evaluate(
         own,
         {name: score(predictions) for name, predictions in baselines.predictions.items()},
         _outlook(project, split, trained, own),
+        verdict.code in _LOST and _can_repeat_champion(plan, dataset),
         notes=(_REFITTED.format(split.plan.champion_name),) if split.plan.champion_is_ahead else (),
+    )
+
+
+def _can_repeat_champion(plan: HoldoutPlan, dataset: Dataset) -> bool:
+    from regrow.learn.lgbm.parameters import LOG_LINK  # it loads LightGBM, which `serve` does without
+
+    champion = plan.champion
+    if not (champion and plan.new_rows and plan.period and champion.has_recipe and champion.has_todays_spec):
+        return False
+    assert champion.bundle.evaluation
+    return (
+        champion.bundle.evaluation.learning.params["objective"] not in LOG_LINK or dataset.target.min() >= 0
     )
 
 
@@ -53,7 +70,7 @@ def _outlook(project: Project, split: Split, trained: Trained, score: Score) -> 
         predictions = np.concatenate([folds.predictions, predictions])
     predictions = metric.thresholded(predictions, trained.scorer.preprocessing.threshold)
     ends = next_period_range(metric, dataset.without_columns().take(rows), predictions, score, length)
-    in_words = show_span(length) if project.schema.dated else f"{length:.3g} of {project.schema.time}"
+    in_words = show_span(length) if project.schema.dated else f"{length:,.12g} of {project.schema.time}"
     return ends and Outlook(*ends, in_words)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from regrow.clock import show_length
 from regrow.datasets.copies import last_copies, last_equal
-from regrow.datasets.periods import DAY, periods_of, step_of
+from regrow.datasets.periods import DAY, latest_believable, periods_of, step_of
 from regrow.datasets.splits import MIN_ROWS, boundary, cut_at, cut_holdout, holdout_start, split_times
 from regrow.errors import DataError
 from regrow.evaluate.label_checks.earlier_rows import Past
@@ -170,6 +170,8 @@ class _Planner:
             holdout, among = self._latest(self.times, new_rows), new_rows
         else:
             last, gap = champion.bundle.lineage.last_time, self.dataset.gap
+            if champion.bundle.evaluation and champion.trained_on.any():
+                last = latest_believable(self.times[champion.trained_on])
             is_past = (
                 np.full(len(new_rows), True) if last is None else gap.last_known(self.times[new_rows]) >= last
             )
@@ -282,7 +284,9 @@ class _Planner:
         """The time that recent deliveries have usually added. Before there are any, about a month at most."""
         periods = periods_of(times)
         step, ends = step_of(periods), np.full(len(self.registry.versions) + 1, -np.inf)
-        np.maximum.at(ends, self.deliveries, periods)
+        np.maximum.at(
+            ends, self.deliveries, np.where(periods <= latest_believable(periods), periods, -np.inf)
+        )
         added = np.diff(np.maximum.accumulate(ends[np.isfinite(ends)]))
         # With a label delay, the last delivery is only partly mature.
         added = added[:-1] if len(added) > 1 and self.dataset.gap.label_delay else added

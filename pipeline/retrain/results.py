@@ -63,6 +63,7 @@ class Trained(Result, frozen=True):
     predictions: np.ndarray
     """For the holdout. After a refit, they are still those of the model that was evaluated."""
     kernel_agrees: bool
+    has_champions_recipe: bool = False
 
 
 class Evaluated(Result, frozen=True):
@@ -70,6 +71,8 @@ class Evaluated(Result, frozen=True):
     score: Score
     baseline_scores: dict[str, Score]
     outlook: Outlook | None
+    may_use_champions_recipe: bool
+    """The challenger lost, but the champion's recipe may do better on the new rows."""
 
 
 class Registered(Result, frozen=True):

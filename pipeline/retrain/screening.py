@@ -41,19 +41,19 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
     )
     of_labels = bool(plan.champion_name and may_leave_out)
     model = EarlierModel(plan.champion.name, plan.champion.predict) if plan.champion else None
-    screen = Screen(checks, model or (checks.earlier_model() if of_labels else None), of_labels)
+    screen = Screen(
+        checks, snapshot.label_batches, model or (checks.earlier_model() if of_labels else None), of_labels
+    )
 
     deliveries = deliveries_of(snapshot, registry)
-    spoilt = list(screen.spoilt(deliveries[plan.new]))
+    spoilt = screen.spoilt(deliveries[plan.new])
     sound = np.setdiff1d(plan.new, spoilt_rows(spoilt))
     before = plan.champion.bundle.lineage.spoilt_batches if plan.champion else ()
-    fresh = [part for part in spoilt if not (may_leave_out and np.isin(batches[part.rows], before).all())]
+    fresh = [part for part in spoilt if not (may_leave_out and part.batches <= set(before))]
     problem = None
     if fresh and not (may_leave_out and len(sound) >= LEAST_ROWS):
         # Nothing else is new. The challenger learns these rows, so that the user can promote it if they are right.
         problem, spoilt = fresh[-1].reason, [part for part in spoilt if part not in fresh]
-    elif len(np.unique(deliveries[sound])) > 1:  # small deliveries may show together what none shows alone
-        problem = screen.problem(sound)
     if leak := checks.resent_leak():
         problem = Reason("leak", leak)
     elif of_labels and not problem and (corrections := checks.corrections()):
@@ -62,7 +62,9 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
     alerts = []
     if spoilt:
         plan = plan_holdout(project, snapshot, registry, spoilt_rows(spoilt))
-        plan = replace(plan, spoilt_batches=tuple(np.unique(batches[spoilt_rows(spoilt)]).tolist()))
+        plan = replace(
+            plan, spoilt_batches=tuple(sorted({batch for part in spoilt for batch in part.batches}))
+        )
         alerts.append(_left_out(spoilt, plan.spoilt_batches))
     if problem:
         outcome = f"{plan.champion_name} stays" if plan.champion_name else "the new model waits"

@@ -136,6 +136,22 @@ def train(settings: LearnSettings, split: Split, selected: Selected) -> Trained:
     return _checked(settings, split, selected.learner, selected.learner.train(), split.plan.training)
 
 
+def train_as_champion(settings: LearnSettings, split: Split, trained: Trained) -> Trained:
+    """The champion's recipe on today's training rows, so that a search that went wrong does not leave it stale."""
+    champion = split.plan.champion
+    assert champion and champion.bundle.evaluation
+    log.info("Training with the features and hyperparameters of %s", champion.name)
+    summary, features = (
+        champion.bundle.evaluation.learning,
+        champion.bundle.metadata.preprocessing.encoder.features,
+    )
+    again = _checked(
+        settings, split, trained.learner, trained.learner.train_as(summary, features), trained.rows
+    )
+    note = f"The tuned model lost on the holdout, so this one has the features and hyperparameters of {champion.name}."
+    return structs.replace(again, notes=(note,), has_champions_recipe=True)
+
+
 def refit(settings: LearnSettings, split: Split, trained: Trained) -> Trained:
     """Train a winner on the holdout too, unless that takes it far from the model that was evaluated."""
     from regrow.learn.final.checks import refit_holds
@@ -146,9 +162,15 @@ def refit(settings: LearnSettings, split: Split, trained: Trained) -> Trained:
     if scorer := trained.learner.refit(dataset if len(rows) == len(dataset) else dataset.take(rows)):
         refitted = _checked(settings, split, trained.learner, scorer, rows)
         if refit_holds(holdout.task, trained.predictions, refitted.predictions, holdout.target):
-            return structs.replace(refitted, predictions=trained.predictions)
+            return structs.replace(refitted, predictions=trained.predictions, notes=trained.notes)
         why_not = "differed too much from the evaluated model"
-    return structs.replace(trained, notes=(f"The refit {why_not}, so the evaluated one is kept.",))
+    return structs.replace(
+        trained,
+        notes=(
+            *trained.notes,
+            f"The refit {why_not}, so the evaluated one is kept.",
+        ),
+    )
 
 
 def _checked(

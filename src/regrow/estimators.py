@@ -100,7 +100,7 @@ class _Estimator(BaseEstimator):
             classes,
             times=moments,
             gap=gap,
-            entities=None if entities is None else _codes(entities),
+            entities=None if entities is None else _entity_codes(entities),
             groups=None if groups is None else _codes(groups),
             weights=None if sample_weight is None else _weights(sample_weight, len(y)),
         )
@@ -253,7 +253,7 @@ def _times_and_gap(given: Any, *lengths: str | float | None) -> tuple[np.ndarray
         for name, length in named.items():
             if isinstance(length, str) or not 0 <= length < np.inf:
                 raise SpecError(
-                    f"{name} is {length!r}, but the times are plain numbers. Give a number in their unit."
+                    f"{name} is {length!r}, but the times are plain numbers. Give a number of 0 or more in their unit."
                 )
         values, gap = times.astype(float), Gap(**named)  # type: ignore[arg-type]
     else:
@@ -267,6 +267,12 @@ def _times_and_gap(given: Any, *lengths: str | float | None) -> tuple[np.ndarray
                 )
             values = times.rank(method="dense")
     return values.fillna(values.min()).to_numpy() if values.count() else None, gap
+
+
+def _entity_codes(given: Any) -> np.ndarray:
+    """Of one column, or of the combinations of several."""
+    frame = pd.DataFrame(np.asarray(given))
+    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
 
 
 def _codes(groups: Any) -> np.ndarray:

@@ -11,11 +11,12 @@ import pyarrow as pa
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.entities import group_codes
 from regrow.datasets.from_rows import dataset_of, require_enough_rows
+from regrow.datasets.periods import latest_believable
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import define_current
-from regrow.storage.store.database import Database
+from regrow.storage.store.database import ROW_BITS, Database
 from regrow.storage.store.side_tables import SideTables
 from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.system.memory import ROW_BYTES, require_room
@@ -37,6 +38,8 @@ class Snapshot:
     dataset: Dataset
     contents: np.ndarray
     """For each row, the hash of the stored row that gave its features."""
+    label_batches: np.ndarray
+    """For each row, the batch that gave its label."""
     fingerprint: str
     """Changes when a trainable row does, and only then."""
     immature: int
@@ -64,7 +67,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
             batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
             define_current(database, schema, batches, releases)
         _define_trainable(database, project, cutoff)
-        row_ids, labels, contents, parsed = _trainable_rows(database, schema)
+        row_ids, labels, label_batches, contents, parsed = _trainable_rows(database, schema)
         immature, retracted = _count_immature(database, project, cutoff), _batches(database, "retracted")
     if schema.format == 1:  # only when the rows of an old version are rebuilt
         parsed = as_format_1(parsed, schema.types)
@@ -74,7 +77,9 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
     columns = _compact_features(dataset.columns, parsed, project.scratch)
     dataset = replace(dataset, columns=columns, ids=row_ids, scratch=project.scratch)
     name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
-    return Snapshot(name, dataset, contents, _fingerprint(dataset, parsed, schema), immature, retracted)
+    return Snapshot(
+        name, dataset, contents, label_batches, _fingerprint(dataset, parsed, schema), immature, retracted
+    )
 
 
 def _batches(database: Database, condition: str) -> tuple[int, ...]:
@@ -85,23 +90,26 @@ def _batches(database: Database, condition: str) -> tuple[int, ...]:
 
 def _trainable_rows(
     database: Database, schema: Schema
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Table]:
-    """Their ids, labels and hashes, and the columns that training reads."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, pa.Table]:
+    """Their ids, labels, batches of labels and hashes, and the columns that training reads."""
     names, stored_as = schema.snapshot_columns(), feature_column(schema)
     rows = database.value("SELECT count(*) FROM trainable")
     # LightGBM's bins take one byte for each cell.
     row_bytes = ROW_BYTES + len(names) + _CLASS_BYTES * len(schema.target.classes)
     fix = "Set window in regrow.toml to learn from recent rows only."
     require_room(rows * row_bytes, f"Learning from {rows:,} rows", fix)
-    ordered = database.table("SELECT row_id, label FROM trainable ORDER BY first_row").combine_chunks()
-    row_ids, labels = (column.to_numpy() for column in ordered.columns)
+    label_batch = f"(coalesce(label_row, row_id) >> {ROW_BITS})::INTEGER"
+    ordered = database.table(
+        f"SELECT row_id, label, {label_batch} FROM trainable ORDER BY first_row"
+    ).combine_chunks()
+    row_ids, labels, label_batches = (column.to_numpy() for column in ordered.columns)
     wanted = {name: stored_as[name] for name in names}
     if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
         wanted[REMAINDER] = "remainder"
     contents, *cells = spilled_columns(
         _columns_of(database, row_ids, ["content", *wanted.values()]), database.project.scratch
     )
-    return row_ids, labels, contents.to_numpy(), pa.table(cells, list(wanted))
+    return row_ids, labels, label_batches, contents.to_numpy(), pa.table(cells, list(wanted))
 
 
 def _compact_features(features: pa.Table, parsed: pa.Table, scratch: Path) -> pa.Table:
@@ -161,8 +169,9 @@ def label_cutoff(database: Database, project: Project) -> float | None:
     """The latest time with a mature label. It counts from the newest row, however old the export is."""
     if not (delay := project.schema.label_delay):
         return None
-    newest = database.value("SELECT max(time) FROM current WHERE time <= ?", _present(project))
-    return (_present(project) if newest is None else newest) - delay
+    query = "SELECT time FROM current WHERE time <= ? ORDER BY time DESC LIMIT 10"
+    latest = np.array([moment for (moment,) in database.run(query, _present(project))] or [_present(project)])
+    return (latest_believable(latest) if project.schema.dated else float(latest[0])) - delay
 
 
 def mature_label(project: Project) -> str:

@@ -2,14 +2,20 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import structs
 
 import regrow
-from regrow.errors import DataError
+from regrow.errors import DataError, UnknownGapError
+from regrow.learn.final.fitting import plan_members
 from regrow.pipeline.retrain.screening import screened_plan
+from regrow.pipeline.retrain.training import split_snapshot
+from regrow.storage.registry.state import editing_registry
+from regrow.storage.registry.versions import open_version
 from regrow.storage.store.snapshot import take_snapshot
 from tests.cli.terminals import terminal
 from tests.panels import DAY, shops
@@ -109,6 +115,12 @@ def test_tied_labels_need_a_gap_and_zero_is_an_answer(folder):
     assert folder.project.schema.label_delay == 0
 
 
+def test_the_gap_is_asked_for_when_a_second_snapshot_shows_the_tie(folder):
+    folder.start(shops(1), *ROLES[2:], target="sales").ingest("next.csv", shops(1, first=1))
+    with pytest.raises(UnknownGapError, match="set label_delay"):
+        split_snapshot(folder.project, take_snapshot(folder.project), 1)
+
+
 def test_a_terminal_is_asked_for_the_delay(folder):
     folder.write("shops.csv", shops(4))
     command = [sys.executable, "-m", "regrow", "init", "shops.csv", "--target", "sales", *ROLES]
@@ -135,3 +147,48 @@ def test_a_mature_row_with_no_label_is_negative(folder):
     folder.ingest("late.csv", pd.DataFrame({"id": [f"c{late}"], "churn": "yes"}))
     snapshot, expected = take_snapshot(folder.project), (rows["churn"] == "yes") | (rows.index == late)
     assert (snapshot.dataset.target.tolist(), snapshot.immature) == (expected[:480].tolist(), 120)
+
+
+def test_a_small_spoilt_delivery_is_found_after_sound_ones_have_followed(live):
+    rows = shops(1, first=16)
+    live.ingest("few.csv", rows[:18].assign(sales=rows["sales"][:18] * 5))
+    with editing_registry(live.project) as registry:  # as a retrain with too few rows would
+        registry.versions.append(structs.replace(registry.versions[0], version="v2", last_batch=2))
+    live.ingest("rest.csv", rows[18:])
+    assert "leaves out 18 rows of batch 2" in plan_of(live)[1].alert
+
+
+def test_a_spoilt_file_of_late_labels_does_not_block_a_sound_one(live):
+    rows = shops(3, first=16)
+    labels = rows[["shop", "month", "sales"]]
+    live.ingest("rows.csv", rows.assign(sales=np.nan))
+    live.ingest("spoilt.csv", labels[:90].assign(sales=400 - labels["sales"][:90]))
+    live.ingest("sound.csv", labels[90:])
+    plan = plan_of(live)[1]
+    assert (plan.objection, plan.spoilt_batches, len(plan.refit)) == (None, (3,), 18 * 90)
+
+
+def test_a_new_value_of_a_segment_is_checked_too(live):
+    rows = shops(2, first=16)
+    is_north = rows["region"] == "north"
+    rows.loc[is_north, "region"], rows.loc[is_north, "sales"] = "arctic", 400 - rows["sales"]
+    live.ingest("next.csv", rows)
+    assert "where 'region' is 'arctic'" in plan_of(live)[1].alert
+
+
+def test_a_mistyped_year_makes_no_label_mature(folder):
+    rows = churners(600)
+    rows.loc[599, "day"] += pd.DateOffset(years=1)
+    assert take_snapshot(folder.start(rows, "--time", "day", "--label-delay", "5d").project).immature == 121
+
+
+def test_a_search_that_went_wrong_gives_way_to_the_champions_recipe_on_the_new_rows(live, monkeypatch):
+    monkeypatch.setattr(
+        "regrow.learn.learner.plan_members", lambda *given: [replace(plan_members(*given)[0], distance=0.3)]
+    )
+    monkeypatch.setattr("regrow.learn.learner.is_worse_than_cv", lambda *given: False)
+    live.ingest("next.csv", shops(1, first=16))
+    run = live.run("train")
+    assert (run["decision"], run["score"] < 10) == ("promoted", True)
+    assert any("hyperparameters of v1" in note for note in run["notes"])
+    assert len(open_version(live.project).training_row_ids) == 17 * 90

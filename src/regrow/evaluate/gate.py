@@ -247,11 +247,11 @@ class _Gate:
             for score in (versus.challenger_score, versus.reference_score)
         )
         direction = "higher" if self.metric.higher_is_better else "lower"
-        gain = versus.gain
+        gain, unit = versus.gain, 1e-12 * abs(versus.reference_score or 1)  # below that is rounding
         lead = (
             ""
             if gain.low is None or gain.high is None
-            else f"; 95% interval of its lead: {figure(gain.low, 2)} to {figure(gain.high, 2)}"
+            else f"; 95% interval of its lead: {figure(round(gain.low / unit) * unit, 2)} to {figure(round(gain.high / unit) * unit, 2)}"
         )
         return (
             f"{self.metric.name} {ours} against {theirs} on {rows or self._rows}; {direction} is better{lead}"

@@ -14,8 +14,8 @@ _NEARLY = 0.9  # months differ in length
 _SMOOTHING = 0.35
 _LEVEL = 0.95
 """For each end. Real periods have longer tails than Student's t, so this holds 8 in 10 and not 9."""
-_FLOOR = 0.05
-"""A share of the holdout's loss, added to each loss so that a perfect period has a logarithm."""
+_FLOOR, _BOUNDED_FLOOR = 0.05, 0.5
+"""A share of the holdout's loss, added so that a perfect period has a logarithm. An AUC is often perfect."""
 
 
 def next_period_range(
@@ -24,7 +24,7 @@ def next_period_range(
     """`scored` are rows that were predicted from earlier ones, up to the holdout's last. A period has this `length`."""
     if holdout.value is None or holdout.low is None or holdout.high is None:
         return None
-    floor = _FLOOR * metric.loss(holdout.value) or 1e-12
+    floor = (_BOUNDED_FLOOR if metric.higher_is_better else _FLOOR) * metric.loss(holdout.value) or 1e-12
     score, *ends = np.log(
         np.maximum([metric.loss(end) for end in (holdout.value, holdout.low, holdout.high)], 0) + floor
     )

@@ -20,21 +20,24 @@ from regrow.learn.features.trend import time_helps
 from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import is_worse_than_cv
 from regrow.learn.final.fitting import Fit, Fitted, MemberPlan, first_fold_model, fit, plan_members
+from regrow.learn.final.recipe import members_of
 from regrow.learn.initial_model import InitialModel, settings_for_new_trees
-from regrow.learn.lgbm.matrix import plain_features
+from regrow.learn.lgbm.matrix import Features, plain_features
+from regrow.learn.lgbm.parameters import LOG_LINK
 from regrow.learn.problem import Budget, Problem, make_problem
 from regrow.learn.sample_sizes import SampleSizes, screening_sample
 from regrow.learn.search.loop import Runner, Search
 from regrow.learn.search.stages import Tuning
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
+from regrow.learn.validation.cross_validation import CrossValidation
 from regrow.score.documents import Importance, LearnSummary, Member, Selection, Trial
 from regrow.score.scorer import Preprocessing, Scorer
 from regrow.tables.schema.encoding_features import Plain
 
 _TOO_SMALL = "The budget was too small for this table; a larger one should score better."
 _REFIT_ALLOWANCE, _COMPLETE, _NEARLY_FULL = 2, 0.95, 0.8
-_OVERRUN = 1.1
+_OVERRUN, _QUICK_RATE = 1.1, 0.1
 _PERMUTED_COLUMNS = 30
 _FREE_FEATURES, _FEATURES_PER_SECOND = 100, 15
 
@@ -160,6 +163,27 @@ class Learner:
                 )
             elif self._fitted.ran_out_of_time or tuning.was_cut_short:
                 self._notes.append(_TOO_SMALL)
+        return self._evaluated
+
+    def train_as(self, summary: LearnSummary, features: Features) -> Scorer:
+        """After `train`, and in its place: the features and hyperparameters of a model of the same settings."""
+        with self._stage("train"):
+            incumbent, members = self._tuning.incumbent, members_of(summary)
+            cv, params = incumbent.cv, summary.params
+            is_chosen = params["objective"] in LOG_LINK and self.problem.may_choose_link
+            self.problem = replace(
+                self.problem, chosen={"objective": params["objective"]} if is_chosen else {}
+            )
+            incumbent.cv = CrossValidation(self.problem, features, cv.dataset, cv.splits, cv.fold_seconds)
+            # Only for the out-of-fold predictions, so at a quick rate.
+            incumbent.best = incumbent.cv.run(
+                params | {"learning_rate": max(params["learning_rate"], _QUICK_RATE)}
+            )
+            self._losses = {"start": incumbent.best.loss}
+            self._calibrate(incumbent.best.predictions)
+            rows = sample(self._dataset, max(self.rows, summary.rows), self.problem.settings.seed)
+            self._fitted = self._fit(self.problem, features, rows, members, math.inf)
+            self._evaluated = self._scorer(self._fitted)
         return self._evaluated
 
     def refit(self, all_rows: Dataset) -> Scorer | None:

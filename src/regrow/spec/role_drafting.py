@@ -59,6 +59,10 @@ def draft_entities(columns: pa.Table, schema: Schema) -> tuple[str, ...]:
     numbers = [name for name, kind in kinds.items() if kind == "number"][:_MOST_CANDIDATES]
     values = {name: widen(columns[name].take(latest)) for name in (*labels, *numbers)}
     codes = [name for name in numbers if pc.all(pc.equal(values[name], pc.floor(values[name]))).as_py()]
+    if not days.any():  # One snapshot shows no one coming back yet, but an id in it will.
+        return next(
+            ((name,) for name in (*labels, *codes) if len(pc.unique(values[name])) == len(days) > 1), ()
+        )
     singles = [(name,) for name in (*labels, *codes)]
     for names in (*singles, *combinations([*labels, *codes][:_MOST_PAIRED], 2)):
         if _names_entities(

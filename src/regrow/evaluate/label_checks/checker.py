@@ -14,6 +14,7 @@ from regrow.datasets.splits import fold_numbers
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.late_leaks import count_minority, find_late_leak, leak_sample
 from regrow.evaluate.label_checks.new_labels import (
+    LEAST_NEW_ROWS,
     LEAST_ROWS,
     check_label_shift,
     check_new_labels,
@@ -60,7 +61,7 @@ class DataChecks:
 
     def new_labels(self, model: EarlierModel | None, *, among_others: bool = False) -> str | None:
         """`among_others` says that these are only some of the new rows."""
-        if len(self.new) < LEAST_ROWS:
+        if len(self.new) < (LEAST_NEW_ROWS if among_others else LEAST_ROWS):
             return None
         rows = self.today.without_columns().take(self.new)
         return check_new_labels(

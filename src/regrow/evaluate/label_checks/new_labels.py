@@ -13,7 +13,8 @@ from regrow.evaluate.signals import follows_order, measure_slope
 from regrow.figures import figure, percent
 from regrow.sampling import sample_rows
 
-LEAST_ROWS = 20
+LEAST_ROWS, LEAST_NEW_ROWS = 20, 10
+_STRONG = 0.8
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
 _SIGN_DEVIATIONS = 2
 _FILLED_SHARE, _FILLED_ODDS, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 8, 1.5, 5
@@ -62,7 +63,7 @@ def check_new_labels(
     `known` holds the earlier labels, and `holdout` the positions of the holdout's rows among the new ones.
     `earlier_model` is the name of a model of the earlier rows, and its predictions for the new ones.
     """
-    if len(new_rows) < LEAST_ROWS:
+    if len(new_rows) < LEAST_NEW_ROWS:
         return None
     noise = _noise(known if len(known) else new_rows.target, new_rows.classes)
     known = known[sample_rows(len(known), 200_000)]
@@ -82,18 +83,18 @@ def check_new_labels(
             return problem
     latest = whole.take(holdout, f"the {len(holdout):,} held-out rows", _IN_ALL)
     problem = _no_signal(whole, name, noise) or _stuck(whole, known) or _filled_in(whole, known)
-    return problem or _no_signal(latest, name, noise)
+    return problem or (_no_signal(latest, name, noise) if len(holdout) >= LEAST_NEW_ROWS else None)
 
 
 def check_segment(
     known: np.ndarray, rows: Dataset, name: str, earlier_model: tuple[str, np.ndarray] | None, segments: int
 ) -> str | None:
     """The same for one of several segments, whose own earlier labels are `known`."""
-    if len(known) < LEAST_ROWS:
-        return None
     model, predictions = earlier_model or ("", None)
     part = _Part(name, rows, predictions, _IN_A_SEGMENT._replace(chance=_IN_A_SEGMENT.chance / segments))
-    problem = _reversal(part, model, _noise(known, rows.classes)) or _swapped_classes(part, model)
+    problem = _reversal(
+        part, model, _noise(known if len(known) >= LEAST_ROWS else rows.target, rows.classes)
+    ) or _swapped_classes(part, model)
     return problem or _jump(part, known) or _stuck(part, known) or _filled_in(part, known)
 
 
@@ -200,7 +201,9 @@ def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
     slope, error = measure_slope(part.rows, part.predictions, noise)
     # Labels that landed on the wrong rows keep no pattern by day or group, so each row counts alone.
     alone = replace(part.rows, times=None, groups=part.rows.queries)
-    if slope + 3 * error < 0.5 and not follows_order(alone, part.predictions, 2.5):
+    # A model that explains most of the labels' spread cannot lose all sign of it by decay.
+    due = 0.9 if part.rows.task == "regression" and part.predictions.std() > _STRONG * noise else 0.5
+    if slope + 3 * error < due and not follows_order(alone, part.predictions, 2.5):
         return f"on {part.name} {earlier_model} does no better than a constant"
     return None
 

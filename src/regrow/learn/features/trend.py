@@ -9,8 +9,9 @@ from regrow.learn.problem import Problem
 from regrow.learn.validation.cross_validation import CrossValidation
 
 _PARAMS = {"num_leaves": 15, "learning_rate": 0.2, "num_iterations": 40, "feature_fraction": 1.0}
-_FEWEST_ROWS, _MOST_ROWS, _CELLS_PER_SECOND, _LONGEST = 2000, 100_000, 15_000, 60
-_GAIN = 0.005
+_FEWEST_ROWS, _MOST_ROWS, _CELLS_PER_SECOND, _LONGEST = 8000, 100_000, 15_000, 60
+_GAIN = 0.015
+"""Where the time gains less, a level that does not last costs more than one that does would gain."""
 
 
 def time_helps(problem: Problem, features: Features, dataset: Dataset) -> bool:

@@ -15,6 +15,15 @@ from regrow.score.documents import LearnSummary
 from regrow.score.scorer import LightGBMScorer, Preprocessing, Scorer
 
 
+def members_of(summary: LearnSummary) -> list[MemberPlan]:
+    return [
+        MemberPlan(
+            each.params, each.weight, each.rounds * each.params["learning_rate"], each.rounds, each.rounds, 1
+        )
+        for each in summary.members
+    ]
+
+
 def fit_recipe(
     summary: LearnSummary, then: Preprocessing, settings: LearnSettings, metric: Metric, dataset: Dataset
 ) -> Scorer:
@@ -22,13 +31,7 @@ def fit_recipe(
     rows = sample(dataset.without_zero_weights(), summary.rows, settings.seed)
     if (objective := summary.params.get("objective")) in LOG_LINK:  # the search may have chosen it
         settings = structs.replace(settings, params={"objective": objective} | settings.params)
-    members = [
-        MemberPlan(
-            each.params, each.weight, each.rounds * each.params["learning_rate"], each.rounds, each.rounds, 1
-        )
-        for each in summary.members
-    ]
     # Its size is given by its rounds.
     problem = make_problem(rows, structs.replace(settings, max_nodes=2**31 - 1), metric)
-    fitted = fit(problem, then.encoder.features, rows, members, math.inf)
+    fitted = fit(problem, then.encoder.features, rows, members_of(summary), math.inf)
     return LightGBMScorer(fitted.text, structs.replace(then, encoder=fitted.encoder))
