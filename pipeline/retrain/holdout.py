@@ -4,10 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrow.clock import show_length
 from regrow.datasets.copies import last_copies, last_equal
-from regrow.datasets.periods import DAY, latest_believable, periods_of, step_of
-from regrow.datasets.splits import MIN_ROWS, boundary, cut_at, cut_holdout, holdout_start, split_times
+from regrow.datasets.holdouts import (
+    apart_from,
+    held_out_from,
+    next_period,
+    start_with_enough_cases,
+    too_little_history,
+)
+from regrow.datasets.periods import latest_believable, periods_of
+from regrow.datasets.splits import boundary, cut_holdout, split_times
 from regrow.errors import DataError
 from regrow.evaluate.label_checks.earlier_rows import Past
 from regrow.evaluate.label_checks.new_labels import LEAST_ROWS
@@ -23,8 +29,7 @@ from regrow.storage.store.snapshot import Snapshot
 
 _FEW_NEW_ROWS = 1000
 _DISTINCTIVE = 0.9
-_WANTED_CASES = 200
-_RECENT_DELIVERIES, _MONTH = 5, 30 * DAY
+_FEWEST_TRAINING_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +133,7 @@ class _Planner:
         """Whether a row can be in a holdout, and in the data checks."""
         self.is_sound = np.ones(len(self.dataset), bool) if spoilt is None else ~self._with_copies(spoilt)
         self.counts &= self.is_sound
-        self.times, self.deliveries = split_times(self.dataset), deliveries_of(snapshot, registry)
+        self.times = split_times(self.dataset)
         self.champion = self.load(registry.champion) if registry.champion else None
 
     def load(self, version: str) -> EarlierVersion | None:
@@ -164,25 +169,17 @@ class _Planner:
     def on_new_rows(
         self, new_rows: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
     ) -> HoldoutPlan:
-        if self.times is None:
+        if (times := self.times) is None:
             holdout, among = self._drawn(new_rows, champion)
-        elif champion.has_recipe:
-            holdout, among = self._latest(self.times, new_rows), new_rows
+        elif len(among := new_rows if champion.has_recipe else self._past_the_gap(times, new_rows, champion)):
+            holdout = self._latest(times, among, may_reach_back=champion.has_recipe)
         else:
-            last, gap = champion.bundle.lineage.last_time, self.dataset.gap
-            if champion.bundle.evaluation and champion.trained_on.any():
-                last = latest_believable(self.times[champion.trained_on])
-            is_past = (
-                np.full(len(new_rows), True) if last is None else gap.last_known(self.times[new_rows]) >= last
-            )
-            if not len(among := new_rows[is_past]):
-                sentence = f"No labelled rows are past the gap after those of {champion.name}, so it stays."
-                return replace(self.first(None), objection=Reason("no_new_rows", sentence))
-            holdout = self._from(boundary(periods_of(self.times)[among], 0.5), among)
+            sentence = f"No labelled rows are past the gap after those of {champion.name}, so it stays."
+            return replace(self.first(None), objection=Reason("no_new_rows", sentence))
         description = f"{self._part(holdout, among)} that are new to {champion.name}"
         if not np.isin(holdout, among).all():
             description = self._part(holdout, np.flatnonzero(self.counts))
-        is_too_near = ~self._apart_from(holdout)
+        is_too_near = ~apart_from(self.dataset, holdout)
         return replace(
             self._plan(holdout, self.everything, description),
             champion=champion,
@@ -198,56 +195,20 @@ class _Planner:
             new_rows = of_new_groups if len(of_new_groups) >= len(new_rows) / 2 else new_rows
         return self._cut(new_rows, 0.5), new_rows
 
-    def _latest(self, times: np.ndarray, new_rows: np.ndarray) -> np.ndarray:
+    def _past_the_gap(self, times: np.ndarray, new_rows: np.ndarray, champion: EarlierVersion) -> np.ndarray:
+        last = champion.bundle.lineage.last_time
+        if champion.bundle.evaluation and champion.trained_on.any():
+            last = latest_believable(times[champion.trained_on])
+        return new_rows if last is None else new_rows[self.dataset.gap.last_known(times[new_rows]) >= last]
+
+    def _latest(self, times: np.ndarray, new_rows: np.ndarray, *, may_reach_back: bool) -> np.ndarray:
         """The periods of the later half of the new rows, and earlier ones if those are too few to decide."""
-        dataset, periods, counted = self.dataset, periods_of(times), np.flatnonzero(self.counts)
-        start = boundary(periods[new_rows], 0.5)
+        spec, among, start = self.project.spec, new_rows, boundary(periods_of(times)[new_rows], 0.5)
         # Fewer new rows cannot be checked, and after a rollback only new rows can tell.
-        if len(new_rows) < LEAST_ROWS or self.registry.rolled_back:
-            return self._from(start, new_rows)
-        cases = counted
-        if dataset.classes:
-            labels = dataset.target[counted].astype(np.intp)
-            cases = counted[labels != np.bincount(labels).argmax()]
-        elif dataset.queries is not None:
-            cases = counted[np.unique(dataset.queries[counted], return_index=True)[1]]
-        enough = np.sort(periods[cases])[-_WANTED_CASES:].min(initial=start)
-        start = min(start, max(enough, holdout_start(dataset, times, self.project.spec.holdout)))
-        return self._from(start, counted)
-
-    def _from(self, start: float, among: np.ndarray) -> np.ndarray:
-        """Those of these rows that are held out from this time on."""
-        assert self.times is not None
-        later = among[self.times[among] >= start]
-        rows = np.union1d(np.flatnonzero(self.times < start), later)
-        return rows[
-            cut_at(self.dataset.without_columns().take(rows), start, np.inf, self.project.spec.learn.seed)[1]
-        ]
-
-    def _apart_from(self, holdout: np.ndarray) -> np.ndarray:
-        """A mask of the rows that would be known when the holdout is scored, outside its groups."""
-        dataset, groups = self.dataset, self.dataset.groups
-        times = dataset.times if self.times is None and dataset.gap.length else self.times
-        is_apart = np.ones(len(dataset), bool)
-        if times is not None:
-            is_apart = times <= dataset.gap.last_known(periods_of(times)[holdout].min())
-        if groups is not None and np.ptp(groups):
-            is_apart &= ~np.isin(groups, groups[holdout])
-        return is_apart
-
-    def _too_little_history(self) -> str:
-        times, gap = self.dataset.times, self.dataset.gap.length
-        if times is None or not gap:
-            return "Too few rows are left to train on beside the holdout. Add earlier rows, or more groups."
-        needed = np.sort(times)[:MIN_ROWS][-1] - times.min() + gap + step_of(periods_of(times))
-        span, gap_length, least = (
-            show_length(each, dated=self.project.schema.dated) for each in (np.ptp(times), gap, needed)
-        )
-        return (
-            f"The history is too short: the mature labels span {span}, and a gap of {gap_length} (label_delay plus "
-            f"horizon) must lie between the training rows and the holdout. It takes mature labels over {least}, "
-            "and more is better. The rows are stored; ingest older ones, or train again when later ones have come."
-        )
+        if may_reach_back and len(new_rows) >= LEAST_ROWS and not self.registry.rolled_back:
+            among = np.flatnonzero(self.counts)
+            start = min(start, start_with_enough_cases(self.dataset, times, among, spec.holdout))
+        return held_out_from(self.dataset, times, start, among, spec.learn.seed)
 
     def on_saved_holdout(
         self, backfill: np.ndarray, champion: EarlierVersion, anchor: EarlierVersion | None
@@ -262,13 +223,11 @@ class _Planner:
         return replace(plan, champion=champion, anchor=anchor)
 
     def _plan(self, holdout: np.ndarray, usable: np.ndarray, description: str) -> HoldoutPlan:
-        usable = usable[self.is_sound[usable]]
-        is_apart = self._apart_from(holdout)
-        training, past = usable[(is_apart & ~self._with_copies(holdout))[usable]], self._past()
-        if len(training) < min(MIN_ROWS / 2, len(usable) - self._with_copies(holdout).sum()) or not len(
-            training
-        ):
-            raise DataError(self._too_little_history())
+        usable, dated = usable[self.is_sound[usable]], self.project.schema.dated
+        others = usable[~self._with_copies(holdout)[usable]]
+        training, past = others[apart_from(self.dataset, holdout)[others]], self._past()
+        if len(training) < max(min(_FEWEST_TRAINING_ROWS, len(others)), 1):
+            raise DataError(too_little_history(self.dataset, dated=dated))
         # A copy of an earlier row is that row again, perhaps with a corrected label.
         of_copies = np.full(len(self.last), -1)
         np.maximum.at(of_copies, self.last, past.earlier_positions)
@@ -277,23 +236,10 @@ class _Planner:
         is_kept = self.dataset.has_weight() & np.isin(positions, np.flatnonzero(had_weight), kind="table")
         past = Past(past.rows, past.known[had_weight[past.known]], np.where(is_kept, positions, -1))
         new = np.flatnonzero(self.counts & ~is_kept)
-        plan = HoldoutPlan(training, holdout, usable, description, self.registry.champion, past, new)
-        return plan if self.times is None else replace(plan, period=self._period(self.times, holdout))
-
-    def _period(self, times: np.ndarray, holdout: np.ndarray) -> float:
-        """The time that recent deliveries have usually added. Before there are any, about a month at most."""
-        periods = periods_of(times)
-        step, ends = step_of(periods), np.full(len(self.registry.versions) + 1, -np.inf)
-        np.maximum.at(
-            ends, self.deliveries, np.where(periods <= latest_believable(periods), periods, -np.inf)
+        period = next_period(self.dataset, deliveries_of(self.snapshot, self.registry), holdout, dated=dated)
+        return HoldoutPlan(
+            training, holdout, usable, description, self.registry.champion, past, new, period=period
         )
-        added = np.diff(np.maximum.accumulate(ends[np.isfinite(ends)]))
-        # With a label delay, the last delivery is only partly mature.
-        added = added[:-1] if len(added) > 1 and self.dataset.gap.label_delay else added
-        if len(added := added[added > 0][-_RECENT_DELIVERIES:]):
-            return float(np.median(added))
-        span = np.ptp(periods[holdout]) + step
-        return float(max(min(span, _MONTH) if self.project.schema.dated else span / 3 // step * step, step))
 
     def _past(self) -> Past:
         batches = self.snapshot.row_ids >> ROW_BITS
@@ -314,9 +260,8 @@ class _Planner:
         if len(holdout) == len(among):
             return "all of the rows"
         kind = "a random" if self.times is None else "the latest"
-        return (
-            f"{kind} {percent(round(len(holdout) / len(among), 2) or len(holdout) / len(among))} of the rows"
-        )
+        share = len(holdout) / len(among)
+        return f"{kind} {percent(round(share, 2) or share)} of the rows"
 
     def _with_copies(self, rows: np.ndarray) -> np.ndarray:
         """A mask of these rows and their copies."""

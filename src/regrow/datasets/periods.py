@@ -1,6 +1,7 @@
 """Periods: the days or snapshots whose rows share their luck, and which no split may cut."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 DAY = 86_400
 _EARLIEST_DATE = 1e8  # smaller times are a column's own numbers, such as weeks or 20240131
@@ -21,12 +22,12 @@ def days_of(times: np.ndarray) -> np.ndarray:
 def periods_of(times: np.ndarray) -> np.ndarray:
     """The start of each row's period: its day or, in a history of very few days, its own time."""
     days = days_of(times)
-    return days if len(np.unique(days)) >= _FEWEST_DAYS else times
+    return days if len(pc.unique(days)) >= _FEWEST_DAYS else times
 
 
 def step_of(times: np.ndarray) -> float:
     """The usual distance from one time to the next; 0 if all are equal."""
-    steps = np.diff(np.unique(times))
+    steps = np.diff(np.sort(pc.unique(times).to_numpy()))
     return float(np.median(steps)) if len(steps) else 0
 
 

@@ -247,12 +247,13 @@ class _Gate:
             for score in (versus.challenger_score, versus.reference_score)
         )
         direction = "higher" if self.metric.higher_is_better else "lower"
-        gain, unit = versus.gain, 1e-12 * abs(versus.reference_score or 1)  # below that is rounding
-        lead = (
-            ""
-            if gain.low is None or gain.high is None
-            else f"; 95% interval of its lead: {figure(round(gain.low / unit) * unit, 2)} to {figure(round(gain.high / unit) * unit, 2)}"
-        )
+        unit = 1e-12 * abs(versus.reference_score or 1)  # below that is rounding
+        ends = [
+            figure(round(end / unit) * unit, 2)
+            for end in (versus.gain.low, versus.gain.high)
+            if end is not None
+        ]
+        lead = f"; 95% interval of its lead: {' to '.join(ends)}" if len(ends) == 2 else ""
         return (
             f"{self.metric.name} {ours} against {theirs} on {rows or self._rows}; {direction} is better{lead}"
         )
