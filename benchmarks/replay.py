@@ -21,7 +21,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from replay_results import print_results
-from replay_spoiling import SPOILERS, spoilt_periods
+from replay_spoiling import SPOILERS, WITHHELD, spoilt_periods
 from replay_tables import Table, load_tables
 
 import regrow
@@ -105,7 +105,9 @@ class Replay:
         spoilt = spoilt_periods(len(deliveries))
         shutil.copytree(self.folder / f"before-{spoilt[0]}", live)
         for index, (delivery, start, end) in enumerate(deliveries[spoilt[0] :], spoilt[0]):
-            if index in spoilt:
+            if index in spoilt and kind == WITHHELD:
+                delivery = delivery[:0]
+            elif index in spoilt:
                 delivery = SPOILERS[kind](delivery.copy(), self.table, np.random.default_rng(index))
             found.append(self._period(live, self.deliver(delivery, live), start, end, {}))
         return [None] * spoilt[0] + found
@@ -257,7 +259,11 @@ def main() -> None:
             trials=arguments.trials,
             with_flaml=arguments.flaml,
         )
-        results = pool.map(run, [tables[name] for name in names], [turns[name] for name in names])
+        results = pool.map(
+            run,
+            [tables[name] for name in names],
+            [turns[name] + [WITHHELD] * arguments.withhold for name in names],
+        )
         print_results(dict(zip(names, results, strict=True)))
 
 

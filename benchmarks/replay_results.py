@@ -1,7 +1,7 @@
 """Prints what replay.py has found, as Markdown tables."""
 
 import numpy as np
-from replay_spoiling import SPOILERS
+from replay_spoiling import SPOILERS, WITHHELD
 
 _CLEARLY = 2  # standard errors
 
@@ -76,16 +76,17 @@ def _range_row(name: str, scores: np.ndarray) -> None:
 
 def _print_spoilt(results: dict[str, dict]) -> None:
     """Live loss over that of the clean replay."""
-    _header("table", *SPOILERS)
+    kinds = [*SPOILERS, WITHHELD]
+    _header("table", *kinds)
     for name, result in results.items():
         clean, task = result["clean"], result["task"]
         spoilt = {
             kind: [own or same for own, same in zip(result[kind], clean, strict=True)]
-            for kind in SPOILERS
+            for kind in kinds
             if kind in result
         }
         ratios = {
             kind: _live(periods, "regrow", task) / _live(clean, "regrow", task)
             for kind, periods in spoilt.items()
         }
-        _row(name, *(f"{ratios[kind]:.3f}" if kind in ratios else "" for kind in SPOILERS))
+        _row(name, *(f"{ratios[kind]:.3f}" if kind in ratios else "" for kind in kinds))

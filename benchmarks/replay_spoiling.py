@@ -63,3 +63,6 @@ SPOILERS: dict[str, Spoiler] = {
     "flipped in a segment": partial(_relabelled, flip=True, in_a_segment=True),
     "wrong join": _wrongly_joined,
 }
+
+WITHHELD = "withheld"
+"""The delivery never comes. No check can do better than this, if its labels are lost."""
