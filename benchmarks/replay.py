@@ -235,6 +235,7 @@ def main() -> None:
     parser.add_argument(
         "--spoil", type=int, default=0, metavar="N", help="how many kinds for each table, in turn"
     )
+    parser.add_argument("--withhold", action="store_true", help="also replay without those deliveries")
     parser.add_argument(
         "--keep", type=Path, help="a folder for the projects and results; a run resumes from it"
     )

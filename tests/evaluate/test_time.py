@@ -6,6 +6,7 @@ import pytest
 
 from regrow.evaluate.bootstrap import score_with_interval
 from regrow.evaluate.gate import Candidate, References, decide
+from regrow.evaluate.label_checks.new_labels import check_new_labels
 from regrow.evaluate.metrics import get_metric
 from regrow.evaluate.outlook import next_period_range
 from regrow.evaluate.random_split import random_split_warning
@@ -83,3 +84,18 @@ def test_a_random_split_is_said_to_flatter_only_where_it_does(drifts):
     )
     assert (warning is not None and 'set time = "day"' in warning and "% higher" in warning) == drifts
     assert drifts or warning is None
+
+
+def test_a_seasons_price_is_no_filled_in_value_but_the_mean_is():
+    random = np.random.default_rng(0)
+    expected = random.normal(100, 20, (9, 500))
+    prices = expected + random.normal(0, 5, expected.shape)
+    lumpy = np.where(random.random(prices.shape) < 0.08, 60.0 + np.arange(9)[:, None], prices)
+
+    def problem(known, labels):
+        rows = replace(panel(labels[None]), times=None, entities=None)
+        return check_new_labels(known[:-1].ravel(), rows, np.arange(250, 500), ("v1", expected[-1]))
+
+    assert problem(lumpy, lumpy[-1]) is None
+    assert "the label 68" in problem(prices, lumpy[-1])
+    assert "the label 100" in problem(lumpy, np.where(random.random(500) < 0.4, 100, prices[-1]))

@@ -16,8 +16,9 @@ from regrow.sampling import sample_rows
 LEAST_ROWS, LEAST_NEW_ROWS = 20, 10
 _STRONG = 0.8
 _CLASS_SHARE_JUMP = 0.15  # among many classes, small ones come and go
-_SIGN_DEVIATIONS = 2
+_SIGN_DEVIATIONS, _STRETCH_GROUPS = 2, 15
 _FILLED_SHARE, _FILLED_ODDS, _FILLED_ERROR, _FILLED_BLOCKS = 0.02, 8, 1.5, 5
+_LUMPIER, _FEWEST_STRETCHES, _MOST_STRETCHES = 3, 4, 50
 _FLOOD = 0.1
 """A share of one value that is too large even where it fits its rows well, as a mean does."""
 
@@ -95,7 +96,7 @@ def check_segment(
     problem = _reversal(
         part, model, _noise(known if len(known) >= LEAST_ROWS else rows.target, rows.classes)
     ) or _swapped_classes(part, model)
-    return problem or _jump(part, known) or _stuck(part, known) or _filled_in(part, known)
+    return problem or _jump(part, known) or _stuck(part, known)
 
 
 def check_label_shift(known: np.ndarray, rows: Dataset, name: str) -> str | None:
@@ -117,10 +118,15 @@ def _parts(whole: _Part) -> Iterator[_Part]:
     order = np.arange(total) if whole.rows.times is None else np.argsort(whole.rows.times, kind="stable")
     if _sorted_by_label(whole.rows.target[order]):
         return
+    groups = whole.rows.groups if whole.rows.queries is None else None
+    group_count = 0 if groups is None else len(np.unique(groups))
     for pieces in (2, 4, 8, 16):
         size = total // pieces
         for start in range(0, total - size + 1, size // 2) if size >= LEAST_ROWS else ():
             rows = order[start : start + size]
+            # The rows of one group follow each other and may share their labels, as those of a storm do.
+            if groups is not None and len(np.unique(groups[rows])) < min(_STRETCH_GROUPS, group_count / 1.5):
+                continue
             name = f"new rows {start + 1:,} to {start + size:,} of {total:,}"
             yield whole.take(rows, name, _IN_A_PART)
 
@@ -186,12 +192,21 @@ def _filled_in(part: _Part, known: np.ndarray) -> str | None:
         if (
             _odds(filled.mean()) > (_FILLED_ODDS if is_random else _IN_A_PART.odds_factor) * _odds(before)
             and expected.std() > others.std() / 2
+            and filled.mean() > _LUMPIER * _largest_lump(known, len(target))
             and (errors[filled].mean() > _FILLED_ERROR * errors[~filled].mean() or (is_random and is_a_flood))
             # The rows of one day or one group may rightly share a label.
             and all(len(np.unique(blocks[filled])) >= _FILLED_BLOCKS for blocks in blockings(part.rows))
         ):
             return f"{percent(filled.mean())} of {part.name} have the label {figure(value)}, which was rare before"
     return None
+
+
+def _largest_lump(known: np.ndarray, rows: int) -> float:
+    """The largest share that a rare value has had in an earlier stretch of this many rows, as a season's price has."""
+    _, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
+    is_rare = counts < _FILLED_SHARE * len(known)
+    stretches = np.array_split(codes, np.clip(len(known) // rows, _FEWEST_STRETCHES, _MOST_STRETCHES))
+    return max(np.bincount(stretch, is_rare[stretch]).max() / len(stretch) for stretch in stretches)
 
 
 def _no_signal(part: _Part, earlier_model: str, noise: float) -> str | None:
