@@ -66,6 +66,7 @@ def test_one_new_month_is_judged_on_whole_months_after_the_gap_by_both_models(li
     assert "region = north" in live.invoke("monitor").stdout
 
 
+@pytest.mark.slow
 def test_a_spoilt_month_holds_the_challenger_and_is_then_left_out(live):
     spoilt = shops(1, first=16)
     live.ingest("spoilt.csv", spoilt.assign(sales=400 - spoilt["sales"]))
@@ -121,6 +122,7 @@ def test_the_gap_is_asked_for_when_a_second_snapshot_shows_the_tie(folder):
         split_snapshot(folder.project, take_snapshot(folder.project), 1)
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked_for_the_delay(folder):
     folder.write("shops.csv", shops(4))
     command = [sys.executable, "-m", "regrow", "init", "shops.csv", "--target", "sales", *ROLES]

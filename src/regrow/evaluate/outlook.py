@@ -11,8 +11,8 @@ from regrow.evaluate.verdicts import Score
 
 _FEWEST_PERIODS, _MOST_PERIODS = 4, 12
 _NEARLY = 0.9  # months differ in length
-_SMOOTHING = 0.5
-_LEVEL = 0.94
+_SMOOTHING = 0.35
+_LEVEL = 0.95
 """For each end. Real periods have longer tails than Student's t, so this holds 8 in 10 and not 9."""
 _FLOOR, _BOUNDED_FLOOR = 0.05, 0.5
 """A share of the holdout's loss, added so that a perfect period has a logarithm. An AUC is often perfect."""

@@ -14,9 +14,9 @@ from regrow.datasets.splits import require_rankable
 from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.evaluate.user_functions import Function
-from regrow.learn.features.clocks import Clocks
 from regrow.learn.initial_model import InitialModel
 from regrow.learn.lgbm import parameters
+from regrow.learn.lgbm.clocks import Clocks
 from regrow.learn.lgbm.parameters import LOG_LINK, Params
 from regrow.learn.lgbm.raw_scores import Scale
 from regrow.learn.lgbm.schedules import Schedule, read_schedules

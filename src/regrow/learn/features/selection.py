@@ -10,8 +10,8 @@ from scipy.special import ndtri, stdtrit
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.evaluate.signals import bins_of, response, strength
-from regrow.learn.features.clocks import Clocks
 from regrow.learn.features.importance import column_gains, feature_gains, null_gains, permutations
+from regrow.learn.lgbm.clocks import Clocks
 from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
 from regrow.learn.validation.incumbent import TOLERANCE, Incumbent
 from regrow.learn.validation.loss import BLOCKS

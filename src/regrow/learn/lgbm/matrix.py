@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, fold_numbers
 from regrow.evaluate.signals import bin_edges
-from regrow.learn.features.clocks import latest_stretch
+from regrow.learn.lgbm.clocks import latest_stretch
 from regrow.system.spill import rows_of
 from regrow.tables.arrays import is_numeric, widen
 from regrow.tables.parse.labels import Spellings
