@@ -50,7 +50,8 @@ def _flattering(dataset: Dataset, fit: Fit) -> Iterator[tuple[float, str]]:
         )
         (versus,) = compare(metric, test, at_random, [(name, in_time)])
         flattered, honest = versus.challenger_score, versus.reference_score
-        if flattered is None or honest is None or not (versus.gain.low or 0) > 0:
+        # Twice the interval, which covers the luck of the scored rows but not that of the two fits.
+        if flattered is None or honest is None or 2 * (versus.gain.low or 0) <= abs(versus.gain.value or 0):
             continue
         if (excess := metric.loss(honest) / max(metric.loss(flattered), 1e-12) - 1) > _FLATTERS:
             yield (
