@@ -80,7 +80,7 @@ def test_whether_it_is_live_is_current(binary, copy_of):
     folder.edit(gate={"promotion": "manual"})
     folder.ingest("more.csv", hostile_churners(2, start=900))
     assert folder.run("train")["decision"] == "undecided"
-    assert "No, v1 is live" in report_of(folder, "v2").text
+    assert "it waits for approval" in report_of(folder, "v2").text
 
     folder.run("promote", "v2", "--reason", f"because {SCRIPT}")
     folder.run("pin")
