@@ -56,7 +56,7 @@ FILES = {
     "side_tables.json": "predict",
     "side_tables/*/000001.parquet": "predict forget",
     "predictions/*.sample.parquet": "monitor forget",
-    "predictions/*[!e].parquet": "monitor",
+    "predictions/*-????????.parquet": "monitor",
     "searches/*": "status",
     "versions/v1/model.txt": "rollback",
     "versions/v2/manifest.json": "predict report",
