@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -29,12 +30,16 @@ def train(
     data: Any,
     choices: Choices,
     *,
+    events: Sequence[tuple[str | None, Any]] = (),
     budget: float | None = None,
     threads: int | None = None,
     force: bool = False,
     linger: float = 0,
 ) -> Run:
-    """`data` is a file's path, a frame, or None. All that can fail quickly does so before Prefect is needed."""
+    """`data` is a file's path, a frame, or None. So are the `events`, each with its table's name if that is given.
+
+    All that can fail quickly does so before Prefect is needed.
+    """
     LearnSettings(budget=1 if budget is None else budget, threads=threads)
     is_new = data is not None and project.outline() is not None
     if is_new and not choices.target and not project.spec_path.exists():
@@ -51,21 +56,25 @@ def train(
         validator = stack.enter_context(validator_process()) if has_free_core else validate_here
         # A first run is never skipped, so its server can start while the spec is drafted.
         server = stack.enter_context(prefect_server(linger)) if is_new else None
-        if data is None or isinstance(data, str | os.PathLike):
-            file = None if data is None else existing_file(Path(data).expanduser()).absolute()
-        else:  # A flow's parameters go through Prefect's API, so a frame travels as a file.
-            from regrow.storage.scratch import frame_file
-
-            file = stack.enter_context(frame_file(project, data))
+        file = None if data is None else _as_file(project, data, stack)
+        event_files = {_as_file(project, rows, stack): name for name, rows in events}
         table, leaks, notes = None, None, list[str]()
         if is_new and file:
             from regrow.pipeline.init import start_project
 
             drafted, table = start_project(project, file, choices, to_train=True)
-            log.info("Drafted %s and %s", project.spec_path, project.suite_path.name)
-            leaks, notes = drafted.leaks if table.rows else None, drafted.remarks()
+            log.info(
+                "Drafted %s",
+                f"{project.spec_path} and {project.suite_path.name}" if drafted else project.spec_path,
+            )
+            if drafted:
+                leaks, notes = drafted.leaks if table.rows else None, drafted.remarks()
             del drafted
-        else:
+        if event_files:
+            from regrow.pipeline.ingest.tables import ingest_events
+
+            project = ingest_events(project, event_files, validator)
+        if not (is_new and file):
             from regrow.pipeline.retrain.outcome import skip_early
             from regrow.tasks.webhooks import ping
 
@@ -87,3 +96,12 @@ def train(
         with connected(server, project), showing_cells():
             run = retrain(str(project.folder), file and str(file), budget, threads, force)
     return structs.replace(run, notes=(*notes, *run.notes))
+
+
+def _as_file(project: Project, data: Any, stack: ExitStack) -> Path:
+    """A flow's parameters go through Prefect's API, so a frame travels as a file."""
+    if isinstance(data, str | os.PathLike):
+        return existing_file(Path(data).expanduser()).absolute()
+    from regrow.storage.scratch import frame_file
+
+    return stack.enter_context(frame_file(project, data))

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
-import pyarrow as pa
 from msgspec import structs
 from prefect import flow
 
 from regrow.checks.leaks import Leak
-from regrow.errors import DataError
+from regrow.flows.ingesting import ingest_all
 from regrow.learn.settings import LearnSettings
-from regrow.pipeline.ingest.intake import Intake, Source
+from regrow.pipeline.ingest.events import with_event_tables
+from regrow.pipeline.ingest.intake import Intake
+from regrow.pipeline.ingest.tables import update_champions_history
 from regrow.pipeline.retrain.outcome import Run, finished_run, skipped_run
-from regrow.pipeline.retrain.results import Ingested, Registered, Split, Trained
+from regrow.pipeline.retrain.results import Registered, Split, Trained
 from regrow.pipeline.retrain.training import settings_for
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
@@ -68,9 +68,10 @@ def _retrain(
     with notify_on_failure(project.folder), ExitStack() as held:
         project.require_spec()
         held.enter_context(project.lock("retrain", "Waiting for another retrain of this project to end"))
+        intake = intake.beside(project := with_event_tables(project, {}))
         settings = settings_for(project, budget, threads)
 
-        ingested = _ingest_all(intake, project.folder / file if file else None)
+        ingested = ingest_all(intake, project.folder / file if file else None)
         receipts = tuple(batch.receipt for batch in ingested)
         snapshot = data.snapshot(project, ingested)
         if not force and (skipped := skipped_run(project, snapshot, receipts)):
@@ -80,6 +81,8 @@ def _retrain(
         name_flow_run(read_registry(project).next_version())
 
         split = data.split(project, snapshot, settings.threads, leaks)
+        if snapshot.dataset.history:
+            split = learning.history(project, settings, split)
         with learning.workers(project, settings) as workers:
             baselines = learning.baselines(project, settings, split, workers)
             tuned = learning.tune(project, settings, baselines)
@@ -96,35 +99,11 @@ def _retrain(
             return finished_run(project, _release(project, settings, split, trained, registered), receipts)
 
 
-def _ingest_all(intake: Intake, file: Path | None) -> list[Ingested]:
-    """A bad source fails the run, but only after the good ones are stored. Later runs skip it."""
-    ingested, errors = [], []
-    with intake.project.lock("ingest", "Waiting for an ingest to end"):
-        sources: list[Source] = [*intake.waiting_files(), *intake.project.spec.databases]
-        for source in sources:
-            try:
-                ingested.append(_ingest(intake, source, to_train=False))
-            except DataError as error:
-                intake.refuse(source, error)
-                errors.append(error)
-        if file and not intake.is_stored(file):
-            ingested.append(_ingest(intake, file, to_train=True))
-    if errors:
-        raise errors[0]
-    pa.default_memory_pool().release_unused()
-    return ingested
-
-
-def _ingest(intake: Intake, source: Source, *, to_train: bool) -> Ingested:
-    incoming = data.read(intake, source)
-    validation = data.validate(intake, incoming)
-    return data.store(intake, incoming, validation, to_train=to_train)
-
-
 def _release(
     project: Project, settings: LearnSettings, split: Split, trained: Trained, registered: Registered
 ) -> Registered:
     """The version is saved by now, so a task that fails here only adds a warning."""
+    update_champions_history(project, tidy=True)
     version, warnings, library, note = registered.version, list(registered.warnings), None, None
     with ExitStack() as cleanup:
         if registered.evaluation.verdict.decision == "promoted" and project.spec.compile.seconds:

@@ -11,6 +11,7 @@ from regrow.datasets.dataset import Dataset
 from regrow.errors import DataError
 from regrow.evaluate.metrics import get_metric
 from regrow.pipeline.moments import is_dated, read_moment
+from regrow.pipeline.retrain.history import with_paces
 from regrow.pipeline.retyping import retyped_for
 from regrow.sampling import sample_rows
 from regrow.score.adoption import metadata_for
@@ -43,7 +44,11 @@ def adopt_model(project: Project, file: Path, trained_until: str, reason: str) -
     trained_on = snapshot.row_ids[:0] if schema.time else snapshot.row_ids  # or last_time says it
     files = {
         "model.txt": text,
-        "model.json": Metadata(metadata.schema, metadata.preprocessing, agrees),
+        "model.json": Metadata(
+            with_paces(metadata.schema, snapshot.dataset, scorer.preprocessing.encoder.inputs),
+            metadata.preprocessing,
+            agrees,
+        ),
         "lineage.json": Lineage(adopted_from=file.name, last_time=last_time if schema.time else None),
         "rows.parquet": pa.table({"row_id": np.sort(trained_on)}),
         "regrow.toml": project.spec_text,

@@ -16,12 +16,12 @@ from regrow.monitor.backtest import Backtest, conclude
 from regrow.monitor.replay import replay
 from regrow.monitor.timeline import NEVER, Timeline
 from regrow.pipeline.moments import read_moment
-from regrow.pipeline.rebuild import working_copy
 from regrow.report.backtest import render_backtest
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
 from regrow.storage.records import require_store_unless_new
 from regrow.storage.store.snapshot import take_snapshot
+from regrow.storage.working_copy import working_copy
 from regrow.system.files import write_whole
 from regrow.tables.options import seconds
 

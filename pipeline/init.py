@@ -1,5 +1,6 @@
 """Starting a project: regrow.toml and expectations.json, drafted from a first table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,12 +19,14 @@ from regrow.spec.choices import (
     outlined_sources,
 )
 from regrow.spec.drafting import Draft, draft
+from regrow.spec.event_drafting import draft_log, table_name
 from regrow.spec.loading import convert, parse_spec
 from regrow.spec.resolving import resolve
 from regrow.spec.role_drafting import require_gap
+from regrow.spec.settings import Spec
 from regrow.spec.writing import render
 from regrow.storage.file_marks import stamp
-from regrow.storage.project import Project
+from regrow.storage.project import FRAME, Project
 from regrow.storage.source_files import matching_files, wait_until_written
 from regrow.system.files import write_whole
 from regrow.tables.io.folders import located
@@ -38,8 +41,11 @@ _ADD_GAP = (
 
 def start_project(
     project: Project, file: Path, choices: Choices, *, to_train: bool
-) -> tuple[Draft, FirstTable]:
-    """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source."""
+) -> tuple[Draft | None, FirstTable]:
+    """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source.
+
+    There is no draft if the file is a log, from which the rows are yet to be made.
+    """
     outline = project.outline()
     if outline is None:
         raise SpecError(
@@ -58,19 +64,19 @@ def start_project(
     name, location = project.name_of(file), located(file)
     stamped = stamp(location)
     raw = replace(read_filled(location, options, project.scratch), source=name)
+    source = None if to_train else name
+    if choices.within is not None:
+        spec = draft_log(
+            raw, table_name("" if name == FRAME else file.name.partition(".")[0], ()), choices, options
+        )
+        write_whole(project.spec_path, _spec_text(project, outline, spec, {}, given, source).encode())
+        return None, FirstTable(stamped, raw, None)
     drafted = draft(raw, choices, options, outlined(outline, "weight"), outlined(outline, "unlabelled"))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)
-    else:
-        sources = outlined_sources(outline)
-        listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
-        spec = msgspec.structs.replace(spec, sources=sources if name in listed else (*sources, name))
-    text = render(spec, drafted.dropped)
-    if outline:
-        spec = parse_spec(text := completed(outline, text))
-        given.require_agreement(spec, str(project.spec_path))
-    schema = resolve(spec)
+    text = _spec_text(project, outline, spec, drafted.dropped, given, source)
+    schema = resolve(parse_spec(text))
     require_gap(dataset, schema, _ADD_GAP)
     used = {*schema.training_columns(), *schema.target.reads}
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
@@ -79,3 +85,18 @@ def start_project(
     # An outline may give columns other types, and a bad cell does not count in a column that is dropped.
     is_as_drafted = not outline and not (drafted.dropped and rows.problems)
     return drafted, FirstTable(stamped, raw, rows if is_as_drafted else None)
+
+
+def _spec_text(
+    project: Project, outline: str, spec: Spec, dropped: Mapping[str, str], given: Choices, source: str | None
+) -> str:
+    if source:
+        sources = outlined_sources(outline)
+        listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
+        spec = msgspec.structs.replace(spec, sources=sources if source in listed else (*sources, source))
+    text = render(spec, dropped)
+    if outline:
+        spec = parse_spec(text := completed(outline, text))
+        given.require_agreement(spec, str(project.spec_path))
+    resolve(spec)
+    return text

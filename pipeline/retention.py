@@ -29,7 +29,9 @@ def _remove_old_logs(project: Project) -> int:
     """A log's age counts from the day its labels are due, because live accuracy needs both."""
     spec = project.spec
     delay = sum(
-        seconds(length, "the gap") for length in (spec.label_delay, spec.horizon) if isinstance(length, str)
+        seconds(length, "the gap")
+        for length in (spec.label_delay, spec.horizon, spec.within)
+        if isinstance(length, str)
     )
     oldest = time.time() - spec.retention.prediction_days * _DAY - delay
     old = [path for path in logged_files(project) if logged_at(path).timestamp() < oldest]

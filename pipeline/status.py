@@ -49,7 +49,9 @@ def read_status(project: Project) -> Status:
     registry = read_registry(project)
     champion = registry.entry() if registry.champion else None
     score = (champion and champion.score) or Score(None)
-    alerts = [alert.message for alert in read_alerts(project).values()]
+    alerts = [
+        alert.message for each in (project, *project.stored_events()) for alert in read_alerts(each).values()
+    ]
     spec, store = None, read_store_summary(project)
     try:
         spec = project.spec
@@ -89,4 +91,5 @@ def read_status(project: Project) -> Status:
 
 def source_names(spec: Spec) -> list[str]:
     """Where a retrain looks for new rows."""
-    return [*spec.sources, *(f"database {name}" for name in spec.databases)]
+    events = [table.source for table in spec.events.values() if table.source]
+    return [*spec.sources, *(f"database {name}" for name in spec.own_databases), *events]

@@ -20,11 +20,11 @@ FRAME = "the frame"
 
 
 class Project:
-    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+    def __init__(self, folder: str | os.PathLike[str] = ".", state: Path | None = None) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.spec_path = self.folder / "regrow.toml"
         self.suite_path = self.folder / "expectations.json"
-        self.state = self.folder / ".regrow"
+        self.state = state or self.folder / ".regrow"
         self.store_path = self.state / "store.duckdb"
         self.store_summary_path = self.state / "store.json"
         self.registry_path = self.state / "registry.json"
@@ -37,6 +37,10 @@ class Project:
         self.predictions = self.state / "predictions"
         self.side_tables = self.state / "side_tables"
         self.side_counts_path = self.state / "side_tables.json"
+        self.events = self.state / "events"
+        self.history = self.state / "history"
+        self.spoilt_path = self.state / "spoilt.parquet"
+        self.cut_offs_path = self.state / "cut_offs.json"
         self.searches = self.state / "searches"
         self.scratch = self.state / "scratch"
 
@@ -123,6 +127,13 @@ class Project:
             with suppress(OSError):  # a full disk must not stop a command that only takes a lock
                 ignore.write_text("*\n")  # users' rows must not reach git by accident
 
+    def stored_events(self) -> list[Project]:
+        """The stores of the event tables that are on disk, whatever the spec says."""
+        return [
+            Project(self.folder, path.parent)
+            for path in sorted(self.events.glob(f"*/{self.store_path.name}"))
+        ]
+
     def version_numbers(self) -> list[int]:
         """Of the folders that are there, whatever the registry says."""
         return sorted(int(path.name[1:]) for path in self.versions.glob("v*") if path.name[1:].isdecimal())
@@ -141,7 +152,7 @@ class Project:
     ) -> AbstractContextManager[None]:
         """Take locks in this order, or risk a deadlock:
 
-        retrain, ingest, predictions, side_tables, store, registry, alerts.
+        retrain, ingest, predictions, side_tables, history, store, registry, alerts.
         """
         self.make_state()
         return locked(self.lock_path(name), waiting, shared=shared)

@@ -45,6 +45,10 @@ def record_scoring(project: Project, file: FileMark, output: Path) -> None:
     write_record(project.scored_path, [*_history(project), *scorings])
 
 
+def was_scored(project: Project, mark: FileMark) -> bool:
+    return any(scoring.file == mark for scoring in _history(project))
+
+
 def last_scored(project: Project) -> datetime | None:
     return max((scoring.at for scoring in _history(project)), default=None)
 

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from regrow.checks.leaks import Leak
 from regrow.checks.settings import Validation
+from regrow.pipeline.ingest.cut_offs import make_rows, require_rows
 from regrow.pipeline.ingest.intake import Intake, Source, require_passed
 from regrow.pipeline.retrain.results import Ingested, Split
 from regrow.pipeline.retrain.training import split_snapshot
@@ -50,6 +51,15 @@ def store(intake: Intake, incoming: Incoming, validation: Validation, *, to_trai
     notes = (redacted(intake.project, note) for note in receipt.notes)
     publish(intake.project, "batch", *map(text, (receipt.sentence(), *notes)))
     return Ingested(receipt, validation.results, notes=receipt.notes)
+
+
+@step("make rows")
+def rows_from_log(project: Project, after: Sequence[Ingested]) -> list[Ingested]:
+    """The events come through their store; `after` is for the graph in the UI."""
+    with project.lock("ingest", "Waiting for an ingest to end"):
+        receipt = make_rows(project)
+    require_rows(project)
+    return [Ingested(receipt, ())] if receipt else []
 
 
 @step("snapshot")

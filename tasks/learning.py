@@ -13,10 +13,11 @@ from regrow.errors import RegrowError
 from regrow.figures import count, figure
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain import training
+from regrow.pipeline.retrain.history import add_history
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Selected, Split, Trained, Tuned
 from regrow.score.documents import best_first
 from regrow.storage.project import Project
-from regrow.tasks.artifacts import artifact_key, publish, table
+from regrow.tasks.artifacts import artifact_key, publish, table, text
 from regrow.tasks.base import step
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,14 @@ def workers(project: Project, settings: LearnSettings) -> Iterator[dict[str, Any
 
     with connected(project.spec.cluster, settings, project.metric) as options:
         yield options
+
+
+@step("history")
+def history(project: Project, settings: LearnSettings, split: Split) -> Split:
+    split = add_history(project, settings, split)
+    kept = [(name,) for name in split.history.features if name not in split.history.unused]
+    publish(project, "history", *map(text, split.notes), table(["Feature"], kept))
+    return split
 
 
 @step("baselines")

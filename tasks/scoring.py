@@ -9,13 +9,16 @@ from zoneinfo import ZoneInfo
 from prefect.runtime import flow_run
 
 from regrow.clock import now
-from regrow.pipeline.predict import predict_file
+from regrow.history.scoring import STALE_ROWS
+from regrow.pipeline.predict import Scored, predict_entities, predict_file
 from regrow.score.model import Model
 from regrow.score.outputs import Outputs
-from regrow.storage.file_marks import mark_file
+from regrow.storage.event_tables import event_stores
+from regrow.storage.file_marks import FileMark, mark_file
 from regrow.storage.project import Project
-from regrow.storage.records import set_alert
-from regrow.storage.scored_files import files_to_score, last_scored, record_scoring
+from regrow.storage.records import read_store_summary, set_alert
+from regrow.storage.registry.versions import load_model
+from regrow.storage.scored_files import files_to_score, last_scored, record_scoring, was_scored
 from regrow.tables.io.folders import Location
 from regrow.tasks.artifacts import publish, text
 from regrow.tasks.base import step
@@ -39,12 +42,36 @@ def score_file(project: Project, model: Model, file: Location, output: str) -> s
     scored = predict_file(
         project, model, file, path, outputs, threads=project.spec.learn.threads, refuse_broken=True
     )
+    return _announced(project, mark, path, scored)
+
+
+@step("score")
+def score_entities(project: Project, version: str | None, output: str, *, again: bool) -> list[str]:
+    """Once for each state of the log."""
+    log_store = event_stores(project)[0]
+    mark = FileMark(log_store.name, 0, 0, read_store_summary(log_store).state)
+    if was_scored(project, mark) and not again:
+        report_nothing_new(project, log_store.name)
+        return []
+    model = load_model(project, version)
+    path = _unused(project.folder / _filled(project, output, Path(log_store.name), model.version))
+    scored = predict_entities(
+        project, model, None, path, Outputs(), threads=project.spec.learn.threads, refuse_broken=True
+    )
+    return [_announced(project, mark, path, scored)]
+
+
+def _announced(project: Project, mark: FileMark, path: Path, scored: Scored) -> str:
     record_scoring(project, mark, path)
     set_alert(project, _STALE, None)
-    sentence = f"Scored {scored.rows:,} rows of {mark.source} with {model.version}: {path}"
+    if set_alert(
+        project, STALE_ROWS, stale := " ".join(each for each in scored.warnings if "history" in each) or None
+    ):
+        notify(project, "alert", str(stale))
+    sentence = f"Scored {scored.rows:,} rows of {mark.source} with {scored.version}: {path}"
     log.info("%s", sentence)
     publish(project, "scores", text(sentence))
-    notify(project, "scored", sentence, version=model.version, output=str(path))
+    notify(project, "scored", sentence, version=scored.version, output=str(path))
     return str(path)
 
 

@@ -16,7 +16,8 @@ from regrow.pipeline.ingest.new_rows import Receipt, compare, examine, make_rece
 from regrow.pipeline.ingest.source_queries import run_query
 from regrow.pipeline.ingest.validation import check_rows
 from regrow.spec.settings import digest_of
-from regrow.storage.file_marks import mark_file, stamp
+from regrow.storage.event_tables import EventStore
+from regrow.storage.file_marks import FileMark, mark_file, stamp
 from regrow.storage.project import Project
 from regrow.storage.records import read_alerts, set_alert
 from regrow.storage.redaction import HIDDEN, redacted
@@ -24,6 +25,7 @@ from regrow.storage.source_files import matching_files, wait_until_written
 from regrow.storage.store.batches import Incoming, append_batch
 from regrow.storage.store.counts import counting_batch
 from regrow.storage.store.database import Database, opened
+from regrow.storage.store.erasing import pass_on_forgotten
 from regrow.storage.store.known_files import KnownFiles, remember_refused, remember_stored
 from regrow.storage.store.snapshot import require_trainable
 from regrow.storage.store.typed_rows import opened_typed
@@ -68,6 +70,22 @@ class Intake:
         with opened(self.project) as database:
             return KnownFiles(self.project, database, self._rules(database))
 
+    def beside(self, store: Project) -> Intake:
+        """The intake of another store of the same project."""
+        return self if store is self.project else Intake(store, self._validator, self._first)
+
+    def let_go(self) -> None:
+        """Of the first table, wherever it was stored."""
+        self._first = None
+
+    def waiting(self) -> list[Source]:
+        """A project that is made from a log leaves its sources to that log."""
+        return (
+            []
+            if self.project.spec.within is not None
+            else [*self.waiting_files(), *self.project.spec.own_databases]
+        )
+
     def is_stored(self, location: Location) -> bool:
         return self.known.is_stored(location)
 
@@ -81,7 +99,7 @@ class Intake:
         for topic in read_alerts(project):
             if topic.startswith(_REFUSED) and topic.removeprefix(_REFUSED) not in {
                 *files,
-                *map(_query_name, project.spec.databases),
+                *map(_query_name, project.spec.own_databases),
             }:
                 set_alert(project, topic, None)
         waiting = []
@@ -116,7 +134,16 @@ class Intake:
                 raise TransientError(f"{name} changed while it was read. Try again when it is complete.")
             if len(raw.cells) == 0:
                 raise DataError(f"{name} has no rows. Export it again.")
-        raw = replace(raw, source=name, cells=with_ordinals(raw.cells, project.schema.types))
+        return self.compared(replace(raw, source=name), mark, typed)
+
+    def compared(
+        self, raw: RawTable, mark: FileMark | None = None, typed: TypedRows | None = None
+    ) -> Incoming:
+        """Find the new rows of a table that has been read."""
+        project = self.project
+        if isinstance(project, EventStore):
+            pass_on_forgotten(project)
+        raw = replace(raw, cells=with_ordinals(raw.cells, project.schema.types))
         examined = examine(raw, project.schema, typed)
         with opened_typed(project) as database:
             database.limit_memory(0)
@@ -176,6 +203,8 @@ class Intake:
         set_alert(self.project, _REFUSED + incoming.source, None)
         vars(self).pop("known", None)
         receipt = make_receipt(incoming, batch, bad, validation.warnings)
+        if isinstance(self.project, EventStore):
+            receipt = msgspec.structs.replace(receipt, unlabelled=0, events=self.project.name)
         log.info("%s", receipt.sentence())
         return receipt
 
@@ -192,9 +221,9 @@ class Intake:
         set_alert(self.project, _REFUSED + name, f"Not stored: {reason}")
 
 
-def ingest(project: Project, files: Iterable[Path]) -> list[Receipt]:
+def ingest(project: Project, files: Iterable[Path], validator: Validator = validate_here) -> list[Receipt]:
     """Check and store files in order, stopping at the first bad one."""
-    intake = Intake(project)
+    intake = Intake(project, validator)
     receipts = []
     with project.lock("ingest", "Waiting for another ingest to end"):
         for path in files:

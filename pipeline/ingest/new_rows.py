@@ -36,6 +36,8 @@ class Receipt(Struct, frozen=True):
     quarantined: int = 0
     already_stored: int = 0
     notes: tuple[str, ...] = ()
+    events: str | None = None
+    """The event table that it went to."""
 
     def sentence(self) -> str:
         if self.batch is None:
@@ -49,7 +51,8 @@ class Receipt(Struct, frozen=True):
             "stored before": self.already_stored,
         }
         listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        return f"{self.source}: stored as batch {self.batch} ({listed})."
+        table = f" of the events {self.events!r}" if self.events else ""
+        return f"{self.source}: stored as batch {self.batch}{table} ({listed})."
 
 
 class Examined(NamedTuple):

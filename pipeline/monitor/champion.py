@@ -20,10 +20,13 @@ from regrow.pipeline.monitor.live_scores import last_batch_known, live_accuracy,
 from regrow.pipeline.monitor.recent_rows import StoredRows, scored_rows
 from regrow.score.bundle import Bundle, DamagedVersionError
 from regrow.score.model import Model
+from regrow.storage.event_tables import event_stores
+from regrow.storage.history_cache import HistoryCache
 from regrow.storage.prediction_log import logged_files
 from regrow.storage.project import Project
 from regrow.storage.records import set_alert
 from regrow.storage.registry.state import RegistryState, read_registry
+from regrow.storage.store.batches import list_batches
 from regrow.storage.store.current_rows import define_current
 from regrow.storage.store.database import ROW_BITS
 from regrow.storage.store.typed_rows import opened_typed
@@ -65,6 +68,7 @@ def monitor(project: Project) -> Findings:
         "stale data": _age_alert(
             data, "No rows have been stored for {}. Check the sources and the schedule."
         ),
+        "stale events": _events_alert(project),
         "stale model": _age_alert(model, f"The champion {entry.version} is {{}} old. Run `regrow train`."),
     }
     new = [alert for topic, alert in alerts.items() if set_alert(project, topic, alert) and alert]
@@ -107,13 +111,15 @@ def _last_comparison(project: Project, registry: RegistryState) -> SegmentCompar
 def _drift(
     project: Project, champion: Bundle, stored: StoredRows, ignored: set[str]
 ) -> dict[Source, RowsDrift]:
-    model = Model.from_bundle(champion)
+    model = Model.from_bundle(champion, history=HistoryCache(project, champion))
     recent: dict[Source, Sample | None] = {
         "ingested": stored.ingested(model),
         "scored": scored_rows(project, model, champion.lineage.last_time),
     }
     if not any(recent.values()):
         return {}
+    # Counts and levels move with time by their nature. The drift of the scores covers them.
+    ignored = ignored | model.schema.history.keys()
     check = DriftCheck(
         model, stored.history(model), champion.holdout.predictions, ignored, project.spec.monitor.drift
     )
@@ -155,6 +161,17 @@ def _accuracy_alert(live: LiveAccuracy | None) -> str | None:
         f"{live.version} does worse live than on its holdout: {live.metric} {figure(live.score.value or 0)} "
         f"on {count(live.rows, 'row')}, against {figure(live.holdout.value or 0)}. {_CHECK_FILES}"
     )
+
+
+def _events_alert(project: Project) -> str | None:
+    for store in event_stores(project):
+        arrivals = [batch.stored_at for batch in list_batches(store) if batch.rows and not batch.retracted]
+        sentence = (
+            f"No events of {store.name!r} have been stored for {{}}. Check their source and the schedule."
+        )
+        if alert := _age_alert(data_age(arrivals, project.spec.monitor), sentence):
+            return alert
+    return None
 
 
 def _age_alert(age: Age | None, sentence: str) -> str | None:

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from regrow.clock import now
 from regrow.datasets.entities import group_codes
+from regrow.history.checking import fault_of
+from regrow.history.sources import TIME
 from regrow.monitor.drift import History, Sample
 from regrow.pipeline.retyping import retyped_for
 from regrow.score.bundle import Bundle
@@ -31,11 +33,20 @@ class StoredRows:
 
     def __init__(self, database: Database, project: Project, champion: Bundle, last_batch: int) -> None:
         self._project, schema = project, project.schema
-        known_now, then = schema.all_types(), champion.metadata.schema
+        then = champion.metadata.schema
+        inputs = champion.metadata.preprocessing.encoder.inputs
+        history = then.history_for(inputs)
+        has_history = schema.time == then.time and not any(
+            fault_of(each, schema) for each in history.values()
+        )
+        self._schema = schema = schema.with_history(history) if has_history else schema
+        known_now = schema.all_types()
         self._features = [
             name
-            for name in champion.metadata.preprocessing.encoder.inputs
-            if name in known_now and schema.derived.get(name) == then.derived.get(name)
+            for name in inputs
+            if name in known_now
+            and schema.derived.get(name) == then.derived.get(name)
+            and (has_history or not schema.history_for([name]))
         ]
         self._names = list(
             dict.fromkeys([*schema.columns_for(self._features), *filter(None, [schema.group])])
@@ -76,8 +87,10 @@ class StoredRows:
         """)
 
     def _as_inputs(self, stored: pa.Table, model: Model) -> Sample:
-        schema = self._project.schema
+        schema = self._schema
         parsed = stored.drop_columns(["row_id", "time"]).rename_columns([REMAINDER, *self._names])
+        if (history := model.inputs.history) and schema.history_for(self._features):
+            parsed = history.added_to(parsed.append_column(TIME, stored["time"]), history.stored())[0]
         features = add_features(parsed, schema, self._features, SideTables(self._project))
         times = stored["time"].to_numpy() if schema.time else np.full(len(stored), np.nan)
         return Sample(retyped_for(model.metadata, features).table, times)

@@ -9,9 +9,12 @@ from msgspec import structs
 from regrow.datasets.dataset import Dataset
 from regrow.errors import RegrowError
 from regrow.evaluate.label_checks.earlier_rows import Past
+from regrow.history.checking import fault_of
+from regrow.history.names import name_of
 from regrow.learn.lgbm.raw_scores import Scale
 from regrow.pipeline.retyping import retyped_for
 from regrow.score.bundle import Bundle
+from regrow.score.documents import Metadata
 from regrow.score.model import Model
 from regrow.spec.loading import parse_spec
 from regrow.spec.settings import Spec
@@ -20,6 +23,7 @@ from regrow.storage.store.current_rows import positions_among
 from regrow.storage.store.earlier_snapshots import is_revised, name_at, past_of
 from regrow.storage.store.snapshot import Snapshot
 from regrow.storage.store.typed_rows import opened_typed
+from regrow.tables.schema.history_features import HistoryFeature
 from regrow.tables.schema.schema import Schema
 from regrow.tables.schema.target import label_key
 
@@ -80,10 +84,26 @@ class EarlierVersion:
             project, today, then or name_at(project, today, self.bundle.manifest.created), self.trained_on
         )
 
+    @cached_property
+    def history(self) -> dict[str, HistoryFeature]:
+        """The history features that were chosen for it."""
+        metadata = self.bundle.metadata
+        return {
+            name: each
+            for name, each in _chosen_history(metadata).items()
+            if name not in self._project.schema.history
+        }
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Today's rows, with those features."""
+        return self._snapshot.dataset.with_history(self.history)
+
     def predict(self, rows: np.ndarray, dataset: Dataset | None = None) -> np.ndarray:
         """What it says of these rows, by default of today's."""
         model = self._model
-        columns = (self._snapshot.dataset if dataset is None else dataset).columns.select(model.features)
+        dataset = self.dataset if dataset is None or dataset is self._snapshot.dataset else dataset
+        columns = dataset.with_history(self.history).columns.select(model.features)
         parts = np.array_split(rows, len(rows) * columns.num_columns // _CELLS_AT_ONCE + 1)
         tables = (retyped_for(model.metadata, columns.take(part)).table for part in parts)
         return self._in_todays_order(np.concatenate([model.scorer.predict(table) for table in tables]))
@@ -103,7 +123,8 @@ class EarlierVersion:
             return predictions
         seen = seen[self.past.earlier_positions[rows[seen]] >= 0]
         saved = self._in_todays_order(self.bundle.holdout.predictions[index_in_saved[rows[seen]]])
-        if (moved := self.past.differs(today, rows[seen], self._model.features)).any():
+        own = [name for name in self._model.features if name not in self.history]
+        if (moved := self.past.differs(today, rows[seen], own)).any():
             raw, then = (
                 Scale(today.task).raw,
                 self.predict(self.past.earlier_positions[rows[seen[moved]]], self.past.rows),
@@ -129,7 +150,7 @@ class EarlierVersion:
         """What it would say of these rows if, of its own rows, it had trained only on those in `training`."""
         from regrow.learn.final.recipe import fit_recipe  # it loads LightGBM, which `serve` does without
 
-        metadata, evaluation, today = self.bundle.metadata, self.bundle.evaluation, self._snapshot.dataset
+        metadata, evaluation, today = self.bundle.metadata, self.bundle.evaluation, self.dataset
         assert evaluation
         own = training[self.trained_on[training]]
         # With next to none of its own rows, it learns from the same ones as the challenger.
@@ -164,12 +185,25 @@ def obstacle(bundle: Bundle, now: Schema) -> str | None:
     targets = [(s.target.name, s.target.task, set(_class_keys(s))) for s in (then, now)]
     if targets[0] != targets[1]:
         return f"The target has changed since {bundle.version}"
+    for name, feature in (chosen := _chosen_history(bundle.metadata)).items():
+        is_on = now.learns_history or name in now.history
+        if fault := fault_of(feature, now) if is_on else "is history, and that is now off":
+            return f"{bundle.version} reads {name!r}, which {fault}"
     for name in inputs:
+        if name in chosen:
+            continue
         if name not in now.features:
             return f"{bundle.version} reads {name!r}, which is now gone or dropped"
         if _definition(then, name) != _definition(now, name):
             return f"{bundle.version} reads {name!r}, which is now defined differently"
     return None
+
+
+def _chosen_history(metadata: Metadata) -> dict[str, HistoryFeature]:
+    """A feature that the spec writes has a name of the user's own."""
+    schema = metadata.schema
+    read = schema.history_for(metadata.preprocessing.encoder.inputs)
+    return {name: each for name, each in read.items() if name == name_of(each, schema)}
 
 
 def _class_keys(schema: Schema) -> list[object]:
@@ -182,4 +216,4 @@ def _definition(schema: Schema, name: str) -> object:
         (side, (join := schema.sides[side]).on, join.time, join.lag, join.max_age)
         for side in schema.sides_for([name])
     ]
-    return derived, joins
+    return derived, joins, schema.history_for([name])

@@ -203,7 +203,7 @@ def skipped_run(project: Project, snapshot: Snapshot, ingested: tuple[Receipt, .
 def skip_early(project: Project, file: Path | None) -> Run | None:
     """`skipped_run`, without the flow. If anything looks new, it gives up before work that the flow would repeat."""
     last, intake = read_registry(project).last_trained, Intake(project)
-    if last is None or last.spec != project.spec.digest() or project.spec.databases:
+    if last is None or last.spec != project.spec.digest() or project.spec.databases or project.spec.events:
         return None
     if not all(intake.is_stored(path) for path in [*intake.waiting_files(), *([file] if file else [])]):
         return None

@@ -1,6 +1,7 @@
 """The stage that saves a trained model as a version, and makes it the champion if the gate and the user allow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version as installed
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec import structs
 from regrow.checks.profile import profile
 from regrow.clock import now
 from regrow.evaluate.verdicts import Reason, Verdict
+from regrow.pipeline.retrain.history import schema_with_history
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Split, Trained
 from regrow.report.stats.facts import gather_facts
 from regrow.score.bundle import holdout_table
@@ -26,7 +28,9 @@ from regrow.tables.names import match_columns
 
 def report_facts(project: Project, split: Split, trained: Trained, threads: int | None) -> str:
     """As JSON text, because a version's other documents give each number a line, and these are many."""
-    dataset, schema = split.snapshot.dataset, project.schema
+    schema = schema_with_history(project, split, trained.scorer.preprocessing.encoder.inputs)
+    dataset = split.snapshot.dataset
+    dataset = replace(dataset, columns=dataset.columns.select(schema.features))
     facts = gather_facts(dataset, split.holdout, trained.predictions, trained.scorer, schema, threads)
     return msgspec.json.encode(facts).decode()
 
@@ -119,11 +123,12 @@ def _lineage(split: Split, trained: Trained) -> Lineage:
 
 def _files(project: Project, split: Split, trained: Trained) -> dict[str, object]:
     snapshot, scorer, folds = split.snapshot, trained.scorer, trained.learner.out_of_fold
+    schema = schema_with_history(project, split, scorer.preprocessing.encoder.inputs)
     holdout_ids = snapshot.row_ids[split.plan.holdout]
     out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
     return {
         "model.txt": scorer.model_text,
-        "model.json": Metadata(project.schema, scorer.preprocessing, trained.kernel_agrees),
+        "model.json": Metadata(schema, scorer.preprocessing, trained.kernel_agrees),
         "trials.json": trained.learner.trials,
         "profile.json": profile(snapshot.dataset.columns.select(scorer.preprocessing.encoder.inputs)),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[trained.rows])}),

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from regrow.checks.settings import CheckResult
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.verdicts import Outlook, Score, Verdict
+from regrow.learn.history.chosen import Chosen
 from regrow.pipeline.ingest.new_rows import Receipt
 from regrow.pipeline.retrain.holdout import HoldoutPlan
 from regrow.score.documents import Evaluation, Selection
@@ -36,6 +37,7 @@ class Split(Result, frozen=True):
     plan: HoldoutPlan
     training: Dataset
     holdout: Dataset
+    history: Chosen = field(default_factory=Chosen)
 
 
 class Baselines(Result, frozen=True):

@@ -16,6 +16,7 @@ from regrow.evaluate.verdicts import Reason
 from regrow.figures import count
 from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.holdout import HoldoutPlan, deliveries_of, plan_holdout
+from regrow.storage.history_cache import record_spoilt
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.storage.store.database import ROW_BITS
@@ -32,8 +33,8 @@ _REMEDIES = {
 }
 
 
-def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> HoldoutPlan:
-    """Every kind of holdout comes through here, and gets the same checks."""
+def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> tuple[Snapshot, HoldoutPlan]:
+    """Every kind of holdout comes through here, and gets the same checks. Broken labels leave the history too."""
     registry, may_leave_out = read_registry(project), project.spec.gate.check_labels
     plan, batches = plan_holdout(project, snapshot, registry), snapshot.row_ids >> ROW_BITS
     checks = DataChecks(
@@ -49,6 +50,8 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
     spoilt = screen.spoilt(deliveries[plan.new])
     sound = np.setdiff1d(plan.new, spoilt_rows(spoilt))
     before = plan.champion.bundle.lineage.spoilt_batches if plan.champion else ()
+    broken = _broken_labels(spoilt)
+    record_spoilt(project, snapshot.row_ids[broken], snapshot.label_batches[broken])
     fresh = [part for part in spoilt if not (may_leave_out and part.batches <= set(before))]
     problem = None
     if fresh and not (may_leave_out and len(sound) >= LEAST_ROWS):
@@ -61,6 +64,9 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
 
     alerts = []
     if spoilt:
+        if history := snapshot.dataset.history:
+            history = history.without_labels_of(snapshot.row_ids[_broken_labels(spoilt)])
+            snapshot = replace(snapshot, dataset=replace(snapshot.dataset, history=history))
         plan = plan_holdout(project, snapshot, registry, spoilt_rows(spoilt))
         plan = replace(
             plan, spoilt_batches=tuple(sorted({batch for part in spoilt for batch in part.batches}))
@@ -71,7 +77,11 @@ def screened_plan(project: Project, snapshot: Snapshot, threads: int | None) -> 
         sentence = f"{_FINDINGS[problem.code]}, so {outcome}: {problem.text}."
         plan = replace(plan, objection=Reason(problem.code, sentence))
         alerts.insert(0, f"{sentence} {_REMEDIES[problem.code]}")
-    return replace(plan, alert=" ".join(alerts) or None)
+    return snapshot, replace(plan, alert=" ".join(alerts) or None)
+
+
+def _broken_labels(spoilt: Sequence[Spoilt]) -> np.ndarray:
+    return spoilt_rows([part for part in spoilt if part.reason.code == "broken_labels"])
 
 
 def small_model(dataset: Dataset, threads: int | None = None) -> Callable[[pa.Table], np.ndarray]:

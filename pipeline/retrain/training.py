@@ -19,6 +19,7 @@ from regrow.figures import count, figure
 from regrow.learn.history_baselines import history_baselines
 from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
+from regrow.pipeline.retrain.history import advice
 from regrow.pipeline.retrain.results import Baselines, Selected, Split, Trained, Tuned
 from regrow.pipeline.retrain.screening import screened_plan, small_model
 from regrow.score.documents import Trial, best_first
@@ -31,6 +32,7 @@ from regrow.storage.registry.state import read_registry
 from regrow.storage.registry.trial_log import SearchLog
 from regrow.storage.registry.versions import open_version
 from regrow.storage.store.snapshot import Snapshot
+from regrow.storage.store.snapshot_history import require_events
 
 if TYPE_CHECKING:
     from regrow.learn.initial_model import InitialModel
@@ -60,16 +62,27 @@ def split_snapshot(
     dataset = snapshot.dataset
     require_enough_rows(dataset.task, dataset.target, dataset.groups, "The store", snapshot.immature)
     require_gap(dataset, project.schema, _SET_GAP)
-    plan = screened_plan(project, snapshot, threads)
+    if dataset.history and dataset.times is not None:
+        require_events(project.schema, dataset.history.history.sources, dataset.times, dataset.history.rows)
+    snapshot, plan = screened_plan(project, snapshot, threads)
+    dataset = snapshot.dataset
     training = dataset.take(plan.training)
     warnings = tuple(
         f"{leak.reason} If it is not known when you predict, add it to drop."
         for leak in (find_leaks(training) if leaks is None else leaks)
-        if leak.column in training.columns.column_names and leak.column != project.schema.time
+        if leak.column in training.columns.column_names
+        and leak.column not in (project.schema.time, *project.schema.history)
     )
     if flattering := random_split_warning(training, partial(small_model, threads=threads)):
         warnings += (flattering,)
-    return Split(snapshot, plan, training, dataset.take(plan.holdout), warnings=warnings)
+    return Split(
+        snapshot,
+        plan,
+        training,
+        dataset.take(plan.holdout),
+        warnings=warnings,
+        notes=advice(project, dataset),
+    )
 
 
 def fit_baselines(project: Project, settings: LearnSettings, split: Split, **workers: Any) -> Baselines:
@@ -78,7 +91,8 @@ def fit_baselines(project: Project, settings: LearnSettings, split: Split, **wor
 
     snapshot, plan = split.snapshot, split.plan
     trial_log = SearchLog(
-        project, digest_of([snapshot.fingerprint, snapshot.name.spec, plan.training.tobytes()])
+        project,
+        digest_of([snapshot.fingerprint, snapshot.name.spec, plan.training.tobytes(), *_chosen(split)]),
     )
     if resumed := trial_log.resume():
         log.info("Resuming an interrupted search from its %s", count(len(resumed), "trial"))
@@ -88,6 +102,7 @@ def fit_baselines(project: Project, settings: LearnSettings, split: Split, **wor
         settings,
         project.metric,
         initial_model=initial_model,
+        history=split.history,
         final_rows=len(plan.refit),
         warm_start=_warm_start(project),
         resumed=resumed,
@@ -141,13 +156,8 @@ def train_as_champion(settings: LearnSettings, split: Split, trained: Trained) -
     champion = split.plan.champion
     assert champion and champion.bundle.evaluation
     log.info("Training with the features and hyperparameters of %s", champion.name)
-    summary, features = (
-        champion.bundle.evaluation.learning,
-        champion.bundle.metadata.preprocessing.encoder.features,
-    )
-    again = _checked(
-        settings, split, trained.learner, trained.learner.train_as(summary, features), trained.rows
-    )
+    summary, then = champion.bundle.evaluation.learning, champion.bundle.metadata.preprocessing
+    again = _checked(settings, split, trained.learner, trained.learner.train_as(summary, then), trained.rows)
     note = f"The tuned model lost on the holdout, so this one has the features and hyperparameters of {champion.name}."
     return structs.replace(again, notes=(note,), has_champions_recipe=True)
 
@@ -171,6 +181,12 @@ def refit(settings: LearnSettings, split: Split, trained: Trained) -> Trained:
             f"The refit {why_not}, so the evaluated one is kept.",
         ),
     )
+
+
+def _chosen(split: Split) -> list[object]:
+    """Trials on other history features cannot be resumed."""
+    history = split.history
+    return [sorted(history.features), sorted(history.unused), history.level] if history.features else []
 
 
 def _checked(
@@ -205,7 +221,7 @@ def _initial_model(
     model = InitialModel(
         Model.from_bundle(champion.bundle).scorer, split.snapshot.row_ids[champion.trained_on]
     )
-    retyped = any(then[name] != now[name] for name in metadata.preprocessing.encoder.inputs)
+    retyped = any(then[name] != now.get(name, "number") for name in metadata.preprocessing.encoder.inputs)
     if (
         why_not := "a column's type has changed"
         if retyped

@@ -30,6 +30,7 @@ def promote(project: Project, version: str, reason: str) -> Decision:
         if entry is registry.last_trained:  # The user has accepted the rows that held it back.
             with suppress(OSError):
                 set_alert(project, "labels", None)
+                project.spoilt_path.unlink(missing_ok=True)
         return decision
     except LostRegistryError:
         if not project.version_numbers():

@@ -29,12 +29,14 @@ def train(
     drop: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     entities: str | Sequence[str] = (),
+    events: Any = (),
     **choices: Any,
 ) -> Run:
     """Ingest a frame or a file, and run the retrain flow, as `regrow train` does.
 
     In a folder with no regrow.toml, one is drafted from `data`, `target`, `key`, `drop`, `categorical`, `entities`
-    and these: task, metric, time, label_delay, horizon, group, positive, day_first, decimal, encoding and sheet.
+    and these: task, metric, time, label_delay, horizon, within, group, positive, day_first, decimal, encoding and
+    sheet. `events` is a frame or a file, a list of them, or a dict of them by their tables' names.
     """
     from regrow.deployments import training
     from regrow.spec.choices import Choices
@@ -57,8 +59,17 @@ def train(
     }
     plain = {name: value.item() if hasattr(value, "item") else value for name, value in choices.items()}
     chosen = convert({"target": target, **given, **plain}, Choices)
+    tables = events if isinstance(events, list | tuple) else [] if events is None else [events]
+    named = list(events.items()) if isinstance(events, dict) else [(None, table) for table in tables]
     return training.train(
-        Project(project), data, chosen, budget=budget, threads=threads, force=force, linger=_LINGER_SECONDS
+        Project(project),
+        data,
+        chosen,
+        events=named,
+        budget=budget,
+        threads=threads,
+        force=force,
+        linger=_LINGER_SECONDS,
     )
 
 

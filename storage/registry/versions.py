@@ -6,6 +6,7 @@ from datetime import datetime
 from regrow.score.bundle import Bundle, write_bundle
 from regrow.score.documents import Evaluation, Lineage
 from regrow.score.model import Model
+from regrow.storage.history_cache import HistoryCache
 from regrow.storage.project import Project
 from regrow.storage.registry.state import Entry, RegistryState, read_registry, save_registry
 from regrow.storage.store.side_tables import SideTables
@@ -20,7 +21,8 @@ def open_version(project: Project, version: str | int | None = None) -> Bundle:
 
 
 def load_model(project: Project, version: str | int | None = None) -> Model:
-    return Model.from_bundle(open_version(project, version), SideTables(project))
+    bundle = open_version(project, version)
+    return Model.from_bundle(bundle, SideTables(project), HistoryCache(project, bundle))
 
 
 def add_version(project: Project, registry: RegistryState, contents: Mapping[str, object]) -> str:

@@ -57,7 +57,7 @@ class Database:
     def value(self, query: str, *parameters: object) -> Any:
         return self.run(query, *parameters)[0][0]
 
-    def table(self, query: str, parameters: Sequence[object] | None = None) -> pa.Table:
+    def table(self, query: str, parameters: Sequence[object] | dict[str, object] | None = None) -> pa.Table:
         return self.connection.sql(query, params=parameters).to_arrow_table()
 
     def large_table(self, query: str) -> pa.Table:

@@ -4,6 +4,7 @@ Those rows are kept as numbered Parquet parts. So a source may hold only recent 
 can be rebuilt, and scoring need not open the store. side_tables.json counts the parts, so a lost one is noticed.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -32,6 +33,8 @@ from regrow.tables.schema.preparing import as_format_1, parse_table, require_col
 from regrow.tables.schema.schema import Schema, SideJoin
 
 _MAX_UNREADABLE_SHARE = 0.05
+_RECENT_SECONDS = 0.5
+"""Looking for changed files takes longer than scoring a row, so single requests do it only this often."""
 _PART_NAMES = "[0-9]*.parquet"
 _GO_ON = "to go on with what is left and what the source holds."
 
@@ -42,8 +45,11 @@ class SideTables:
     def __init__(self, project: Project, part_counts: Mapping[str, int] | None = None) -> None:
         self._project, self._part_counts = project, part_counts
         self._cache: dict[str, tuple[object, pa.Table]] = {}
+        self._fresh_until: dict[str, float] = {}
 
-    def __call__(self, schema: Schema, name: str) -> pa.Table:
+    def __call__(self, schema: Schema, name: str, *, may_be_recent: bool = False) -> pa.Table:
+        if may_be_recent and time.monotonic() < self._fresh_until.get(name, 0):
+            return self._cache[name][1]
         parts, files = self._parts(schema, name), self._files(schema, name)
         if not parts and not files:
             raise DataError(
@@ -56,6 +62,7 @@ class SideTables:
                 _read_file(path, schema, name, self._project.scratch) for path in files
             ]
             self._cache[name] = (state, _latest(tables, schema, name))
+        self._fresh_until[name] = time.monotonic() + _RECENT_SECONDS
         return self._cache[name][1]
 
     def save_new_rows(self, schema: Schema, main: pa.Table) -> dict[str, int]:

@@ -1,33 +1,36 @@
 """A snapshot: the rows that a model may train on, after all corrections."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.entities import group_codes
 from regrow.datasets.from_rows import dataset_of, require_enough_rows
 from regrow.datasets.periods import latest_believable
+from regrow.history.computing import History
+from regrow.history.sources import LABEL, ROW, TIME, Source
 from regrow.score.documents import SnapshotName
 from regrow.spec.resolving import time_span
 from regrow.storage.project import Project
 from regrow.storage.store.current_rows import define_current
 from regrow.storage.store.database import ROW_BITS, Database
+from regrow.storage.store.history_rows import counted_rows, history_rows
 from regrow.storage.store.side_tables import SideTables
-from regrow.storage.store.typed_rows import feature_column, opened_typed
+from regrow.storage.store.snapshot_history import events_digest, read_events
+from regrow.storage.store.typed_rows import columns_of, feature_column, opened_typed
 from regrow.system.memory import ROW_BYTES, require_room
 from regrow.system.spill import spilled_columns
 from regrow.tables.arrays import compact
 from regrow.tables.schema.hashing import table_digest
-from regrow.tables.schema.instants import REMAINDER
+from regrow.tables.schema.instants import REMAINDER, as_seconds, remainder_in
 from regrow.tables.schema.preparing import as_format_1
 from regrow.tables.schema.schema import Schema
 
-_CELLS_AT_ONCE = 10_000_000
 _CLASS_BYTES = 24
 """For each row and class: its score, gradients and predictions."""
 
@@ -60,8 +63,7 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         database.limit_memory(len(schema.types))
         if as_of is None:
             define_current(database, schema)
-            batches = _batches(database, "NOT retracted")
-            releases = database.value("SELECT coalesce(max(release), 0) FROM quarantine")
+            batches, releases = astuple(counted_rows(database))
             cutoff = label_cutoff(database, project)
         else:
             batches, releases, cutoff = as_of.batches, as_of.releases, as_of.label_cutoff
@@ -69,17 +71,37 @@ def take_snapshot(project: Project, as_of: SnapshotName | None = None) -> Snapsh
         _define_trainable(database, project, cutoff)
         row_ids, labels, label_batches, contents, parsed = _trainable_rows(database, schema)
         immature, retracted = _count_immature(database, project, cutoff), _batches(database, "retracted")
+        own = (
+            _own_history(database, schema, parsed, row_ids, labels)
+            if schema.learns_history or schema.history
+            else None
+        )
     if schema.format == 1:  # only when the rows of an old version are rebuilt
         parsed = as_format_1(parsed, schema.types)
     sides = SideTables(project, as_of.side_parts if as_of else None)
     side_parts = as_of.side_parts if as_of else sides.save_new_rows(schema, parsed)
-    dataset = dataset_of(parsed, labels, schema, sides)
+    sources, events = read_events(project, as_of.events if as_of else None) if own is not None else ({}, {})
+    dataset = dataset_of(
+        parsed, labels, schema, sides, None if own is None else History(schema, {None: own, **sources})
+    )
     columns = _compact_features(dataset.columns, parsed, project.scratch)
     dataset = replace(dataset, columns=columns, ids=row_ids, scratch=project.scratch)
-    name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts)
-    return Snapshot(
-        name, dataset, contents, label_batches, _fingerprint(dataset, parsed, schema), immature, retracted
-    )
+    name = SnapshotName(batches, releases, cutoff, project.spec.digest(), side_parts, events)
+    fingerprint = _fingerprint(dataset, parsed, schema)
+    if dataset.times is not None:
+        fingerprint += events_digest(sources, dataset.times.max(initial=-np.inf))
+    return Snapshot(name, dataset, contents, label_batches, fingerprint, immature, retracted)
+
+
+def _own_history(
+    database: Database, schema: Schema, parsed: pa.Table, row_ids: np.ndarray, labels: np.ndarray
+) -> Source:
+    """Rows that have no mature label, or that are older than the window, are history too."""
+    assert schema.time
+    if schema.weight or database.value("SELECT count(*) FROM current") > len(parsed):
+        return Source(history_rows(database, [*schema.snapshot_columns(), LABEL, ROW]))
+    added = {TIME: as_seconds(parsed[schema.time], remainder_in(parsed)), LABEL: labels, ROW: row_ids}
+    return Source(pa.table(dict(zip(parsed.column_names, parsed.columns, strict=True)) | added))
 
 
 def _batches(database: Database, condition: str) -> tuple[int, ...]:
@@ -107,7 +129,7 @@ def _trainable_rows(
     if database.value("SELECT EXISTS (FROM features WHERE remainder != 0)"):
         wanted[REMAINDER] = "remainder"
     contents, *cells = spilled_columns(
-        _columns_of(database, row_ids, ["content", *wanted.values()]), database.project.scratch
+        columns_of(database, row_ids, ["content", *wanted.values()]), database.project.scratch
     )
     return row_ids, labels, label_batches, contents.to_numpy(), pa.table(cells, list(wanted))
 
@@ -128,21 +150,6 @@ def _fingerprint(dataset: Dataset, parsed: pa.Table, schema: Schema) -> str:
         if role and role not in table.column_names:
             table = table.append_column(role, parsed[role])
     return table_digest(table)
-
-
-def _columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
-    """These rows of the feature table, compact. A few columns at a time, to save memory."""
-    stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
-    step = max(_CELLS_AT_ONCE // max(database.value(f"SELECT count(*) {stored}"), 1), 1)
-    scanned, positions = row_ids, None
-    for start in range(0, len(columns), step):
-        ids, *cells = database.table(
-            f"SELECT row_id, {', '.join(columns[start : start + step])} {stored}"
-        ).columns
-        if not np.array_equal(ids := ids.to_numpy(), scanned):  # ORDER BY would sort for every few columns
-            order = np.argsort(ids, kind="stable")
-            scanned, positions = ids, order[np.searchsorted(ids[order], row_ids)]
-        yield from (compact(column if positions is None else column.take(positions)) for column in cells)
 
 
 def _count_immature(database: Database, project: Project, cutoff: float | None) -> int:
@@ -167,7 +174,7 @@ def require_trainable(database: Database, project: Project, source: str) -> None
 
 def label_cutoff(database: Database, project: Project) -> float | None:
     """The latest time with a mature label. It counts from the newest row, however old the export is."""
-    if not (delay := project.schema.label_delay):
+    if not (delay := project.schema.label_delay) or project.schema.within:  # a log gives only final labels
         return None
     query = "SELECT time FROM current WHERE time <= ? ORDER BY time DESC LIMIT 10"
     latest = np.array([moment for (moment,) in database.run(query, _present(project))] or [_present(project)])

@@ -17,12 +17,14 @@ from regrow.storage.store.counts import refresh_summary
 from regrow.storage.store.database import Database, opened
 from regrow.storage.store.forgotten import record_forgotten_key
 from regrow.storage.store.raw_rows import batch_cells
+from regrow.tables.arrays import compact
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.rows import TypedRows, type_rows
 from regrow.tables.schema.schema import Schema
 
 log = logging.getLogger(__name__)
 
+_CELLS_AT_ONCE = 10_000_000
 _MANY_ROWS = 500_000
 """A batch of this many rows has no long cells, because a file's size is limited."""
 
@@ -75,6 +77,21 @@ def feature_rows(rows: TypedRows, row_ids: np.ndarray, *, labels_only: bool) -> 
         "content": rows.contents,
     }
     return pa.table(fixed | {f"f{index}": column for index, column in enumerate(rows.columns.columns)})
+
+
+def columns_of(database: Database, row_ids: np.ndarray, columns: list[str]) -> Iterator[pa.ChunkedArray]:
+    """These rows of the feature table, compact. A few columns at a time, to save memory."""
+    stored = f"FROM features WHERE row_id >= {row_ids.min(initial=2**62)}"
+    step = max(_CELLS_AT_ONCE // max(database.value(f"SELECT count(*) {stored}"), 1), 1)
+    scanned, positions = row_ids, None
+    for start in range(0, len(columns), step):
+        ids, *cells = database.table(
+            f"SELECT row_id, {', '.join(columns[start : start + step])} {stored}"
+        ).columns
+        if not np.array_equal(ids := ids.to_numpy(), scanned):  # ORDER BY would sort for every few columns
+            order = np.argsort(ids, kind="stable")
+            scanned, positions = ids, order[np.searchsorted(ids[order], row_ids)]
+        yield from (compact(column if positions is None else column.take(positions)) for column in cells)
 
 
 def _rebuild(database: Database, project: Project) -> None:

@@ -210,7 +210,7 @@ def test_lightgbm_takes_over_if_numba_fails(text, monkeypatch, failing, method):
     if failing == "import":
         monkeypatch.setitem(sys.modules, "regrow.score.kernel.trees", None)
     else:
-        monkeypatch.delattr("regrow.score.kernel.compiled.Kernel.__call__")
+        monkeypatch.delattr("regrow.system.kernels.Kernel.__call__")
     with pytest.warns(RuntimeWarning, match="LightGBM gives the same scores") as caught:
         score = getattr(Forest.from_text(text), method)
         assert_same_bits(score(rows), expected)

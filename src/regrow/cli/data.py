@@ -20,15 +20,20 @@ _SUMMARY = "List, retract, erase and query stored rows; read trials and importan
 _SHOWN_ROWS = 50
 _optional_output = output_option("Write all rows to a .csv, .tsv or .parquet file.")
 
+_events_option = click.option(
+    "--events", metavar="NAME", help="Of this event table [default: of the rows, or of their log]."
+)
+
 data = click.Group("data", help=_SUMMARY, short_help=_SUMMARY)
 
 
 @command(group=data)
-def batches(project: Project) -> Answer:
+@_events_option
+def batches(project: Project, events: str | None) -> Answer:
     """List the stored batches."""
     from regrow.storage.store.batches import list_batches
 
-    found = list_batches(project)
+    found = list_batches(_store(project, events))
     rows = [
         (
             batch.batch,
@@ -46,11 +51,13 @@ def batches(project: Project) -> Answer:
 @command("regrow data retract 3   # `regrow data batches` has the numbers", group=data)
 @click.argument("batch", type=int)
 @click.option("--undo", is_flag=True, help="Put a retracted batch back.")
-def retract(project: Project, batch: int, undo: bool) -> Answer:
+@_events_option
+def retract(project: Project, batch: int, undo: bool, events: str | None) -> Answer:
     """Retract a bad batch. Its rows stay in the store, but are not used."""
     from regrow.storage.store.batches import set_retracted
 
-    store = set_retracted(project, batch, not undo)
+    store = set_retracted(_store(project, events), batch, not undo)
+    _follow(project)
     sentence = (
         f"Batch {batch} is {'back' if undo else 'retracted'}; the store has {store.rows:,} rows. "
         "Models change with the next `regrow train`."
@@ -65,15 +72,20 @@ def retract(project: Project, batch: int, undo: bool) -> Answer:
 @click.option(
     "--limit", type=click.IntRange(min=0), default=_SHOWN_ROWS, show_default=True, help="Rows to list."
 )
-def quarantine(project: Project, batch: int | None, release: bool, force: bool, limit: int) -> Answer:
+@_events_option
+def quarantine(
+    project: Project, batch: int | None, release: bool, force: bool, limit: int, events: str | None
+) -> Answer:
     """List the rows that failed a check, or release them."""
     from regrow.pipeline.ingest.validation import release_rows
     from regrow.storage.store.quarantine import list_quarantine
 
     if force and not release:
         raise SpecError("--force goes with --release.")
-    released = release_rows(project, batch, force=force) if release else 0
-    total, held = list_quarantine(project, batch, limit)
+    store = _store(project, events)
+    if released := release_rows(store, batch, force=force) if release else 0:
+        _follow(project)
+    total, held = list_quarantine(store, batch, limit)
     lines = [f"Released {count(released, 'row')}."] * release
     if rows := [(row.batch, row.source, row.row, row.reason) for row in held]:
         lines += columns([("batch", "source", "row", "why"), *rows])
@@ -87,7 +99,7 @@ def quarantine(project: Project, batch: int | None, release: bool, force: bool, 
 @command(group=data)
 @click.argument("keys", nargs=-1, required=True, metavar="KEY...")
 def forget(project: Project, keys: tuple[str, ...]) -> Answer:
-    """Erase the rows, side rows and logged scores of these keys permanently.
+    """Erase the rows, events, side rows and logged scores of these keys permanently.
 
     A key of several columns is its values joined by commas. Put -- before a key that starts with a dash.
     """
@@ -106,11 +118,24 @@ def forget(project: Project, keys: tuple[str, ...]) -> Answer:
 @command('regrow data query "SELECT count(*) FROM rows"', group=data)
 @click.argument("sql")
 @_optional_output
-def query(project: Project, sql: str, output: Path | None) -> Answer:
+@click.option("--events", metavar="NAME", help="Read this event table in their place.")
+def query(project: Project, sql: str, output: Path | None, events: str | None) -> Answer:
     """Read the store with SQL. Its tables are rows, history, batches and quarantined."""
     from regrow.storage.store.views import query_store
 
-    return _show_table(query_store(project, sql), output)
+    return _show_table(query_store(_store(project, events) if events else project, sql), output)
+
+
+def _store(project: Project, events: str | None) -> Project:
+    from regrow.storage.event_tables import store_named
+
+    return store_named(project, events)
+
+
+def _follow(project: Project) -> None:
+    from regrow.pipeline.ingest.tables import follow_stores
+
+    follow_stores(project)
 
 
 def _add_result_command(name: str, summary: str) -> None:

@@ -43,7 +43,8 @@ _FORMAT_OF_SUFFIX = {
 @command(
     "regrow predict new.csv -o scores.csv", "regrow predict new.csv -o why.parquet --keep name --explain"
 )
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, required=False)
+@click.option("--at", metavar="TIME", help="With no FILE: score as of this time [default: the newest event].")
 @output_option("Where the scores go: a .csv, .tsv or .parquet file.", required=True)
 @click.option(
     "--version", metavar="V", shell_complete=complete_versions, help="Such as v3 [default: the champion]."
@@ -56,7 +57,8 @@ _FORMAT_OF_SUFFIX = {
 @threads_option
 def predict(
     project: Project,
-    file: Path,
+    file: Path | None,
+    at: str | None,
     output: Path,
     version: str | None,
     keep: tuple[str, ...],
@@ -65,14 +67,19 @@ def predict(
 ) -> Answer:
     """Score a file of any size.
 
-    --project may also be an exported bundle.
+    --project may also be an exported bundle. A project that is made from a log needs no FILE: it scores every entity.
     """
     from regrow.api import load
-    from regrow.pipeline.predict import predict_file
+    from regrow.pipeline.predict import predict_entities, predict_file
     from regrow.score.outputs import Outputs
 
     model = load(project.folder, version)
-    scored = predict_file(project, model, file, output, Outputs(keep, **extras), threads=threads)
+    if file is None:
+        scored = predict_entities(project, model, at, output, Outputs(keep, **extras), threads=threads)
+    elif at is None:
+        scored = predict_file(project, model, file, output, Outputs(keep, **extras), threads=threads)
+    else:
+        raise SpecError("A FILE has each row's own time. Leave out --at, or leave out the FILE.")
     summary = f"Scored {count(scored.rows, 'row')} with {scored.version}: {scored.output}"
     return Answer(scored, [summary], warnings=scored.warnings)
 
@@ -138,7 +145,8 @@ def report(
     help="One of those above [default: by PATH's extension, or bundle].",
 )
 @output_option("Where it goes.", "PATH", type=PATH, required=True)
-def export(project: Project, version: str | None, form: str | None, output: Path) -> Answer:
+@click.option("--no-history", is_flag=True, help="Leave earlier rows and events out of a bundle or a pickle.")
+def export(project: Project, version: str | None, form: str | None, output: Path, no_history: bool) -> Answer:
     """Write a version, by default the champion, for use outside its project.
 
     \b
@@ -151,11 +159,15 @@ def export(project: Project, version: str | None, form: str | None, output: Path
     treelite  a treelite checkpoint; the same
     """
     from regrow.export import formats
+    from regrow.storage.history_cache import HistoryCache
     from regrow.storage.registry.versions import open_version
 
     bundle, path = open_version(project, version), output.expanduser().resolve()
     if path.is_relative_to(project.state.resolve()) or path in (project.spec_path, project.suite_path):
         raise SpecError(f"{output} is one of the project's own files. Give -o another name.")
-    exported = formats.export(bundle, form or _FORMAT_OF_SUFFIX.get(path.suffix.lower(), "bundle"), path)
+    history = None if no_history else HistoryCache(project, bundle)
+    exported = formats.export(
+        bundle, form or _FORMAT_OF_SUFFIX.get(path.suffix.lower(), "bundle"), path, history
+    )
     summary = f"Exported {exported.version} as {exported.format}: {shown_path(path)}"
     return Answer(exported, [summary, _HOW_TO_USE[exported.format]], warnings=exported.warnings)

@@ -32,6 +32,18 @@ _CHOICES = [
         "--label-delay", metavar="LENGTH", help="How long until a row's label is final, such as 90d or 0."
     ),
     click.option("--horizon", metavar="LENGTH", help="How long before its time a row is scored, such as 7d."),
+    click.option(
+        "--within",
+        metavar="LENGTH",
+        help="FILE is a log, and --target aggregates an entity's events over this long.",
+    ),
+    click.option(
+        "--events",
+        type=PATH,
+        multiple=True,
+        metavar="FILE",
+        help="A table of events, such as orders. Repeatable.",
+    ),
     column_option("--drop", "Columns not to learn from.", many=True),
     column_option("--categorical", "Numbers that are really codes.", many=True),
     column_option("--group", "What will be new when you predict; for ranking, the query."),
@@ -69,22 +81,27 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
 @click.argument("file", type=PATH)
 @column_option("--target", _TARGET)
 @_drafting_options
-def init(project: Project, file: Path, **choices: Any) -> Answer:
+def init(project: Project, file: Path, events: tuple[Path, ...], **choices: Any) -> Answer:
     """Draft regrow.toml and expectations.json from a table, to edit before training."""
     from regrow.cli.asking import asking_for_the_gap
+    from regrow.pipeline.ingest.events import with_event_tables
     from regrow.pipeline.init import start_project
     from regrow.spec.choices import Choices
     from regrow.spec.left_out import in_a_line, left_out
+    from regrow.storage.source_files import existing_file
 
     drafted, _ = asking_for_the_gap(
         project, Choices(**choices), lambda at, chosen: start_project(at, file, chosen, to_train=False)
     )
+    project = with_event_tables(
+        Project(project.folder), dict.fromkeys(existing_file(path).absolute() for path in events)
+    )
     spec, schema = project.spec, project.schema
-    unvarying = drafted.unvarying(schema)
+    unvarying, remarks = (drafted.unvarying(schema), drafted.remarks()) if drafted else ({}, [])
     features = [name for name in schema.features if name not in unvarying]
     unused = left_out(schema, unvarying)
-    warnings = [leak.reason for leak in drafted.leaks if leak.column in features]
-    if spec.columns.datetime and not spec.time:
+    warnings = [leak.reason for leak in (drafted.leaks if drafted else ()) if leak.column in features]
+    if drafted and spec.columns.datetime and not spec.time:
         from regrow.evaluate.random_split import random_split_warning
         from regrow.pipeline.retrain.screening import small_model
 
@@ -95,14 +112,15 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
         "features": len(features),
         "left out": in_a_line(unused),
         "entities": ", ".join(spec.entities),
+        "events": ", ".join(spec.events),
         "segments": ", ".join(spec.segments),
         "sources": ", ".join(spec.sources),
     }
     lines = [
-        f"Drafted {shown_path(project.spec_path)} and {project.suite_path.name}.",
+        f"Drafted {shown_path(project.spec_path)}{f' and {project.suite_path.name}' if drafted else ''}.",
         *(f"Check: {warning}" for warning in warnings),
         *facts(overview),
-        *(f"Note: {note}" for note in drafted.remarks()),
+        *(f"Note: {note}" for note in remarks),
         f"Look it over, then run {suggested(project.folder, 'train')}.",
     ]
     data = {
@@ -114,7 +132,7 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
         "features": features,
         "left_out": unused,
         "worries": warnings,
-        "notes": drafted.remarks(),
+        "notes": remarks,
     }
     return Answer(data, lines)
 
@@ -122,6 +140,7 @@ def init(project: Project, file: Path, **choices: Any) -> Answer:
 @command(
     "regrow train customers.csv --target churn",
     'regrow train flights.csv --target "delay > 15" --time departure --budget 300',
+    'regrow train orders.csv --time placed --entity customer --target "count(*) = 0" --within 30d',
     "regrow train next_month.csv",
     "regrow ingest may.csv june.csv && regrow train",
     if_interrupted="The same command carries on from there.",
@@ -138,6 +157,7 @@ def train(
     budget: float | None,
     threads: int | None,
     force: bool,
+    events: tuple[Path, ...],
     **choices: Any,
 ) -> Answer:
     """Ingest what is new, train a model, and promote it if it holds up.
@@ -152,7 +172,15 @@ def train(
     run = asking_for_the_gap(
         project,
         Choices(**choices),
-        lambda at, chosen: training.train(at, file, chosen, budget=budget, threads=threads, force=force),
+        lambda at, chosen: training.train(
+            at,
+            file,
+            chosen,
+            events=[(None, each) for each in events],
+            budget=budget,
+            threads=threads,
+            force=force,
+        ),
     )
     return Answer(run, [*run_summary(run), *_next_steps(run)])
 
@@ -160,12 +188,12 @@ def train(
 @command("regrow ingest may.csv june.csv")
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 def ingest(project: Project, files: tuple[Path, ...]) -> Answer:
-    """Check and store rows: new ones, corrections or late labels. Trains nothing."""
-    from regrow.pipeline.ingest import intake
+    """Check and store rows: new ones, corrections, late labels or events. Trains nothing."""
+    from regrow.pipeline.ingest.tables import ingest_files
     from regrow.storage.records import read_store_summary
 
     project.require_spec()
-    receipts = intake.ingest(project, files)
+    receipts = ingest_files(project, files)
     store = read_store_summary(project)
     waiting = (
         f" {store.quarantined:,} wait in quarantine: see {suggested(project.folder, 'data quarantine')}."
@@ -199,10 +227,11 @@ def run_summary(run: Run) -> list[str]:
 def _next_steps(run: Run) -> list[str]:
     """What to do after a first model, or after a verdict that had too little evidence."""
     folder = Path(run.project)
+    scored = "" if Project(folder).spec.within is not None else "FILE "
     if run.code == "first_model":
         return [
             f"Next: {suggested(folder, 'report')} shows it in full, "
-            f"and {suggested(folder, 'predict FILE -o scores.csv')} scores with it."
+            f"and {suggested(folder, f'predict {scored}-o scores.csv')} scores with it."
         ]
     if run.code in _NEEDS_MORE_ROWS and run.champion:
         return [

@@ -1,5 +1,6 @@
 """Labelled rows, in the form that training and evaluation take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -8,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from regrow.datasets.gap import Gap
-from regrow.system.spill import rows_of
-from regrow.tables.arrays import widened
+from regrow.history.rows import RowHistory
+from regrow.system.spill import rows_of, spilled_columns
+from regrow.tables.arrays import compact, widened
 from regrow.tables.kinds import Task
+from regrow.tables.schema.history_features import HistoryFeature
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Dataset:
     """int64 codes of what comes back at other times, such as customers."""
     segments: pa.Table | None = None
     """The columns by whose values labels and scores are checked."""
+    history: RowHistory | None = None
+    """Gives these rows their history features."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -75,4 +80,16 @@ class Dataset:
             ids=None if self.ids is None else self.ids[rows],
             entities=None if self.entities is None else self.entities[rows],
             segments=None if self.segments is None else rows_of(self.segments, rows),
+            history=None if self.history is None else self.history.take(rows),
+        )
+
+    def with_history(self, features: Mapping[str, HistoryFeature]) -> Self:
+        """With a column for each of these features that it lacks."""
+        present = set(self.columns.column_names)
+        if not (lacking := {name: each for name, each in features.items() if name not in present}):
+            return self
+        assert self.history
+        added = spilled_columns(map(compact, self.history.columns(list(lacking.values()))), self.scratch)
+        return replace(
+            self, columns=pa.table([*self.columns.columns, *added], [*self.columns.column_names, *lacking])
         )

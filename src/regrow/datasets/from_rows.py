@@ -8,6 +8,9 @@ from regrow.datasets.entities import entity_codes, group_codes
 from regrow.datasets.gap import Gap
 from regrow.datasets.splits import require_learnable
 from regrow.errors import DataError
+from regrow.history.computing import History
+from regrow.history.rows import RowHistory
+from regrow.history.sources import TIME
 from regrow.tables.arrays import widen
 from regrow.tables.kinds import Task
 from regrow.tables.schema.instants import as_seconds, remainder_in
@@ -15,18 +18,31 @@ from regrow.tables.schema.preparing import SideReader, add_features
 from regrow.tables.schema.schema import Schema
 
 
-def dataset_of(parsed: pa.Table, labels: np.ndarray, schema: Schema, sides: SideReader | None) -> Dataset:
+def dataset_of(
+    parsed: pa.Table,
+    labels: np.ndarray,
+    schema: Schema,
+    sides: SideReader | None,
+    history: History | None = None,
+) -> Dataset:
+    times = as_seconds(parsed[schema.time], remainder_in(parsed)) if schema.time else None
+    own_history = RowHistory(history, parsed.append_column(TIME, times)) if history else None
+    if own_history and (written := schema.history_for(schema.features)):
+        parsed = pa.table(
+            [*parsed.columns, *own_history.columns(list(written.values()))], [*parsed.column_names, *written]
+        )
     return Dataset(
         task=schema.target.task,
         columns=add_features(parsed, schema, schema.features, sides),
         target=labels,
         classes=len(schema.target.classes),
-        times=as_seconds(parsed[schema.time], remainder_in(parsed)).to_numpy() if schema.time else None,
+        times=None if times is None else times.to_numpy(),
         groups=group_codes(parsed[schema.group]) if schema.group else None,
         weights=widen(parsed[schema.weight]).fill_null(0).to_numpy() if schema.weight else None,
         gap=Gap(schema.label_delay or 0, schema.horizon or 0),
         entities=entity_codes([parsed[name] for name in schema.entity_columns]),
         segments=parsed.select(schema.segments) if schema.segments else None,
+        history=own_history,
     )
 
 

@@ -10,7 +10,9 @@ from msgspec import Struct, structs
 from regrow.export.c import package
 from regrow.export.destinations import new_file, new_folder
 from regrow.export.guide import computed_columns
-from regrow.score.bundle import Bundle, write_bundle
+from regrow.figures import count
+from regrow.history.scoring import HistoryReader, Tables
+from regrow.score.bundle import Bundle, history_files, write_bundle
 from regrow.score.documents import Metadata
 from regrow.score.model import Model
 
@@ -24,9 +26,14 @@ class Exported(Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
-def export(bundle: Bundle, form: str, path: Path) -> Exported:
+def export(bundle: Bundle, form: str, path: Path, history: HistoryReader | None = None) -> Exported:
+    """A bundle or a pickle takes along the part of the `history` that its features need."""
     metadata, runs_sql = bundle.metadata, form in ("bundle", "pickle")
-    columns = tuple(Model.from_bundle(bundle).columns) if runs_sql else metadata.preprocessing.encoder.inputs
+    model = Model(
+        bundle.version, bundle.model_text, _without_sources(metadata), bundle.profile, None, history
+    )
+    columns = tuple(model.columns) if runs_sql else metadata.preprocessing.encoder.inputs
+    carried = model.inputs.history.tables() if runs_sql and model.inputs.history else {}
     computed = computed_columns(metadata.schema)
     warnings = [
         f"The caller has to supply {name!r}, which is {computed[name]}."
@@ -35,13 +42,22 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
     ]
     if metadata.preprocessing.transform and form in ("lightgbm", "json", "treelite"):
         warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
+    if (level := metadata.preprocessing.level) and form in ("lightgbm", "json", "treelite"):
+        warnings.append(
+            f"Its trees predict the target's {level.form} {'from' if level.form == 'difference' else 'to'} "
+            f"{level.column!r}, so the caller has to apply that level, as docs/export.md says."
+        )
+    if carried:
+        warnings.append(
+            f"It holds {count(sum(map(len, carried.values())), 'row')} of history, with their ids and values, and gets "
+            "no later ones. --no-history leaves them out."
+        )
 
     is_folder = form == "bundle" or (form == "c" and path.suffix.lower() != ".zip")
     with (new_folder if is_folder else new_file)(path) as aside:
         if form == "bundle":
-            _write_portable_bundle(bundle, aside)
+            _write_portable_bundle(bundle, aside, carried)
         elif form == "pickle":
-            model = Model(bundle.version, bundle.model_text, _without_sources(metadata), bundle.profile)
             aside.write_bytes(pickle.dumps(model))
         elif form == "c":
             warnings += (package.write_package if is_folder else _write_zipped_package)(bundle, aside)
@@ -54,7 +70,7 @@ def export(bundle: Bundle, form: str, path: Path) -> Exported:
     return Exported(bundle.version, form, str(path), columns, tuple(warnings))
 
 
-def _write_portable_bundle(bundle: Bundle, path: Path) -> None:
+def _write_portable_bundle(bundle: Bundle, path: Path, history: Tables) -> None:
     """Leaves out row ids, holdout labels, the spec, and any text that can quote a row or a source."""
     evaluation = bundle.evaluation
     contents = {
@@ -64,6 +80,7 @@ def _write_portable_bundle(bundle: Bundle, path: Path) -> None:
         "lineage.json": bundle.lineage,
         "metrics.json": evaluation
         and structs.replace(evaluation, warnings=(), notes=(), ingested=(), checks=()),
+        **{history_files(bundle.metadata.schema)[source]: table for source, table in history.items()},
     }
     write_bundle(path, bundle.version, {name: found for name, found in contents.items() if found is not None})
 

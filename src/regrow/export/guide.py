@@ -5,11 +5,13 @@ import json
 import msgspec
 from msgspec import Struct
 
+from regrow.history.names import name_of
 from regrow.score.documents import Metadata
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.parse.labels import missing_labels
 from regrow.tables.parse.missing import MACHINE_WORDS
 from regrow.tables.schema.encoding_features import Feature
+from regrow.tables.schema.level import Level
 from regrow.tables.schema.schema import Label, Schema
 
 GUIDE_FORMAT = 1
@@ -31,6 +33,7 @@ class Guide(Struct, frozen=True, kw_only=True):
     labels: tuple[Label, ...]
     threshold: float | None
     transform: str | None
+    level: Level | None
     missing: tuple[str, ...]
     time_zone: str
     columns: tuple[Column, ...]
@@ -52,6 +55,7 @@ def guide_for(version: str, metadata: Metadata) -> Guide:
         labels=schema.target.classes,
         threshold=metadata.preprocessing.threshold if schema.target.task == "binary" else None,
         transform=metadata.preprocessing.transform,
+        level=metadata.preprocessing.level,
         missing=tuple(sorted(MACHINE_WORDS | missing_labels(schema.read.missing))),
         time_zone=schema.read.time_zone or "UTC",
         columns=tuple(
@@ -62,7 +66,7 @@ def guide_for(version: str, metadata: Metadata) -> Guide:
 
 
 def computed_columns(schema: Schema) -> dict[str, str]:
-    """Each SQL feature and side column, with how it is made."""
+    """Each SQL feature, side column and history feature, with how it is made."""
     ways = {name: f"the SQL expression {feature.sql}" for name, feature in schema.derived.items()}
     unit = " s" if schema.dated else ""
     for side, join in schema.sides.items():
@@ -73,4 +77,7 @@ def computed_columns(schema: Schema) -> dict[str, str]:
             ways[name] = (
                 f"{column} in the side table {side}: its latest row{match} as of {schema.time}{lag}{age}"
             )
+    for name, feature in schema.history.items():
+        written = name_of(feature, schema)
+        ways[name] = "a history feature" if written == name else f"the history feature {written}"
     return ways

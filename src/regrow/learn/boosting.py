@@ -47,6 +47,7 @@ class TrainingData:
         if dataset.queries is not None:
             self.query_sizes = np.unique(dataset.queries, return_counts=True)[1]
             dataset = dataset.take(np.argsort(dataset.queries, kind="stable"))
+        dataset = problem.relative(dataset)
         dataset = replace(dataset, weights=capped_weights(dataset.weights))
         encoder = initial.scorer.preprocessing.encoder if initial else None
         self.matrix = matrix = TrainingMatrix(features, dataset, settings.seed, encoder)
@@ -108,7 +109,7 @@ class Model(lgb.Booster):
         super().__init__(**source)
 
     def predictions(self, matrix: np.ndarray, rounds: int) -> np.ndarray:
-        """In the target's unit, and without the effect of class weights."""
+        """In the target's unit, or relative to the problem's level, and without the effect of class weights."""
         problem, init_scores = self._problem, self._problem.init_scores(matrix)
         options: dict[str, Any] = {"num_iteration": rounds, "num_threads": problem.threads_for(matrix.size)}
         output = np.asarray(self.predict(matrix, raw_score=init_scores is not None, **options))

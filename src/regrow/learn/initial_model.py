@@ -38,6 +38,8 @@ class InitialModel:
         transform = self.scorer.preprocessing.transform
         if model.linear or link_of(model) != Link(curve, 1, False) or transform != settings.transform:
             return "its objective or transform is of another kind"
+        if self.scorer.preprocessing.level:
+            return "it predicts the target relative to a level"
         for name, direction in settings.monotone.items():
             if not self._is_monotone(name, direction):
                 return f"its score is not monotone in {name!r}"

@@ -21,8 +21,9 @@ from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import is_worse_than_cv
 from regrow.learn.final.fitting import Fit, Fitted, MemberPlan, first_fold_model, fit, plan_members
 from regrow.learn.final.recipe import members_of
+from regrow.learn.history.chosen import Chosen
 from regrow.learn.initial_model import InitialModel, settings_for_new_trees
-from regrow.learn.lgbm.matrix import Features, plain_features
+from regrow.learn.lgbm.matrix import plain_features
 from regrow.learn.lgbm.parameters import LOG_LINK
 from regrow.learn.problem import Budget, Problem, make_problem
 from regrow.learn.sample_sizes import SampleSizes, screening_sample
@@ -67,6 +68,7 @@ class Learner:
         metric: Metric,
         *,
         initial_model: InitialModel | None = None,
+        history: Chosen | None = None,
         final_rows: int | None = None,
         warm_start: WarmStart | None = None,
         resumed: Sequence[Trial] = (),
@@ -75,18 +77,21 @@ class Learner:
         final_fit: Fit = fit,
     ) -> None:
         """With an `initial_model`, trees are added to it, and they train only on the rows that are new to it.
+        `history` says how the dataset's history features were chosen. The time that it took counts.
         `final_rows` is how many rows `refit` will get. Without it, no time is kept for a refit.
         `resumed` holds the trials of a killed run on the same rows. They and their time count.
         `runner` runs the trials and `final_fit` the final fits. By default, both run in this process.
         """
-        self.trials = list(resumed)
-        self._resumed_seconds = sum(trial.seconds / trial.slots for trial in resumed)
-        seconds = max(settings.budget - self._resumed_seconds, settings.budget / 4)
+        self.trials, self._history = list(resumed), history or Chosen()
+        self._spent_before = self._history.seconds + sum(trial.seconds / trial.slots for trial in resumed)
+        seconds = max(settings.budget - self._spent_before, settings.budget / 4)
         budget = Budget(settings.threads, math.inf if settings.trials else seconds, clock)
-        self._all_rows = rows = dataset.without_zero_weights()
+        self._all_rows = rows = replace(dataset, history=None).without_zero_weights()
         self._dataset = initial_model.new_rows(rows) if initial_model else rows
         settings = settings_for_new_trees(settings, initial_model)
-        self.problem: Problem = make_problem(self._dataset, settings, metric, budget, initial_model)
+        self.problem: Problem = make_problem(
+            self._dataset, settings, metric, budget, initial_model, self._history.level
+        )
         self._warm_start = warm_start or WarmStart()
         self._runner, self._fit = runner or Runner(), final_fit
         added_rows = ((final_rows or 0) - len(dataset)) * len(rows) / len(dataset)
@@ -98,7 +103,7 @@ class Learner:
 
     @property
     def spent(self) -> float:
-        return self._resumed_seconds + self.problem.budget.spent
+        return self._spent_before + self.problem.budget.spent
 
     @property
     def members(self) -> list[MemberPlan]:
@@ -165,15 +170,14 @@ class Learner:
                 self._notes.append(_TOO_SMALL)
         return self._evaluated
 
-    def train_as(self, summary: LearnSummary, features: Features) -> Scorer:
+    def train_as(self, summary: LearnSummary, then: Preprocessing) -> Scorer:
         """After `train`, and in its place: the features and hyperparameters of a model of the same settings."""
         with self._stage("train"):
             incumbent, members = self._tuning.incumbent, members_of(summary)
-            cv, params = incumbent.cv, summary.params
-            is_chosen = params["objective"] in LOG_LINK and self.problem.may_choose_link
-            self.problem = replace(
-                self.problem, chosen={"objective": params["objective"]} if is_chosen else {}
-            )
+            cv, params, features, old = incumbent.cv, summary.params, then.encoder.features, self.problem
+            problem = make_problem(self._dataset, old.settings, old.metric, old.budget, level=then.level)
+            is_chosen = params["objective"] in LOG_LINK and problem.may_choose_link
+            self.problem = replace(problem, chosen={"objective": params["objective"]} if is_chosen else {})
             incumbent.cv = CrossValidation(self.problem, features, cv.dataset, cv.splits, cv.fold_seconds)
             # Only for the out-of-fold predictions, so at a quick rate.
             incumbent.best = incumbent.cv.run(
@@ -228,6 +232,7 @@ class Learner:
             notes.insert(0, "The cores were busy with other work, so one thread was faster than several.")
         if not problem.settings.trials and self.spent > _OVERRUN * problem.settings.budget:
             notes.append(f"Training overran its budget: even a small model took {self.spent:.1f} s.")
+        searched = {"history": self._history.seconds} if self._history.seconds else {}
         return LearnSummary(
             metric=problem.metric.name,
             params=fitted.members[0].params,
@@ -243,7 +248,7 @@ class Learner:
             selection=self._selector.selection(incumbent.features),
             learned_features=tuple(name for name, feature in named if not isinstance(feature, Plain)),
             linear_coefficients=self._coefficients,
-            seconds_by_stage=dict(problem.budget.by_stage),
+            seconds_by_stage=searched | problem.budget.by_stage,
             notes=tuple(notes),
         )
 
@@ -267,7 +272,7 @@ class Learner:
     def _sizes(self) -> SampleSizes:
         """For the features that the search starts with: no redundant ones, and no more than the budget allows."""
         problem, initial, dataset = self.problem, self.problem.initial_model, self._dataset
-        features = plain_features(dataset.columns)
+        features = self._selector.drop_columns(plain_features(dataset.columns), self._history.unused)
         if initial:
             features = initial.scorer.preprocessing.encoder.features
         else:
@@ -286,7 +291,7 @@ class Learner:
         clocks = tuple(clock for clock in problem.clocks.rising if clock not in features)
         if clocks and not initial and time_helps(problem, features, dataset):
             features = (*features, *clocks)
-        return SampleSizes(problem, features, dataset, 1 / (1 + self._refit_ratio))
+        return SampleSizes(problem, problem.with_level(features), dataset, 1 / (1 + self._refit_ratio))
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -297,4 +302,6 @@ class Learner:
 
     def _scorer(self, fitted: Fitted) -> Scorer:
         transform = self.problem.settings.transform
-        return Scorer(fitted.text, Preprocessing(fitted.encoder, self._threshold, transform))
+        return Scorer(
+            fitted.text, Preprocessing(fitted.encoder, self._threshold, transform, self.problem.level)
+        )

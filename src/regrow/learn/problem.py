@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
+import pyarrow as pa
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import require_rankable
@@ -24,7 +25,10 @@ from regrow.learn.lgbm.search_space import STARTS, Choice, Space, read_space
 from regrow.learn.lgbm.units import Unit, capped_weights, jittered, spread
 from regrow.learn.settings import LearnSettings
 from regrow.system.threads import default_threads
+from regrow.tables.arrays import widen
 from regrow.tables.kinds import Task
+from regrow.tables.schema.encoding_features import Feature, Plain
+from regrow.tables.schema.level import Level
 
 MIN_ROUNDS = 10
 """The smallest useful model. It is trained even if that takes longer than the budget."""
@@ -93,6 +97,8 @@ class Problem:
     """Added to the final model's raw scores, to calibrate them after class weights."""
     chosen: Params = field(default_factory=dict)
     """Parameters that cross-validation has chosen for all trials."""
+    level: Level | None = None
+    """The trees learn the target's difference from it, or its ratio to it."""
 
     @property
     def threads(self) -> int:
@@ -116,7 +122,40 @@ class Problem:
     @property
     def may_choose_link(self) -> bool:
         is_set = self.is_given("objective", "reg_sqrt") or self.settings.continue_training
-        return self.metric.family in ("rmse", "r2") and not is_set and not self.settings.transform
+        is_signed = self.level is not None and self.level.form == "difference"
+        return self.metric.family in ("rmse", "r2") and not (is_set or is_signed or self.settings.transform)
+
+    @property
+    def may_have_level(self) -> bool:
+        settings, is_set = self.settings, self.is_given("objective", "reg_sqrt", *parameters.IN_TARGET_UNITS)
+        suits = self.task == "regression" and self.metric.family in ("rmse", "r2", "mae", "quantile")
+        return suits and not (is_set or settings.continue_training or settings.transform)
+
+    def with_level(self, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+        """Scoring takes the level from the matrix, so no selection may drop it."""
+        needed = [Plain(self.level.column, "number")] if self.level else []
+        return tuple(dict.fromkeys([*features, *needed]))
+
+    def relative(self, dataset: Dataset) -> Dataset:
+        """The rows with the target that the trees learn. An error in a ratio counts more where the level is high."""
+        if (level := self.level) is None:
+            return dataset
+        cells = widen(dataset.columns[level.column]).to_numpy()
+        target, weights = level.relative(dataset.target, cells), dataset.row_weights
+        if level.form == "ratio":
+            weights = weights * level.of(cells)
+        # Rows with no level can be far off, and the trees would then attend to nothing else.
+        is_new = np.isnan(cells)
+        if is_new.any() and not is_new.all():
+            misses = weights * (target - np.median(target)) ** 2
+            known, new = misses[~is_new].mean(), misses[is_new].mean()
+            weights = np.where(is_new & (0 < known < new), weights * known / (new or 1), weights)
+        return replace(dataset, target=target, weights=weights)
+
+    def restored(self, predictions: np.ndarray, columns: pa.Table) -> np.ndarray:
+        """From what the trees predict for these rows to the target."""
+        level = self.level
+        return level.restored(predictions, widen(columns[level.column]).to_numpy()) if level else predictions
 
     def is_given(self, *names: str) -> bool:
         """Whether the user has set the value or the range of any of these parameters."""
@@ -234,6 +273,7 @@ def make_problem(
     metric: Metric,
     budget: Budget | None = None,
     initial_model: InitialModel | None = None,
+    level: Level | None = None,
 ) -> Problem:
     """Without a `budget`, there is no time limit."""
     user_space, schedules = read_space(settings.space), read_schedules(settings.by_round)
@@ -254,13 +294,14 @@ def make_problem(
         schedules=schedules,
         custom_objective=custom,
         clocks=Clocks.of(dataset),
+        level=level,
     )
     problem.require_usable(dataset)
     if custom and not initial_model:
         return replace(problem, init_score=problem.scale({}).start(target, dataset.weights, classes))
     if custom or dataset.task != "regression":
         return problem
-    return replace(problem, unit=_unit(problem, target))
+    return replace(problem, unit=_unit(problem, problem.relative(dataset).target))
 
 
 def _unit(problem: Problem, target: np.ndarray) -> Unit:

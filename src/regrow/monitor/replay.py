@@ -18,6 +18,8 @@ from regrow.errors import DataError, SpecError
 from regrow.evaluate.metrics import Metric
 from regrow.figures import count
 from regrow.learn.final.fitting import MemberPlan
+from regrow.learn.history.chosen import Chosen
+from regrow.learn.history.search import choose_history
 from regrow.learn.learner import Learner
 from regrow.learn.settings import LearnSettings
 from regrow.monitor.timeline import Timeline, serving_moments
@@ -49,14 +51,24 @@ def replay(
     first = _rows(dataset, timeline.known_at(start))
     source = f"The rows known on {show_time(start, dated=timeline.dated)} (try a later --start)"
     require_enough_rows(first.task, first.target, first.groups, source)
+    # No feature selection: a feature that is useless at first may matter later.
+    search, history = (
+        structs.replace(settings, budget=_SEARCH_SHARE * settings.budget, selection="none"),
+        Chosen(),
+    )
+    if first.history and first.history.history.schema.learns_history:
+        log.info("Looking for history features")
+        history = replace(
+            choose_history(first, structs.replace(search, budget=2 * search.budget), metric), seconds=0
+        )
+        timeline = replace(timeline, dataset=(dataset := dataset.with_history(history.features)))
+        first = _rows(dataset, timeline.known_at(start))
     later = replace(dataset, times=timeline.asked).take(np.flatnonzero(timeline.asked >= start))
     scored = sample(later, _MOST_SCORED, settings.seed)
     models = _plan_models(timeline, scored, start, intervals)
 
     log.info("Tuning on the first %s", count(len(first), "row"))
-    # No feature selection: a feature that is useless at first may matter later.
-    search = structs.replace(settings, budget=_SEARCH_SHARE * settings.budget, selection="none")
-    learner = Learner(first, search, metric)
+    learner = Learner(first, search, metric, history=history)
     learner.tune()
     learner.select()
     learner.train()

@@ -16,9 +16,11 @@ from regrow.checks.profile import Profile
 from regrow.clock import now
 from regrow.errors import RegrowError
 from regrow.formats import BUNDLE_FORMAT, require_json_format
+from regrow.history.sources import TIME
 from regrow.score.documents import Evaluation, Lineage, Manifest, Metadata, Trial
 from regrow.score.text import ModelText, parse_model
 from regrow.system.files import replacing
+from regrow.tables.schema.schema import Schema
 
 MANIFEST = "manifest.json"
 
@@ -104,11 +106,24 @@ class Bundle:
         table = self._table("folds.parquet")
         return *_predicted(table.drop_columns("fold")), table["fold"].to_numpy()
 
+    @cached_property
+    def history(self) -> dict[str | None, pa.Table]:
+        """What an exported bundle carries, by source."""
+        files = history_files(self.metadata.schema)
+        return {source: self._table(name) for source, name in files.items() if name in self.files}
+
     def _document(self, name: str, kind: Any) -> Any:
         return msgspec.json.decode(self.files[name], type=kind) if name in self.files else None
 
     def _table(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.files[name])).read()
+
+
+def history_files(schema: Schema) -> dict[str | None, str]:
+    """By source. An event table is known by its number, since its name may not suit a file."""
+    return {None: "history.parquet"} | {
+        name: f"events-{number}.parquet" for number, name in enumerate(schema.events, 1)
+    }
 
 
 def _predicted(table: pa.Table) -> Predicted:
@@ -139,7 +154,8 @@ def _serialised(content: object) -> bytes:
         return content.encode()
     if isinstance(content, pa.Table):
         file = io.BytesIO()
-        pq.write_table(content, file, use_dictionary=False, column_encoding={"row_id": "DELTA_BINARY_PACKED"})
+        by_id = {"use_dictionary": False, "column_encoding": {"row_id": "DELTA_BINARY_PACKED"}}
+        pq.write_table(content, file, **(by_id if TIME not in content.column_names else {}))
         return file.getvalue()
     return msgspec.json.format(msgspec.json.encode(content), indent=1)
 

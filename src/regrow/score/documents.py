@@ -114,6 +114,13 @@ class Metadata(Struct, frozen=True):
     """Whether the vector kernel passed its check against LightGBM. If not, LightGBM scores this model."""
 
 
+class StoredEvents(Struct, frozen=True):
+    """Which rows of an event table count."""
+
+    batches: tuple[int, ...]
+    releases: int
+
+
 class SnapshotName(Struct, frozen=True):
     """What it takes to rebuild a snapshot from the store."""
 
@@ -123,6 +130,7 @@ class SnapshotName(Struct, frozen=True):
     label_cutoff: float | None
     spec: str
     side_parts: dict[str, int]
+    events: dict[str, StoredEvents] = {}
 
 
 class Lineage(Struct, frozen=True, kw_only=True):

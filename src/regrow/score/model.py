@@ -1,8 +1,7 @@
 """A loaded model: from a user's rows to predictions in the user's own labels."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,15 +9,18 @@ import pyarrow as pa
 
 from regrow.checks.profile import Profile, looks_broken
 from regrow.errors import DataError
+from regrow.history.computing import History
+from regrow.history.scoring import Carried, HistoryReader
 from regrow.notebook import facts_table
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Metadata
+from regrow.score.inputs import Inputs
 from regrow.score.scorer import LightGBMScorer, Scorer
 from regrow.tables.io.reading import read_raw
-from regrow.tables.names import distinct, match_columns
-from regrow.tables.parse.columns import is_as_written, parse_value
-from regrow.tables.raw import RawTable, with_conventions_of
-from regrow.tables.schema.preparing import SideReader, parse_table, require_columns
+from regrow.tables.names import distinct
+from regrow.tables.parse.columns import is_as_written
+from regrow.tables.raw import RawTable
+from regrow.tables.schema.preparing import SideReader
 from regrow.tables.schema.target import typed_labels
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class Model:
         metadata: Metadata,
         profile: Profile | None,
         sides: SideReader | None = None,
+        history: HistoryReader | None = None,
     ) -> None:
         self.version, self.metadata, self.profile, self.schema = version, metadata, profile, metadata.schema
         self.scorer = (Scorer if metadata.kernel_agrees else LightGBMScorer)(
@@ -51,17 +54,20 @@ class Model:
         self.classes = typed_labels(target.classes, is_as_written(target.name, metadata.schema.read))
         """In the order of `predict_proba`'s columns; of two, the positive one is last."""
         self.features = metadata.preprocessing.encoder.inputs
-        self._sides = sides
-        self._types = metadata.schema.all_types()
-        self._reads_only_columns = set(self.features) <= self.schema.types.keys()
+        self.inputs = Inputs(version, self.schema, self.features, sides, history)
 
     @classmethod
-    def from_bundle(cls, bundle: Bundle, sides: SideReader | None = None) -> Self:
-        return cls(bundle.version, bundle.model_text, bundle.metadata, bundle.profile, sides)
+    def from_bundle(
+        cls, bundle: Bundle, sides: SideReader | None = None, history: HistoryReader | None = None
+    ) -> Self:
+        """Without a `history`, it has the one that the bundle carries, if any."""
+        history = history or (Carried(bundle.history) if bundle.history else None)
+        return cls(bundle.version, bundle.model_text, bundle.metadata, bundle.profile, sides, history)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A pickle leaves its project behind, so it asks its caller for side columns, as a bundle does.
-        return type(self), (self.version, self.scorer.model_text, self.metadata, self.profile)
+        # A pickle leaves its project behind. As a bundle does, it takes its history along and asks for side columns.
+        history = self.inputs.history and Carried(self.inputs.history.tables())
+        return type(self), (self.version, self.scorer.model_text, self.metadata, self.profile, None, history)
 
     def __repr__(self) -> str:
         predicts = f"{self.schema.target.name!r} from {len(self.columns)} columns"
@@ -78,10 +84,10 @@ class Model:
         }
         return facts_table(f"regrow model {self.version}", facts)
 
-    @cached_property
+    @property
     def columns(self) -> list[str]:
         """The columns that rows must have."""
-        return self.columns_among(())
+        return self.inputs.columns
 
     @property
     def booster(self) -> Booster:
@@ -126,31 +132,14 @@ class Model:
             return predictions.argmax(axis=1)
         return (predictions >= self.metadata.preprocessing.threshold).view(np.uint8)
 
-    def columns_among(self, present: Sequence[str]) -> list[str]:
-        """The columns that it needs from a table. Side columns that the table has are not looked up."""
-        schema = self.schema
-        supplied = []
-        for side in schema.sides_for(self.features):
-            wanted = schema.side_columns(side).keys() & set(schema.closure(self.features))
-            if self._sides is None or match_columns(wanted, present).keys() == wanted:
-                supplied.append(side)
-        return schema.columns_for(self.features, supplied)
-
-    def prepare(self, raw: RawTable) -> tuple[pa.Table, dict[str, str]]:
+    def prepare(self, raw: RawTable, history: History | None = None) -> tuple[pa.Table, dict[str, str]]:
         """The model's inputs for each row, and warnings by topic about input that looks broken."""
-        raw = with_conventions_of(raw, self._types)
-        present = [*raw.cells.column_names, *raw.unread]
-        needed = self.columns_among(present)
-        require_columns(
-            raw.source, present, needed, f"Model {self.version} needs each by name; cells may be empty."
-        )
-        parsed = parse_table(raw, {name: self._types[name] for name in needed}, self.schema.read)
-        inputs = parsed.features(self.schema, self.features, self._sides)
-        messages = parsed.warnings(self._types)
+        inputs, messages = self.inputs.of_table(raw, history)
         if raw.broken:
             messages["ragged"] = f"Some rows may be misread: {next(iter(raw.broken.values()))}."
         if self.profile:
-            messages |= {f"unlike {name}": text for name, text in looks_broken(self.profile, inputs).items()}
+            own = inputs.drop_columns([name for name in self.features if name in self.schema.history])
+            messages |= {f"unlike {name}": text for name, text in looks_broken(self.profile, own).items()}
         return inputs, messages
 
     def _inputs(self, rows: Rows, stacklevel: int = 3) -> pa.Table:
@@ -165,25 +154,11 @@ class Model:
         return inputs
 
     def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
-        if self._reads_only_columns and _is_one_row(rows) and (encoded := self._encode_row(rows)) is not None:
-            return self.scorer.predict_matrix(encoded[None], threads)
+        if _is_one_row(rows) and (values := self.inputs.of_row(rows)) is not None:
+            return self.scorer.predict_matrix(
+                self.metadata.preprocessing.encoder.encode_row(values)[None], threads
+            )
         return self.scorer.predict(self._inputs(rows, stacklevel=4), threads)
-
-    def _encode_row(self, row: Mapping[str, Any]) -> np.ndarray | None:
-        """A fast path for one row. None if a cell cannot be read: the row is then scored as a table."""
-        if not row.keys() >= set(self.features):
-            fix = f"Model {self.version} needs each of model.columns; a value may be None."
-            by_name = {str(name): value for name, value in row.items()}
-            row = {
-                name: by_name[given]
-                for name, given in require_columns("The row", list(by_name), self.features, fix).items()
-            }
-        types, options = self._types, self.schema.read
-        try:
-            values = {name: parse_value(row[name], types[name], options, name) for name in self.features}
-        except DataError:
-            return None
-        return self.metadata.preprocessing.encoder.encode_row(values)
 
 
 def _is_one_row(rows: Rows) -> bool:

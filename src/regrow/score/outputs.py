@@ -30,7 +30,7 @@ def score_columns(
     columns = prediction_columns(model, predictions, as_text=as_text)
     columns["model_version"] = pa.repeat(model.version, len(matrix))
     if outputs.raw:
-        raw = scorer.forest.predict(matrix, raw_score=True, threads=threads, trees=outputs.trees)
+        raw = scorer.raw_scores(matrix, threads, outputs.trees)
         columns |= _by_class("raw_score", raw, model)
     if outputs.explain:
         values = scorer.explain(inputs, threads)

@@ -14,18 +14,10 @@ from regrow.tables.names import fold
 from regrow.tables.options import Duration
 from regrow.tables.schema.schema import Label
 
-_FILLED_IN: tuple[str, ...] = (
-    "target",
-    "task",
-    "classes",
-    "positive",
-    "metric",
-    "key",
-    "time",
-    "group",
-    "drop",
+_FILLED_IN = (
+    *("target", "task", "classes", "positive", "metric", "key", "time", "group", "drop"),
+    *("entities", "segments", "label_delay", "horizon", "history", "within", "cut_offs"),
 )
-_FILLED_IN += ("entities", "segments", "label_delay", "horizon")
 _ADDED_TO = ("drop", "sources", "read")
 
 
@@ -40,6 +32,7 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     entities: tuple[str, ...] = ()
     label_delay: Duration | None = None
     horizon: Duration | None = None
+    within: Duration | None = None
     categorical: tuple[str, ...] = ()
     positive: Label | None = None
     day_first: bool | None = None
@@ -51,6 +44,8 @@ class Choices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Refuse a choice that differs from the existing spec, because it would be ignored."""
         for name in self.__struct_fields__:
             given = getattr(self, name)
+            if spec.within is not None and name in ("key", "drop", "categorical"):  # these were about the log
+                continue
             holder = spec.columns if name == "categorical" else spec if hasattr(spec, name) else spec.read
             written = getattr(holder, "category" if name == "categorical" else name)
             if given is not None and not _names(given) <= _names(written):
@@ -97,7 +92,7 @@ def completed(text: str, drafted: str) -> str:
     import tomlkit  # every `train` imports this module, and only a first one comes here
 
     document, found = tomlkit.parse(text), tomlkit.parse(drafted)
-    for name in (*_FILLED_IN, "sources", "read", "columns"):
+    for name in (*_FILLED_IN, "sources", "read", "columns", "events"):
         wanted: Any = found.get(name)
         if wanted not in (None, [], {}) and (
             name not in document or (name in _ADDED_TO and wanted != document[name])

@@ -77,17 +77,17 @@ def draft(
     stated, options = options, infer_options(raw, options, types)
     inferred_missing = set(options.missing).difference(stated.missing)
     key, drop, categorical = (
-        _columns(raw, getattr(choices, role), role) for role in ("key", "drop", "categorical")
+        columns_named(raw, getattr(choices, role), role) for role in ("key", "drop", "categorical")
     )
-    entities = _columns(raw, choices.entities, "entity")
+    entities = columns_named(raw, choices.entities, "entity")
     time, group = (
-        name and _columns(raw, [name], role)[0]
+        name and columns_named(raw, [name], role)[0]
         for role, name in (("time", choices.time), ("group", choices.group))
     )
     types |= dict.fromkeys([*categorical, *([group] if group and group != time else [])], "category")
     notes = []
     if time:
-        inferred, types[time] = types[time], _time_type(raw, time, types[time], options)
+        inferred, types[time] = types[time], time_type(raw, time, types[time], options)
         if (inferred, types[time]) == ("number", "datetime"):
             notes.append(
                 f"The numbers in {time!r} are read as dates. If they only count, list it under number."
@@ -111,7 +111,7 @@ def draft(
         entities=entities,
         label_delay=choices.label_delay and as_length(choices.label_delay),
         horizon=choices.horizon and as_length(choices.horizon),
-        columns=_by_type(types),
+        columns=by_type(types),
     )
     if time and not entities and spec.task != "ranking":
         entities = recurring_key(raw, key, time, types, options)
@@ -119,7 +119,8 @@ def draft(
     schema = resolve(spec)
     rows = type_rows(raw, schema, labels_only=False)
     spec = structs.replace(spec, entities=entities or draft_entities(rows.columns, schema))
-    schema = resolve(spec)
+    if (schema := resolve(spec)).has_gap and not schema.learns_history:
+        schema = resolve(spec := structs.replace(spec, history=True))
     spec = structs.replace(spec, segments=draft_segments(rows.columns, schema))
     notes += [*target_notes, *_repeated_identities(rows, spec, raw.source)]
     labels = np.nan_to_num(rows.labels) if unlabelled else rows.labels
@@ -147,7 +148,7 @@ def draft(
     )
 
 
-def _by_type(types: Mapping[str, ColumnType]) -> Columns:
+def by_type(types: Mapping[str, ColumnType]) -> Columns:
     return Columns(
         **{kind: tuple(name for name in types if types[name] == kind) for kind in set(types.values())}
     )
@@ -156,16 +157,16 @@ def _by_type(types: Mapping[str, ColumnType]) -> Columns:
 def _with_entities(spec: Spec, entities: tuple[str, ...], types: Mapping[str, ColumnType]) -> Spec:
     """A key that comes back names a shop or a customer, however it is written."""
     named = {name: "category" for name in entities if name in spec.key and types[name] != "datetime"}
-    return structs.replace(spec, entities=entities, columns=_by_type({**types, **named}))  # type: ignore[dict-item]
+    return structs.replace(spec, entities=entities, columns=by_type({**types, **named}))  # type: ignore[dict-item]
 
 
-def _columns(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:
+def columns_named(raw: RawTable, pieces: Sequence[str], role: str) -> tuple[str, ...]:
     """The columns that an option names, as the table spells them."""
     names = raw.cells.column_names
     return tuple(require_columns(raw.source, names, split_names(pieces, names), f"Check --{role}.").values())
 
 
-def _time_type(raw: RawTable, name: str, inferred: ColumnType, options: ReadOptions) -> ColumnType:
+def time_type(raw: RawTable, name: str, inferred: ColumnType, options: ReadOptions) -> ColumnType:
     if inferred == "number":
         low, high = pc.min_max(parse_column(raw, name, "number", options).values).values()
         if not any(first <= low.as_py() and high.as_py() <= last for first, last in _DATES_AS_NUMBERS):

@@ -35,6 +35,8 @@ def in_a_line(reasons: Mapping[str, str], most: int = 20) -> str:
 def _role(schema: Schema, name: str) -> str:
     if name in schema.target.reads:
         return "part of the target"
+    if schema.within is not None and name in schema.key:
+        return "the entity"
     roles = {(schema.group,): "the group", (schema.weight,): "the weight", schema.key: "the key"}
     kind = schema.types.get(name) or schema.all_types()[name]
     return roles.get((name,)) or ("text, an id, or empty at first" if kind == "text" else "listed under drop")

@@ -5,19 +5,26 @@ from collections.abc import Iterable, Mapping
 from regrow.errors import SpecError, did_you_mean
 from regrow.evaluate.metrics import get_metric
 from regrow.formats import BUNDLE_FORMAT
-from regrow.spec.settings import Columns, SideTable, Spec
+from regrow.history.checking import fault_of
+from regrow.history.names import looks_like_history, read_name
+from regrow.spec.event_resolving import drafted_tables, log_types
+from regrow.spec.settings import Columns, EventTable, SideTable, Spec
 from regrow.tables.kinds import ColumnType
 from regrow.tables.names import fold, match_columns
 from regrow.tables.options import Duration, ReadOptions, seconds
 from regrow.tables.parse.columns import is_as_written
 from regrow.tables.parse.labels import read_label
+from regrow.tables.schema.aggregates import compile_aggregate
 from regrow.tables.schema.expressions import compile_expression
-from regrow.tables.schema.schema import Expression, Label, Schema, SideJoin, Target
+from regrow.tables.schema.schema import EventJoin, Expression, Label, Schema, SideJoin, Target
 from regrow.tables.schema.target import class_indices, label_text
 
 
 def resolve(spec: Spec) -> Schema:
     types = _types(spec.columns, "[columns]")
+    within = time_span(spec, "within")
+    if within is not None:
+        types[spec.target] = _made_target(spec, types)
     target = _target(spec, types)
     metric = get_metric(spec.metric, spec.task)
     key = tuple(_column(name, types, "key") for name in spec.key)
@@ -31,7 +38,7 @@ def resolve(spec: Spec) -> Schema:
         raise SpecError(f"weight is {weight!r}, so list that column under number in [columns].")
     if spec.task == "ranking" and not group:
         raise SpecError("Ranking needs the column that names each query: set group, or pass --group.")
-    if spec.databases and not key:
+    if spec.own_databases and not key:
         raise SpecError(
             "A database's rows come in no fixed order. Set key, so that regrow can tell new rows from stored ones."
         )
@@ -46,6 +53,11 @@ def resolve(spec: Spec) -> Schema:
     if entities and not time:
         raise SpecError("entities needs a time column. Set time to the column that says when a row happened.")
     label_delay, horizon, _ = (time_span(spec, setting) for setting in ("label_delay", "horizon", "window"))
+    if spec.history and not time:
+        raise SpecError("history needs a time column. Set time to the column that says when a row happened.")
+    events = {name: _events(spec, name, table, types) for name, table in drafted_tables(spec).items()}
+    if within is not None:
+        label_delay = max(label_delay or 0, within + next(iter(events.values())).lag)
     if spec.unlabelled and (spec.task != "binary" or label_delay is None):
         raise SpecError(
             'unlabelled = "negative" needs two classes, and a label_delay that says how long a positive label '
@@ -57,6 +69,13 @@ def resolve(spec: Spec) -> Schema:
     for name, side in sides.items():
         joined = {f"{name}_{column}": kind for column, kind in side.types.items()}
         _add(known, joined, f"[side_tables.{name}]")
+    outline = Schema(types=types, target=target, features=(), time=time, events=events)
+    history = {
+        name: read_name(text, outline, f"The feature {name!r}")
+        for name, text in spec.features.items()
+        if looks_like_history(text)
+    }
+    _add(known, dict.fromkeys(history, "number"), "[features]")
     derived = _derived(spec, known, target)
 
     # One key column only names a row, unless it comes back. The parts of a longer key also describe the row.
@@ -93,7 +112,17 @@ def resolve(spec: Spec) -> Schema:
         segments=segments,
         label_delay=label_delay,
         horizon=horizon,
+        unlabelled_is_negative=bool(spec.unlabelled),
+        learns_history=bool(entities or events or horizon is not None)
+        if spec.history is None
+        else spec.history,
+        events=events,
+        history=history,
+        within=within,
     )
+    for name, feature in history.items():
+        if fault := fault_of(feature, schema):
+            raise SpecError(f"The feature {name!r} {fault}.")
     _require_monotone_features(schema, spec.learn.monotone)
     return schema
 
@@ -212,10 +241,37 @@ def _side(spec: Spec, name: str, side: SideTable, types: Mapping[str, ColumnType
     )
 
 
+def _events(spec: Spec, name: str, table: EventTable, types: Mapping[str, ColumnType]) -> EventJoin:
+    where = f"events.{name}"
+    lag = _span(spec, table.lag or 0, f"{where}.lag")
+    assert spec.time
+    on = tuple(_column(column, types, f"{where}.on") for column in table.on or ())
+    if spec.target in on:
+        raise SpecError(f"{where}.on names the target, which a row to score does not have.")
+    time, own = table.time or spec.time, _types(table.columns or Columns(), f"[{where}.columns]")
+    return EventJoin(
+        on, time, {column: kind for column, kind in own.items() if column not in (*on, time)}, lag
+    )
+
+
+def _made_target(spec: Spec, types: Mapping[str, ColumnType]) -> ColumnType:
+    """The type of the column that holds the labels of rows that are made from a log. The target's SQL is its name."""
+    if not time_span(spec, "within") or time_span(spec, "cut_offs") == 0:
+        raise SpecError("within and cut_offs must be longer than 0.")
+    is_test = compile_aggregate(spec.target, log_types(spec, types)).kind == "boolean"
+    if spec.task != ("binary" if is_test else "regression"):
+        raise SpecError(
+            f'For the target {spec.target!r}, set task = "{"binary" if is_test else "regression"}".'
+        )
+    return "category" if is_test else "number"
+
+
 def _derived(spec: Spec, known: dict[str, ColumnType], target: Target) -> dict[str, Expression]:
     """The derived features, each added to `known` so that later ones can read it."""
     derived = {}
     for name, text in spec.features.items():
+        if looks_like_history(text):
+            continue
         derived[name] = feature = compile_expression(text, known, spec.read, f"The feature {name!r}")
         if leaked := set(feature.reads) & set(target.reads):
             raise SpecError(f"The feature {name!r} reads the target's column {leaked.pop()!r}. Remove it.")

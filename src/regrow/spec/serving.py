@@ -36,8 +36,6 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
                 )
         if self.time_zone != "UTC":
             require_time_zone(self.time_zone)
-        if self.score and not self.score_source:
-            raise SpecError('score needs the files to score. Add score_source, such as "to_score/*.csv"')
         require_output_pattern(self.score_output)
 
     def cron_lines(self) -> dict[str, str]:

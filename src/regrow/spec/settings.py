@@ -92,6 +92,21 @@ class SideTable(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     max_age: Duration | None = None
 
 
+class EventTable(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """With no `columns`, what is not set is drafted from its first rows."""
+
+    source: str | None = None
+    on: tuple[str, ...] | None = None
+    time: str | None = None
+    key: tuple[str, ...] = ()
+    lag: Duration | None = None
+    columns: Columns | None = None
+
+    @property
+    def database(self) -> str | None:
+        return self.source.removeprefix("db:") if self.source and self.source.startswith("db:") else None
+
+
 class CompileSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     seconds: Annotated[float, Meta(ge=0)] = 30
 
@@ -111,6 +126,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     segments: tuple[str, ...] = ()
     label_delay: Duration | None = None
     horizon: Duration | None = None
+    history: bool | None = None
+    """By default, it is on if entities, events or horizon is set."""
+    within: Duration | None = None
+    cut_offs: Duration | None = None
     unlabelled: Literal["negative"] | None = None
     window: Duration | None = None
     holdout: Annotated[float, Meta(gt=0, le=0.5)] = 0.2
@@ -119,6 +138,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     columns: Columns
     features: dict[str, str] = {}
     side_tables: dict[str, SideTable] = {}
+    events: dict[str, EventTable] = {}
     read: ReadOptions = ReadOptions()
     checks: CheckSettings = CheckSettings()
     learn: LearnSettings = LearnSettings()
@@ -130,11 +150,24 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     notify: NotifySettings = NotifySettings()
     retention: RetentionSettings = RetentionSettings()
 
+    def __post_init__(self) -> None:
+        if self.schedule.score and not self.schedule.score_source and self.within is None:
+            raise SpecError(
+                'schedule: score needs the files to score. Add score_source, such as "to_score/*.csv"'
+            )
+
+    @property
+    def own_databases(self) -> tuple[str, ...]:
+        """Those that no event table reads."""
+        return tuple(
+            name for name in self.databases if all(name != each.database for each in self.events.values())
+        )
+
     def digest(self) -> str:
         """A hash of the settings that affect a model or its verdict, except the budget and threads."""
         shaping = {name: getattr(self, name) for name in _SHAPING}
         shaping |= {
-            name: value for name in _SHAPING_IF_SET if (value := getattr(self, name)) not in (None, ())
+            name: value for name in _SHAPING_IF_SET if (value := getattr(self, name)) not in (None, (), {})
         }
         shaping["learn"] = structs.replace(self.learn, budget=1, threads=None)
         return digest_of(shaping)
@@ -144,7 +177,7 @@ _SHAPING = (
     *("target", "task", "classes", "positive", "metric", "key", "time", "group", "weight", "drop"),
     *("label_delay", "window", "holdout", "columns", "features", "side_tables", "read", "gate"),
 )
-_SHAPING_IF_SET = ("entities", "segments", "horizon", "unlabelled")
+_SHAPING_IF_SET = ("entities", "segments", "horizon", "unlabelled", "history", "within", "cut_offs", "events")
 """A spec without these keeps the hash that its stored versions have."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import tomlkit
 
-from regrow.spec.settings import Spec
+from regrow.spec.settings import EventTable, Spec
 
 _WIDTH = 100
 
@@ -39,6 +39,20 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         _line("segments", spec.segments, "labels and scores are checked for each value", example=["region"]),
         _line("label_delay", spec.label_delay, "how long until a label is final; needs time", example="30d"),
         _line("horizon", spec.horizon, "how long before its time a row is scored; needs time", example="7d"),
+        _line(
+            "history",
+            spec.history,
+            "features from earlier rows; on if entities or horizon is set",
+            example=True,
+        ),
+        *(
+            [
+                _line("within", spec.within, "the target aggregates an entity's events over this long"),
+                _line("cut_offs", spec.cut_offs, "the time from one row of an entity to the next"),
+            ]
+            if spec.within
+            else []
+        ),
         _line("window", None, "train only on rows this recent; needs time", example="2y"),
         _line("sources", spec.sources, "ingested by every retrain", example=["incoming/*.csv"]),
         "",
@@ -48,7 +62,7 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         "[columns]  # move a name to change its type; text is never learned from",
         *(_line(kind, names) for kind, names in msgspec.structs.asdict(spec.columns).items() if names),
         "",
-        "[features]  # SQL over one row",
+        "[features]  # SQL over one row, or the name of a history feature",
         _line("spend_per_visit", None, example="spend / visits"),
         *(["", "[read]  # for files that do not show this themselves"] if read else []),
         *(_line(name, value) for name, value in read.items()),
@@ -63,7 +77,24 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         "[gate]",
         _line("promotion", spec.gate.promotion, 'or "manual": a passing model waits for `regrow promote`'),
     ]
-    return "\n".join(lines) + "\n"
+    text = "\n".join(lines) + "\n"
+    for name, table in spec.events.items():
+        text = with_events(text, name, table)
+    return text
+
+
+def with_events(text: str, name: str, table: EventTable) -> str:
+    """A spec's text with this event table. What it already says about the table stays."""
+    document = tomlkit.parse(text)
+    section = document.setdefault("events", tomlkit.table(is_super_table=True)).setdefault(
+        name, tomlkit.table()
+    )
+    for key, value in msgspec.to_builtins(table).items():
+        if key not in section and value is not None and (value or key != "key"):
+            section[key] = (
+                {kind: names for kind, names in value.items() if names} if key == "columns" else value
+            )
+    return tomlkit.dumps(document)
 
 
 def _line(key: str, value: object, comment: str = "", example: object = None) -> str:

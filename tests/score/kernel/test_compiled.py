@@ -6,18 +6,18 @@ import sys
 import numpy as np
 import pytest
 
-from regrow.score.kernel.compiled import Kernel
+from regrow.system.kernels import Kernel
 from tests.score.forests import assert_same_bits, hard_rows, oracle, written
 
 KERNEL = """
-from regrow.score.kernel.compiled import Kernel
+from regrow.system.kernels import Kernel
 from part import constant
 
 @Kernel
 def fill(matrix, out):
     out[0] = constant()
 """
-PART = "from regrow.score.kernel.compiled import helper\n@helper\ndef constant():\n    return {}\n"
+PART = "from regrow.system.kernels import helper\n@helper\ndef constant():\n    return {}\n"
 CALL = """
 import numpy as np, whole
 out = np.zeros(1, int)
@@ -83,7 +83,7 @@ def test_kernels_work_if_numba_changes_its_cache(name, monkeypatch, tmp_path):
     importlib.import_module("numba.core.ccallback")  # numba imports it later, and it needs the real names
     monkeypatch.delattr(f"numba.core.caching.{name}")
     monkeypatch.setattr("numba.core.config.CACHE_DIR", "" if "Locator" in name else str(tmp_path))
-    monkeypatch.delitem(sys.modules, "regrow.score.kernel.cache", raising=False)
+    monkeypatch.delitem(sys.modules, "regrow.system.kernel_cache", raising=False)
 
     def copy(matrix, out):
         out[0] = matrix[0, 0]

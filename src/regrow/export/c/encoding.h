@@ -41,6 +41,11 @@ typedef struct {
   size_t label_count;
   double threshold;
   int log1p_target;
+  struct {
+    char form; /* '-' if the trees predict the difference from it, '/' for the ratio, or 0 */
+    size_t feature;
+    double fallback, cushion;
+  } level;
   numbers missing; /* such as -200 */
   int decimal_comma;
   int local_times; /* the project has a time zone, whose rules are not here */

@@ -125,6 +125,11 @@ int regrow_score(const char *const *names, const char *const *cells, size_t coun
   for (i = 1; i < OUTPUTS; i++)
     if (outputs[i] > outputs[best]) best = i;
   answer->value = MODEL.log1p_target ? expm1(outputs[best]) : outputs[best];
+  if (MODEL.level.form) {
+    double level = isnan(row[MODEL.level.feature]) ? MODEL.level.fallback : row[MODEL.level.feature];
+    if (MODEL.level.form == '-') answer->value += level;
+    else answer->value *= (level > 0 ? level : 0) + MODEL.level.cushion;
+  }
   answer->label = regrow_label(OUTPUTS > 1 ? best : (size_t)(outputs[0] >= MODEL.threshold));
   for (i = 0; probabilities && i < MODEL.label_count; i++)
     probabilities[i] = OUTPUTS > 1 ? outputs[i] : i ? outputs[0] : 1 - outputs[0];

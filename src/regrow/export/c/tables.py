@@ -51,6 +51,7 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
         "label_count": len(guide.labels),
         "threshold": _number(guide.threshold or 0),
         "log1p_target": int(guide.transform == "log1p"),
+        "level": _level(guide),
         "missing": _numbers(sorted(missing_numbers(options.missing))),
         "decimal_comma": int(options.decimal == ","),
         "local_times": int(guide.time_zone != "UTC"),
@@ -143,3 +144,11 @@ def _number(value: float) -> str:
 
 def _string(text: str) -> str:
     return '"' + "".join(chr(byte) if byte in _UNESCAPED else f"\\{byte:03o}" for byte in text.encode()) + '"'
+
+
+def _level(guide: Guide) -> str:
+    if (level := guide.level) is None:
+        return "{0, 0, 0, 0}"
+    index = guide.features.index(Plain(level.column, "number"))
+    form = "'-'" if level.form == "difference" else "'/'"
+    return f"{{{form}, {index}, {_number(level.fallback)}, {_number(level.cushion)}}}"

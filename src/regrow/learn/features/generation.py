@@ -88,7 +88,9 @@ class _Screen:
         ranked = [cv.features[index] for index in np.argsort(-feature_gains(best), kind="stable")]
         rows = sample(cv.folds[0].training, min(_SCREEN_ROWS, _SCREEN_CELLS // problem.outputs), 0)
         rounds = min(max(best.rounds // 3, 1), 40)
-        predictions = best.boosters[0].predictions(encoder.encode(rows.columns), rounds)
+        predictions = problem.restored(
+            best.boosters[0].predictions(encoder.encode(rows.columns), rounds), rows.columns
+        )
         parts = dict.fromkeys(part for feature in ranked for part in feature.parts)
         self.parts = [part for part in parts if part.column not in problem.settings.monotone][:_TOP_FEATURES]
         # The time since another date is safe, even where the time itself is not.

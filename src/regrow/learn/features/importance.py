@@ -49,7 +49,8 @@ def permutations(
         parts = []
         for fold, booster in zip(folds, result.boosters, strict=False):
             table = _shuffled(fold.validation.columns, column, random)
-            parts.append(booster.predictions(fold.binned.encoder.encode(table), result.rounds))
+            predictions = booster.predictions(fold.binned.encoder.encode(table), result.rounds)
+            parts.append(problem.restored(predictions, table))
         after = np.concatenate(parts)
         yield column, cv.validation.loss(after) - baseline, cv.validation.noise(after, before)
 

@@ -49,6 +49,10 @@ class Selector:
             self._actual,
         )
 
+    def drop_columns(self, features: Features, reasons: Mapping[str, str]) -> Features:
+        self._reasons |= reasons
+        return tuple(feature for feature in features if feature.parts[0].column not in reasons) or features
+
     def drop_clocks(self, features: Features, clocks: Clocks, *, keep_numbers: bool) -> Features:
         """The rising ones may be taken back. If nothing else is left, all stay."""
         dropped = {

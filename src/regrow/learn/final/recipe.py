@@ -32,6 +32,6 @@ def fit_recipe(
     if (objective := summary.params.get("objective")) in LOG_LINK:  # the search may have chosen it
         settings = structs.replace(settings, params={"objective": objective} | settings.params)
     # Its size is given by its rounds.
-    problem = make_problem(rows, structs.replace(settings, max_nodes=2**31 - 1), metric)
+    problem = make_problem(rows, structs.replace(settings, max_nodes=2**31 - 1), metric, level=then.level)
     fitted = fit(problem, then.encoder.features, rows, members_of(summary), math.inf)
     return LightGBMScorer(fitted.text, structs.replace(then, encoder=fitted.encoder))

@@ -126,7 +126,7 @@ class CrossValidation:
             booster = Booster(self.problem, fold.binned, params)
             booster.add_valid(fold.binned_validation, "validation")
             boosters.append(booster)
-            checkpoints = self._boost(booster, params, deadline)
+            checkpoints = self._boost(booster, fold, params, deadline)
             if by_fold:
                 by_fold.append([next(checkpoints) for _ in by_fold[0]])
             else:
@@ -157,7 +157,7 @@ class CrossValidation:
             curve = np.convolve(np.pad(curve, 2, "edge"), np.array([1, 2, 3, 2, 1]) / 9, "valid")
         return int((curve <= curve.min() * (1 + _MIN_GAIN)).argmax())
 
-    def _boost(self, booster: Booster, params: Params, deadline: float) -> Iterator[_Checkpoint]:
+    def _boost(self, booster: Booster, fold: Fold, params: Params, deadline: float) -> Iterator[_Checkpoint]:
         """The checkpoints get further and further apart, so that scoring stays a small part of the cost."""
         budget, trials = self.problem.budget, self.problem.settings.trials
         limit = _DART_ROUNDS if params.get("boosting") == "dart" else _MAX_ROUNDS
@@ -171,7 +171,8 @@ class CrossValidation:
             if rounds in (due, last):
                 due = max(rounds + min(rounds, 4), int(rounds * _CHECKPOINT_GROWTH))
                 seconds = budget.spent - started
-                yield _Checkpoint(rounds, booster.nodes, seconds, booster.validation_predictions())
+                predictions = self.problem.restored(booster.validation_predictions(), fold.validation.columns)
+                yield _Checkpoint(rounds, booster.nodes, seconds, predictions)
 
     def _stop_early(
         self, checkpoints: Iterator[_Checkpoint], fixed_rounds: bool

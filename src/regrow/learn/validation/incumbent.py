@@ -77,6 +77,7 @@ class Incumbent:
 
     def attempt(self, features: Features, deadline: float) -> Attempt | None:
         """Scores the best hyperparameters on other features, if there is time."""
+        features = self.cv.problem.with_level(features)
         cv, cost = self.cv, (len(features) / len(self.features)) ** 0.7
         if not features or features == self.features or not self.has_time(deadline, cost):
             return None

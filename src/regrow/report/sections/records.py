@@ -61,6 +61,7 @@ def lineage_section(bundle: Bundle) -> Markup:
         schema.time or "time": last and (f"{first} to {last}" if first else f"up to {last}"),
         "batches": listed,
         "labels up to": mature,
+        "event tables": ", ".join(schema.events),
         "side tables": ", ".join(schema.sides),
         "fingerprint": lineage.fingerprint,
     }

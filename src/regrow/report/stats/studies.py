@@ -50,7 +50,7 @@ class Study:
         fixed |= faster | {"num_iterations": self._rounds}
         # With `trials` set the clock decides nothing, and no size limit may cut a curve short.
         settings = structs.replace(settings, params=fixed, space={}, folds=None, trials=1, max_nodes=2**30)
-        self._problem = make_problem(dataset, settings, metric)
+        self._problem = make_problem(dataset, settings, metric, level=preprocessing.level)
         self._training, self._validation = map(dataset.take, make_folds(dataset, settings.seed)[0])
 
     def run(self) -> Studies:

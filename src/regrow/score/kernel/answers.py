@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from regrow.score.kernel.compiled import helper
 from regrow.score.kernel.masks import (
     BLOCK,
     MASK_BYTES,
@@ -20,6 +19,7 @@ from regrow.score.kernel.masks import (
 )
 from regrow.score.kernel.questions import EVERY_ROW, MOST_COMPARED, Questions
 from regrow.score.text import ZERO
+from regrow.system.kernels import helper
 
 # Columns are copied out of the matrix a cache line's worth at a time. Padding keeps them in different sets.
 _COLUMNS = 8

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from regrow.score.kernel.answers import SCRATCH_BYTES, answer_questions
-from regrow.score.kernel.compiled import Kernel, helper
 from regrow.score.kernel.masks import (
     BLOCK,
     MASK_BYTES,
@@ -21,6 +20,7 @@ from regrow.score.kernel.masks import (
 from regrow.score.kernel.permutes import add_permuted, most_permuted_leaves
 from regrow.score.kernel.program import Program
 from regrow.score.kernel.questions import Questions
+from regrow.system.kernels import Kernel, helper
 
 # Trees are added in batches, so that running totals stay in registers. A batch stays in the L1 cache.
 _BATCH_TREES = 16

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from regrow.score.kernel.blocks import leaves_of_blocks, score_blocks, work_area
-from regrow.score.kernel.compiled import Kernel
 from regrow.score.kernel.masks import BLOCK
 from regrow.score.kernel.program import Program, plan_program
 from regrow.score.kernel.questions import Questions, plan_questions
@@ -14,6 +13,7 @@ from regrow.score.kernel.walk import Paths, plan_paths, score_rows, walk_area
 from regrow.score.matrices import in_slices
 from regrow.score.nodes import Nodes
 from regrow.score.text import Curve, Link
+from regrow.system.kernels import Kernel
 
 
 class KernelTrees:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.score.kernel.compiled import Kernel
 from regrow.score.kernel.masks import advance, cast, start_of
 from regrow.score.nodes import Nodes
 from regrow.score.text import ZERO
+from regrow.system.kernels import Kernel
 
 _SPLIT = np.dtype(
     [

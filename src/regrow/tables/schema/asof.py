@@ -18,7 +18,7 @@ def join_side(
     assert schema.time
     join = schema.sides[name]
     is_current = schema.format > 1  # Format 1 joined by the clock, and only on keys of the same spelling.
-    zone = schema.read.time_zone if is_current and schema.dated and not _are_days(side[join.time]) else None
+    zone = joining_zone(schema, name, side)
     # For a time that the clock skipped, each side takes the instant that cannot let a later row in.
     sides = (("main_rows", table, schema.time, "earliest"), ("side_rows", side, join.time, "latest"))
     for alias, rows, time, skipped in sides:
@@ -53,6 +53,12 @@ def join_side(
     for joined, column in schema.side_columns(name).items():
         table = table.append_column(joined, side[column].take(matches))
     return table
+
+
+def joining_zone(schema: Schema, name: str, side: pa.Table) -> str | None:
+    """The zone by which times become instants for the join. None joins them by the clock."""
+    by_instants = schema.format > 1 and schema.dated and not _are_days(side[schema.sides[name].time])
+    return schema.read.time_zone if by_instants else None
 
 
 def _are_days(times: pa.ChunkedArray) -> bool:

@@ -39,9 +39,9 @@ def compile_expression(
 ) -> Expression:
     """Check that `text` depends on one row of these columns and nothing else. `what` names it in errors."""
     with sql.confine(sql.connect()) as connection:
-        nodes = list(_walk(_syntax_tree(connection, text, what)))
+        nodes = list(walk(syntax_tree(connection, text, what)))
         for node in nodes:
-            if forbidden := _forbidden_part(node, types):
+            if forbidden := forbidden_part(node, types):
                 raise SpecError(
                     f"{what} uses {forbidden}, so it would give other values in scoring than in training. "
                     "Compute it from the row's own columns, or supply it as a column or a side table."
@@ -49,7 +49,7 @@ def compile_expression(
         reads = _columns_read(nodes, types, what)
         empty = pa.table({name: pa.array([], ARROW_TYPES[types[name]]) for name in reads})
         result = _run(connection, text, empty, what).type
-    return Expression(_with_parsed_labels(text, nodes, types, options), reads, _kind(result, what))
+    return Expression(_with_parsed_labels(text, nodes, types, options), reads, kind_of(result, what))
 
 
 def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table) -> pa.ChunkedArray:
@@ -73,7 +73,7 @@ def _run(connection: sql.Connection, text: str, table: pa.Table, what: str) -> p
         ) from None
 
 
-def _syntax_tree(connection: sql.Connection, text: str, what: str) -> Any:
+def syntax_tree(connection: sql.Connection, text: str, what: str) -> Any:
     def parse(query: str) -> Any:
         [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
         return json.loads(tree)
@@ -86,17 +86,17 @@ def _syntax_tree(connection: sql.Connection, text: str, what: str) -> Any:
     return bracketed["statements"]
 
 
-def _walk(tree: Any) -> Iterator[dict[str, Any]]:
+def walk(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         if "class" in tree:
             yield tree
         tree = list(tree.values())
     if isinstance(tree, list):
         for child in tree:
-            yield from _walk(child)
+            yield from walk(child)
 
 
-def _forbidden_part(node: dict[str, Any], types: Mapping[str, ColumnType]) -> str | None:
+def forbidden_part(node: dict[str, Any], types: Mapping[str, ColumnType]) -> str | None:
     if node["class"] == "FUNCTION":
         name = node["function_name"].lower()
         if name == "age" and len(node["arguments"]) == 1:
@@ -114,7 +114,7 @@ def _columns_read(nodes: list[dict[str, Any]], types: Mapping[str, ColumnType], 
     def names(among: Any) -> list[str]:
         return [".".join(node["column_names"]) for node in among if node["class"] == "COLUMN_REF"]
 
-    parameters = {name for node in nodes if node["class"] == "LAMBDA" for name in names(_walk(node["lhs"]))}
+    parameters = {name for node in nodes if node["class"] == "LAMBDA" for name in names(walk(node["lhs"]))}
     wanted = [name for name in names(nodes) if name not in parameters]
     found = match_columns(wanted, types)
     for name in wanted:
@@ -155,7 +155,7 @@ def _with_parsed_labels(
     return encoded.decode()
 
 
-def _kind(result: pa.DataType, what: str) -> ColumnType:
+def kind_of(result: pa.DataType, what: str) -> ColumnType:
     if pa.types.is_boolean(result):
         return "boolean"
     if pa.types.is_integer(result) or pa.types.is_floating(result) or pa.types.is_decimal(result):

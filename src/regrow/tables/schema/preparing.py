@@ -1,7 +1,8 @@
 """From a table as it was read to a model's input columns. Training and scoring both come through here."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +17,13 @@ from regrow.tables.options import ReadOptions, keeping_labels
 from regrow.tables.parse.columns import parse_column
 from regrow.tables.parse.labels import plain_spelling
 from regrow.tables.raw import RawTable, with_conventions_of
-from regrow.tables.schema.instants import REMAINDER, as_seconds, remainders, with_remainder
+from regrow.tables.schema.instants import REMAINDER, as_seconds, remainders
 from regrow.tables.schema.schema import Schema, Target
 
-SideReader = Callable[[Schema, str], pa.Table]
-"""Gives a side table's parsed rows, at most one for each key and time."""
+
+class SideReader(Protocol):
+    def __call__(self, schema: Schema, name: str, *, may_be_recent: bool = False) -> pa.Table:
+        """A side table's parsed rows, at most one for each key and time. `may_be_recent` allows a quicker look."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,6 @@ class ParsedTable:
             f"{self.cell(name, rows[0])!r:.60}; they were scored as missing."
             for name, rows in self.unreadable.items()
         }
-
-    def features(self, schema: Schema, names: Sequence[str], sides: SideReader | None) -> pa.Table:
-        table = self.table
-        if schema.sides and schema.time and schema.time in table.column_names:
-            table = with_remainder(table, self.raw, schema.time, schema.read)
-        return add_features(table, schema, names, sides)
 
 
 def parse_table(

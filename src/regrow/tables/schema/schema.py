@@ -1,11 +1,12 @@
 """The schema: how a table's columns become a model's inputs and target. It is saved with each model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from regrow.tables.kinds import ColumnType, Task
 from regrow.tables.options import ReadOptions
+from regrow.tables.schema.history_features import HistoryFeature, Pace, row_columns
 
 Label = bool | int | float | str
 
@@ -28,7 +29,8 @@ class Target(Struct, frozen=True):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return self.expression.reads if self.expression else (self.name,)
+        """An event table's target has no name, and reads nothing."""
+        return self.expression.reads if self.expression else (self.name,) * bool(self.name)
 
 
 class SideJoin(Struct, frozen=True):
@@ -41,6 +43,17 @@ class SideJoin(Struct, frozen=True):
     """The types of the columns that it supplies, under their names in the side table."""
     lag: float
     max_age: float | None
+
+
+class EventJoin(Struct, frozen=True):
+    """An event table, whose rows belong to the rows that have the same values in `on`."""
+
+    on: tuple[str, ...]
+    time: str
+    types: dict[str, ColumnType]
+    """The types of its other columns."""
+    lag: float
+    """How long an event takes to be known."""
 
 
 class Schema(Struct, frozen=True, kw_only=True):
@@ -60,6 +73,15 @@ class Schema(Struct, frozen=True, kw_only=True):
     label_delay: float | None = None
     horizon: float | None = None
     """Both are in the time column's unit. None is unknown, which is not 0."""
+    unlabelled_is_negative: bool = False
+    learns_history: bool = False
+    """Whether training proposes history features."""
+    events: dict[str, EventJoin] = {}
+    history: dict[str, HistoryFeature] = {}
+    """Those that the spec writes and, in a version, those that were chosen for it."""
+    paces: tuple[Pace, ...] = ()
+    within: float | None = None
+    """If the rows are made from a log, the span of the events that the target aggregates."""
     format: int = 1
     """The format of the version that holds it. Format 1 still joins and derives as it did in training."""
 
@@ -93,7 +115,19 @@ class Schema(Struct, frozen=True, kw_only=True):
             for side, join in self.sides.items()
             for name, column in self.side_columns(side).items()
         }
-        return self.types | joined | {name: feature.kind for name, feature in self.derived.items()}
+        derived = {name: feature.kind for name, feature in self.derived.items()}
+        history: dict[str, ColumnType] = dict.fromkeys(self.history, "number")
+        return self.types | joined | history | derived
+
+    def event_types(self, name: str) -> dict[str, ColumnType]:
+        """The type of every column of an event table."""
+        assert self.time
+        join = self.events[name]
+        return (
+            {column: self.types[column] for column in join.on}
+            | {join.time: self.types[self.time]}
+            | join.types
+        )
 
     def closure(self, names: Iterable[str]) -> list[str]:
         """These names and everything that derived features among them read."""
@@ -107,8 +141,18 @@ class Schema(Struct, frozen=True, kw_only=True):
         needed = set(self.closure(names))
         return [side for side in self.sides if needed & self.side_columns(side).keys()]
 
-    def columns_for(self, names: Iterable[str], supplied_sides: Iterable[str] = ()) -> list[str]:
-        """The columns a table must have to give these features. It may supply side columns itself."""
+    def with_history(self, features: Mapping[str, HistoryFeature], paces: tuple[Pace, ...] = ()) -> Schema:
+        """With these features too."""
+        names = tuple(dict.fromkeys([*self.features, *features]))
+        return structs.replace(self, features=names, history={**self.history, **features}, paces=paces)
+
+    def history_for(self, names: Iterable[str]) -> dict[str, HistoryFeature]:
+        return {name: self.history[name] for name in self.closure(names) if name in self.history}
+
+    def columns_for(
+        self, names: Iterable[str], supplied_sides: Iterable[str] = (), *, supplies_history: bool = False
+    ) -> list[str]:
+        """The columns a table must have to give these features. It may supply side and history columns itself."""
         needed = self.closure(names)
         columns = [name for name in needed if name in self.types]
         supplied = set(supplied_sides)
@@ -117,6 +161,9 @@ class Schema(Struct, frozen=True, kw_only=True):
                 columns += [name for name in self.side_columns(side) if name in needed]
             else:
                 columns += [*self.sides[side].on, *([self.time] if self.time else [])]
+        for name, feature in self.history_for(needed).items():
+            assert self.time
+            columns += [name] if supplies_history else [*row_columns(feature), self.time]
         return list(dict.fromkeys(columns))
 
     def training_columns(self) -> list[str]:
@@ -126,4 +173,5 @@ class Schema(Struct, frozen=True, kw_only=True):
 
     def snapshot_columns(self) -> list[str]:
         """Those, and the columns that only describe the rows, which a file may lack."""
-        return list(dict.fromkeys([*self.training_columns(), *self.entities, *self.segments]))
+        joining = [name for join in self.events.values() for name in join.on]
+        return list(dict.fromkeys([*self.training_columns(), *self.entities, *self.segments, *joining]))

@@ -55,6 +55,8 @@ def label_values(target: Target, table: pa.Table) -> pa.ChunkedArray:
 
 def encode_target(target: Target, table: pa.Table) -> tuple[np.ndarray, dict[int, str]]:
     """Each row's class index or value, NaN where it has none; and the rows whose label cannot be used."""
+    if not target.reads:
+        return np.full(len(table), np.nan), {}
     values = label_values(target, table)
     if target.classes:
         return _encode_classes(target, values)

@@ -8,8 +8,6 @@ from typing import Any
 
 import numba
 
-from regrow.score import text
-
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -43,7 +41,7 @@ class Kernel:
     def _compile(self, signature: tuple[Any, ...]) -> Any:
         options = {"nogil": True, **_OPTIONS}
         try:
-            from regrow.score.kernel.cache import KernelCache
+            from regrow.system.kernel_cache import KernelCache
 
             dispatcher = numba.njit(**options)(self._function)
             dispatcher._cache = KernelCache(self._function)
@@ -56,6 +54,6 @@ class Kernel:
 
 @cache
 def _digest(folder: Path) -> str:
-    """Of the kernel's folder, and of the modules whose constants are compiled into it."""
-    paths = [*sorted(folder.glob("*.py")), Path(text.__file__)]
+    """Of the kernel's folder and the one above it, whose constants may be compiled into it."""
+    paths = [*sorted(folder.glob("*.py")), *sorted(folder.parent.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]

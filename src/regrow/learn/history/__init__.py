@@ -1,0 +1,1 @@
+"""Proposing history features, and keeping those that help on later rows."""
