@@ -59,11 +59,13 @@ def _length(text: str | None) -> pd.Timedelta:
 
 def load_tables(data: Path, more: Path | None = None) -> dict[str, Table]:
     """`data` holds history/ and bench/, and `more` is the folder that this script wrote."""
-    tables = [_flights(data)]
+    flights = late_flights(pd.read_parquet(data / "bench/nyc_flights.parquet"))
+    tables = [Table("flights", flights, "late", "binary", "departure")]
     for folder in filter(None, [data / "history", more]):
         for name, facts in json.loads((folder / "sets.json").read_text()).items():
             roles = [facts.get(role) for role in ("target", "task", "time", "label_delay", "horizon")]
             options = {"group": facts["group"]} if "group" in facts else {}
+            options |= {"events": folder / facts["events"]} if "events" in facts else {}
             tables.append(Table(name, pd.read_parquet(folder / facts["file"]), *roles, options))
     for table in tables:
         rows = table.rows.sort_values(table.time, kind="stable", ignore_index=True)
@@ -71,12 +73,12 @@ def load_tables(data: Path, more: Path | None = None) -> dict[str, Table]:
     return {table.name: table for table in tables}
 
 
-def _flights(data: Path) -> Table:
-    flights = pd.read_parquet(data / "bench/nyc_flights.parquet").dropna(subset="arr_delay")[::3]
+def late_flights(flights: pd.DataFrame) -> pd.DataFrame:
+    """Every third flight, with what is known before it leaves."""
+    flights = flights.dropna(subset="arr_delay")[::3]
     flights["departure"] = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]])
     flights["late"] = (flights.arr_delay > 15).astype(int)
-    known = ["departure", "carrier", "origin", "dest", "distance", "sched_dep_time", "late"]
-    return Table("flights", flights[known], "late", "binary", "departure")
+    return flights[["departure", "carrier", "origin", "dest", "distance", "sched_dep_time", "late"]]
 
 
 def write_more(folder: Path) -> None:

@@ -7,8 +7,6 @@ a look-up at the last row that was known. No figure depends on a later row.
 import math
 from typing import Any
 
-import numpy as np
-
 from regrow.system.kernels import Kernel, helper
 
 COUNT, SUM, MEAN, MIN, MAX, DISTINCT, SINCE_LAST, SINCE_FIRST = range(8)
@@ -201,9 +199,3 @@ def rate(outcomes: Any, sides: Any, memory: float, sign: float, state: Any, out:
             _update(state[sides[row, 1]], _PRIOR_ROWS, memory)
             out[row, 0], out[row, 1] = state[sides[row, 0], _RATING], state[sides[row, 1], _RATING]
         start = end
-
-
-def compile_kernel() -> None:
-    """It is compiled on first use, and then kept on disk."""
-    numbers, whole = np.empty((0, 0)), np.empty(0, np.int64)
-    aggregate(numbers, numbers, whole, np.empty(0), numbers, np.empty((0, 0, 0)), False, numbers)

@@ -1,7 +1,6 @@
 """From labelled rows to a model, within a budget."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -34,6 +33,7 @@ from regrow.learn.settings import LearnSettings
 from regrow.learn.validation.cross_validation import CrossValidation
 from regrow.score.documents import Importance, LearnSummary, Member, Selection, Trial
 from regrow.score.scorer import Preprocessing, Scorer
+from regrow.system.stopwatch import working_time
 from regrow.tables.schema.encoding_features import Plain
 
 _TOO_SMALL = "The budget was too small for this table; a larger one should score better."
@@ -72,7 +72,7 @@ class Learner:
         final_rows: int | None = None,
         warm_start: WarmStart | None = None,
         resumed: Sequence[Trial] = (),
-        clock: Callable[[], float] = time.perf_counter,
+        clock: Callable[[], float] = working_time,
         runner: Runner | None = None,
         final_fit: Fit = fit,
     ) -> None:

@@ -1,7 +1,6 @@
 """A training run's task, settings, metric and budget, and the LightGBM parameters that follow from them."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from regrow.learn.lgbm.schedules import Schedule, read_schedules
 from regrow.learn.lgbm.search_space import STARTS, Choice, Space, read_space
 from regrow.learn.lgbm.units import Unit, capped_weights, jittered, spread
 from regrow.learn.settings import LearnSettings
+from regrow.system.stopwatch import working_time
 from regrow.system.threads import default_threads
 from regrow.tables.arrays import widen
 from regrow.tables.kinds import Task
@@ -42,7 +42,7 @@ class Budget:
     """A stopwatch that runs only inside stages. Every deadline is a value of `spent`."""
 
     def __init__(
-        self, threads: int | None, seconds: float = math.inf, clock: Callable[[], float] = time.perf_counter
+        self, threads: int | None, seconds: float = math.inf, clock: Callable[[], float] = working_time
     ) -> None:
         self.threads, self.seconds = threads or default_threads(), seconds
         self.by_stage: dict[str, float] = {}

@@ -8,6 +8,8 @@ from typing import Any
 
 import numba
 
+from regrow.system.stopwatch import paused
+
 # Callers own all memory, so there are no references to count, and no division needs a check for zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -35,7 +37,8 @@ class Kernel:
 
     def __call__(self, matrix: Any, *arguments: Any) -> None:
         if self.dispatcher is None:
-            self.dispatcher = self._compile((MATRIX, *map(numba.typeof, arguments)))
+            with paused():
+                self.dispatcher = self._compile((MATRIX, *map(numba.typeof, arguments)))
         self.dispatcher(matrix, *arguments)
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:

@@ -10,7 +10,7 @@ from regrow.tables.schema.history_features import Aggregate, Arithmetic, Groupin
 from regrow.tables.schema.level import Level
 
 _MOST_MISSING, _GROUPINGS = 0.3, 2
-_LOWEST_SHARE, _LEAST_CUSHION = 0.1, 0.02
+_LOWEST_SHARE, _LEAST_CUSHION, _OF_GRAIN = 0.1, 0.02, 0.3
 
 
 def propose_levels(pool: Pool, names: Sequence[str], validation: np.ndarray) -> Iterator[list[Level]]:
@@ -18,7 +18,7 @@ def propose_levels(pool: Pool, names: Sequence[str], validation: np.ndarray) -> 
     target, scored = pool.rows.target, list[tuple[float, Level, Grouping]]()
     for name in names:
         feature = pool.features[name]
-        if not isinstance(feature, Aggregate) or feature.grouping.other:
+        if not isinstance(feature, Aggregate) or feature.grouping.other or feature.earlier:
             continue
         is_of_target = reads_labels(feature, pool.schema) and feature.statistic == "mean"
         is_amount = feature.grouping.events and feature.statistic in ("count", "sum", "mean")
@@ -34,14 +34,9 @@ def propose_levels(pool: Pool, names: Sequence[str], validation: np.ndarray) -> 
             scored.append((miss, Level(name, "difference", fallback), feature.grouping))
         if target.min() >= 0 and np.mean(levels < 0) < _LOWEST_SHARE and levels.mean() > 0:
             factor = target.mean() / levels.mean()
-            # The target is seldom 0 where the level is, and a ratio to next to nothing would be huge.
-            is_low = cells <= np.nanquantile(cells, _LOWEST_SHARE)
-            cushion = max(
-                target[is_low].mean() / factor - cells[is_low].mean(),
-                _LEAST_CUSHION * np.median(levels[levels > 0]),
-            )
+            cushion = _cushion(target / factor, cells)
             miss = np.abs(target - factor * levels)[validation].mean()
-            scored.append((miss, Level(name, "ratio", fallback, float(cushion)), feature.grouping))
+            scored.append((miss, Level(name, "ratio", fallback, cushion), feature.grouping))
     scored.sort(key=lambda entry: entry[0])
     for form in ("ratio", "difference"):
         closest: dict[Grouping, Level] = {}
@@ -54,6 +49,22 @@ def propose_levels(pool: Pool, names: Sequence[str], validation: np.ndarray) -> 
                     [*list(closest.values())[:_GROUPINGS], *filter(None, [closest.get(Grouping())])]
                 )
             )
+
+
+def _cushion(target: np.ndarray, cells: np.ndarray) -> float:
+    """A level next to 0 says little, and a ratio to it would be huge. The target is in the level's unit."""
+    target, levels = target[~np.isnan(cells)], np.maximum(cells[~np.isnan(cells)], 0)
+    is_low = levels <= np.quantile(levels, _LOWEST_SHARE)
+    # For counts, this is the size of one count.
+    grain = np.mean((target - levels) ** 2) / max(levels.mean(), target.mean())
+    usual = np.median(levels[levels > 0])
+    return float(
+        max(
+            target[is_low].mean() - levels[is_low].mean(),
+            min(_OF_GRAIN * grain, usual),
+            _LEAST_CUSHION * usual,
+        )
+    )
 
 
 def relative_to(pool: Pool, names: Sequence[str], level: Level) -> dict[str, Arithmetic]:

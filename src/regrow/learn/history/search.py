@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import make_folds, sample
 from regrow.evaluate.metrics import Metric
-from regrow.history.kernel import compile_kernel
 from regrow.learn.features.importance import column_gains
 from regrow.learn.history.candidates import Proposer
 from regrow.learn.history.chosen import Chosen
@@ -27,6 +26,7 @@ from regrow.learn.validation.loss import BLOCKS, ValidationLoss
 from regrow.tables.arrays import is_numeric
 from regrow.tables.schema.history_features import Aggregate, Grouping, aggregates_in
 from regrow.tables.schema.level import Level
+from regrow.tables.schema.schema import Schema
 
 _SHARE, _PROPOSING_SHARE, _LEVELS_SHARE, _WIDE_SHARE = 0.35, 0.3, 0.5, 0.7
 """The first is of the whole budget, and the others are of that part."""
@@ -44,9 +44,9 @@ _AT_ONCE, _ROUNDS, _FAILURES, _WIDE_FEATURES, _WIDE_GROUPINGS = 5, 4, 2, 40, 6
 _STEP_GAIN, _STEP_ERRORS = 0.002, 0.5
 _GAIN, _ERRORS = 0.01, 1.5
 """History makes scoring depend on what is stored, so it must clearly pay."""
-_LEVEL_FAVOUR = 0.01
+_LEVEL_FAVOUR = 0.03
 """The folds understate a level's worth: it also holds beyond the values that they have seen."""
-_MANY_LEVELS = 40
+_MANY_LEVELS, _FEW_TIMES = 40, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,6 @@ def choose_history(
     dataset: Dataset, settings: LearnSettings, metric: Metric, earlier: Chosen | None = None
 ) -> Chosen:
     """From training rows that have a history. An `earlier` choice stays unless a better one is found."""
-    compile_kernel()  # once for each machine, which is no part of the budget
     budget = Budget(settings.threads, math.inf if settings.trials else _SHARE * settings.budget)
     with budget.stage("history"), threadpool_limits({"blas": 1}):
         chosen = _Search(dataset.without_zero_weights(), settings, metric, budget).run(earlier)
@@ -103,13 +102,7 @@ class _Search:
         self._by_time = ValidationLoss(
             metric, rows if rows.task == "ranking" else replace(rows, groups=blocks), parts
         )
-        self._ids = tuple(
-            name
-            for name, column in zip(rows.columns.column_names, rows.columns.columns, strict=True)
-            if not pa.types.is_timestamp(column.type)
-            and (not is_numeric(column.type) or name in self._pool.schema.entities)
-            and len(pc.unique(column)) > _MANY_LEVELS
-        )
+        self._ids = _id_columns(rows, self._pool.schema)
 
     def run(self, earlier: Chosen | None) -> Chosen:
         pool, start = self._pool, self._attempt((), None)
@@ -255,3 +248,14 @@ class _Search:
         )
         cv = CrossValidation(problem, features or every, rows, self._splits[:folds], math.inf)
         return _Tried(names, level, keeps_ids, cv, cv.run(params))
+
+
+def _id_columns(rows: Dataset, schema: Schema) -> tuple[str, ...]:
+    """Those by which a tree can learn an entity or a snapshot by heart."""
+    found = []
+    for name, column in zip(rows.columns.column_names, rows.columns.columns, strict=True):
+        if name == schema.time:
+            found += [name] * (len(pc.unique(column)) <= _FEW_TIMES)
+        elif name in schema.entities or not (is_numeric(column.type) or pa.types.is_timestamp(column.type)):
+            found += [name] * (len(pc.unique(column)) > _MANY_LEVELS)
+    return tuple(found)
