@@ -150,7 +150,7 @@ class Replay:
         if "always" in others and (run is None or run.champion):
             found = monitor(project)
             alert = found.live and found.live.fault
-            rows.drop(columns=table.target).to_parquet(file := live / "next.parquet")
+            rows.to_parquet(file := live / "next.parquet")
             predict_file(project, model, file, live / "scores.parquet", Outputs(), threads=1)
         losses = {name: self._losses(rows, predictions) for name, predictions in others.items()}
         # Rows of one day share their luck.
@@ -168,10 +168,14 @@ class Replay:
         )
 
     def _predict(self, model: regrow.Model, rows: pd.DataFrame) -> np.ndarray:
-        if self.table.task == "regression":
-            return model.predict(rows)
+        """The earlier rows come along, for history: each row may know those that are old enough for it."""
+        table = self.table
+        known = table.rows[len(table.exported_before(rows[table.time].min())) : rows.index[0]]
+        asked = pd.concat([known, rows])
+        if table.task == "regression":
+            return model.predict(asked)[len(known) :]
         return (
-            pd.DataFrame(model.predict_proba(rows), columns=model.classes)
+            pd.DataFrame(model.predict_proba(asked)[len(known) :], columns=model.classes)
             .reindex(columns=self.classes)
             .fillna(1e-6)
             .to_numpy()
@@ -188,7 +192,7 @@ class Replay:
 
         warnings.filterwarnings("ignore", module="flaml")
         table, is_regression = self.table, self.table.task == "regression"
-        unused = [table.target, "row", *table.options.values()]
+        unused = [table.target, "row", *filter(None, [table.options.get("group")])]
         task, metric = ("regression", "rmse") if is_regression else ("classification", "log_loss")
         model = AutoML(
             task=task, metric=metric, time_budget=self.budget, estimator_list=["lgbm"], n_jobs=1, verbose=0

@@ -3,16 +3,21 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 from msgspec import inspect
 
 from regrow.cli.demo import _write_months
 from regrow.cli.main import cli
+from regrow.sample.made_up import sales, write_tables
 from regrow.spec.loading import _keys, convert
 from regrow.spec.resolving import resolve
 from regrow.spec.settings import Spec
@@ -104,6 +109,27 @@ def test_the_recipes_run(tmp_path, monkeypatch, prefect):
     status = folder.run("status")
     assert (status["champion"], list(status["schedule"])) == ("v1", ["retrain", "score"])
     assert list(folder.path.glob("scores-2*.csv"))
+
+
+def test_the_recipes_with_history_run(tmp_path, monkeypatch, prefect):
+    write_tables(tmp_path / "regrow-demo/tables")
+    for path in tmp_path.glob("*/*/*.csv"):
+        os.utime(path, (0, 0))  # so that regrow need not wait for it to settle
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CC", "none")
+    said = ""
+    for line in "".join(blocks("history-recipes.md", "sh")).splitlines():
+        if line.startswith("regrow"):
+            result = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            said += result.output
+        else:
+            subprocess.run(["bash", "-ec", line], check=True)
+    assert said.count("history features were kept") == 3
+    assert "Warning" not in said
+    assert "rows scored by v1" in said
+    forecast = pd.read_csv("forecast.csv")["prediction"]
+    assert np.abs(forecast / sales()["units"][-len(forecast) :].to_numpy() - 1).mean() < 0.2
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch, prefect, capsys):

@@ -38,7 +38,7 @@ def live(original, tmp_path):
 
 def plan_of(folder):
     snapshot = take_snapshot(folder.project)
-    return snapshot.dataset, screened_plan(folder.project, snapshot, 1)
+    return snapshot.dataset, screened_plan(folder.project, snapshot, 1)[1]
 
 
 def test_a_key_that_comes_back_is_learned_from_and_the_range_holds_the_next_month(original):

@@ -1,4 +1,4 @@
-"""regrow demo: the whole loop on bundled flights."""
+"""regrow demo: the whole loop on bundled flights, and history on a made-up order log."""
 
 import itertools
 import logging
@@ -20,12 +20,13 @@ _MONTHS = {"june.csv": 6, "july.csv": 7, "august.csv": 8}
 
 
 @command(default_project=_FOLDER)
-@budget_option("For each of the two models [default: 8].", default=8)
+@budget_option("For each model of the flights [default: 8].", default=8)
 def demo(project: Project, budget: float) -> Answer:
-    """Train on a month of real flights, retrain on the next, and score a week."""
+    """Train on a month of real flights, retrain and score; then learn churn from an order log."""
     from regrow.deployments.adhoc import prefect_server
     from regrow.deployments.training import train
-    from regrow.pipeline.predict import predict_file
+    from regrow.pipeline.predict import predict_entities, predict_file
+    from regrow.sample.made_up import write_tables
     from regrow.score.outputs import Outputs
     from regrow.spec.choices import Choices
     from regrow.storage.registry.versions import load_model
@@ -34,6 +35,7 @@ def demo(project: Project, budget: float) -> Answer:
     folder = project.folder
     with prefect_server():
         june, july, august = _write_months(folder)
+        write_tables(folder / "tables")
         _announce(
             f"\n1. Will a flight be over 15 minutes late? Training on June 2013, in {shown_path(folder)}"
         )
@@ -43,7 +45,17 @@ def demo(project: Project, budget: float) -> Answer:
         _announce("\n2. July arrives. A new model is compared with the champion on a holdout of July flights")
         second = train(project, july, Choices(), budget=budget)
         _announce(*run_summary(second))
-    _announce("\n3. Scoring the first week of August")
+        _announce(
+            "\n3. History. Who will order nothing for 30 days? Training on a made-up shop's bare order log"
+        )
+        shop, choices = (
+            Project(folder / "churn"),
+            Choices(target="count(*) = 0", time="placed", entities=("customer",), within="30d"),
+        )
+        churn = train(shop, folder / "tables/orders.csv", choices, budget=budget / 2)
+        _announce(*run_summary(churn))
+    _announce("\n4. Scoring the first week of August's flights, and every customer")
+    at_risk = predict_entities(shop, churn.model, None, folder / "at_risk.csv", Outputs())
     scored = predict_file(
         project,
         load_model(project, second.champion or second.version),
@@ -53,6 +65,7 @@ def demo(project: Project, budget: float) -> Answer:
     )
     lines = [
         f"Scored {scored.rows:,} flights with {scored.version}: {shown_path(scored.output)}",
+        f"Scored {at_risk.rows:,} customers: {shown_path(at_risk.output)}",
         f"Report: {shown_path(str(second.report))}",
         "",
         "Try next:",
@@ -62,7 +75,14 @@ def demo(project: Project, budget: float) -> Answer:
         "  regrow train YOUR_FILE --target COLUMN --project ../my-project",
     ]
     return Answer(
-        {"project": str(folder), "runs": [first, second], "scored": scored, "report": second.report}, lines
+        {
+            "project": str(folder),
+            "runs": [first, second],
+            "churn": churn,
+            "scored": scored,
+            "report": second.report,
+        },
+        lines,
     )
 
 

@@ -44,7 +44,13 @@ class Encoding:
     def assert_same(self, name, cell):
         found = self.in_c(name, cell)
         assert not isinstance(found, str), found
-        np.testing.assert_array_equal(found, self.model._encode_row(ROW | {name: cell}), repr(cell))
+        np.testing.assert_array_equal(
+            found,
+            self.model.metadata.preprocessing.encoder.encode_row(
+                self.model.inputs.of_row(ROW | {name: cell})
+            ),
+            repr(cell),
+        )
 
 
 @pytest.fixture(scope="module")
