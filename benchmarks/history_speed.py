@@ -109,7 +109,8 @@ def time_requests(
         each = np.array([seconds(lambda one=one: model.predict(one)) for one in requests]) * 1e3
         print(
             f"{name}: {len(model.features)} inputs, {len(model.schema.history)} of history; "
-            f"one row takes {np.median(each):.3f} ms (99th percentile {np.quantile(each, 0.99):.3f}, the first {first * 1e3:.0f})"
+            f"one row takes {np.median(each):.3f} ms (99th percentile {np.quantile(each, 0.99):.3f}, "
+            f"the first {first * 1e3:.0f})"
         )
 
 

@@ -84,10 +84,7 @@ class HistoryCache:
                 remove(folder)
                 table = _joined(folder, self._write(folder, schema, source, names))
         if LABEL in names and self._project.spoilt_path.exists():
-            spoilt = read_checked(self._project.spoilt_path, "Delete it, and run `regrow train --force`.")
-            places = pc.index_in(table[ROW], spoilt["row_id"].combine_chunks())
-            is_spoilt = pc.equal(spoilt["label_batch"].take(places), table[LABEL_BATCH]).fill_null(False)
-            table = without_labels(table, is_spoilt.to_numpy())
+            table = without_labels(table, _is_spoilt(self._project, table))
         return table.select(
             [name for name in table.column_names if name not in (ROW, FIRST_ROW, LABEL_BATCH)]
         )
@@ -175,6 +172,15 @@ def record_spoilt(project: Project, row_ids: np.ndarray, label_batches: np.ndarr
         write_checked(project.spoilt_path, pa.table({"row_id": row_ids, "label_batch": label_batches}))
     else:
         project.spoilt_path.unlink(missing_ok=True)
+
+
+def _is_spoilt(project: Project, table: pa.Table) -> np.ndarray:
+    """A batch counts as mended once any of its labels is. Hiding only those that were right would bias the rest."""
+    spoilt = read_checked(project.spoilt_path, "Delete it, and run `regrow train --force`.")
+    batches, places = spoilt["label_batch"], pc.index_in(spoilt["row_id"], table[ROW].combine_chunks())
+    is_unchanged = pc.equal(table[LABEL_BATCH].take(places), batches).fill_null(False).to_numpy()
+    is_left = ~np.isin(batches, batches.to_numpy()[~is_unchanged])
+    return np.isin(np.arange(len(table)), places.filter(is_left).to_numpy())
 
 
 def _meaning(schema: Schema, source: SourceName, names: Sequence[str]) -> object:

@@ -1,6 +1,6 @@
 """Making a project's rows from its log: each entity at each cut-off, labelled by the events that followed."""
 
-import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,8 +34,6 @@ from regrow.tables.raw import RawTable
 from regrow.tables.schema.aggregates import compile_aggregate
 from regrow.tables.schema.schema import Schema
 
-log = logging.getLogger(__name__)
-
 SOURCE = "the cut-offs"
 _MOST_CUT_OFFS, _MOST_ENTITIES = 200, 50_000
 _WARM_UP = 0.1
@@ -47,6 +45,7 @@ class Made(Struct, frozen=True):
     definition: str
     events: StoredEvents
     cut_offs: tuple[float, ...]
+    oldest: float
     last_batch: int
 
 
@@ -66,20 +65,22 @@ def make_rows(project: Project) -> Receipt | None:
             else None
         )
     with _reading(store) as database:
-        counted, cut_offs = counted_rows(database), _cut_offs(project, database, step)
-        made = made if made and only_grew(database, made.events, counted) else None
-        due = cut_offs
-        if made:
-            first = (max(made.events.batches, default=0) + 1) << ROW_BITS
+        counted, oldest, earliest = counted_rows(database), math.inf, math.inf
+        if made := made if made and only_grew(database, made.events, counted) else None:
+            first, oldest = (max(made.events.batches, default=0) + 1) << ROW_BITS, made.oldest
             earliest = database.value(
                 f"SELECT coalesce(min(time), 'inf') FROM features WHERE row_id >= {first}"
             )
-            due = sorted(
-                {
-                    *set(cut_offs).difference(made.cut_offs),
-                    *(each for each in made.cut_offs if each + schema.within > earliest),
-                }
+        if not (made and made.cut_offs and earliest >= oldest):
+            # A few mistyped dates do not move the start.
+            oldest = database.value(
+                f"SELECT coalesce(quantile_disc(first, 0.002), 0) FROM {_firsts(database)}"
             )
+        known = made.cut_offs if made else ()
+        changed = {each for each in known if each + schema.within > earliest}
+        due = sorted(
+            changed | set(_cut_offs(project, oldest, _newest(database, schema), step)).difference(known)
+        )
         tables = [_labelled(database, schema, store, cut_off) for cut_off in due]
     if made is None:
         with opened(project) as database:
@@ -92,8 +93,8 @@ def make_rows(project: Project) -> Receipt | None:
             Validation(0),
         )
     with opened_typed(project) as database:
-        every = tuple(sorted({*due, *(made.cut_offs if made else ())}))
-        write_record(project.cut_offs_path, Made(definition, counted, every, database.last_batch()))
+        made = Made(definition, counted, tuple(sorted({*due, *known})), oldest, database.last_batch())
+        write_record(project.cut_offs_path, made)
     return receipt
 
 
@@ -121,7 +122,7 @@ def rows_to_score(project: Project, schema: Schema, at: float | None) -> pa.Tabl
             at = (newest // unit + 1) * unit + (schema.horizon or 0)
         keys = ", ".join(f"k{index}" for index in range(len(schema.key)))
         rows = database.table(
-            f"SELECT {keys} FROM firsts WHERE first < ? ORDER BY ALL",
+            f"SELECT {keys} FROM first_times WHERE first < ? ORDER BY ALL",
             [at - lag_of(schema, store.name, of_labels=False)[0]],
         )
     if not len(rows):
@@ -131,7 +132,7 @@ def rows_to_score(project: Project, schema: Schema, at: float | None) -> pa.Tabl
 
 @contextmanager
 def _reading(store: EventStore) -> Iterator[Database]:
-    """With `events`, under the user's names, and `firsts`, which has each entity's first time."""
+    """With `events`, under the user's names, and `first_times`, which has each entity's first time."""
     with opened_typed(store):
         pass  # brings the feature table up to date, which a read-only connection cannot
     with opened(store, read_only=True) as database:
@@ -142,12 +143,18 @@ def _reading(store: EventStore) -> Iterator[Database]:
         keys = ", ".join(f"{stored[name]} AS k{index}" for index, name in enumerate(key))
         placed = " AND ".join(f"{stored[name]} IS NOT NULL" for name in key)
         rows = f"FROM features WHERE row_id IN (SELECT row_id FROM current) AND {placed}"
-        database.run(f"CREATE TEMP TABLE firsts AS SELECT {keys}, min(time) AS first {rows} GROUP BY ALL")
+        database.run(f"CREATE TEMP VIEW first_times AS SELECT {keys}, min(time) AS first {rows} GROUP BY ALL")
         database.run(
             f"CREATE TEMP MACRO events(start, stop) AS TABLE SELECT {cells} {rows} AND time >= start AND time < stop"
         )
         sql.confine(database.connection)
         yield database
+
+
+def _firsts(database: Database) -> str:
+    """It takes a pass over the whole log, so only a day that brings a cut-off asks for it."""
+    database.run("CREATE TEMP TABLE IF NOT EXISTS firsts AS FROM first_times")
+    return "firsts"
 
 
 def _newest(database: Database, schema: Schema) -> float:
@@ -160,14 +167,10 @@ def _newest(database: Database, schema: Schema) -> float:
     return latest_believable(latest) if schema.dated else float(latest[0])
 
 
-def _cut_offs(project: Project, database: Database, step: float) -> list[float]:
+def _cut_offs(project: Project, oldest: float, newest: float, step: float) -> list[float]:
     """Those whose labels are final. They lie on a fixed grid, so a later log keeps them."""
     schema = project.schema
     assert schema.label_delay
-    newest, oldest = (
-        _newest(database, schema),
-        database.value("SELECT quantile_disc(first, 0.002) FROM firsts") or 0,
-    )
     start = oldest + (schema.horizon or 0) + min(schema.label_delay, _WARM_UP * (newest - oldest))
     last = int((newest - schema.label_delay) // step)
     cut_offs = [index * step for index in range(max(int(start // step) + 1, last - _MOST_CUT_OFFS), last + 1)]
@@ -197,7 +200,7 @@ def _labelled(database: Database, schema: Schema, store: EventStore, cut_off: fl
         rows = database.table(
             f"""
             SELECT {keys}, if(seen, label, (SELECT {target.sql} FROM events(0, 0))) FROM (
-                FROM firsts WHERE first < $known ORDER BY hash({keys}, $start) LIMIT {_MOST_ENTITIES}
+                FROM {_firsts(database)} WHERE first < $known ORDER BY hash({keys}, $start) LIMIT {_MOST_ENTITIES}
             ) LEFT JOIN (
                 SELECT {own}, true, {target.sql} FROM events($start, $stop) GROUP BY {own}
             ) AS later({keys}, seen, label) USING ({keys}) ORDER BY ALL

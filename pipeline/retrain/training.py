@@ -71,7 +71,7 @@ def split_snapshot(
         f"{leak.reason} If it is not known when you predict, add it to drop."
         for leak in (find_leaks(training) if leaks is None else leaks)
         if leak.column in training.columns.column_names
-        and leak.column not in (project.schema.time, *project.schema.history)
+        and leak.column not in (project.schema.time, *project.schema.entities, *project.schema.history)
     )
     if flattering := random_split_warning(training, partial(small_model, threads=threads)):
         warnings += (flattering,)

@@ -52,7 +52,7 @@ class NextRetrain:
     def __init__(self, folder):
         project = folder.project
         self.project, self.settings, snapshot = project, project.spec.gate, take_snapshot(project)
-        self.dataset, self.plan = snapshot.dataset, screened_plan(project, snapshot, 1)
+        self.dataset, self.plan = snapshot.dataset, screened_plan(project, snapshot, 1)[1]
         self.learning, self.holdout = map(self.dataset.take, (self.plan.training, self.plan.holdout))
         self._models = {}
 

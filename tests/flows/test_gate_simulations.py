@@ -102,7 +102,7 @@ def test_without_the_check_the_broken_labels_would_win(rings, kind, monkeypatch)
     monkeypatch.setattr(
         ring.project, "spec", structs.replace(ring.project.spec, gate=GateSettings(check_labels=False))
     )
-    monkeypatch.setattr(ring, "plan", screened_plan(ring.project, take_snapshot(ring.project), 1))
+    monkeypatch.setattr(ring, "plan", screened_plan(ring.project, take_snapshot(ring.project), 1)[1])
     assert ring.verdict().decision == "promoted"
 
 

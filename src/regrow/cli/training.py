@@ -100,7 +100,11 @@ def init(project: Project, file: Path, events: tuple[Path, ...], **choices: Any)
     unvarying, remarks = (drafted.unvarying(schema), drafted.remarks()) if drafted else ({}, [])
     features = [name for name in schema.features if name not in unvarying]
     unused = left_out(schema, unvarying)
-    warnings = [leak.reason for leak in (drafted.leaks if drafted else ()) if leak.column in features]
+    warnings = [
+        leak.reason
+        for leak in (drafted.leaks if drafted else ())
+        if leak.column in features and leak.column not in spec.entities
+    ]
     if drafted and spec.columns.datetime and not spec.time:
         from regrow.evaluate.random_split import random_split_warning
         from regrow.pipeline.retrain.screening import small_model

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regrow.history.groups import Groups, Keys, stable_order
+from regrow.history.groups import Groups, stable_order
 from regrow.history.sources import LABEL, TIME, Source, SourceName, reads_labels
 from regrow.history.staleness import Clock, clock_of, lag_of
 from regrow.tables.arrays import widen
@@ -35,18 +35,18 @@ class Program:
     groups: Groups
     steps: np.ndarray
     values: np.ndarray
+    kernel: Callable[..., None]
 
     def room_for(self, rows: int) -> np.ndarray:
-        from regrow.history.kernel import FIGURES
+        """For the three running figures of an entity with this many rows."""
+        return np.empty((len(self.steps), rows + 1, 3))
 
-        return np.empty((len(self.steps), rows + 1, FIGURES))
-
-    def run(self, queries: np.ndarray, running: np.ndarray, *, is_ready: bool = False) -> np.ndarray:
-        from regrow.history.kernel import aggregate
-
-        out, groups = np.empty((len(self.steps), len(queries))), self.groups
-        aggregate(queries, self.steps, groups.starts, groups.times, self.values, running, is_ready, out)
-        return out
+    def run(
+        self, queries: np.ndarray, running: np.ndarray, out: np.ndarray, *, is_ready: bool = False
+    ) -> None:
+        self.kernel(
+            queries, self.steps, self.groups.starts, self.groups.times, self.values, running, is_ready, out
+        )
 
 
 class History:
@@ -79,18 +79,17 @@ class History:
         """That of the source's rows, and that of its labels."""
         return [clock_of(self.schema, self.sources[source], source, of_labels=each) for each in (False, True)]
 
-    def program(self, aggregates: Sequence[Aggregate]) -> Program:
+    def program(self, aggregates: Sequence[Aggregate], groups: Groups) -> Program:
         if self._programs is None:
-            return self._program(aggregates)
+            return self._program(aggregates, groups)
         if (key := tuple(aggregates)) not in self._programs:
-            self._programs[key] = self._program(aggregates)
+            self._programs[key] = self._program(aggregates, groups)
         return self._programs[key]
 
-    def _program(self, aggregates: Sequence[Aggregate]) -> Program:
-        from regrow.history import kernel
+    def _program(self, aggregates: Sequence[Aggregate], groups: Groups) -> Program:
+        from regrow.history import kernel  # numba is slow to import
 
-        grouping = aggregates[0].grouping
-        groups = self.sources[grouping.events].groups(grouping)
+        grouping = groups.grouping
         readers = {_value_key(each): each for each in aggregates}
         values = np.empty((len(readers), len(groups.rows)))
         for index, each in enumerate(readers.values()):
@@ -107,7 +106,7 @@ class History:
             step[kernel.WINDOW], step[kernel.HALF_LIFE] = each.window or 0, each.half_life or 0
             step[kernel.TIMES] = 1 if is_rating else each.times or 0
             step[kernel.UNIT] = _DAY if self.schema.dated else 1
-        return Program(groups, steps, values)
+        return Program(groups, steps, values, kernel.aggregate)
 
     def _aggregated(
         self, grouping: Grouping, aggregates: list[Aggregate], rows: pa.Table
@@ -118,7 +117,10 @@ class History:
             keys.codes(rows[name]) for keys, name in zip(source.keys(grouping), grouping.by, strict=True)
         ]
         entities = groups.entities_of(codes, times)
-        order = stable_order(entities)
+        groups, order = (
+            groups.narrowed(entities) if self._programs is None else groups,
+            stable_order(entities),
+        )
         queries = np.column_stack(
             [entities, *(clock.times(times) for clock in self.clocks(grouping.events))]
         )[order]
@@ -126,8 +128,8 @@ class History:
         places[order] = np.arange(len(order))
         longest, found = int(np.diff(groups.starts)[entities].max(initial=0)), dict[Term, np.ndarray]()
         for some in _fitting_in_memory(aggregates, len(groups.rows), longest):
-            program = self.program(some)
-            out = program.run(queries, program.room_for(longest))
+            program = self.program(some, groups)
+            program.run(queries, program.room_for(longest), out := np.empty((len(some), len(queries))))
             found |= zip(some, (values[places] for values in out), strict=True)
         return found
 
@@ -137,42 +139,47 @@ class History:
         source = self.sources[grouping.events]
         if value is None:
             return 1.0
-        if aggregate.statistic == "distinct":
-            is_time = grouping.events and value == self.schema.events[grouping.events].time
-            column = source.table[TIME if is_time else value]
-            return _rows_since_same(Keys(column).codes(column)[groups.rows])
-        if aggregate.equals is not None:
-            values = self._is_equal(aggregate, source.table)
-        else:
-            of, values = self._last_computed  # several groupings in turn may ask for one computed value
-            if of != (grouping.events, value):
-                [values] = self.compute([value], source.table)
-                self._last_computed = (grouping.events, value), values
-        values = np.where(np.isfinite(values), values, np.nan)
         if aggregate.statistic == "rating":
             assert groups.is_other is not None
-            return _ratings(aggregate, source, values)[groups.rows, groups.is_other.view(np.int8)]
-        values = values[groups.rows]
-        return (
-            np.where(groups.is_other, -values, values)
-            if grouping.opposed and groups.is_other is not None
-            else values
-        )
+            ratings = _ratings(aggregate, source, self._numbers(aggregate, source.table, slice(None)))
+            return ratings[groups.rows, groups.is_other.view(np.int8)]
+        if aggregate.statistic != "distinct":
+            values = self._numbers(aggregate, source.table, groups.rows)
+            return (
+                np.where(groups.is_other, -values, values)
+                if grouping.opposed and groups.is_other is not None
+                else values
+            )
+        if grouping.events and value == self.schema.events[grouping.events].time:
+            return np.where(np.diff(groups.times, prepend=np.nan) == 0, 1, np.inf)
+        assert isinstance(value, str)
+        return _rows_since_same(source.codes_of(value)[groups.rows])
+
+    def _numbers(self, aggregate: Aggregate, table: pa.Table, rows: np.ndarray | slice) -> np.ndarray:
+        value, source = aggregate.value, aggregate.grouping.events
+        assert value is not None
+        if aggregate.equals is not None:
+            return self._is_equal(aggregate, rows)
+        of, values = self._last_computed  # several groupings in turn may ask for one computed value
+        if of != (source, value):
+            [values] = self.compute([value], table)
+            values = np.where(np.isfinite(values), values, np.nan)
+            self._last_computed = (source, value), values
+        return values[rows]
 
     def _cells(self, name: str, rows: pa.Table) -> np.ndarray:
         is_label = name == self.schema.target.name and LABEL in rows.column_names
         return widen(rows[LABEL if is_label else name]).to_numpy()
 
-    def _is_equal(self, aggregate: Aggregate, rows: pa.Table) -> np.ndarray:
+    def _is_equal(self, aggregate: Aggregate, rows: np.ndarray | slice) -> np.ndarray:
+        source, name = self.sources[aggregate.grouping.events], str(aggregate.value)
         if reads_labels(aggregate, self.schema):
             [wanted], labels = (
                 class_indices(self.schema.target.classes, [aggregate.equals]),
-                rows[LABEL].to_numpy(),
+                source.table[LABEL].to_numpy()[rows],
             )
             return np.where(np.isnan(labels), np.nan, labels == wanted)
-        column = rows[aggregate.value]
-        keys = Keys(column)
-        codes = keys.codes(column)
+        [keys], codes = source.keys(Grouping(by=(name,))), source.codes_of(name)[rows]
         return np.where(codes < 0, np.nan, codes == keys.code(aggregate.equals))
 
 

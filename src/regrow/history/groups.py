@@ -1,6 +1,7 @@
 """A source's rows, arranged so that each entity's are together and in time order."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -34,10 +35,11 @@ class Keys:
         distinct = (widen(pa.chunked_array([pc.unique(column)])) for column in columns)
         chunks = [chunk for each in distinct for chunk in each.chunks]
         self._values = pc.unique(pa.chunked_array(chunks, widen(columns[0][:0]).type)).drop_null()
+        self._count = len(self._values)
         self._is_text = pa.types.is_string(self._values.type)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return self._count
 
     def codes(self, column: pa.ChunkedArray) -> np.ndarray:
         if (
@@ -102,6 +104,21 @@ class Groups:
         """Whether a row is there for its entity in the column `other`."""
         self.times = times[self.rows]
 
+    def narrowed(self, entities: np.ndarray) -> Groups:
+        """With rows only for these entities, if that leaves few. They keep their numbers."""
+        sizes = np.diff(self.starts)
+        is_wanted = np.bincount(entities, minlength=len(sizes)) > 0
+        if sizes[is_wanted].sum() > len(self.rows) / 2:
+            return self
+        narrow, kept = copy(self), np.flatnonzero(is_wanted.repeat(sizes))
+        narrow.starts, narrow.rows, narrow.times = (
+            np.r_[0, (sizes * is_wanted).cumsum()],
+            self.rows[kept],
+            self.times[kept],
+        )
+        narrow.is_other = None if self.is_other is None else self.is_other[kept]
+        return narrow
+
     def entities_of(self, codes: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
         return self._entities(self._cells(codes, times))
 
@@ -114,9 +131,11 @@ class Groups:
             cell = cell * len(keys) + code
         for part in self.grouping.calendar:
             cell = cell * _CALENDAR_VALUES + int(calendar_part(time, part))
-        cell &= _CELL_MASK
-        index = int(self._known.searchsorted(cell))
-        return index if index < len(self._known) and self._known[index] == cell else len(self._known)
+        return self._numbers.get(cell & _CELL_MASK, len(self._known))
+
+    @cached_property
+    def _numbers(self) -> dict[int, int]:
+        return dict(zip(self._known.tolist(), range(len(self._known)), strict=True))
 
     def _cells(self, codes: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
         cells, is_missing = np.zeros(len(times), np.int64), np.isnan(times)

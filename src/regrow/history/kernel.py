@@ -12,7 +12,6 @@ from regrow.system.kernels import Kernel, helper
 COUNT, SUM, MEAN, MIN, MAX, DISTINCT, SINCE_LAST, SINCE_FIRST = range(8)
 # The columns of a program, which has one row for each aggregate.
 STATISTIC, VALUE, CLOCK, LAG, IS_STRICT, WINDOW, HALF_LIFE, TIMES, UNIT = range(9)
-FIGURES = 3
 _RATING, _SEEN, _SURPRISE, _PENDING = range(4)
 _PRIOR_ROWS = 3
 

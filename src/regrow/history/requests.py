@@ -1,6 +1,7 @@
 """History features for a single request, in microseconds."""
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ _MOST_KEPT_BYTES = 256 << 20
 class Requests:
     def __init__(self, history: History, features: Mapping[str, HistoryFeature]) -> None:
         self.history, self._names, grouped = history, list(features), by_grouping(features.values())
-        self._programs = [history.program(aggregates) for aggregates in grouped.values()]
-        self._clocks = {source: history.clocks(source) for source in history.sources}
+        self._programs = [
+            history.program(some, history.sources[by.events].groups(by)) for by, some in grouped.items()
+        ]
+        ends = list(accumulate(map(len, grouped.values()), initial=0))
+        self._places = [slice(*pair) for pair in pairwise(ends)]
+        self._scratch_shape = max(self._programs, key=lambda each: len(each.steps)).room_for(_SHORT).shape
+        self._clocks = [clock for source in history.sources for clock in history.clocks(source) if clock.pace]
         self._kept: dict[tuple[int, int], np.ndarray] = {}
         self._kept_bytes = 0
         places = {
@@ -27,19 +33,25 @@ class Requests:
 
     def is_fresh(self, time: float) -> bool:
         """Otherwise the row must be scored as a table, which knows what to do about stale history."""
-        return not any(clock.is_stale_at(time) for clocks in self._clocks.values() for clock in clocks)
+        return not any(clock.is_stale_at(time) for clock in self._clocks)
 
     def features(self, values: Mapping[str, Any], time: float) -> dict[str, float]:
         """`values` holds the row's parsed cells."""
-        found: list[Any] = []
-        for index, program in enumerate(self._programs):
-            entity, starts = program.groups.entity_of(values, time), program.groups.starts
-            running = self._kept.get((index, entity))
-            is_ready, rows = running is not None, starts[entity + 1] - starts[entity]
-            running = program.room_for(rows) if running is None else running
-            found.extend(program.run(np.array([[entity, time, time]]), running, is_ready=is_ready)[:, 0])
-            if rows > _SHORT and not is_ready:
+        entities = [program.groups.entity_of(values, time) for program in self._programs]
+        queries, out = np.full((len(entities), 3), time, float), np.empty((self._places[-1].stop, 1))
+        queries[:, 0], scratch = entities, np.empty(self._scratch_shape)
+        for index, (program, entity) in enumerate(zip(self._programs, entities, strict=True)):
+            if (kept := self._kept.get((index, entity))) is not None:
+                running = kept
+            else:
+                rows = program.groups.starts.item(entity + 1) - program.groups.starts.item(entity)
+                running = scratch if rows <= _SHORT else program.room_for(rows)
+            program.run(
+                queries[index : index + 1], running, out[self._places[index]], is_ready=kept is not None
+            )
+            if kept is None and running is not scratch:
                 self._keep((index, entity), running)
+        found = list(out[:, 0])
 
         def value_of(part: Any) -> Any:
             return found[part] if isinstance(part, int) else np.float64(values[part])

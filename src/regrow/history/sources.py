@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from regrow.history.groups import Groups, Keys
 from regrow.tables.schema.history_features import Aggregate, Grouping, Term, aggregates_in, cells_in
@@ -56,6 +55,7 @@ class Source:
         self.times: np.ndarray = table[TIME].to_numpy()
         self._keys: dict[frozenset[str], Keys] = {}
         self._groups: dict[Grouping, Groups] = {}
+        self._codes: dict[str, np.ndarray] = {}
 
     @cached_property
     def by_time(self) -> np.ndarray:
@@ -84,6 +84,11 @@ class Source:
         codes = [each.codes(self.table[name]) for each, name in zip(keys, grouping.by, strict=True)]
         return [*codes, keys[0].codes(self.table[grouping.other])] if grouping.other else codes
 
+    def codes_of(self, name: str) -> np.ndarray:
+        if name not in self._codes:
+            self._codes[name] = self.codes(Grouping(by=(name,)))[0].astype(np.int32)
+        return self._codes[name]
+
     def groups(self, grouping: Grouping) -> Groups:
         if grouping not in self._groups:
             self._groups[grouping] = Groups(
@@ -94,7 +99,9 @@ class Source:
     def release(self) -> None:
         """Free the arrangements. They are made again when they are needed."""
         self._groups.clear()
+        self._codes.clear()
 
 
 def _moments(times: np.ndarray) -> np.ndarray:
-    return np.sort(pc.unique(times[~np.isnan(times)]).to_numpy())
+    ordered = np.sort(times[~np.isnan(times)])
+    return ordered[np.diff(ordered, prepend=-np.inf) > 0]

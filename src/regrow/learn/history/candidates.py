@@ -16,7 +16,7 @@ from regrow.history.groups import Keys
 from regrow.learn.history.rhythm import YEAR, Rhythm, measure_rhythm
 from regrow.sampling import sample_rows
 from regrow.tables.arrays import widen
-from regrow.tables.schema.encoding_features import Operator
+from regrow.tables.kinds import Operator
 from regrow.tables.schema.history_features import (
     Aggregate,
     Arithmetic,

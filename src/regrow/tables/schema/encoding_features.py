@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-Operator = Literal["-", "/", "+", "*"]
+from regrow.tables.kinds import Operator
 
 NATIVE_LEVELS = 1000
 """LightGBM sees only a category's most frequent levels: more make splits slow, large and overfitted."""

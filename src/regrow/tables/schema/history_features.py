@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from regrow.tables.schema.encoding_features import Operator
+from regrow.tables.kinds import Operator
 
 CalendarPart = Literal["month", "day", "weekday", "hour"]
 Statistic = Literal["count", "sum", "mean", "min", "max", "distinct", "since last", "since first", "rating"]
