@@ -4,6 +4,7 @@ from msgspec import structs
 
 from regrow.errors import SpecError, did_you_mean
 from regrow.spec.event_resolving import schema_of_events
+from regrow.spec.serving import ScheduleSettings
 from regrow.storage.project import Project
 
 
@@ -26,6 +27,7 @@ class EventStore(Project):
             databases=databases,
             events={},
             within=None,
+            schedule=ScheduleSettings(),
             unlabelled=None,
         )
 

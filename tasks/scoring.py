@@ -65,7 +65,9 @@ def _announced(project: Project, mark: FileMark, path: Path, scored: Scored) -> 
     record_scoring(project, mark, path)
     set_alert(project, _STALE, None)
     if set_alert(
-        project, STALE_ROWS, stale := " ".join(each for each in scored.warnings if "history" in each) or None
+        project,
+        STALE_ROWS,
+        stale := " ".join(each for each in scored.warnings if each.startswith("The history")) or None,
     ):
         notify(project, "alert", str(stale))
     sentence = f"Scored {scored.rows:,} rows of {mark.source} with {scored.version}: {path}"

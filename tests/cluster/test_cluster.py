@@ -28,6 +28,7 @@ from regrow.learn.problem import make_problem
 from regrow.learn.search.loop import TrialRequest
 from regrow.learn.settings import LearnSettings
 from regrow.learn.validation.cross_validation import CrossValidation
+from regrow.sample.made_up import sales
 from regrow.score.scorer import Preprocessing, Scorer
 from tests.cluster.processes import Cluster, eventually
 from tests.learn.tables import TASKS, learn, loss, predict, table
@@ -256,6 +257,17 @@ def test_a_retrain_on_the_cluster(cluster, folder, prefect):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "prefect_dask", None)
         assert "regrow[dask]" in folder.refuse("train", "--force")
+
+
+@pytest.mark.slow
+def test_history_and_a_level_go_to_the_cluster(cluster, folder, prefect):
+    roles = ("--key", "store,item", "--time", "day", "--horizon", "1d")
+    folder.start(sales(days=120), *roles, target="units", learn={"trials": 4})
+    folder.edit(cluster={"address": cluster.address, "final_fit": True})
+    run = folder.run("train")
+    assert run["score"] < 0.8 * run["baselines"]["last_value"]
+    assert "The target is learned as its" in " ".join(run["notes"])
+    assert "this machine" not in " ".join(run["notes"])
 
 
 @pytest.mark.slow

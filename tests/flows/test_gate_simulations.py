@@ -76,8 +76,16 @@ def rings(projects, tmp_path_factory):
     return ring
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("task", "name"), METRICS)
+@pytest.mark.parametrize(
+    ("task", "name", "kind"),
+    [
+        pytest.param(
+            task, name, kind, marks=() if kind == "new rows" or task == "binary" else pytest.mark.slow
+        )
+        for task, name in METRICS
+        for kind in KINDS
+    ],
+)
 def test_only_a_real_gain_goes_live(rings, task, name, kind):
     ring, metric = rings(task, kind, False), get_metric(name, task)
     good = ring.learned(metric)

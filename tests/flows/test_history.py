@@ -3,13 +3,16 @@
 import ctypes
 import pickle
 import shutil
+import sqlite3
 import warnings
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import regrow
+from regrow.deployments.adhoc import connected
 from regrow.score.model import BrokenInputWarning
 from regrow.storage.locks import locked
 from regrow.storage.store.snapshot import take_snapshot
@@ -211,6 +214,28 @@ def test_a_stale_broken_or_missing_event_source_stops_a_retrain(live, events, sa
     assert said in " ".join(live.refuse("train").split())
 
 
+def test_events_come_from_a_database_once_each(live, prefect):
+    def stored(count):
+        with closing(sqlite3.connect(live.path / "calls.db")) as connection:
+            VISITS[:count].rename(columns={"people": "calls"}).to_sql(
+                "calls", connection, if_exists="replace", index=False
+            )
+        with connected(prefect, live.project):
+            from regrow.flows.score import score
+
+            assert score(str(live.path), "nothing/*.csv") == []
+        return live.run("data", "query", "SELECT count(*) AS n FROM rows", "--events", "calls")["rows"][0][
+            "n"
+        ]
+
+    events = {"source": "db:phone", "on": ["shop"], "time": "at", "columns": {"number": ["calls"]}}
+    live.edit(
+        databases={"phone": {"url": "sqlite:///calls.db", "query": "SELECT * FROM calls ORDER BY random()"}},
+        events={"calls": events},
+    )
+    assert [stored(count) for count in (900, 1000, 1000)] == [900, 1000, 1000]
+
+
 def test_broken_labels_stay_out_of_the_live_history_until_they_are_corrected(live):
     wrong, asked = ROWS[STORED:][: 2 * SHOPS], ROWS[STORED + 2 * SHOPS :][:SHOPS]
     live.ingest("wrong.csv", wrong.assign(sales=wrong["sales"].sample(frac=1, random_state=0).to_numpy()))
@@ -224,6 +249,7 @@ def test_broken_labels_stay_out_of_the_live_history_until_they_are_corrected(liv
     assert features_of(regrow.load(live.path), asked)["last"].tolist() == wrong["sales"].tolist()[SHOPS:]
 
 
+@pytest.mark.slow
 def test_a_model_from_elsewhere_can_read_written_features_and_a_backtest_uses_history(live):
     import lightgbm as lgb
 

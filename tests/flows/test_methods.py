@@ -138,6 +138,7 @@ def test_log1p_is_undone_in_predictions(folder):
     assert_exports_agree(folder, unseen)
 
 
+@pytest.mark.slow
 def test_a_quantile_is_tuned_and_judged_as_one(folder):
     table = valued(3000).assign(value=lambda rows: rows.value + np.random.default_rng(0).normal(0, 10, 3000))
     model = trained(folder, table[:2000], metric="quantile@80%")
@@ -206,6 +207,7 @@ def test_categories_are_split_natively_or_by_their_codes(folder, categories, tes
     assert_exports_agree(folder, table[:200])
 
 
+@pytest.mark.slow
 def test_parameters_follow_their_schedules(folder):
     by_round = {
         "eta": {"steps": [0.2, 0.5, 10]},

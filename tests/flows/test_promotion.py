@@ -252,6 +252,7 @@ def test_a_rollback_stands_though_a_row_arrives(champion, change):
     assert folder.run("promote", "v2")["champion"] == "v2"
 
 
+@pytest.mark.slow
 def test_true_labels_replace_a_champion_of_broken_ones(folder):
     table = churners(2000)
     broken = table.assign(churn=table.churn.where(np.arange(2000) % 10 > 6, "no"))
@@ -259,6 +260,7 @@ def test_true_labels_replace_a_champion_of_broken_ones(folder):
     assert folder.run("train", folder.write("true.csv", table[["id", "churn"]]))["code"] == "better"
 
 
+@pytest.mark.slow
 def test_columns_that_begin_to_add_up_to_the_target_hold_the_challenger(champion):
     run = retrain(folder := champion(), world("regression", 1).assign(y=lambda rows: 20 + rows.b + rows.c))
     assert run["code"] == "leak" and "'b + c'" in run["reason"]
@@ -282,6 +284,7 @@ def test_a_champion_is_compared_though_the_classes_change_their_order(folder, cl
     assert run["code"] == "worse" and f"against {figure(first['score'])} " in run["reason"]
 
 
+@pytest.mark.slow
 def test_labels_of_weight_zero_do_not_sway_the_gate(folder):
     def rows(batch, unknown):
         table = world("regression", batch).assign(w=1.0 * (np.arange(ROWS["regression"]) % 10 >= unknown))

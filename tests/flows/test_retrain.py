@@ -311,6 +311,7 @@ def test_the_demo_runs_the_whole_loop(tmp_path):
     assert ("new to v1" in second["holdout"]) == (first["decision"] == "promoted")
     scores = pd.read_csv(tmp_path / "demo" / "scores.csv")
     assert scores.flight.tolist() == pd.read_csv(tmp_path / "demo" / "august.csv").flight.tolist()
+    assert any(name.startswith("orders: ") for name in answer["churn"]["top_features"])
     assert "not empty" in Folder(tmp_path / "demo").refuse("demo")
 
 

@@ -170,7 +170,7 @@ class World:
     def _signs(self, grouping, row, other):
         """One for each way in which the other row belongs to this row's entity."""
         stamps = [pd.Timestamp(each["t"], unit="s") for each in (row, other)] if grouping.calendar else []
-        parts = ({"weekday": "dayofweek"}.get(part, part) for part in grouping.calendar)
+        parts = ({"weekday": "day_of_week"}.get(part, part) for part in grouping.calendar)
         if all(getattr(stamps[0], part) == getattr(stamps[1], part) for part in parts):
             if all(not pd.isna(row[name]) and row[name] == other[name] for name in grouping.by):
                 yield 1

@@ -96,11 +96,18 @@ class ScoringHistory:
         """If next to no id is known, they are probably written in another way."""
         groupings = {each.grouping for feature in self.features.values() for each in aggregates_in(feature)}
         for grouping in groupings if len(rows) >= _MANY_ROWS else ():
-            keys = self.stored().sources[grouping.events].keys(grouping)
-            for name, known in zip(grouping.by, keys, strict=True):
-                if name != self.schema.group and np.mean(known.codes(rows[name]) >= 0) < _NEARLY_NONE:
+            source = self.stored().sources[grouping.events]
+            for name, known in zip(grouping.by, source.keys(grouping), strict=True):
+                if np.mean(known.codes(rows[name]) >= 0) < _NEARLY_NONE and _mostly_return(source, name):
                     where = f"the events {grouping.events!r}" if grouping.events else "the stored rows"
                     return {
                         "no history": f"Hardly any {name!r} is in {where}, so these rows were scored as new ones."
                     }
         return {}
+
+
+def _mostly_return(source: Source, name: str) -> bool:
+    """Customers do. Sessions and storms do not, so it is no fault if all are new."""
+    codes = source.codes_of(name)[source.by_time]
+    earlier, latest = np.split(codes, [int(0.9 * len(codes))])
+    return bool(np.isin(latest, earlier, kind="table").mean() > 0.5) if len(latest) else False
