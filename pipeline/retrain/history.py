@@ -83,9 +83,5 @@ def _summary(chosen: Chosen) -> str:
     if not chosen.features:
         return f"None of {tried} clearly helped on later rows, so the model reads no history."
     level = chosen.level
-    relative = (
-        f" The target is learned as its {level.form} {'to' if level.form == 'ratio' else 'from'} {level.column!r}."
-        if level
-        else ""
-    )
+    relative = f" The target is learned as its {level.in_words}." if level else ""
     return f"{len(chosen.features)} of {tried} were kept; they cut the validation loss by {chosen.gain:.0%}.{relative}"

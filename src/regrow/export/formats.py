@@ -44,8 +44,7 @@ def export(bundle: Bundle, form: str, path: Path, history: HistoryReader | None 
         warnings.append("Its trees predict log1p of the target, so the caller has to apply expm1.")
     if (level := metadata.preprocessing.level) and form in ("lightgbm", "json", "treelite"):
         warnings.append(
-            f"Its trees predict the target's {level.form} {'from' if level.form == 'difference' else 'to'} "
-            f"{level.column!r}, so the caller has to apply that level, as docs/export.md says."
+            f"Its trees predict the target's {level.in_words}, so the caller has to apply the guide's level."
         )
     if carried:
         warnings.append(

@@ -180,7 +180,7 @@ class History:
             )
             return np.where(np.isnan(labels), np.nan, labels == wanted)
         [keys], codes = source.keys(Grouping(by=(name,))), source.codes_of(name)[rows]
-        return np.where(codes < 0, np.nan, codes == keys.code(aggregate.equals))
+        return np.where(codes < 0, np.nan, np.isin(codes, keys.spellings_of(str(aggregate.equals))))
 
 
 def by_grouping(terms: Iterable[Term]) -> dict[Grouping, list[Aggregate]]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.tables.arrays import widen
-from regrow.tables.parse.labels import Spellings
+from regrow.tables.parse.labels import Spellings, loose_spelling
 from regrow.tables.schema.history_features import CalendarPart, Grouping
 
 _DAY, _THURSDAY, _CALENDAR_VALUES = 86_400, 3, 32
@@ -65,6 +65,11 @@ class Keys:
         """Text may be spelled in another way, as a category may."""
         found = None if value is None else self._find(value)
         return -1 if found is None else found
+
+    def spellings_of(self, label: str) -> list[int]:
+        """The codes of a category's value, however each export has spelled it."""
+        wanted = loose_spelling(label)
+        return [code for code, text in enumerate(self._values.to_pylist()) if loose_spelling(text) == wanted]
 
     @cached_property
     def _find(self) -> Any:

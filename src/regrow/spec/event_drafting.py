@@ -40,7 +40,7 @@ def table_name(stem: str, taken: Collection[str]) -> str:
 def draft_events(raw: RawTable, name: str, written: EventTable, schema: Schema) -> EventTable:
     """What is not `written` is found by matching names."""
     assert schema.time
-    types = infer_types(raw, schema.read)
+    types = _types(raw, schema.read)
     shared = match_columns(
         [each for each in schema.types if each not in (schema.time, *schema.target.reads)], types
     )
@@ -79,7 +79,7 @@ def draft_log(raw: RawTable, name: str, choices: Choices, options: ReadOptions) 
     """The log becomes the event table `name`, and the rows are its entities at cut-offs."""
     if not (choices.target and choices.within and choices.time and choices.entities):
         raise SpecError("With --within, also name the log's --time and its --entity, such as the customer.")
-    types = infer_types(raw, options)
+    types = _types(raw, options)
     [time], entities = (
         columns_named(raw, [choices.time], "time"),
         columns_named(raw, choices.entities, "entity"),
@@ -113,6 +113,12 @@ def draft_log(raw: RawTable, name: str, choices: Choices, options: ReadOptions) 
         read=options,
     )
     return structs.replace(spec, cut_offs=_cut_off_step(raw, spec, types[time], entities))
+
+
+def _types(raw: RawTable, options: ReadOptions) -> dict[str, ColumnType]:
+    if not len(raw.cells):
+        raise DataError(f"{raw.source} has no rows. Export it again.")
+    return infer_types(raw, options)
 
 
 def _cut_off_step(raw: RawTable, spec: Spec, kind: ColumnType, entities: Sequence[str]) -> str | float:

@@ -45,7 +45,7 @@ _STEP_GAIN, _STEP_ERRORS = 0.002, 0.5
 _GAIN, _ERRORS = 0.01, 1.5
 """History makes scoring depend on what is stored, so it must clearly pay."""
 _LEVEL_FAVOUR = 0.03
-"""The folds understate a level's worth: it also holds beyond the values that they have seen."""
+"""The folds understate the worth of a level that helps by itself: it also holds beyond the values that they have seen."""
 _MANY_LEVELS, _FEW_TIMES = 40, 60
 
 
@@ -131,8 +131,9 @@ class _Search:
             if not options or self._has_time(_WIDE_SHARE):
                 among = self._candidates_for(first.level, names, proposer, groupings)
                 options.append((*self._grown(first, among), among))
+        favoured = [each.level for each in starts if each.level and each.loss < plain.loss]
         best, left, among = min(
-            options, key=lambda each: each[0].loss * (1 - _LEVEL_FAVOUR * bool(each[0].level))
+            options, key=lambda each: each[0].loss * (1 - _LEVEL_FAVOUR * (each[0].level in favoured))
         )
         failures = 0
         for _ in range(_ROUNDS):

@@ -7,6 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from regrow.figures import count
+from regrow.history.names import name_of
 from regrow.report.html.blocks import card, grid, names_of, table
 from regrow.report.html.markup import joined, tag
 from regrow.report.stats.fact_types import Effect, Explanation, Studies
@@ -64,9 +65,27 @@ def features_section(bundle: Bundle, explanation: Explanation | None, studies: S
             ranked("Splits", "split", "the splits"),
             permutation,
         ),
+        _history(bundle),
         selection,
         explanation and _effects(explanation, unit),
     )
+
+
+def _history(bundle: Bundle) -> Markup | None:
+    """Their names are too long for a chart."""
+    schema, level = bundle.metadata.schema, bundle.metadata.preprocessing.level
+    shares = {
+        name: share for name, share in shares_by_column(bundle, "gain").items() if name in schema.history
+    }
+    if not shares:
+        return None
+    rows = ((name, name_of(schema.history[name], schema), share) for name, share in shares.items())
+    cells = (
+        (name if name == meaning else f"{name} = {meaning}", f"{share:.1%}") for name, meaning, share in rows
+    )
+    relative = f" The trees predict the target's {level.in_words}." if level else ""
+    caption = f"Each is computed from what was known when its row had to be scored.{relative}"
+    return grid(card("History features", table(["feature", "share of the gain"], cells, most=_TOP), caption))
 
 
 def _permutation(evaluation: Evaluation) -> Markup:

@@ -118,8 +118,11 @@ def _main_columns(shares: Mapping[str, float], measure: str) -> Markup:
     top = {name: share for name, share in list(shares.items())[:_MOST_COLUMNS] if share}
     if not top:
         return tag("p.answer.bad", "None: every row gets the same score")
+    leading = list(top)[:2]
+    if any(shortened(name, 120) != name for name in leading):  # one whole name says more than two cut ones
+        leading = [shortened(leading[0], 600)]
     return joined(
-        tag("p.answer", ", then ".join(shortened(name, 120) for name in list(top)[:2])),
+        tag("p.answer", ", then ".join(leading)),
         bars(top, "The columns that matter most", "share", row=21).responsive(),
         tag("p.note", f"Each column's share of the {measure}."),
     )

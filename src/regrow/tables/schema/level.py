@@ -14,6 +14,10 @@ class Level(Struct, frozen=True):
     cushion: float = 0
     """For a ratio, it is added to the level, which may be 0."""
 
+    @property
+    def in_words(self) -> str:
+        return f"{'difference from' if self.form == 'difference' else 'ratio to'} {self.column!r}"
+
     def of(self, cells: np.ndarray) -> np.ndarray:
         levels = np.where(np.isnan(cells), self.fallback, cells)
         return levels if self.form == "difference" else np.maximum(levels, 0) + self.cushion
