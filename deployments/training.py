@@ -57,12 +57,18 @@ def train(
         # A first run is never skipped, so its server can start while the spec is drafted.
         server = stack.enter_context(prefect_server(linger)) if is_new else None
         file = None if data is None else _as_file(project, data, stack)
-        event_files = {_as_file(project, rows, stack): name for name, rows in events}
+        event_files: dict[Path, str] = {}
+        if events:
+            from regrow.pipeline.ingest.events import name_tables
+
+            event_files = name_tables(
+                project, {_as_file(project, rows, stack): name for name, rows in events}
+            )
         table, leaks, notes = None, None, list[str]()
         if is_new and file:
             from regrow.pipeline.init import start_project
 
-            drafted, table = start_project(project, file, choices, to_train=True)
+            drafted, table = start_project(project, file, choices, event_files, to_train=True)
             log.info(
                 "Drafted %s",
                 f"{project.spec_path} and {project.suite_path.name}" if drafted else project.spec_path,

@@ -8,6 +8,7 @@ import msgspec
 
 from regrow.datasets.from_rows import require_enough_rows
 from regrow.errors import SpecError
+from regrow.pipeline.ingest.events import outlined_tables
 from regrow.pipeline.ingest.intake import FirstTable
 from regrow.pipeline.ingest.validation import write_suite
 from regrow.spec.choices import (
@@ -24,7 +25,7 @@ from regrow.spec.loading import convert, parse_spec
 from regrow.spec.resolving import resolve
 from regrow.spec.role_drafting import require_gap
 from regrow.spec.settings import Spec
-from regrow.spec.writing import render
+from regrow.spec.writing import render, with_events
 from regrow.storage.file_marks import stamp
 from regrow.storage.project import FRAME, Project
 from regrow.storage.source_files import matching_files, wait_until_written
@@ -40,7 +41,7 @@ _ADD_GAP = (
 
 
 def start_project(
-    project: Project, file: Path, choices: Choices, *, to_train: bool
+    project: Project, file: Path, choices: Choices, events: Mapping[Path, str] = {}, *, to_train: bool
 ) -> tuple[Draft | None, FirstTable]:
     """Write the two files, or neither. Unless it is about `to_train` on it, the file becomes a source.
 
@@ -69,13 +70,13 @@ def start_project(
         spec = draft_log(
             raw, table_name("" if name == FRAME else file.name.partition(".")[0], ()), choices, options
         )
-        write_whole(project.spec_path, _spec_text(project, outline, spec, {}, given, source).encode())
+        write_whole(project.spec_path, _spec_text(project, outline, spec, {}, given, source, events).encode())
         return None, FirstTable(stamped, raw, None)
     drafted = draft(raw, choices, options, outlined(outline, "weight"), outlined(outline, "unlabelled"))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)
-    text = _spec_text(project, outline, spec, drafted.dropped, given, source)
+    text = _spec_text(project, outline, spec, drafted.dropped, given, source, events)
     schema = resolve(parse_spec(text))
     require_gap(dataset, schema, _ADD_GAP)
     used = {*schema.training_columns(), *schema.target.reads}
@@ -88,15 +89,23 @@ def start_project(
 
 
 def _spec_text(
-    project: Project, outline: str, spec: Spec, dropped: Mapping[str, str], given: Choices, source: str | None
+    project: Project,
+    outline: str,
+    spec: Spec,
+    dropped: Mapping[str, str],
+    given: Choices,
+    source: str | None,
+    events: Mapping[Path, str],
 ) -> str:
     if source:
         sources = outlined_sources(outline)
         listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
         spec = msgspec.structs.replace(spec, sources=sources if source in listed else (*sources, source))
     text = render(spec, dropped)
+    text = completed(outline, text) if outline else text
+    for name, table in outlined_tables(project, events).items():
+        text = with_events(text, name, table)
     if outline:
-        spec = parse_spec(text := completed(outline, text))
-        given.require_agreement(spec, str(project.spec_path))
-    resolve(spec)
+        given.require_agreement(parse_spec(text), str(project.spec_path))
+    resolve(parse_spec(text))
     return text

@@ -12,6 +12,7 @@ class EventStore(Project):
     def __init__(self, project: Project, name: str) -> None:
         super().__init__(project.folder, project.events / name)
         self.name, self.parent, self.scratch = name, project, project.scratch
+        self.data_option = f" --events {name}"
         self.suite_path = project.suite_path.with_suffix(f".{name}.json")
         spec, table = project.spec, project.spec.events[name]
         files = (table.source,) if table.source and not table.database else ()

@@ -20,6 +20,9 @@ FRAME = "the frame"
 
 
 class Project:
+    data_option = ""
+    """What `regrow data` needs on its line to mean this store."""
+
     def __init__(self, folder: str | os.PathLike[str] = ".", state: Path | None = None) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.spec_path = self.folder / "regrow.toml"

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
@@ -35,7 +34,7 @@ def forget_keys(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
 
     The store changes first, in one atomic step. If a later step fails, a second call finishes the job.
     """
-    key_ids = _key_ids(keys, project.schema)
+    texts = _key_texts(keys, project.schema)
     for store in project.stored_events():
         if store.state.name not in project.schema.events:
             raise SpecError(
@@ -45,9 +44,9 @@ def forget_keys(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
     # A running retrain would still train on these rows.
     with project.lock("retrain", "Waiting for a retrain to end"), project.lock("ingest"):
         clear_scratch(project)
-        rows = erase_from_store(project, key_ids)
+        rows = erase_from_store(project, text_hashes(texts))
         all_ids = forgotten_ids(project)
-        rows += erase_from_events(project)
+        rows += erase_from_events(project, texts.to_pylist())
         remove_history(project)
         logged = erase_from_logs(project, all_ids)
         erase_from_side_tables(project, all_ids)
@@ -59,7 +58,7 @@ def forget_keys(project: Project, keys: Sequence[Sequence[str]]) -> Forgotten:
     return Forgotten(len(keys), rows, logged)
 
 
-def _key_ids(keys: Sequence[Sequence[str]], schema: Schema) -> np.ndarray:
+def _key_texts(keys: Sequence[Sequence[str]], schema: Schema) -> pa.ChunkedArray:
     if not schema.key:
         raise SpecError("Rows are forgotten by their key, and regrow.toml names none. Set key first.")
     if wrong := [key for key in keys if len(key) != len(schema.key)]:
@@ -67,4 +66,4 @@ def _key_ids(keys: Sequence[Sequence[str]], schema: Schema) -> np.ndarray:
             f"{','.join(wrong[0])!r} is not a whole key. Give {','.join(schema.key)}, joined by commas."
         )
     table = pa.Table.from_pylist([dict(zip(schema.key, key, strict=True)) for key in keys])
-    return text_hashes(row_keys(RawTable(table, "the keys"), schema).drop_null())
+    return row_keys(RawTable(table, "the keys"), schema).drop_null()

@@ -13,7 +13,7 @@ from msgspec import Struct
 from regrow import sql
 from regrow.checks.settings import Validation
 from regrow.clock import show_length
-from regrow.datasets.periods import DAY, latest_believable
+from regrow.datasets.periods import DAY
 from regrow.errors import DataError, RegrowError, SpecError
 from regrow.history.staleness import lag_of
 from regrow.pipeline.ingest.intake import Intake
@@ -36,7 +36,7 @@ from regrow.tables.schema.schema import Schema
 
 SOURCE = "the cut-offs"
 _MOST_CUT_OFFS, _MOST_ENTITIES = 200, 50_000
-_WARM_UP = 0.1
+_WARM_UP, _FEW_EVENTS = 0.1, 0.02
 
 
 class Made(Struct, frozen=True):
@@ -78,6 +78,8 @@ def make_rows(project: Project) -> Receipt | None:
             )
         known = made.cut_offs if made else ()
         changed = {each for each in known if each + schema.within > earliest}
+        if changed and store.schema.key:  # a correction may take an entity's rows away
+            made, known, changed = None, (), set()
         due = sorted(
             changed | set(_cut_offs(project, oldest, _newest(database, schema), step)).difference(known)
         )
@@ -158,13 +160,15 @@ def _firsts(database: Database) -> str:
 
 
 def _newest(database: Database, schema: Schema) -> float:
-    query = "SELECT time FROM current WHERE time <= ? ORDER BY time DESC LIMIT 10"
-    latest = np.array([each for (each,) in database.run(query, time.time() + DAY if schema.dated else 1e300)])
+    """A few events that come after a silence longer than `within` are taken for mistyped, until more follow."""
+    count = int(np.clip(_FEW_EVENTS * database.value("SELECT count(*) FROM features"), 10, 10_000))
+    query = f"SELECT time FROM current WHERE time <= ? ORDER BY time DESC LIMIT {count}"
+    latest = database.table(query, [time.time() + DAY if schema.dated else 1e300])[0].to_numpy()[::-1]
     if not len(latest):
         raise DataError(
             "The log has no events yet. Give a file of them to `regrow train` or `regrow ingest`."
         )
-    return latest_believable(latest) if schema.dated else float(latest[0])
+    return float(latest[np.append(np.diff(latest) > schema.within, True).argmax()])
 
 
 def _cut_offs(project: Project, oldest: float, newest: float, step: float) -> list[float]:
@@ -217,6 +221,8 @@ def _labelled(database: Database, schema: Schema, store: EventStore, cut_off: fl
         ) from None
     labels = rows.columns[-1] if target.kind == "boolean" else rows.columns[-1].cast(pa.float64(), safe=False)
     rows = pa.table([*rows.columns[:-1], labels], [*schema.key, schema.target.name])
+    if not database.value("SELECT EXISTS (FROM events(?, ?))", cut_off, cut_off + schema.within):
+        rows, labels = rows[:0], labels[:0]  # The log has a hole, which is no sign that everyone left.
     return _at(rows.filter(labels.is_valid()), schema, cut_off)
 
 

@@ -24,46 +24,72 @@ from regrow.tables.raw import RawTable
 log = logging.getLogger(__name__)
 
 
-def with_event_tables(project: Project, files: Mapping[Path, str | None]) -> Project:
-    """The project, with a drafted table for each file that fits none, and for each that the spec only outlines.
-
-    A file may come with the name of its table.
-    """
-    for name, table in project.spec.events.items():
-        if table.columns is None:
-            project = _drafted(project, name, table, _first_rows(project, name, table))
+def name_tables(project: Project, files: Mapping[Path, str | None]) -> dict[Path, str]:
+    """Each file's event table: the one that it comes with, one of the spec that it fits, or a new one by its name."""
+    is_new, names = project.outline() is not None, dict[Path, str]()
     for file, given in files.items():
-        if given not in project.spec.events and (given or not _fitting(project, _columns(project, file))):
-            source = project.name_of(file)
-            table = EventTable(source=None if source == FRAME else source)
+        fitting = [] if given or is_new else _fitting(project, _columns(project, file))
+        if project.name_of(file) == FRAME and not (given or fitting):
+            given = table_name("", [*names.values(), *(() if is_new else project.spec.events)])
+        names[file] = given or (_one_of(fitting, file).name if fitting else _named_after(file))
+    return names
+
+
+def outlined_tables(project: Project, files: Mapping[Path, str]) -> dict[str, EventTable]:
+    """A table's first file is its source."""
+    sources = {name: project.name_of(file) for file, name in reversed(list(files.items()))}
+    return {
+        name: EventTable(source=None if sources[name] == FRAME else sources[name]) for name in files.values()
+    }
+
+
+def with_event_tables(project: Project, files: Mapping[Path, str]) -> Project:
+    """The project, with each table drafted that these files name or that the spec only outlines."""
+    tables = outlined_tables(project, files)
+    for name, table in (project.spec.events | tables | project.spec.events).items():
+        if table.columns is None:
+            file = next((file for file in files if files[file] == name), None)
             project = _drafted(
-                project,
-                given
-                or table_name("" if source == FRAME else file.name.partition(".")[0], project.spec.events),
-                table,
-                _read(project, file),
+                project, name, table, _read(project, file) if file else _first_rows(project, name, table)
             )
     return project
 
 
-def store_for(project: Project, file: Path, *, is_events: bool = False) -> Project:
-    """The event table whose columns the file has, unless it has the target. Otherwise the project itself."""
+def store_for(project: Project, file: Path) -> Project:
+    """The event table whose columns the file has, unless it fits the project's own rows better."""
     schema = project.schema
     if not schema.events:
         return project
-    columns, is_events = _columns(project, file), is_events or schema.within is not None
-    if not is_events and len(match_columns(schema.target.reads, columns)) == len(schema.target.reads):
+    columns = _columns(project, file)
+    if not (fitting := _fitting(project, columns)):
+        return event_stores(project)[0] if schema.within is not None else project
+    own, size = match_columns(schema.types, columns).keys(), len(fitting[0].schema.types)
+    if (
+        schema.within is not None
+        or size > len(own)
+        or _named_after(file) in (store.name for store in fitting)
+    ):
+        return _one_of(fitting, file)
+    if size < len(own) or own >= {*schema.training_columns(), *schema.target.reads}:
         return project
-    fitting = _fitting(project, columns)
-    if len(fitting) > 1:
-        named = [store for store in fitting if table_name(file.name.partition(".")[0], ()) == store.name]
-        if not (fitting := named):
-            raise DataError(
-                f"{file} has the columns of several event tables. Start its name with that of its table."
-            )
-    if fitting and (is_events or len(fitting[0].schema.types) >= len(match_columns(schema.types, columns))):
-        return fitting[0]
-    return event_stores(project)[0] if schema.within is not None else project
+    if own >= set(schema.target.reads):
+        raise DataError(
+            f"{file} may hold labels, or events of {fitting[0].name!r}. If they are events, name it "
+            f"{fitting[0].name}{file.suffix}; if they are labels, add the rows' other columns."
+        )
+    return _one_of(fitting, file)
+
+
+def _one_of(fitting: list[EventStore], file: Path) -> EventStore:
+    if len(fitting) > 1 and not (fitting := [store for store in fitting if store.name == _named_after(file)]):
+        raise DataError(
+            f"{file} has the columns of several event tables. Name it after its table, as in orders_2.csv."
+        )
+    return fitting[0]
+
+
+def _named_after(file: Path) -> str:
+    return table_name(file.name.partition(".")[0], ())
 
 
 def _fitting(project: Project, columns: list[str]) -> list[EventStore]:

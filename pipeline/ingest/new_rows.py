@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from msgspec import Struct
 
+from regrow.datasets.periods import are_dates
 from regrow.errors import DataError
 from regrow.storage.file_marks import FileMark, FolderMark
 from regrow.storage.project import FRAME
 from regrow.storage.store.batches import Incoming
-from regrow.storage.store.database import Database
+from regrow.storage.store.database import ROW_BITS, Database
 from regrow.storage.store.deduplication import Content, Matches, StoredStart, match_rows
 from regrow.storage.store.forgotten import forgotten_by_earlier_keys
 from regrow.storage.store.resent_rows import resent_rows
@@ -95,24 +97,27 @@ def compare(
     if start.batch and database.value("SELECT retracted FROM batches WHERE batch = ?", start.batch):
         notes.append(
             f"{raw.source}: its first {start.rows:,} rows came with batch {start.batch}, which is retracted. "
-            f"`regrow data retract {start.batch} --undo` brings them back."
+            f"`regrow data retract {start.batch}{database.project.data_option} --undo` brings them back."
         )
     matches, forgotten = None, forgotten_by_earlier_keys(database, raw, schema) & is_new
     if schema.key and is_new.any():
-        matches = match_rows(database, rows, labels_only=labels_only, only_source=None if file else source)
+        query = None if file or schema.within is not None else source  # rows that regrow makes are no query's
+        matches = match_rows(database, rows, labels_only=labels_only, only_source=query)
         forgotten |= matches.forgotten & is_new
         if labels_only:
             notes += _check_label_keys(raw.source, schema, matches, is_new & ~forgotten)
         is_new &= ~_unchanged(rows, matches)
     elif is_new.any():
         is_rewrite = isinstance(file, FolderMark) and file.rewritten
-        matches = Matches.without_key(resent_rows(database, rows, is_rewrite=is_rewrite))
+        matches = Matches.without_key(
+            resent_rows(database, rows, is_rewrite=is_rewrite or _are_timed_events(rows, schema))
+        )
         is_new &= ~matches.known
         if not is_new.any():  # Not remembered, so that the table is new once the earlier batch is retracted.
             content = None
         only_grew = isinstance(file, FolderMark) and not is_rewrite
         if not (start.rows or only_grew or source == FRAME):
-            notes += _notes_without_key(database, source, matches)
+            notes += _notes_without_key(database, source, rows, matches)
     if forgotten.any():
         notes.append(f"{raw.source}: {forgotten.sum():,} rows of forgotten keys are left out.")
     new_rows = np.flatnonzero(is_new & ~forgotten)
@@ -152,15 +157,33 @@ def _unchanged(rows: TypedRows, matches: Matches) -> np.ndarray:
     return pd.Series(repeats).groupby(identity, dropna=False).transform("last").to_numpy()
 
 
-def _notes_without_key(database: Database, source: str, matches: Matches) -> list[str]:
+def _are_timed_events(rows: TypedRows, schema: Schema) -> bool:
+    """Two events that are equal down to the second are one, if they come in different files."""
+    if schema.target.name:
+        return False
+    times = rows.times.drop_null().to_numpy()
+    return bool(
+        (times % (60 if schema.dated else 1)).any() or (not schema.dated and are_dates(np.r_[times, 0]))
+    )
+
+
+def _notes_without_key(database: Database, source: str, rows: TypedRows, matches: Matches) -> list[str]:
     [(batch, stored_rows)] = database.run(
         "SELECT max(batch), sum(rows) FROM batches WHERE source = ? AND NOT retracted", source
     )
+    if (
+        batch and not database.project.schema.target.name
+    ):  # An export of the latest events replaces no older ones.
+        own = f"row_id >> {ROW_BITS} IN (SELECT batch FROM batches WHERE source = ? AND NOT retracted)"
+        query = (
+            f"SELECT max(row_id >> {ROW_BITS}), count(*) FROM features WHERE {own} AND time > ? AND time < ?"
+        )
+        [(batch, stored_rows)] = database.run(query, source, *pc.min_max(rows.times).as_py().values())
     if not batch or stored_rows <= matches.known.sum():
         return []
     return [
         f"{source} has changed since batch {batch}, and with no key it changes no stored row. "
-        f"If it replaces that batch, run `regrow data retract {batch}` and ingest it again."
+        f"If it replaces that batch, run `regrow data retract {batch}{database.project.data_option}` and ingest it again."
     ]
 
 

@@ -32,12 +32,11 @@ def ingest_files(project: Project, files: Iterable[Path]) -> list[Receipt]:
     return receipts
 
 
-def ingest_events(project: Project, files: Mapping[Path, str | None], validator: Validator) -> Project:
-    """Store files of events, each in its table if it names one. Gives the project with any table that was added."""
+def ingest_events(project: Project, files: Mapping[Path, str], validator: Validator) -> Project:
+    """Store files of events, each in its table. Gives the project with any table that was added."""
     project = with_event_tables(project, files)
     for file, name in files.items():
-        store = EventStore(project, name) if name else store_for(project, file, is_events=True)
-        intake.ingest(store, [file], validator)
+        intake.ingest(EventStore(project, name), [file], validator)
     update_champions_history(project)
     return project
 

@@ -110,5 +110,7 @@ def set_retracted(project: Project, batch: int, retracted: bool) -> StoreSummary
     with project.lock("ingest", "Waiting for an ingest to end"):
         with opened(project) as database:  # not typed: the batch may be one that the spec no longer fits
             if not database.value("UPDATE batches SET retracted = ? WHERE batch = ?", retracted, batch):
-                raise RegrowError(f"There is no batch {batch}. `regrow data batches` lists them.")
+                raise RegrowError(
+                    f"There is no batch {batch}. `regrow data batches{project.data_option}` lists them."
+                )
         return count_again(project)

@@ -116,6 +116,6 @@ def _rebuild(database: Database, project: Project) -> None:
             raise SpecError(
                 f"regrow.toml no longer fits the stored rows: in {len(bad):,} of the {len(row_ids):,} rows of "
                 f"batch {batch}, for example, {redacted(project, rows.problems[bad[0]])}. Fix regrow.toml, "
-                f"or leave the batch out with `regrow data retract {batch}`."
+                f"or leave the batch out with `regrow data retract {batch}{project.data_option}`."
             )
         database.insert("features", feature_rows(rows, row_ids, labels_only=labels_only))

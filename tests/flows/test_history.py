@@ -118,10 +118,14 @@ def test_one_definition_holds_through_late_corrected_retracted_and_forgotten_row
 
     live.run("data", "retract", batch)
     assert features_of(model, asked)["last"].tolist() == late["sales"].tolist()
+    live.ingest("shouted.csv", VISITS[VISITS["shop"] == "shop3x"].assign(shop="SHOP3X"))
     live.run("data", "forget", "shop3x")
     live.ingest("again.csv", VISITS[VISITS["shop"] == "shop3x"].assign(people=9))
     assert features_of(model, asked)[["rows", "seen"]].loc[3].tolist() == [0, 0]
-    assert live.run("data", "query", "FROM history WHERE shop = 'shop3x'", "--events", "visits")["rows"] == []
+    assert (
+        live.run("data", "query", "FROM history WHERE lower(shop) = 'shop3x'", "--events", "visits")["rows"]
+        == []
+    )
     assert not any(
         "shop3x" in set(pd.read_parquet(path)["shop"]) for path in live.project.history.glob("*/*.parquet")
     )
@@ -144,12 +148,11 @@ def test_a_file_is_history_for_its_own_later_rows_and_none_counts_twice(live):
 
 def test_stale_history_is_said_and_leaves_the_windows_where_it_ends(original):
     model, last = regrow.load(original[0].path), ROWS[-SHOPS:].drop(columns="sales")
-    with pytest.warns(
-        BrokenInputWarning, match="stale: for a row of 2023-10-02, the newest known .* of 2023-08-21"
-    ):
+    with pytest.warns(BrokenInputWarning, match="stale: the newest known .* are of 2023-08-2"):
         assert set(features_of(model, last)["rows"]) == {3}
     with pytest.warns(BrokenInputWarning) as caught:
-        model.predict(last.iloc[0].to_dict() | {"week": "2024-06-01"})
+        later = last.assign(week="2024-06-03")
+        assert model.predict(later.iloc[0].to_dict()) == pytest.approx(model.predict(later)[0], rel=1e-12)
     assert any("events of 'visits'" in str(each.message) for each in caught)
     with pytest.warns(BrokenInputWarning, match="Hardly any 'shop'"):
         model.predict(pd.concat([ROWS[STORED:][:SHOPS]] * 2).assign(shop="#" + last["shop"].iloc[0]))
@@ -212,6 +215,21 @@ def test_a_stale_broken_or_missing_event_source_stops_a_retrain(live, events, sa
         live.write("calls.csv", events)
     live.edit(events={"calls": {"source": "calls.csv"}})
     assert said in " ".join(live.refuse("train").split())
+
+
+def test_each_file_finds_its_table(folder):
+    spent = VISITS.rename(columns={"at": "week", "people": "sales"}).assign(till=1)
+    files = [
+        word for name in ("orders", "refunds") for word in ("--events", folder.write(f"{name}.csv", spent))
+    ]
+    folder.write("regrow.toml", '[features]\nn = "refunds: count"\n')
+    folder.start(ROWS, "--key", "shop", "--time", "week", "--horizon", "1d", *files, target="sales")
+    assert list(folder.project.schema.events) == ["orders", "refunds"]
+    assert list(folder.project.schema.history) == ["n"]
+    assert folder.ingest("refunds_2.csv", spent[:900])["events"] == "refunds"
+    assert "several event tables" in folder.refuse("ingest", folder.write("july.csv", spent))
+    [note] = folder.ingest("refunds_2.csv", spent[:900].assign(till=2))["notes"]
+    assert "`regrow data retract 1 --events refunds`" in note
 
 
 def test_events_come_from_a_database_once_each(live, prefect):

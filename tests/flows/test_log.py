@@ -93,9 +93,23 @@ def test_late_and_retracted_orders_and_another_target_correct_the_labels(live):
     late = FIRST[200:260].assign(placed=FIRST["placed"][200:260] + pd.Timedelta(days=31))
     live.ingest("late.csv", late)
     assert_labelled_by(live, pd.concat([FIRST, late]), lambda totals: totals.isna())
-    live.edit(target="sum(amount)", task="regression", metric="rmse", classes=None, positive=None)
     live.run("data", "retract", 2)
-    assert_labelled_by(live, FIRST, lambda totals: totals.fillna(0))
+    assert_labelled_by(live, FIRST, lambda totals: totals.isna())
+    live.edit(target="sum(amount)", task="regression", metric="rmse", classes=None, positive=None)
+    live.run("data", "retract", 2, "--undo")
+    assert_labelled_by(live, pd.concat([FIRST, late]), lambda totals: totals.fillna(0))
+
+
+def test_overlapping_exports_and_mistyped_years_change_no_label(live):
+    for end in (len(FIRST) + 10, len(FIRST) + 20):
+        receipt = live.ingest("latest.csv", LOG[end - 16 : end])
+        assert (receipt["new"], receipt["notes"]) == (10, [])
+    live.ingest("slip.csv", LOG[-12:].assign(placed=LOG["placed"][-12:] + pd.Timedelta(days=365)))
+    assert_labelled_by(live, LOG[:end], lambda totals: totals.isna())
+    live.run("predict", "-o", live.path / "now.csv")
+    assert set(pd.read_csv(live.path / "now.csv", parse_dates=["placed"])["placed"]) == {
+        LOG["placed"][end - 1] + pd.Timedelta(seconds=1)
+    }
 
 
 @pytest.mark.parametrize(

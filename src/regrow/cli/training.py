@@ -84,18 +84,19 @@ def _drafting_options(function: Callable[..., Answer]) -> Callable[..., Answer]:
 def init(project: Project, file: Path, events: tuple[Path, ...], **choices: Any) -> Answer:
     """Draft regrow.toml and expectations.json from a table, to edit before training."""
     from regrow.cli.asking import asking_for_the_gap
-    from regrow.pipeline.ingest.events import with_event_tables
+    from regrow.pipeline.ingest.events import name_tables, with_event_tables
     from regrow.pipeline.init import start_project
     from regrow.spec.choices import Choices
     from regrow.spec.left_out import in_a_line, left_out
     from regrow.storage.source_files import existing_file
 
+    event_files = name_tables(project, dict.fromkeys(existing_file(path).absolute() for path in events))
     drafted, _ = asking_for_the_gap(
-        project, Choices(**choices), lambda at, chosen: start_project(at, file, chosen, to_train=False)
+        project,
+        Choices(**choices),
+        lambda at, chosen: start_project(at, file, chosen, event_files, to_train=False),
     )
-    project = with_event_tables(
-        Project(project.folder), dict.fromkeys(existing_file(path).absolute() for path in events)
-    )
+    project = with_event_tables(Project(project.folder), event_files)
     spec, schema = project.spec, project.schema
     unvarying, remarks = (drafted.unvarying(schema), drafted.remarks()) if drafted else ({}, [])
     features = [name for name in schema.features if name not in unvarying]

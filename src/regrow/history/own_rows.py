@@ -76,6 +76,10 @@ def merged(stored: pa.Table, own: pa.Table, schema: Schema) -> pa.Table:
         name: pc.coalesce(_nulled(own[name]), _nulled(stored[name]).take(rows))
         for name in stored.column_names
     }
+    if (
+        LABEL in columns and schema.unlabelled_is_negative
+    ):  # An export does not list the positives that came later.
+        columns[LABEL] = pc.max_element_wise(columns[LABEL], _nulled(stored[LABEL]).take(rows))
     is_left = np.ones(len(stored), bool)
     is_left[rows.drop_null().to_numpy()] = False
     return pa.concat_tables([stored.filter(is_left), pa.table(columns)]).combine_chunks()

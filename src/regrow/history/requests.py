@@ -1,12 +1,13 @@
 """History features for a single request, in microseconds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from regrow.history.computing import History, by_grouping, evaluate
+from regrow.history.staleness import Clock
 from regrow.tables.schema.history_features import Aggregate, Arithmetic, HistoryFeature, Term
 
 _SHORT = 64
@@ -31,15 +32,20 @@ class Requests:
         }
         self._terms = [_numbered(feature, places) for feature in features.values()]
 
-    def is_fresh(self, time: float) -> bool:
-        """Otherwise the row must be scored as a table, which knows what to do about stale history."""
-        return not any(clock.is_stale_at(time) for clock in self._clocks)
+    def stale_clocks(self, time: float) -> list[Clock]:
+        return [clock for clock in self._clocks if clock.is_stale_at(time)]
 
-    def features(self, values: Mapping[str, Any], time: float) -> dict[str, float]:
+    def features(
+        self, values: Mapping[str, Any], time: float, stale: Sequence[Clock] = ()
+    ) -> dict[str, float]:
         """`values` holds the row's parsed cells."""
         entities = [program.groups.entity_of(values, time) for program in self._programs]
         queries, out = np.full((len(entities), 3), time, float), np.empty((self._places[-1].stop, 1))
         queries[:, 0], scratch = entities, np.empty(self._scratch_shape)
+        for clock in stale:
+            assert clock.pace
+            reading = [program.groups.grouping.events == clock.pace.events for program in self._programs]
+            queries[reading, 1 + clock.pace.of_labels] = clock.times(np.array([time]))
         for index, (program, entity) in enumerate(zip(self._programs, entities, strict=True)):
             if (kept := self._kept.get((index, entity))) is not None:
                 running = kept

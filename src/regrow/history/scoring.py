@@ -72,8 +72,9 @@ class ScoringHistory:
         times, warnings = rows[TIME].to_numpy(), dict[str, str]()
         for source in self.columns:
             for clock in history.clocks(source):
-                if message := stale_message(self.schema, clock, times):
-                    warnings[f"stale events {source}" if source else STALE_ROWS] = message
+                if len(stale := times[clock.is_stale(times)]):
+                    topic = f"stale events {source}" if source else STALE_ROWS
+                    warnings[topic] = stale_message(self.schema, clock, float(stale.min()))
         if np.isnan(times).any():
             warnings["no time"] = (
                 f"Some rows have no {self.schema.time!r}, so they were scored with no history."
@@ -85,12 +86,15 @@ class ScoringHistory:
             rows = rows.append_column(name, as_column(values))
         return rows, warnings
 
-    def for_one_row(self, values: Mapping[str, Any], time: float) -> dict[str, float] | None:
-        """None if the row has to be scored as a table."""
+    def for_one_row(self, values: Mapping[str, Any], time: float) -> tuple[dict[str, float], list[str]]:
+        """Its features, and warnings."""
         history, requests = self.stored(), self._requests
         if requests is None or requests.history is not history:
             requests = self._requests = Requests(history, self.features)
-        return requests.features(values, time) if requests.is_fresh(time) else None
+        stale = requests.stale_clocks(time)
+        return requests.features(values, time, stale), [
+            stale_message(self.schema, each, time) for each in stale
+        ]
 
     def _strangers(self, rows: pa.Table, history: History) -> dict[str, str]:
         """If next to no id is known, they are probably written in another way."""

@@ -101,17 +101,16 @@ def _pace(schema: Schema, source: Source, name: SourceName, times: np.ndarray, *
     return Pace(name, of_labels, float(np.median(ages)), float(most), float(later[-1]))
 
 
-def stale_message(schema: Schema, clock: Clock, times: np.ndarray) -> str | None:
-    if clock.pace is None or not len(stale := times[clock.is_stale(times)]):
-        return None
+def stale_message(schema: Schema, clock: Clock, time: float) -> str:
+    """It does not name the row's own time, so Python shows it once for many requests."""
     pace, dated = clock.pace, schema.dated
+    assert pace
     what = f"events of {pace.events!r}" if pace.events else "labels" if pace.of_labels else "rows"
-    first = stale.min()
-    if np.isnan(age := float(clock.ages(first))):
-        return f"The history has no {what} before {show_time(first, dated=dated)}, so the scores are poor. Ingest them."
+    if np.isnan(age := float(clock.ages(time))):
+        return f"The history has no earlier {what}, so the scores are poor. Ingest them."
+    newest = show_time(round(time - clock.lag - age, 4), dated=dated)
     return (
-        f"The history is stale: for a row of {show_time(first, dated=dated)}, the newest known {what} are of "
-        f"{show_time(first - clock.lag - age, dated=dated)}. The model expects them within "
-        f"{show_length(clock.lag + pace.most, dated=dated)}. Such rows get the features of the time when the history "
-        f"ends, and score worse. Ingest the later {what}."
+        f"The history is stale: the newest known {what} are of {newest}, and "
+        f"the model expects them within {show_length(clock.lag + pace.most, dated=dated)} of a row's time. Later rows "
+        f"get the features of the time when the history ends, and score worse. Ingest the later {what}."
     )

@@ -1,6 +1,6 @@
 """From a user's rows to a model's inputs: parsed cells, side columns, history features and derived features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -86,7 +86,9 @@ class Inputs:
             warnings |= found
         return add_features(table, schema, self._names, self._sides), warnings
 
-    def of_row(self, row: Mapping[str, Any]) -> dict[str, Any] | None:
+    def of_row(
+        self, row: Mapping[str, Any], warn: Callable[[str], None] = lambda _: None
+    ) -> dict[str, Any] | None:
         """A fast path for one row. None if it has to be scored as a table, as when a cell cannot be read."""
         schema, needed = self._schema, self.columns
         if self._runs_sql or any(name in row for name in self._computed.difference(needed)):
@@ -104,9 +106,9 @@ class Inputs:
             values = {name: parse_value(row[name], self._types[name], schema.read, name) for name in needed}
         except DataError:
             return None
-        return self._completed(values) if self.history or (self._sides and self._side_names) else values
+        return self._completed(values, warn) if self.history or (self._sides and self._side_names) else values
 
-    def _completed(self, values: dict[str, Any]) -> dict[str, Any] | None:
+    def _completed(self, values: dict[str, Any], warn: Callable[[str], None]) -> dict[str, Any] | None:
         schema, time = self._schema, values[str(self._schema.time)]
         if time is None or not _names_one_instant(time, schema.read.time_zone):
             return None
@@ -117,8 +119,10 @@ class Inputs:
         if self.history is None:
             return values
         seconds = (time - _EPOCH) // timedelta.resolution / 1e6 if isinstance(time, datetime) else time
-        features = self.history.for_one_row(values, seconds)
-        return None if features is None else values | features
+        features, messages = self.history.for_one_row(values, seconds)
+        for message in messages:
+            warn(message)
+        return values | features
 
     def _rows_of(self, side: str) -> SideRows:
         assert self._sides

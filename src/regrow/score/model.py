@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -154,11 +155,15 @@ class Model:
         return inputs
 
     def _predictions(self, rows: Rows, threads: int | None) -> np.ndarray:
-        if _is_one_row(rows) and (values := self.inputs.of_row(rows)) is not None:
+        if _is_one_row(rows) and (values := self.inputs.of_row(rows, _warn_of_row)) is not None:
             return self.scorer.predict_matrix(
                 self.metadata.preprocessing.encoder.encode_row(values)[None], threads
             )
         return self.scorer.predict(self._inputs(rows, stacklevel=4), threads)
+
+
+def _warn_of_row(message: str) -> None:
+    warnings.warn(message, BrokenInputWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def _is_one_row(rows: Rows) -> bool:

@@ -70,17 +70,20 @@ def resolve(spec: Spec) -> Schema:
         joined = {f"{name}_{column}": kind for column, kind in side.types.items()}
         _add(known, joined, f"[side_tables.{name}]")
     outline = Schema(types=types, target=target, features=(), time=time, events=events)
+    written = {name: text for name, text in spec.features.items() if looks_like_history(text)}
+    # Until its tables are drafted, a feature cannot be read.
     history = {
         name: read_name(text, outline, f"The feature {name!r}")
-        for name, text in spec.features.items()
-        if looks_like_history(text)
+        for name, text in written.items()
+        if len(events) == len(spec.events)
     }
-    _add(known, dict.fromkeys(history, "number"), "[features]")
+    _add(known, dict.fromkeys(written, "number"), "[features]")
     derived = _derived(spec, known, target)
 
     # One key column only names a row, unless it comes back. The parts of a longer key also describe the row.
     unused = {*target.reads, *(key if len(key) == 1 and key[0] not in entities else ()), group, weight}
     unused |= {_column(name, known, "drop") for name in spec.drop}
+    unused |= written.keys() - history.keys()
     features = tuple(name for name, kind in known.items() if name not in unused and kind != "text")
     if not features:
         texts = ", ".join([repr(name) for name in known if name not in unused][:8])

@@ -45,7 +45,7 @@ _STEP_GAIN, _STEP_ERRORS = 0.002, 0.5
 _GAIN, _ERRORS = 0.01, 1.5
 """History makes scoring depend on what is stored, so it must clearly pay."""
 _LEVEL_FAVOUR = 0.03
-"""The folds understate the worth of a level that helps by itself: it also holds beyond the values that they have seen."""
+"""The folds understate a level that helps by itself: it also holds beyond the values that they have seen."""
 _MANY_LEVELS, _FEW_TIMES = 40, 60
 
 
