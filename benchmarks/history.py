@@ -84,7 +84,7 @@ def main() -> None:
     ratios = losses.drop(columns="regrow").rdiv(losses["regrow"], axis=0)
     ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
     print("regrow's loss, and that loss over each other's:")
-    print(ratios.round(3).assign(regrow=losses["regrow"].map("{:.4g}".format)).fillna("").to_string())
+    print(ratios.round(3).assign(regrow=losses["regrow"].map("{:.4g}".format)).to_string(na_rep=""))
 
 
 if __name__ == "__main__":

@@ -37,9 +37,9 @@ def boosted_loss(
     """LightGBM from `start`, with its rounds chosen on the latest fifth of the training rows."""
     times, test = rows[facts["time"]], split(facts)[1]
     is_test, target = times >= test[facts["time"]].min(), rows[facts["target"]] - start
-    known = (times < times[is_test].min() - length(facts, "horizon")) & (
-        times <= times[is_test].min() - length(facts, "label_delay")
-    )
+    known = times <= times[~is_test].max() - length(
+        facts, "label_delay"
+    )  # the labels that regrow takes as mature
     late = known & (times >= times[known].quantile(0.8))
     features = features.set_axis(range(features.shape[1]), axis=1)
     features = features.apply(

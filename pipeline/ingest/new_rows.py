@@ -183,7 +183,8 @@ def _notes_without_key(database: Database, source: str, rows: TypedRows, matches
         return []
     return [
         f"{source} has changed since batch {batch}, and with no key it changes no stored row. "
-        f"If it replaces that batch, run `regrow data retract {batch}{database.project.data_option}` and ingest it again."
+        f"If it replaces that batch, run `regrow data retract {batch}{database.project.data_option}` and "
+        "ingest it again."
     ]
 
 
