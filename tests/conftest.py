@@ -12,7 +12,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--slow", action="store_true", help="also run the tests that do not fit in the time of CI"
     )
-    parser.addoption("--kills", type=int, default=3, help="how many random kills the crash tests make")
+    parser.addoption("--kills", type=int, default=2, help="how many random kills the crash tests make")
     parser.addoption(
         "--dense", action="store_true", help="try each command with every full disk and harmed file"
     )
@@ -28,7 +28,8 @@ def pytest_collection_modifyitems(config, items):
         (left_out if is_repeat or item.get_closest_marker("slow") else kept).append(item)
         functions.add(function)
     config.hook.pytest_deselected(items=left_out)
-    items[:] = kept
+    # The manual's examples take minutes. As the last file, they would leave the other process idle.
+    items[:] = sorted(kept, key=lambda item: item.path.name != "test_docs.py")
 
 
 @pytest.fixture(scope="session")

@@ -138,6 +138,7 @@ def logged_trials(folder):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.slow_after_first
+@pytest.mark.slow
 def test_a_stopped_search_leaves_no_server_and_resumes(copy, tmp_path, stop):
     copy.edit(learn={"trials": 12})
     home = tmp_path / "home"

@@ -199,7 +199,7 @@ def test_a_threshold_is_given_or_chosen_out_of_fold(folder, threshold):
 
 
 @pytest.mark.parametrize(("categories", "test"), [("native", "=="), ("label", "<=")])
-@pytest.mark.slow_after_first
+@pytest.mark.slow
 def test_categories_are_split_natively_or_by_their_codes(folder, categories, test):
     table = valued(800).assign(plan=lambda rows: rows.plan.map({"basic": 7, "silver": 3, "gold": 9}))
     model = trained(folder, table, "--categorical", "plan", categories=categories, learn_features=False)

@@ -23,7 +23,9 @@ def test_features_equal_their_definition(seed):
         np.testing.assert_allclose(found, expected, atol=1e-9, err_msg=repr(feature))
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 9))]
+)
 @pytest.mark.parametrize("harm", ["changed", "deleted"])
 def test_what_a_row_could_not_know_has_no_effect_on_it(seed, harm):
     world = World(seed)

@@ -83,7 +83,14 @@ def test_one_that_is_wrong_or_could_leak_is_refused(text, settings, said):
 
 
 @pytest.mark.parametrize(
-    "sql", ["kind = 'a: b'", '"a: b" + 1', "{'a': 1}.a", "list_sum(list_transform([x], lambda v: v))"]
+    "sql",
+    [
+        "kind = 'a: b'",
+        '"a: b" + 1',
+        "{'a': 1}.a",
+        "x + 1 -- why: so",
+        "list_sum(list_transform([x], lambda v: v))",
+    ],
 )
 def test_sql_with_a_colon_stays_sql(sql):
     assert not looks_like_history(sql)

@@ -67,8 +67,10 @@ def _length(length: float, schema: Schema) -> str:
 
 
 def looks_like_history(text: str) -> bool:
-    """SQL has a colon before a space only within quotes or curly and square brackets."""
-    return bool(re.search(r": ", re.sub(r"'[^']*'|\"[^\"]*\"|\{.*\}|\[.*\]|lambda [\w, ]+:", "", text)))
+    """SQL has a colon before a space only within quotes, comments and curly or square brackets, and in a lambda."""
+    return bool(
+        re.search(r": ", re.sub(r"'[^']*'|\"[^\"]*\"|\{.*\}|\[.*\]|lambda [\w, ]+:|--.*|/\*.*\*/", "", text))
+    )
 
 
 def read_name(text: str, schema: Schema, what: str) -> HistoryFeature:

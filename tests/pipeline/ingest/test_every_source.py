@@ -46,7 +46,7 @@ def trained(tmp_path_factory, prefect):
 
 
 @pytest.mark.filterwarnings("error::regrow.BrokenInputWarning")
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("source", FILES | FRAMES | DATABASES)
 def test_one_table_gives_the_same_values_and_scores_from_every_source(
     trained, folder, source, seed, request, monkeypatch
