@@ -33,6 +33,7 @@ from regrow.system.files import write_whole
 from regrow.tables.io.folders import located
 from regrow.tables.io.reading import read_filled
 from regrow.tables.options import ReadOptions
+from regrow.tables.schema.schema import Schema
 
 _ADD_GAP = (
     'Add --label-delay with how long a label takes to be final, such as 90d for "leaves within 90 days", or 0 if '
@@ -70,14 +71,14 @@ def start_project(
         spec = draft_log(
             raw, table_name("" if name == FRAME else file.name.partition(".")[0], ()), choices, options
         )
-        write_whole(project.spec_path, _spec_text(project, outline, spec, {}, given, source, events).encode())
+        text, _ = _checked_spec(project, outline, spec, {}, given, source, events)
+        write_whole(project.spec_path, text.encode())
         return None, FirstTable(stamped, raw, None)
     drafted = draft(raw, choices, options, outlined(outline, "weight"), outlined(outline, "unlabelled"))
     spec, dataset = drafted.spec, drafted.dataset
     if to_train:
         require_enough_rows(spec.task, dataset.target, dataset.groups, name)
-    text = _spec_text(project, outline, spec, drafted.dropped, given, source, events)
-    schema = resolve(parse_spec(text))
+    text, schema = _checked_spec(project, outline, spec, drafted.dropped, given, source, events)
     require_gap(dataset, schema, _ADD_GAP)
     used = {*schema.training_columns(), *schema.target.reads}
     rows = replace(drafted.rows, checked=[name for name in drafted.rows.checked if name in used])
@@ -88,7 +89,7 @@ def start_project(
     return drafted, FirstTable(stamped, raw, rows if is_as_drafted else None)
 
 
-def _spec_text(
+def _checked_spec(
     project: Project,
     outline: str,
     spec: Spec,
@@ -96,7 +97,8 @@ def _spec_text(
     given: Choices,
     source: str | None,
     events: Mapping[Path, str],
-) -> str:
+) -> tuple[str, Schema]:
+    """The text to write, and its schema."""
     if source:
         sources = outlined_sources(outline)
         listed = {*sources, *(project.name_of(Path(table)) for table in matching_files(project, *sources))}
@@ -105,7 +107,7 @@ def _spec_text(
     text = completed(outline, text) if outline else text
     for name, table in outlined_tables(project, events).items():
         text = with_events(text, name, table)
+    spec = parse_spec(text)
     if outline:
-        given.require_agreement(parse_spec(text), str(project.spec_path))
-    resolve(parse_spec(text))
-    return text
+        given.require_agreement(spec, str(project.spec_path))
+    return text, resolve(spec)

@@ -96,8 +96,7 @@ class HistoryCache:
         # DuckDB is slow to import, and scoring seldom comes here.
         from regrow.storage.event_tables import store_named
         from regrow.storage.store.current_rows import define_current
-        from regrow.storage.store.database import ROW_BITS
-        from regrow.storage.store.history_rows import counted_rows, history_rows, only_grew
+        from regrow.storage.store.history_rows import counted_rows, first_id_after, history_rows, only_grew
         from regrow.storage.store.typed_rows import opened_typed
         from regrow.storage.working_copy import working_copy
 
@@ -128,7 +127,7 @@ class HistoryCache:
                 and old.counted != counted
                 and only_grew(database, old.counted, counted)
             ):
-                files, first = old.files, (max(old.counted.batches, default=0) + 1) << ROW_BITS
+                files, first = old.files, first_id_after(old.counted)
                 among = (
                     f"key_id IN (SELECT key_id FROM features WHERE row_id >= {first})"
                     if store.schema.key

@@ -26,13 +26,13 @@ from regrow.storage.prediction_log import SAMPLE, logged_files, read_log
 from regrow.storage.project import Project
 from regrow.storage.records import read_derived, write_record
 from regrow.storage.store.current_rows import define_current
-from regrow.storage.store.database import ROW_BITS, Database, opened
-from regrow.storage.store.history_rows import counted_rows, only_grew
+from regrow.storage.store.database import Database, opened
+from regrow.storage.store.history_rows import counted_rows, first_id_after, only_grew
 from regrow.storage.store.typed_rows import feature_column, opened_typed
 from regrow.tables.parse.columns import ARROW_TYPES
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.aggregates import compile_aggregate
-from regrow.tables.schema.schema import Schema
+from regrow.tables.schema.schema import Expression, Schema
 
 SOURCE = "the cut-offs"
 _MOST_CUT_OFFS, _MOST_ENTITIES = 200, 50_000
@@ -67,7 +67,7 @@ def make_rows(project: Project) -> Receipt | None:
     with _reading(store) as database:
         counted, oldest, earliest = counted_rows(database), math.inf, math.inf
         if made := made if made and only_grew(database, made.events, counted) else None:
-            first, oldest = (max(made.events.batches, default=0) + 1) << ROW_BITS, made.oldest
+            first, oldest = first_id_after(made.events), made.oldest
             earliest = database.value(
                 f"SELECT coalesce(min(time), 'inf') FROM features WHERE row_id >= {first}"
             )
@@ -83,7 +83,10 @@ def make_rows(project: Project) -> Receipt | None:
         due = sorted(
             changed | set(_cut_offs(project, oldest, _newest(database, schema), step)).difference(known)
         )
-        tables = [_labelled(database, schema, store, cut_off) for cut_off in due]
+        tables = []
+        if due:
+            target = compile_aggregate(schema.target.name, store.schema.types)
+            tables = [_labelled(database, store, target, cut_off) for cut_off in due]
     if made is None:
         with opened(project) as database:
             database.run("UPDATE batches SET retracted = true")
@@ -191,13 +194,10 @@ def _cut_offs(project: Project, oldest: float, newest: float, step: float) -> li
     )
 
 
-def _labelled(database: Database, schema: Schema, store: EventStore, cut_off: float) -> pa.Table:
+def _labelled(database: Database, store: EventStore, target: Expression, cut_off: float) -> pa.Table:
     """With very many entities, each cut-off takes another sample of them."""
+    schema, names = store.parent.schema, sql.sql_names(store.schema.types)
     assert schema.within
-    target, names = (
-        compile_aggregate(schema.target.name, store.schema.types),
-        sql.sql_names(store.schema.types),
-    )
     keys = ", ".join(f"k{index}" for index in range(len(schema.key)))
     own = ", ".join(sql.quoted(names[name]) for name in schema.key)
     try:

@@ -1,6 +1,5 @@
 """`regrow ingest`: files go to the project's own store or to an event table, and what follows from them is updated."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,6 @@ from regrow.storage.history_cache import remove_history, update_history
 from regrow.storage.project import Project
 from regrow.storage.registry.state import read_registry
 from regrow.storage.registry.versions import open_version
-
-log = logging.getLogger(__name__)
 
 
 def ingest_files(project: Project, files: Iterable[Path]) -> list[Receipt]:

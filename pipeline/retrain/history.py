@@ -49,7 +49,7 @@ def add_history(project: Project, settings: LearnSettings, split: Split) -> Spli
 def schema_with_history(project: Project, split: Split, inputs: tuple[str, ...]) -> Schema:
     """The schema of a model that reads these columns."""
     used = {name: each for name, each in split.history.features.items() if name in inputs}
-    return with_paces(project.schema.with_history(used), split.snapshot.dataset, inputs)
+    return project.schema.with_history(used)
 
 
 def with_paces(schema: Schema, dataset: Dataset, inputs: tuple[str, ...]) -> Schema:

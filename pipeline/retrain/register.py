@@ -12,7 +12,7 @@ from msgspec import structs
 from regrow.checks.profile import profile
 from regrow.clock import now
 from regrow.evaluate.verdicts import Reason, Verdict
-from regrow.pipeline.retrain.history import schema_with_history
+from regrow.pipeline.retrain.history import schema_with_history, with_paces
 from regrow.pipeline.retrain.results import Baselines, Evaluated, Ingested, Registered, Split, Trained
 from regrow.report.stats.facts import gather_facts
 from regrow.score.bundle import holdout_table
@@ -123,14 +123,15 @@ def _lineage(split: Split, trained: Trained) -> Lineage:
 
 def _files(project: Project, split: Split, trained: Trained) -> dict[str, object]:
     snapshot, scorer, folds = split.snapshot, trained.scorer, trained.learner.out_of_fold
-    schema = schema_with_history(project, split, scorer.preprocessing.encoder.inputs)
+    inputs = scorer.preprocessing.encoder.inputs
+    schema = with_paces(schema_with_history(project, split, inputs), snapshot.dataset, inputs)
     holdout_ids = snapshot.row_ids[split.plan.holdout]
     out_of_fold = holdout_table(folds.ids, folds.target, folds.predictions)
     return {
         "model.txt": scorer.model_text,
         "model.json": Metadata(schema, scorer.preprocessing, trained.kernel_agrees),
         "trials.json": trained.learner.trials,
-        "profile.json": profile(snapshot.dataset.columns.select(scorer.preprocessing.encoder.inputs)),
+        "profile.json": profile(snapshot.dataset.columns.select(inputs)),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[trained.rows])}),
         "holdout.parquet": holdout_table(holdout_ids, split.holdout.target, trained.predictions),
         "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),

@@ -1,10 +1,17 @@
 """Times, as they are stored and as they are shown."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+EPOCH = datetime(1970, 1, 1)
 
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def epoch_micros(moment: datetime) -> int:
+    """Microseconds since 1970, on the clock of a moment that has no zone."""
+    return (moment - EPOCH) // timedelta.resolution
 
 
 def show_time(value: float, *, dated: bool) -> str:

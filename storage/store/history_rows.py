@@ -55,3 +55,8 @@ def only_grew(database: Database, then: StoredEvents, now: StoredEvents) -> bool
     ):
         return False
     return not database.value("SELECT count(completes) FROM batches WHERE batch > ?", last)
+
+
+def first_id_after(then: StoredEvents) -> int:
+    """Rows that were stored later have this id or a higher one."""
+    return (max(then.batches, default=0) + 1) << ROW_BITS

@@ -141,10 +141,10 @@ class History:
             return 1.0
         if aggregate.statistic == "rating":
             assert groups.is_other is not None
-            ratings = _ratings(aggregate, source, self._numbers(aggregate, source.table, slice(None)))
+            ratings = _ratings(aggregate, source, self._numbers(aggregate, slice(None)))
             return ratings[groups.rows, groups.is_other.view(np.int8)]
         if aggregate.statistic != "distinct":
-            values = self._numbers(aggregate, source.table, groups.rows)
+            values = self._numbers(aggregate, groups.rows)
             return (
                 np.where(groups.is_other, -values, values)
                 if grouping.opposed and groups.is_other is not None
@@ -155,14 +155,14 @@ class History:
         assert isinstance(value, str)
         return _rows_since_same(source.codes_of(value)[groups.rows])
 
-    def _numbers(self, aggregate: Aggregate, table: pa.Table, rows: np.ndarray | slice) -> np.ndarray:
+    def _numbers(self, aggregate: Aggregate, rows: np.ndarray | slice) -> np.ndarray:
         value, source = aggregate.value, aggregate.grouping.events
         assert value is not None
         if aggregate.equals is not None:
             return self._is_equal(aggregate, rows)
         of, values = self._last_computed  # several groupings in turn may ask for one computed value
         if of != (source, value):
-            [values] = self.compute([value], table)
+            [values] = self.compute([value], self.sources[source].table)
             values = np.where(np.isfinite(values), values, np.nan)
             self._last_computed = (source, value), values
         return values[rows]

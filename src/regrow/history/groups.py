@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from regrow.tables.arrays import widen
 from regrow.tables.parse.labels import Spellings, loose_spelling
+from regrow.tables.schema.encoding_features import part_of_seconds
 from regrow.tables.schema.history_features import CalendarPart, Grouping
 
-_DAY, _THURSDAY, _CALENDAR_VALUES = 86_400, 3, 32
+_DAY, _CALENDAR_VALUES = 86_400, 32
 _CELL_MASK = 2**62 - 1
 
 
@@ -22,7 +23,7 @@ def calendar_part(times: Any, part: CalendarPart) -> Any:
     if part == "hour":
         return times % _DAY // 3600
     if part == "weekday":
-        return (times // _DAY + _THURSDAY) % 7
+        return part_of_seconds(times, part)
     days = np.asarray(times // _DAY).astype(np.int64).astype("M8[D]")
     months = days.astype("M8[M]")
     return months.view(np.int64) % 12 if part == "month" else (days - months).view(np.int64)

@@ -79,7 +79,7 @@ class ScoringHistory:
             warnings["no time"] = (
                 f"Some rows have no {self.schema.time!r}, so they were scored with no history."
             )
-        warnings |= self._strangers(rows, history)
+        warnings |= self._strangers(rows)
         for name, values in zip(
             self.features, history.compute(list(self.features.values()), rows), strict=True
         ):
@@ -96,7 +96,7 @@ class ScoringHistory:
             stale_message(self.schema, each, time) for each in stale
         ]
 
-    def _strangers(self, rows: pa.Table, history: History) -> dict[str, str]:
+    def _strangers(self, rows: pa.Table) -> dict[str, str]:
         """If next to no id is known, they are probably written in another way."""
         groupings = {each.grouping for feature in self.features.values() for each in aggregates_in(feature)}
         for grouping in groupings if len(rows) >= _MANY_ROWS else ():

@@ -1,20 +1,19 @@
 """A side table's row for a single request. A table of rows is joined by DuckDB, which takes milliseconds to start."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from regrow.clock import epoch_micros
 from regrow.history.sources import TIME, Source
 from regrow.tables.arrays import widen
 from regrow.tables.schema.asof import joining_zone
 from regrow.tables.schema.history_features import Grouping
 from regrow.tables.schema.instants import as_utc, remainder_in
 from regrow.tables.schema.schema import Schema
-
-_EPOCH = datetime(1970, 1, 1)
 
 
 class SideRows:
@@ -39,7 +38,7 @@ class SideRows:
                 if self._zone
                 else time
             )
-            time = (time - _EPOCH) // timedelta.resolution
+            time = epoch_micros(time)
         join, groups, known_by = self._join, self._groups, time - self._join.lag * self._unit
         entity = groups.entity_of(values, 0)
         first = groups.starts[entity]

@@ -1,13 +1,14 @@
 """From a user's rows to a model's inputs: parsed cells, side columns, history features and derived features."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from regrow.clock import epoch_micros
 from regrow.errors import DataError
 from regrow.history.computing import History
 from regrow.history.scoring import HistoryReader, ScoringHistory
@@ -21,8 +22,6 @@ from regrow.tables.schema.schema import Schema
 
 if TYPE_CHECKING:
     from regrow.history.side_rows import SideRows
-
-_EPOCH = datetime(1970, 1, 1)
 
 
 class Inputs:
@@ -118,7 +117,7 @@ class Inputs:
             values |= rows.cells(values, time)
         if self.history is None:
             return values
-        seconds = (time - _EPOCH) // timedelta.resolution / 1e6 if isinstance(time, datetime) else time
+        seconds = epoch_micros(time) / 1e6 if isinstance(time, datetime) else time
         features, messages = self.history.for_one_row(values, seconds)
         for message in messages:
             warn(message)

@@ -4,7 +4,7 @@ import math
 import operator
 from bisect import bisect_left
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from regrow.clock import EPOCH, epoch_micros
 from regrow.tables.kinds import Operator
 
 NATIVE_LEVELS = 1000
@@ -23,7 +24,6 @@ OPERATORS: dict[Operator, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "*": operator.mul,
 }
-_EPOCH = datetime(1970, 1, 1)
 _SECONDS_A_DAY = 86_400
 _CELL_BITS = 20
 
@@ -120,17 +120,16 @@ def date_parts(moments: pa.ChunkedArray, part: str) -> np.ndarray:
     if part in ("month", "day"):
         return pc.call_function(part, [moments]).cast(pa.float64()).to_numpy()
     micros = moments.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy()
-    return _part_of_seconds(micros / 1e6, part)
+    return part_of_seconds(micros / 1e6, part)
 
 
 def date_part(moment: datetime, part: str) -> float:
     if part in ("month", "day"):
         return getattr(moment, part)
-    micros = (moment - _EPOCH) // timedelta.resolution
-    return _part_of_seconds(micros / 1e6, part)
+    return part_of_seconds(epoch_micros(moment) / 1e6, part)
 
 
-def _part_of_seconds(seconds: Any, part: str) -> Any:
+def part_of_seconds(seconds: Any, part: str) -> Any:
     if part == "weekday":
-        return (seconds // _SECONDS_A_DAY + _EPOCH.weekday()) % 7
+        return (seconds // _SECONDS_A_DAY + EPOCH.weekday()) % 7
     return seconds % _SECONDS_A_DAY / 3600 if part == "hour" else seconds
