@@ -21,7 +21,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
 import quality_peers
@@ -30,7 +29,8 @@ from quality_tables import Table, learn
 
 from regrow.learn.search.warm_start import WarmStart
 
-_ONE_SPLIT = ("optuna", "autogluon")
+_NEW_ROWS = 0.02
+_ONE_SPLIT = ("optuna", "autogluon", "tabprep", "catboost")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,12 +41,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer-budget", type=float, default=60)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--autogluon-python", default=sys.executable)
-    parser.add_argument("--splits", type=int, default=3, help="Optuna and AutoGluon run on the first alone")
+    parser.add_argument(
+        "--splits", nargs="+", type=int, default=[0, 1, 2], help="seeds; slow peers get the first"
+    )
     parser.add_argument("--tables", nargs="+", help="names from sets.json (default: all)")
     parser.add_argument("--noise", type=int, default=0, help="noise columns to add to regrow's tables")
-    parser.add_argument(
-        "--warm", type=float, help="start from a run with this budget, before the last 10%% of rows came"
-    )
+    parser.add_argument("--retrains", type=int, default=1, help="runs in a row, each after 2%% more rows")
     parser.add_argument("--cache", type=Path, default=user_cache_path("regrow") / "quality")
     return parser.parse_args()
 
@@ -57,7 +57,7 @@ def peer_result(peer: str, table: Table, split: int, options: argparse.Namespace
         return json.loads(cached.read_text())
     known, unseen = table.split(split)
     request = {"peer": peer, "table": "table.parquet", "known": len(known), "classes": table.classes}
-    python = options.autogluon_python if peer == "autogluon" else options.peer_python
+    python = options.autogluon_python if peer in ("autogluon", "tabprep") else options.peer_python
     command = [
         Path(python).absolute(),
         quality_peers.__file__,
@@ -75,23 +75,21 @@ def peer_result(peer: str, table: Table, split: int, options: argparse.Namespace
     return result
 
 
-def earlier_run(table: Table, split: int, options: argparse.Namespace) -> WarmStart:
-    cached = options.cache / f"{table.name}-{split}-earlier-{options.warm:g}.json"
-    if not cached.exists():
-        known = table.split(split)[0]
-        learner, scorer, _ = learn(table, known[: round(len(known) / 1.1)], options.warm, split)
-        cached.write_bytes(
-            msgspec.json.encode(WarmStart(learner.trials, scorer.preprocessing.encoder.features))
-        )
-    return msgspec.json.decode(cached.read_bytes(), type=WarmStart)
+def earlier_runs(table: Table, split: int, budget: float, options: argparse.Namespace) -> WarmStart:
+    known, start = table.split(split)[0], WarmStart()
+    for run in range(1, options.retrains):
+        rows = known[: round(len(known) * (1 - _NEW_ROWS * (options.retrains - run)))]
+        learner, scorer, _ = learn(table, rows, budget, split, start)
+        start = WarmStart(learner.trials, scorer.preprocessing.encoder.features, run)
+    return start
 
 
 def compare(table: Table, split: int, options: argparse.Namespace) -> list[dict[str, Any]]:
     known, unseen = table.split(split)
-    peers = [peer for peer in options.peers if split == 0 or peer not in _ONE_SPLIT]
+    peers = [peer for peer in options.peers if split == options.splits[0] or peer not in _ONE_SPLIT]
     theirs, rows = {peer: peer_result(peer, table, split, options) for peer in peers}, []
     for budget in options.budgets:
-        earlier = earlier_run(table, split, options) if options.warm else WarmStart()
+        earlier = earlier_runs(table, split, budget, options)
         learner, _, predict = learn(table.with_noise(options.noise), known, budget, split, earlier)
         frame = table.with_noise(options.noise).frame.iloc[unseen].copy()
         loss, summary = table.loss(unseen, predict(frame)), learner.summary()
@@ -127,7 +125,7 @@ def main() -> None:
     results = [
         row
         for table in Table.all_in(options.folder, options.tables)
-        for split in range(options.splits)
+        for split in options.splits
         for row in compare(table, split, options)
     ]
     if results:

@@ -18,9 +18,11 @@ from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.settings import LearnSettings
 from regrow.score.scorer import Scorer
 from regrow.tables.io.reading import read_raw
-from regrow.tables.kinds import Task
+from regrow.tables.kinds import Task, words_among
 from regrow.tables.parse.inference import infer_options, infer_types
 from regrow.tables.schema.preparing import parse_table
+
+_SAMPLED = 10
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,12 @@ class Table:
             yield cls(name, entry["task"], frame, np.asarray(target, float), len(labels))
 
     def split(self, seed: int) -> list[np.ndarray]:
-        strata = self.target if self.classes else None
-        return train_test_split(
-            np.arange(len(self.frame)), test_size=0.25, random_state=seed, stratify=strata
-        )
+        """The known rows and the unseen quarter. Seed 10 gives the split of the text tables' reference figures."""
+        rows, strata = np.arange(len(self.frame)), self.target if self.classes else None
+        if seed == _SAMPLED:
+            unseen = pd.Series(rows).sample(frac=0.25, random_state=seed).to_numpy()
+            return [np.setdiff1d(rows, unseen), unseen]
+        return train_test_split(rows, test_size=0.25, random_state=seed, stratify=strata)
 
     def loss(self, rows: np.ndarray, predictions: np.ndarray) -> float:
         return get_metric(None, self.task)(self.target[rows], predictions)
@@ -76,7 +80,13 @@ def learn(
     raw = read_raw(table.frame.iloc[rows])
     types = {name: kind for name, kind in infer_types(raw).items() if kind != "text"}
     options = infer_options(raw, types=types)
-    known = Dataset(table.task, parse_table(raw, types, options).table, table.target[rows], table.classes)
+    known = Dataset(
+        table.task,
+        parse_table(raw, types, options).table,
+        table.target[rows],
+        table.classes,
+        words=words_among(types),
+    )
     learner = Learner(
         known.take(cut_holdout(known, 0.2, seed)[0]),
         LearnSettings(budget=budget, threads=1, seed=seed),

@@ -131,7 +131,7 @@ def _files(project: Project, split: Split, trained: Trained) -> dict[str, object
         "model.txt": scorer.model_text,
         "model.json": Metadata(schema, scorer.preprocessing, trained.kernel_agrees),
         "trials.json": trained.learner.trials,
-        "profile.json": profile(snapshot.dataset.columns.select(inputs)),
+        "profile.json": profile(snapshot.dataset.columns.select(inputs), snapshot.dataset.words),
         "rows.parquet": pa.table({"row_id": np.sort(snapshot.row_ids[trained.rows])}),
         "holdout.parquet": holdout_table(holdout_ids, split.holdout.target, trained.predictions),
         "folds.parquet": out_of_fold.append_column("fold", pa.array(folds.folds)),

@@ -87,9 +87,11 @@ def _broken_labels(spoilt: Sequence[Spoilt]) -> np.ndarray:
 def small_model(dataset: Dataset, threads: int | None = None) -> Callable[[pa.Table], np.ndarray]:
     """A quick model for the data checks."""
     from regrow.learn.baselines import untuned  # it loads LightGBM, which `serve` does without
+    from regrow.learn.features.starting import starting_features
     from regrow.learn.lgbm.matrix import plain_features
 
-    features, metric = plain_features(dataset.columns), get_metric(None, dataset.task)
+    features = starting_features(plain_features(dataset), dataset, learns=False)
+    metric = get_metric(None, dataset.task)
     settings = LearnSettings(threads=threads)
     return untuned(dataset, features, settings, metric, _SMALL_PARAMS, lambda done: done < _SMALL_ROUNDS)[0]
 

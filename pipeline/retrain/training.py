@@ -240,5 +240,7 @@ def _warm_start(project: Project) -> WarmStart | None:
                 project,
                 registry.champion if last.decision == "rejected" and registry.champion else last.version,
             )
-            return WarmStart(bundle.trials, bundle.metadata.preprocessing.encoder.features)
+            return WarmStart(
+                bundle.trials, bundle.metadata.preprocessing.encoder.features, int(bundle.version[1:])
+            )
     return None

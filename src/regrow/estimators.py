@@ -25,7 +25,7 @@ from regrow.learn.validate_settings import validate_settings
 from regrow.score.model import BrokenInputWarning
 from regrow.tables.arrays import is_numeric
 from regrow.tables.io.reading import read_raw
-from regrow.tables.kinds import ColumnType, Task
+from regrow.tables.kinds import ColumnType, Task, words_among
 from regrow.tables.options import ReadOptions, seconds
 from regrow.tables.parse.inference import infer_options, infer_types
 from regrow.tables.raw import RawTable, with_conventions_of
@@ -100,6 +100,7 @@ class _Estimator(BaseEstimator):
             classes,
             times=moments,
             gap=gap,
+            words=words_among(self._types),
             entities=None if entities is None else _entity_codes(entities),
             groups=None if groups is None else _codes(groups),
             weights=None if sample_weight is None else _weights(sample_weight, len(y)),
@@ -155,7 +156,7 @@ class _Estimator(BaseEstimator):
             self._types |= {field.name: "number" for field in raw.cells.schema if is_numeric(field.type)}
         self._options: ReadOptions = infer_options(raw, types=self._types)
         self.unused_ = {
-            name: "is empty" if raw.cells[name].null_count == len(raw.cells) else "holds ids or free text"
+            name: "is empty" if raw.cells[name].null_count == len(raw.cells) else "holds ids"
             for name, kind in self._types.items()
             if kind == "text"
         }

@@ -69,7 +69,7 @@ def problem_of(dataset, **settings):
 def folds_of(dataset, **settings):
     splits = make_folds(dataset, 0, 2)
     return CrossValidation(
-        problem_of(dataset, **settings), plain_features(dataset.columns), dataset, splits, math.inf
+        problem_of(dataset, **settings), plain_features(dataset), dataset, splits, math.inf
     )
 
 
@@ -78,7 +78,7 @@ def fitted_by(final_fit, dataset, seconds=math.inf, rounds=30, **settings):
     params = problem.params({})
     member = MemberPlan(params, 1, rounds * params["learning_rate"], rounds, 1, 1)
     with problem.budget.stage("train"):
-        fitted = final_fit(problem, plain_features(dataset.columns), dataset, [member], seconds)
+        fitted = final_fit(problem, plain_features(dataset), dataset, [member], seconds)
     return Scorer(fitted.text, Preprocessing(fitted.encoder)), fitted.members[0], fitted.notes
 
 

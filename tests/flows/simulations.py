@@ -15,6 +15,7 @@ from regrow.learn.settings import LearnSettings
 from regrow.pipeline.retrain.evaluate import verdict_on
 from regrow.pipeline.retrain.screening import screened_plan
 from regrow.storage.store.snapshot import take_snapshot
+from regrow.tables.schema.encoding_features import Plain
 
 ROWS = 2000
 
@@ -68,7 +69,7 @@ class NextRetrain:
         rows, order = self.learning, np.argsort(self.learning.target)
         if kind == "backwards":
             rows = replace(rows, target=rows.target[order[::-1][np.argsort(order)]])
-        plan = plain_features(rows.columns.select(["faint"]) if kind == "faint" else rows.columns)
+        plan = plain_features(rows) if kind != "faint" else (Plain("faint", "number"),)
         params = {"num_leaves": 8, "learning_rate": 0.2}
         model, _ = untuned(rows, plan, LearnSettings(threads=1), metric, params, lambda rounds: rounds < 25)
         return model(rows.columns), model(self.holdout.columns)

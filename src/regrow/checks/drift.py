@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from regrow.checks.profile import (
     ColumnProfile,
     Profile,
     category_shares,
+    familiar_shares,
     infinite_share,
     sampled,
     shares_at_most,
@@ -43,7 +45,7 @@ def find_drift(
     for name in names:
         known, column, changes = reference.columns[name], sample[name], []
         if known.values and column.null_count < len(column) and not known.grows:
-            compare = _category_drift if known.kind == "category" else _number_drift
+            compare = {"category": _category_drift, "words": _words_drift}.get(known.kind, _number_drift)
             changes.append(compare(known, column, test))
         shares = {"empty": (known.missing, column.null_count / len(column))}
         if known.kind == "number":
@@ -97,6 +99,18 @@ def _number_drift(known: ColumnProfile, column: pa.ChunkedArray, test: _Test) ->
     if at == len(now):
         return _Change(drifted, distance, f"below {figure(known.quantiles[0])}", below, 0)
     return _Change(drifted, distance, f"above {figure(known.quantiles[at])}", 1 - now[at], 1 - before[at])
+
+
+def _words_drift(known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> _Change:
+    by_length = _number_drift(known, pc.utf8_length(column), test)
+    changes = [by_length._replace(state=f"{by_length.state} characters")]
+    if known.wording:
+        by_wording = _number_drift(known.wording, pa.chunked_array([familiar_shares(known, column)]), test)
+        now, before = by_wording.now, by_wording.before
+        if by_wording.state.startswith("above"):
+            now, before = 1 - now, 1 - before
+        changes.append(by_wording._replace(state="worded unusually", now=now, before=before))
+    return max(changes, key=_severity)
 
 
 def _category_drift(known: ColumnProfile, column: pa.ChunkedArray, test: _Test) -> _Change:

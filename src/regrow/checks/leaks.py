@@ -105,7 +105,9 @@ def _by_values(name: str, sample: Dataset, target: np.ndarray) -> Iterator[Leak]
     share = f"{percent(min(explained, 0.99))} or more" if explained > 0.99 else percent(explained)
     if explained > 0.5 and _restates_target(column, values, sample):
         yield Leak(name, True, f"{name!r} is the target in another form.")
-    elif explained > max(0.1, 5 / np.sqrt(len(target))) and _is_id(column, values):
+    elif (
+        explained > max(0.1, 5 / np.sqrt(len(target))) and name not in sample.words and _is_id(column, values)
+    ):
         reason = f"{name!r} looks like an id, yet it tracks the target ({share} of its variation)."
         # Numbers that count may be years or days. Drafting leaves out those that only number the rows.
         yield Leak(name, explained > 0.5 and values is None, reason)

@@ -1,11 +1,13 @@
 """Small summaries of a table's columns, saved with a model, and a quick check of new rows against them."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct
+import pyarrow.compute as pc
+from msgspec import Struct, structs
 
 from regrow.checks.limits import (
     BULK,
@@ -21,21 +23,23 @@ from regrow.figures import figure, percent
 from regrow.sampling import sample_rows
 from regrow.tables.arrays import widened
 from regrow.tables.parse.labels import Spellings
+from regrow.tables.words.ngrams import commonest_ngrams, shares_among
 
 _SAMPLE_ROWS = 100_000
 _TOP_CATEGORIES = 30
 _BINS = 20
+_COMMON_NGRAMS, _TEXTS, _UNFAMILIAR = 1000, 5000, 0.25
 
 
 class ColumnProfile(Struct, frozen=True, omit_defaults=True):
-    kind: Literal["number", "category", "datetime"]
+    kind: Literal["number", "category", "datetime", "words"]
     missing: float
     values: int
     """How many values the fields below were measured on."""
     distinct: int
     rows_to_miss: int
     quantiles: tuple[float, ...] = ()
-    """At 0%, 5%, ... 100%. Times are microseconds since 1970."""
+    """At 0%, 5%, ... 100%. Times are microseconds since 1970, and words are counted in characters."""
     at_most: tuple[float, ...] = ()
     """The share of values at or below each quantile, which ties make larger than its level."""
     top: dict[str, float] = {}
@@ -43,11 +47,19 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     grows: bool = False
     """A time, an id or a counter: its later values always differ."""
     limits: Limits | None = None
+    common: tuple[int, ...] = ()
+    """For words, the buckets of the commonest n-grams. No text is kept."""
+    wording: ColumnProfile | None = None
+    """For words, of the share of each text's n-grams that are among those."""
 
 
 class Profile(Struct, frozen=True):
     rows: int
     columns: dict[str, ColumnProfile]
+
+    @property
+    def words(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.kind == "words"]
 
     def infinite(self, name: str) -> float:
         """The share of rows in which the column was infinite."""
@@ -55,11 +67,19 @@ class Profile(Struct, frozen=True):
         return max(0, round(1 - column.missing - column.values / min(self.rows, _SAMPLE_ROWS), 9))
 
 
-def profile(table: pa.Table) -> Profile:
+def profile(table: pa.Table, words: Collection[str] = ()) -> Profile:
     """Summarise parsed columns. A large table is sampled."""
     sample = sampled(table)
     names = table.column_names if len(table) else []
-    return Profile(len(table), {name: _profile_column(sample[name], table[name]) for name in names})
+    return Profile(
+        len(table),
+        {
+            name: _profile_words(sample[name])
+            if name in words
+            else _profile_column(sample[name], table[name])
+            for name in names
+        },
+    )
 
 
 def looks_broken(reference: Profile, table: pa.Table) -> dict[str, str]:
@@ -125,6 +145,31 @@ def _profile_column(column: pa.ChunkedArray, whole: pa.ChunkedArray) -> ColumnPr
     )
 
 
+def _profile_words(column: pa.ChunkedArray) -> ColumnProfile:
+    """Texts are measured against the n-grams of others, as later texts will be."""
+    lengths, texts = pc.utf8_length(column).cast(pa.float64()), _some_texts(column)
+    common = commonest_ngrams(texts[::2], _COMMON_NGRAMS)
+    shares = pa.chunked_array([shares_among(texts[1::2], common)])
+    return structs.replace(
+        _profile_column(lengths, lengths),
+        kind="words",
+        grows=False,
+        limits=None,
+        common=tuple(common.tolist()),
+        wording=_profile_column(shares, shares) if len(shares) else None,
+    )
+
+
+def familiar_shares(known: ColumnProfile, column: pa.ChunkedArray) -> np.ndarray:
+    """For a sample of the texts, the share of their n-grams that were common in the profile's rows."""
+    return shares_among(_some_texts(column), np.array(known.common))
+
+
+def _some_texts(column: pa.ChunkedArray) -> pa.Array:
+    filled = column.drop_null()
+    return filled.take(np.random.default_rng(0).permutation(len(filled))[:_TEXTS]).combine_chunks()
+
+
 def _warning(name: str, reference: Profile, column: pa.ChunkedArray) -> str | None:
     known, filled = reference.columns[name], len(column) - column.null_count
     if len(column) >= known.rows_to_miss and filled / len(column) < (1 - known.missing) / 20:
@@ -145,6 +190,8 @@ def _warning(name: str, reference: Profile, column: pa.ChunkedArray) -> str | No
                 f"{name!r} has unfamiliar categories in {percent(1 - known_share)} of its values, "
                 f"such as {example[:60]!r}."
             )
+    if known.wording and np.median(familiar_shares(known, column)) < _UNFAMILIAR * known.wording.quantiles[2]:
+        return f"{name!r} has few of the words that were common in training: its language or source may have changed."
     if known.limits and len(values := finite(numbers(column))) >= ENOUGH_VALUES:
         (low, high), median = known.limits.median, float(np.median(values))
         shrunk = not is_constant(values) and values.std() < (known.limits.least_spread or 0)

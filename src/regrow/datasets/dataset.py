@@ -1,6 +1,6 @@
 """Labelled rows, in the form that training and evaluation take."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -41,6 +41,8 @@ class Dataset:
     """The columns by whose values labels and scores are checked."""
     history: RowHistory | None = None
     """Gives these rows their history features."""
+    words: Collection[str] = ()
+    """The string columns that are text to learn from, not categories."""
 
     def __len__(self) -> int:
         return len(self.target)

@@ -12,7 +12,7 @@ from regrow.history.computing import History
 from regrow.history.rows import RowHistory
 from regrow.history.sources import TIME
 from regrow.tables.arrays import widen
-from regrow.tables.kinds import Task
+from regrow.tables.kinds import Task, words_among
 from regrow.tables.schema.instants import as_seconds, remainder_in
 from regrow.tables.schema.preparing import SideReader, add_features
 from regrow.tables.schema.schema import Schema
@@ -43,6 +43,7 @@ def dataset_of(
         entities=entity_codes([parsed[name] for name in schema.entity_columns]),
         segments=parsed.select(schema.segments) if schema.segments else None,
         history=own_history,
+        words=words_among(schema.all_types()),
     )
 
 

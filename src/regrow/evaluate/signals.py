@@ -38,7 +38,7 @@ def response(dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndar
         common = np.argsort(-np.bincount(dataset.target.astype(np.intp)))[:_MAX_CLASSES]
         values = (values == common) - (0.0 if predictions is None else predictions[:, common])
     elif dataset.queries is not None:
-        values = _centred(values, dataset)
+        values = centred(values, dataset)
     elif predictions is not None:
         values = values - predictions[:, None]
     if dataset.task == "regression":  # A few huge values would pass for a signal.
@@ -49,7 +49,7 @@ def response(dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndar
     return np.ascontiguousarray(values[:, spread > 0] / spread[spread > 0])
 
 
-def _centred(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+def centred(values: np.ndarray, dataset: Dataset) -> np.ndarray:
     """For ranking, `values` is one column, and it is centred within each query."""
     if dataset.queries is None:
         return values - values.mean(axis=0)
@@ -93,7 +93,7 @@ def measure_slope(dataset: Dataset, predictions: np.ndarray, least_noise: float 
     actual = dataset.target[:, None]
     if predicted.shape[1] > 1:
         actual = (actual == np.arange(predicted.shape[1])).astype(float)
-    moves, responses = _centred(predicted, dataset), _centred(actual, dataset)
+    moves, responses = centred(predicted, dataset), centred(actual, dataset)
     variation = float(np.sum(moves**2))
     if variation <= 1e-20 * np.sum(predicted**2):
         return 0, math.inf

@@ -46,6 +46,11 @@ def export(bundle: Bundle, form: str, path: Path, history: HistoryReader | None 
         warnings.append(
             f"Its trees predict the target's {level.in_words}, so the caller has to apply the guide's level."
         )
+    if (texts := metadata.preprocessing.encoder.text_columns) and form in ("lightgbm", "json", "treelite"):
+        warnings.append(
+            f"Its trees read scores of the words in {', '.join(map(repr, texts))}, which the caller has to compute "
+            "from the guide. --format c has the code for that."
+        )
     if carried:
         warnings.append(
             f"It holds {count(sum(map(len, carried.values())), 'row')} of history, with their ids and values, and gets "

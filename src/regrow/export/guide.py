@@ -12,7 +12,9 @@ from regrow.tables.parse.labels import missing_labels
 from regrow.tables.parse.missing import MACHINE_WORDS
 from regrow.tables.schema.encoding_features import Feature
 from regrow.tables.schema.level import Level
+from regrow.tables.schema.linear import LinearModel
 from regrow.tables.schema.schema import Label, Schema
+from regrow.tables.words.letters import folded_letters
 
 GUIDE_FORMAT = 1
 
@@ -38,6 +40,9 @@ class Guide(Struct, frozen=True, kw_only=True):
     time_zone: str
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
+    linear: tuple[LinearModel, ...]
+    letters: tuple[int, ...]
+    """If a column is read as text: what each of the first characters of Unicode is read as."""
 
     def as_json(self, indent: int | None = None) -> str:
         """In ASCII, so that no reader takes a character in a name for a line break."""
@@ -62,6 +67,8 @@ def guide_for(version: str, metadata: Metadata) -> Guide:
             Column(name, types[name], levels.get(name), computed.get(name)) for name in encoder.inputs
         ),
         features=encoder.features,
+        linear=encoder.linear,
+        letters=tuple(folded_letters().tolist()) if encoder.text_columns else (),
     )
 
 

@@ -10,6 +10,7 @@ from regrow.tables.parse.columns import ARROW_TYPES
 
 _ROWS = 200
 _EPOCH = datetime(1970, 1, 1)
+_TEXTS = ("never seen", "The café of AB-12, and it is NOT a good one!", "東京の家 Ελλάδα 2024", "7.50")
 _CENTURY = (-1e15, 2e15)  # in microseconds, as a profile has times
 
 
@@ -22,7 +23,9 @@ def sample_inputs(bundle: Bundle) -> pa.Table:
         known = profile.columns[name].quantiles if profile and name in profile.columns else ()
         pool: list[object]
         if name in encoder.vocabularies:
-            pool = [*encoder.vocabularies[name].levels, "never seen"]
+            pool = [*encoder.vocabularies[name].levels, *_TEXTS]
+        elif name in encoder.text_columns:
+            pool = [*_TEXTS]
         elif types[name] == "datetime":
             times = (*known, *random.uniform(*_CENTURY, 9))
             pool = [_EPOCH + timedelta(microseconds=int(time)) for time in times]

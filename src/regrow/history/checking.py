@@ -1,5 +1,6 @@
 """Whether a history feature can be computed under a schema, and without reading what a row could not know."""
 
+from regrow.tables.kinds import STRING_TYPES
 from regrow.tables.schema.history_features import Aggregate, Term, aggregates_in, cells_in
 from regrow.tables.schema.schema import Schema
 from regrow.tables.schema.target import class_indices
@@ -45,7 +46,7 @@ def _fault_of(aggregate: Aggregate, schema: Schema) -> str | None:
                 return fault
         elif name not in types:
             return f"reads {name!r}, which is dropped, gone or a part of the target, and may not be known in time"
-        elif is_label and types[name] not in ("category", "text"):
+        elif is_label and types[name] not in STRING_TYPES:
             return f"compares {name!r} with a text, but it is no category"
         elif not is_label and types[name] not in _NUMERIC and (statistic != "distinct" or name != value):
             return f'reads {name!r} as a number. For a category, write: share of {name} = "value"'

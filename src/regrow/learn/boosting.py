@@ -12,7 +12,7 @@ import numpy as np
 
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.user_functions import Function, blaming
-from regrow.learn.lgbm.matrix import Features, TrainingMatrix
+from regrow.learn.lgbm.matrix import Features, Memory, TrainingMatrix
 from regrow.learn.lgbm.parameters import BINNING, CLASS_WEIGHTS, Params
 from regrow.learn.lgbm.schedules import apply_schedules
 from regrow.learn.lgbm.units import capped_weights
@@ -32,16 +32,22 @@ TrialWeights = Callable[[Params], np.ndarray]
 
 
 class BinnedData(NamedTuple):
-    encoder: Encoder
+    matrix: TrainingMatrix
     rows: lgb.Dataset
     trial_weights: TrialWeights | None
     constraints: Params
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.matrix.encoder
 
 
 class TrainingData:
     """All that a LightGBM dataset is made from, here or on a cluster."""
 
-    def __init__(self, problem: Problem, features: Features, dataset: Dataset) -> None:
+    def __init__(
+        self, problem: Problem, features: Features, dataset: Dataset, memory: Memory | None = None
+    ) -> None:
         """Fits an encoder to these rows, unless the initial model brings its own."""
         settings, initial, self.query_sizes = problem.settings, problem.initial_model, None
         if dataset.queries is not None:
@@ -50,7 +56,7 @@ class TrainingData:
         dataset = problem.relative(dataset)
         dataset = replace(dataset, weights=capped_weights(dataset.weights))
         encoder = initial.scorer.preprocessing.encoder if initial else None
-        self.matrix = matrix = TrainingMatrix(features, dataset, settings.seed, encoder)
+        self.matrix = matrix = TrainingMatrix(features, dataset, settings.seed, encoder, memory)
         matrix.stop_clocks(problem.clocks.rising)
         if (cells := len(dataset) * len(features)) > _WHOLE_CELLS:
             matrix.batch_size = max(_WHOLE_CELLS // 5 // len(features), 1)
@@ -71,8 +77,10 @@ class TrainingData:
             self.trial_weights = partial(problem.row_weights, dataset.target, dataset.weights)
 
 
-def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedData:
-    data = TrainingData(problem, features, dataset)
+def bin_rows(
+    problem: Problem, features: Features, dataset: Dataset, memory: Memory | None = None
+) -> BinnedData:
+    data = TrainingData(problem, features, dataset, memory)
     matrix = data.matrix
     options: Params = data.options | {"params": data.params}
     if len(dataset) * len(features) <= _WHOLE_CELLS:
@@ -82,7 +90,7 @@ def bin_rows(problem: Problem, features: Features, dataset: Dataset) -> BinnedDa
         rows = lgb.Dataset(matrix, reference=lgb.Dataset(matrix[edge_rows], **options), **options)
     rows.set_init_score(data.init_scores).set_label(data.labels)
     rows.set_weight(data.weights).set_group(data.query_sizes)
-    return BinnedData(matrix.encoder, rows.construct(), data.trial_weights, data.constraints)
+    return BinnedData(matrix, rows.construct(), data.trial_weights, data.constraints)
 
 
 def _max_bin(rows: int, features: int) -> int:

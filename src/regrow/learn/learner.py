@@ -15,6 +15,7 @@ from regrow.evaluate.metrics import Metric, choose_threshold, read_aim
 from regrow.learn import baselines
 from regrow.learn.features.importance import holdout_permutations
 from regrow.learn.features.selection import Selector
+from regrow.learn.features.starting import starting_features
 from regrow.learn.features.trend import time_helps
 from regrow.learn.final.blending import choose_blend
 from regrow.learn.final.checks import is_worse_than_cv
@@ -126,7 +127,7 @@ class Learner:
     def tune(self, on_trial: Callable[[Trial], None] | None = None) -> None:
         """`on_trial` is called after each trial."""
         with self._stage("tune"):
-            search = Search(self._sizes, self._runner, self._warm_start.trials, self.trials, on_trial)
+            search = Search(self._sizes, self._runner, self._warm_start, self.trials, on_trial)
             self._tuning = Tuning(self._sizes, search, self._selector, self._warm_start)
             self._tuning.tune()
             self._runner.release()
@@ -272,7 +273,7 @@ class Learner:
     def _sizes(self) -> SampleSizes:
         """For the features that the search starts with: no redundant ones, and no more than the budget allows."""
         problem, initial, dataset = self.problem, self.problem.initial_model, self._dataset
-        features = self._selector.drop_columns(plain_features(dataset.columns), self._history.unused)
+        features = self._selector.drop_columns(plain_features(dataset), self._history.unused)
         if initial:
             features = initial.scorer.preprocessing.encoder.features
         else:
@@ -288,6 +289,8 @@ class Learner:
                     f"The budget allowed only the strongest {int(limit):,} of {len(features):,} features."
                 )
                 features = self._selector.keep_strongest(features, rows, int(limit))
+        if not initial:
+            features = starting_features(features, dataset, learns=problem.settings.learn_features)
         clocks = tuple(clock for clock in problem.clocks.rising if clock not in features)
         if clocks and not initial and time_helps(problem, features, dataset):
             features = (*features, *clocks)

@@ -31,8 +31,9 @@ class Linear:
         self, metric: Metric, features: Features, dataset: Dataset, is_late: Callable[[], bool]
     ) -> None:
         self._task, self._classes, self._is_late = dataset.task, dataset.classes, is_late
-        self._encoder = encoder = TrainingMatrix(features, dataset, 0).encoder
-        matrix = encoder.encode(dataset.columns)
+        rows = TrainingMatrix(features, dataset, 0)
+        self._encoder = encoder = rows.encoder
+        matrix = rows[0 : len(rows)]
         self._numbers = np.setdiff1d(np.arange(len(features)), encoder.categorical)
         vocabularies = [encoder.vocabularies[encoder.names[index]] for index in encoder.categorical]
         self._levels = [vocabulary.levels[:_ONE_HOT_LEVELS] for vocabulary in vocabularies]

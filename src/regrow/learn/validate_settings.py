@@ -63,7 +63,7 @@ def _require_accepted(problem: Problem, toy: Dataset, searched: Params) -> None:
             raise SpecError(f"{name} is {value!r}; give a number above 0.")
     params = problem.params(searched)
     try:
-        booster = Booster(problem, bin_rows(problem, plain_features(toy.columns), toy), params)
+        booster = Booster(problem, bin_rows(problem, plain_features(toy), toy), params)
         if params["objective"] != CUSTOM:
             booster.update()
         for name, schedule in problem.schedules.items():

@@ -98,7 +98,11 @@ def mark_time_columns(reference: Profile, recent: pa.Table, history: History, le
     columns, by_time = dict(reference.columns), np.argsort(history.times, kind="stable")
     for drift in find_drift(_not_growing(reference), recent, least):
         name = drift.column
-        if drift.drifted and name in history.inputs.column_names and columns[name].kind != "datetime":
+        if (
+            drift.drifted
+            and name in history.inputs.column_names
+            and columns[name].kind in ("number", "category")
+        ):
             before = history.inputs[name]
             values = finite(numbers(before)[by_time]) if columns[name].kind == "number" else np.empty(0)
             grows = is_id(values) or keeps_growing(values)
@@ -120,7 +124,7 @@ def unexplained_drift(
     parts = [before.select(moved).take(rows) for rows in periods[::stride]]
     from_whole = [_distances(reference, part, least) for part in parts]
     steps = [
-        _distances(_not_growing(profile(earlier)), later, least)
+        _distances(_not_growing(profile(earlier, reference.words)), later, least)
         for later, earlier in pairwise([recent, *parts])
     ]
 

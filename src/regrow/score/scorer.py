@@ -111,7 +111,7 @@ class Scorer:
             values = np.asarray(found).reshape(values.shape)
             if self.preprocessing.level:
                 self._add_level(values[:, 0], matrix)
-        values = np.concatenate([encoder.by_input(values[..., :-1]), values[..., -1:]], axis=-1)
+        values = np.concatenate([encoder.by_input(values[..., :-1], columns), values[..., -1:]], axis=-1)
         return values if outputs > 1 else values[:, 0]
 
     def _add_level(self, values: np.ndarray, matrix: np.ndarray) -> None:

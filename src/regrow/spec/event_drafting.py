@@ -16,7 +16,7 @@ from regrow.spec.choices import Choices, as_length
 from regrow.spec.drafting import by_type, columns_named, time_type
 from regrow.spec.resolving import time_span
 from regrow.spec.settings import EventTable, Spec
-from regrow.tables.kinds import ColumnType
+from regrow.tables.kinds import STRING_TYPES, ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.inference import infer_options, infer_types, keeping_apart
@@ -46,7 +46,7 @@ def draft_events(raw: RawTable, name: str, written: EventTable, schema: Schema) 
     )
     on = written.on
     if on is None:
-        ids = [each for each in shared if schema.types[each] in ("category", "text")]
+        ids = [each for each in shared if schema.types[each] in STRING_TYPES]
         on = tuple(each for each in shared if each in (*schema.entities, *schema.key)) or tuple(ids or shared)
         if not on and schema.entity_columns:
             raise DataError(

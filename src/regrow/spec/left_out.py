@@ -39,4 +39,4 @@ def _role(schema: Schema, name: str) -> str:
         return "the entity"
     roles = {(schema.group,): "the group", (schema.weight,): "the weight", schema.key: "the key"}
     kind = schema.types.get(name) or schema.all_types()[name]
-    return roles.get((name,)) or ("text, an id, or empty at first" if kind == "text" else "listed under drop")
+    return roles.get((name,)) or ("an id, or empty at first" if kind == "text" else "listed under drop")

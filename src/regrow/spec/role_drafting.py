@@ -12,7 +12,7 @@ from regrow.datasets.entities import entity_codes, group_codes, label_tie
 from regrow.datasets.periods import days_of
 from regrow.errors import UnknownGapError
 from regrow.tables.arrays import widen
-from regrow.tables.kinds import ColumnType
+from regrow.tables.kinds import STRING_TYPES, ColumnType
 from regrow.tables.options import ReadOptions
 from regrow.tables.raw import RawTable
 from regrow.tables.schema.instants import as_seconds
@@ -55,7 +55,7 @@ def draft_entities(columns: pa.Table, schema: Schema) -> tuple[str, ...]:
     days = np.unique(days[latest], return_inverse=True)[1]
     taken = {*schema.identity, *schema.target.reads, schema.group, schema.weight}
     kinds = {name: kind for name, kind in schema.types.items() if name not in taken}
-    labels = [name for name, kind in kinds.items() if kind in ("category", "text")][:_MOST_CANDIDATES]
+    labels = [name for name, kind in kinds.items() if kind in STRING_TYPES][:_MOST_CANDIDATES]
     numbers = [name for name, kind in kinds.items() if kind == "number"][:_MOST_CANDIDATES]
     values = {name: widen(columns[name].take(latest)) for name in (*labels, *numbers)}
     codes = [name for name in numbers if pc.all(pc.equal(values[name], pc.floor(values[name]))).as_py()]

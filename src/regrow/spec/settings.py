@@ -47,6 +47,7 @@ class Columns(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     category: tuple[str, ...] = ()
     boolean: tuple[str, ...] = ()
     datetime: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
 
     def pairs(self) -> list[tuple[str, ColumnType]]:

@@ -92,7 +92,7 @@ def draft_target(
         if choices.positive is not None:
             raise SpecError(f"--positive is for two classes, but {name!r} is a {task} target.")
         return Spec(target=name, task=task, columns=Columns(), read=options), []
-    if len(counted) > MAX_CLASSES or (task is None and kind in ("text", "datetime")):
+    if len(counted) > MAX_CLASSES or (task is None and kind in ("words", "text", "datetime")):
         raise DataError(
             f"{where} has {len(counted):,} different values, such as {counted[0][0].as_py()!r:.60}: too many to be "
             f"classes (the limit is {MAX_CLASSES:,}, with several rows each). Check the column's name."

@@ -59,7 +59,7 @@ def render(spec: Spec, dropped: Mapping[str, str]) -> str:
         "# Stored, but not learned from. Add any column that is not known at the time of predicting.",
         *_drop(spec.drop, dropped),
         "",
-        "[columns]  # move a name to change its type; text is never learned from",
+        "[columns]  # move a name to change its type; words are learned from, and text (ids) is not",
         *(_line(kind, names) for kind, names in msgspec.structs.asdict(spec.columns).items() if names),
         "",
         "[features]  # SQL over one row, or the name of a history feature",

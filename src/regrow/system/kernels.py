@@ -14,6 +14,7 @@ from regrow.system.stopwatch import paused
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 MATRIX = numba.types.Array(numba.float64, 2, "A", readonly=True)
+BYTES = numba.types.Array(numba.uint8, 1, "C", readonly=True)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,22 +24,22 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Kernel:
-    """A compiled function whose first argument is a float64 matrix in any memory order.
+    """A compiled function whose first argument is, by default, a float64 matrix in any memory order.
 
     The types of the other arguments are fixed by the first call, so each kernel compiles once.
     """
 
-    def __init__(self, function: Callable[..., None]) -> None:
+    def __init__(self, function: Callable[..., None], first: Any = MATRIX) -> None:
         # numba's cache knows the CPU, but watches only the file that holds the function itself.
         # The name is part of the cache's key, so this makes it watch the helpers too.
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-        self._function = function
+        self._function, self._first = function, first
         self.dispatcher: Any = None
 
     def __call__(self, matrix: Any, *arguments: Any) -> None:
         if self.dispatcher is None:
             with paused():
-                self.dispatcher = self._compile((MATRIX, *map(numba.typeof, arguments)))
+                self.dispatcher = self._compile((self._first, *map(numba.typeof, arguments)))
         self.dispatcher(matrix, *arguments)
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:

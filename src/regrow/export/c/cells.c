@@ -193,19 +193,33 @@ static const char *wanted(enum column_type type) {
                                      : "a time such as 2024-06-30 14:05:00";
 }
 
-int regrow_read_cell(const column *of, const char *cell, double *value, char *error) {
+/* Only a number or a moment that a program has spelt its own way is respelt: 7.0 is, and 7.50 is not. */
+static int read_words(const column *of, char *text, char *spare, cell *read) {
+  const word *found = regrow_find(of->exact, text);
+  numeral n;
+  if (!found && of->text == RESPELT &&
+      (!split_numeral(text, &n) || *n.exponent || (n.mark == '.' && strspn(n.fraction, "0") == n.fractions)))
+    respell(text, spare);
+  if (found || (found = regrow_find(of->exact, text))) text = isnan(found->value) ? strcpy(spare, "") : text;
+  if (!(read->buckets = (int32_t *)malloc((3 * strlen(text) + 8) * sizeof *read->buckets))) return 0;
+  read->bucket_count = regrow_ngrams(text, read->buckets);
+  return 1;
+}
+
+int regrow_read_cell(const column *of, const char *written, cell *read, char *error) {
   size_t length;
   char *text;
-  int readable;
-  cell = cell ? cell + strspn(cell, SPACES) : "";
-  length = strlen(cell);
-  while (length && strchr(SPACES, cell[length - 1])) length--;
+  int status;
+  written = written ? written + strspn(written, SPACES) : "";
+  length = strlen(written);
+  while (length && strchr(SPACES, written[length - 1])) length--;
   if (!(text = (char *)malloc(2 * (length + SPARE)))) return REGROW_NO_MEMORY;
-  memcpy(text, cell, length);
+  memcpy(text, written, length);
   text[length] = 0;
-  readable = read_trimmed(of, text, text + length + SPARE, value);
+  if (of->text && !read_words(of, text, text + length + SPARE, read)) status = REGROW_NO_MEMORY;
+  else status = read_trimmed(of, text, text + length + SPARE, &read->value) ? REGROW_OK : REGROW_BAD_ROW;
   free(text);
-  if (readable) return REGROW_OK;
-  snprintf(error, REGROW_ERROR_SIZE, "The row's '%.200s' is '%.100s'. Give %s.", of->name, cell, wanted(of->type));
-  return REGROW_BAD_ROW;
+  if (status == REGROW_BAD_ROW)
+    snprintf(error, REGROW_ERROR_SIZE, "The row's '%.200s' is '%.100s'. Give %s.", of->name, written, wanted(of->type));
+  return status;
 }

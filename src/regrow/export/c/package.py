@@ -25,7 +25,7 @@ from regrow.tables.parse.columns import parse_value
 log = logging.getLogger(__name__)
 
 _TEMPLATES = files(__package__)
-_FIXED_FILES = ("regrow.h", "regrow.c", "encoding.h", "cells.c")
+_FIXED_FILES = ("regrow.h", "regrow.c", "encoding.h", "cells.c", "ngrams.c")
 _ERROR_SIZE = 512  # REGROW_ERROR_SIZE
 
 

@@ -9,7 +9,7 @@
 
 #define MODEL regrow_encoding
 
-enum { SECONDS_A_DAY = 86400, CELL_BITS = 20 };
+enum { SECONDS_A_DAY = 86400, CELL_BITS = 20, GRAINS = 1 << 20 };
 
 const char *regrow_version(void) { return MODEL.version; }
 size_t regrow_columns(void) { return MODEL.column_count; }
@@ -32,8 +32,11 @@ static double calendar_part(double days_since_1970, enum reading reading) {
   return (double)(reading == MONTH ? (month + 2) % 12 + 1 : in_year - (153 * month + 2) / 5 + 1);
 }
 
-static double read_part(const part *of, const double *values) {
-  double value = values[of->column], seconds, in_day, days;
+static double read_part(const part *of, const cell *values) {
+  const cell *own = &values[of->column];
+  double value = own->value, seconds, in_day, days;
+  if (of->reading == LENGTH) return (double)own->bucket_count;
+  if (of->reading == WORDING) return own->buckets[own->bucket_count - 1];
   if (of->reading == WHOLE || isnan(value)) return value;
   seconds = value / 1e6;
   if (of->reading == TIME) return seconds;
@@ -48,49 +51,109 @@ static int compare_cells(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-static double target_encoding(const feature *of, const double *values) {
+static double look_up(const feature *of, int64_t key) {
   const int64_t *found;
-  int64_t cell = 0;
+  if (!of->statistics.count) return of->otherwise;
+  found = (const int64_t *)bsearch(&key, of->cells, of->statistics.count, sizeof key, compare_cells);
+  return found ? of->statistics.values[found - of->cells] : of->otherwise;
+}
+
+static double target_encoding(const feature *of, const cell *values) {
+  int64_t key = 0;
   size_t i;
   for (i = 0; i < of->part_count; i++) {
     const part *each = &of->parts[i];
     double value = read_part(each, values);
     size_t bin = 0;
-    cell <<= CELL_BITS;
+    key <<= CELL_BITS;
     if (isnan(value)) continue;
     if (MODEL.columns[each->column].type == CATEGORY) bin = (size_t)value;
     else while (bin < each->edges.count && each->edges.values[bin] < value) bin++;
-    cell |= (int64_t)bin + 1;
+    key |= (int64_t)bin + 1;
   }
-  if (!of->statistics.count) return of->otherwise;
-  found = (const int64_t *)bsearch(&cell, of->cells, of->statistics.count, sizeof cell, compare_cells);
-  return found ? of->statistics.values[found - of->cells] : of->otherwise;
+  return look_up(of, key);
 }
 
-static double compute(const feature *of, const double *values) {
-  double left, right, result;
-  if (of->kind == TARGET_ENCODING) return target_encoding(of, values);
-  left = read_part(&of->parts[0], values);
-  if (of->kind == PLAIN) return of->levels && left >= of->levels ? NAN : left;
-  right = read_part(&of->parts[1], values);
-  if (of->kind == DIVIDE) result = right == 0 ? NAN : left / right;
-  else result = of->kind == SUBTRACT ? left - right : of->kind == ADD ? left + right : left * right;
+static double matches(const feature *of, const cell *values) {
+  uint32_t key = 0;
+  size_t i;
+  for (i = 0; i < of->part_count; i++) {
+    double value = read_part(&of->parts[i], values);
+    uint32_t bits = 0x7FC00000u;
+    if (fabs(value) < 3e38) {
+      float single = (float)(value + 0.0);
+      memcpy(&bits, &single, sizeof bits);
+    }
+    key = ((key ^ bits ^ bits >> 16) + 1) * 0x2C1B3C6Du;
+    key ^= key >> 15;
+  }
+  return look_up(of, key);
+}
+
+static int compare_buckets(const void *left, const void *right) {
+  return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+/* `weights` are those of one output, `stride` apart. */
+static double add_term(const term *of, const float *weights, size_t stride, const cell *values) {
+  const cell *own = &values[of->of.column];
+  const double *knots = of->of.edges.values;
+  size_t last = of->slots - 1, slot = 0, i;
+  double value = 0, share;
+  if (of->of.reading == WORDS) {
+    for (i = 0; i < own->bucket_count; i++) {
+      const int32_t *found =
+          (const int32_t *)bsearch(&own->buckets[i], of->buckets, last, sizeof *found, compare_buckets);
+      if (found) value += weights[(size_t)(found - of->buckets) * stride];
+    }
+    return value / sqrt((double)own->bucket_count);
+  }
+  value = read_part(&of->of, values);
+  if (!knots || isnan(value)) return weights[(value < (double)last ? (size_t)value : last) * stride];
+  while (slot + 1 < last && knots[slot + 1] <= value) slot++;
+  if (slot + 1 == last || value <= knots[0]) return weights[slot * stride];
+  share = (value - knots[slot]) / (knots[slot + 1] - knots[slot]);
+  return (1 - share) * weights[slot * stride] + share * weights[(slot + 1) * stride];
+}
+
+static double linear_score(const linear_model *model, size_t output, const cell *values) {
+  double score = model->intercepts.values[output];
+  size_t i;
+  for (i = 0; i < model->term_count; i++)
+    score += add_term(&model->terms[i], model->terms[i].weights + output, model->intercepts.count, values);
+  return rint(score * GRAINS) / GRAINS;
+}
+
+static double arithmetic(enum feature_kind kind, double left, double right) {
+  double result;
+  if (kind == DIVIDE) result = right == 0 ? NAN : left / right;
+  else result = kind == SUBTRACT ? left - right : kind == ADD ? left + right : left * right;
   return isfinite(result) ? result : NAN;
 }
 
-static int read_cells(const char *const *names, const char *const *cells, size_t count, double *values,
-                      char *given, char *error) {
+static double compute(const feature *of, const cell *values) {
+  double value;
+  if (of->kind == TARGET_ENCODING) return target_encoding(of, values);
+  if (of->kind == MATCHES) return matches(of, values);
+  if (of->kind == LINEAR_SCORE) return linear_score(of->model, of->output, values);
+  value = read_part(&of->parts[0], values);
+  if (of->kind == PLAIN) return of->levels && value >= of->levels ? NAN : value;
+  value = arithmetic(of->kind, value, read_part(&of->parts[1], values));
+  return of->part_count > 2 ? arithmetic(of->then, value, read_part(&of->parts[2], values)) : value;
+}
+
+static int read_cells(const char *const *names, const char *const *cells, size_t count, cell *values, char *error) {
   size_t i;
   for (i = 0; i < count; i++) {
     const word *found = names[i] ? regrow_find(&MODEL.indexes, names[i]) : NULL;
     size_t index;
     int status;
-    if (!found || given[index = (size_t)found->value]) continue;
-    given[index] = 1;
+    if (!found || values[index = (size_t)found->value].given) continue;
+    values[index].given = 1;
     if ((status = regrow_read_cell(&MODEL.columns[index], cells[i], &values[index], error))) return status;
   }
   for (i = 0; i < MODEL.column_count; i++) {
-    if (given[i]) continue;
+    if (values[i].given) continue;
     snprintf(error, REGROW_ERROR_SIZE, "The row lacks the column '%.200s'. Give it, though it may be empty.",
              MODEL.columns[i].name);
     return REGROW_BAD_ROW;
@@ -99,12 +162,13 @@ static int read_cells(const char *const *names, const char *const *cells, size_t
 }
 
 int regrow_encode(const char *const *names, const char *const *cells, size_t count, double *row, char *error) {
-  double *values = (double *)calloc(MODEL.column_count, sizeof *values + 1);
+  cell *values = (cell *)calloc(MODEL.column_count, sizeof *values);
   int status = REGROW_NO_MEMORY;
   size_t i;
   *error = 0;
-  if (values) status = read_cells(names, cells, count, values, (char *)(values + MODEL.column_count), error);
+  if (values) status = read_cells(names, cells, count, values, error);
   for (i = 0; i < FEATURES; i++) row[i] = status ? NAN : compute(&MODEL.features[i], values);
+  for (i = 0; values && i < MODEL.column_count; i++) free(values[i].buckets);
   free(values);
   if (status == REGROW_NO_MEMORY) strcpy(error, "Memory ran out.");
   return status;

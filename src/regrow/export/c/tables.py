@@ -4,14 +4,26 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import batched
+
+import numpy as np
 
 from regrow.export.guide import Guide
+from regrow.tables.kinds import STRING_TYPES
 from regrow.tables.options import ReadOptions
-from regrow.tables.parse.columns import parse_value
+from regrow.tables.parse.columns import is_as_written, parse_value
 from regrow.tables.parse.missing import MISSING_WORDS, missing_numbers
 from regrow.tables.parse.numbers import FALSE_WORDS, NUMBER_WORDS, TRUE_WORDS
-from regrow.tables.schema.encoding import Vocabulary
-from regrow.tables.schema.encoding_features import Combination, Feature, Plain, TargetEncoding
+from regrow.tables.schema.encoding import Encoder, Vocabulary
+from regrow.tables.schema.encoding_features import (
+    Combination,
+    Feature,
+    LinearScore,
+    Matches,
+    Plain,
+    TargetEncoding,
+)
+from regrow.tables.schema.linear import LinearModel
 from regrow.tables.schema.schema import Label
 
 _OPERATORS = {"-": "SUBTRACT", "/": "DIVIDE", "+": "ADD", "*": "MULTIPLY"}
@@ -27,18 +39,20 @@ _UNESCAPED = frozenset(range(ord(" "), ord("~") + 1)) - set(b'"\\?')
 def encoding_source(guide: Guide, options: ReadOptions) -> str:
     blank = dict.fromkeys(MISSING_WORDS, math.nan)
     dictionaries = {"own_missing": dict.fromkeys(options.missing, math.nan)}
-    columns = []
+    columns, texts = [], Encoder(guide.features).text_columns
     for index, column in enumerate(guide.columns):
-        if column.levels is None:
+        if column.levels is None and column.type not in STRING_TYPES:
             kind, exact, loose = column.type.upper(), "own_missing", f"{column.type}_words"
             dictionaries[loose] = _WORDS_BY_TYPE[column.type] | blank
         else:
             kind, exact, loose = "CATEGORY", f"levels_{index}", f"folded_{index}"
-            vocabulary = Vocabulary(column.levels)
+            vocabulary = Vocabulary(column.levels or ())
             dictionaries[exact] = _spellings(column.name, vocabulary, guide.missing, options)
             dictionaries[loose] = dict(vocabulary.spellings.loose)
-        columns.append(_struct(_string(column.name), kind, f"&{exact}", f"&{loose}"))
-    if all(column.levels is not None for column in guide.columns):
+        text = "AS_WRITTEN" if is_as_written(column.name, options) else "RESPELT"
+        text = text if column.name in texts else "UNREAD"
+        columns.append(_struct(_string(column.name), kind, f"&{exact}", f"&{loose}", text))
+    if all(column.levels is not None or column.type in STRING_TYPES for column in guide.columns):
         del dictionaries["own_missing"]  # compilers warn of unused tables
     indexes = {column.name: index for index, column in enumerate(guide.columns)}
     fields = {
@@ -46,13 +60,17 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
         "columns": _array("column", columns),
         "column_count": len(columns),
         "indexes": _dictionary(indexes),
-        "features": _array("feature", [_feature(feature, indexes) for feature in guide.features]),
+        "features": _array(
+            "feature", [_feature(feature, indexes, guide.linear) for feature in guide.features]
+        ),
         "labels": _array("char *const", [_string(_label_text(label)) for label in guide.labels]),
         "label_count": len(guide.labels),
         "threshold": _number(guide.threshold or 0),
         "log1p_target": int(guide.transform == "log1p"),
         "level": _level(guide),
         "missing": _numbers(sorted(missing_numbers(options.missing))),
+        "letters": _packed("uint16_t", map(str, guide.letters)),
+        "letter_count": len(guide.letters),
         "decimal_comma": int(options.decimal == ","),
         "local_times": int(guide.time_zone != "UTC"),
     }
@@ -62,6 +80,10 @@ def encoding_source(guide: Guide, options: ReadOptions) -> str:
             *(
                 f"static const dictionary {name} = {_dictionary(words)};\n\n"
                 for name, words in dictionaries.items()
+            ),
+            *(
+                f"static const linear_model linear_{index} = {_linear_model(model, indexes)};\n\n"
+                for index, model in enumerate(guide.linear)
             ),
             "const encoding regrow_encoding = {\n",
             *(textwrap.indent(f".{name} = {value},\n", "  ") for name, value in fields.items()),
@@ -92,29 +114,53 @@ def _spellings(
     }
 
 
-def _feature(feature: Feature, indexes: Mapping[str, int]) -> str:
+def _feature(feature: Feature, indexes: Mapping[str, int], linear: Sequence[LinearModel]) -> str:
+    if isinstance(feature, LinearScore):
+        index = [model.parts for model in linear].index(feature.parts)
+        return _struct(".kind = LINEAR_SCORE", f".model = &linear_{index}", f".output = {feature.label or 0}")
     edges = feature.edges if isinstance(feature, TargetEncoding) else [()] * len(feature.parts)
-    parts = [
-        _struct(indexes[part.column], _reading(part), _numbers(bin_edges))
-        for part, bin_edges in zip(feature.parts, edges, strict=True)
-    ]
+    parts = [_part(part, bin_edges, indexes) for part, bin_edges in zip(feature.parts, edges, strict=True)]
     fields = [f".parts = {_array('part', parts)}", f".part_count = {len(parts)}"]
     if isinstance(feature, Combination):
-        return _struct(f".kind = {_OPERATORS[feature.operator]}", *fields)
+        return _struct(
+            f".kind = {_OPERATORS[feature.operator]}", *fields, f".then = {_OPERATORS[feature.then or '+']}"
+        )
     if isinstance(feature, Plain):
         levels = feature.levels if feature.reading == "category" else 0
         return _struct(".kind = PLAIN", *fields, f".levels = {levels}")
+    if isinstance(feature, Matches):
+        kind, otherwise = "MATCHES", 0.0
+        cells, values = (
+            np.frombuffer(feature.keys, "<u4").tolist(),
+            np.frombuffer(feature.values, "<f4").tolist(),
+        )
+    else:
+        kind, otherwise, cells, values = "TARGET_ENCODING", feature.default, feature.cells, feature.values
     return _struct(
-        ".kind = TARGET_ENCODING",
+        f".kind = {kind}",
         *fields,
-        f".cells = {_array('int64_t', map(str, feature.cells))}",
-        f".statistics = {_numbers(feature.values)}",
-        f".otherwise = {_number(feature.default)}",
+        f".cells = {_packed('int64_t', map(str, cells))}",
+        f".statistics = {_numbers(values)}",
+        f".otherwise = {_number(otherwise)}",
     )
 
 
-def _reading(part: Plain) -> str:
-    return "WHOLE" if part.reading in ("number", "category") else part.reading.upper()
+def _linear_model(model: LinearModel, indexes: Mapping[str, int]) -> str:
+    terms = [
+        _struct(
+            _part(part, term.knots, indexes),
+            _packed("int32_t", map(str, np.frombuffer(term.buckets, "<i4").tolist())),
+            _packed("float", (f"{weight:.8e}f" for weight in table.ravel().tolist())),
+            len(table),
+        )
+        for part, term, table in zip(model.parts, model.terms, model.tables, strict=True)
+    ]
+    return _struct(_array("term", terms), len(terms), _numbers(model.intercepts))
+
+
+def _part(part: Plain, edges: Sequence[float], indexes: Mapping[str, int]) -> str:
+    reading = "WHOLE" if part.reading in ("number", "category") else part.reading.upper()
+    return _struct(indexes[part.column], reading, _numbers(edges))
 
 
 def _dictionary(words: Mapping[str, float]) -> str:
@@ -126,12 +172,16 @@ def _dictionary(words: Mapping[str, float]) -> str:
 
 
 def _numbers(values: Sequence[float]) -> str:
-    return _struct(_array("double", map(_number, values)), len(values))
+    return _struct(_packed("double", map(_number, values)), len(values))
 
 
 def _array(element: str, items: Iterable[str]) -> str:
     lines = textwrap.indent("".join(f"{item},\n" for item in items), "  ")
     return f"(const {element}[]){{\n{lines}}}" if lines else "NULL"
+
+
+def _packed(element: str, numbers: Iterable[str]) -> str:
+    return _array(element, map(", ".join, batched(numbers, 8, strict=False)))
 
 
 def _struct(*fields: object) -> str:

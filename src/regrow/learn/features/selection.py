@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
+from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,10 +18,11 @@ from regrow.learn.lgbm.matrix import Features, TrainingMatrix, columns_of
 from regrow.learn.validation.incumbent import TOLERANCE, Incumbent
 from regrow.learn.validation.loss import BLOCKS
 from regrow.score.documents import CutOff, Selection
+from regrow.tables.schema.encoding import Encoder
 from regrow.tables.schema.encoding_features import Feature, Plain
 
 _NOISE = "no more signal than noise has"
-_SIGNAL, _SURE_SIGNAL = 2.3, 4.5
+_SIGNAL, _SHARED_SIGNAL, _SURE_SIGNAL = 2.3, 3.0, 4.5
 _MOSTLY_SIGNAL, _MAX_DOUBTFUL = 0.7, 5
 _PERMUTATION_SIGNAL = 2.5
 _FALSE_SIGNALS = 0.1
@@ -96,14 +99,20 @@ class Selector:
 
     def keep_strongest(self, features: Features, dataset: Dataset, count: int) -> Features:
         """For a table too wide for its budget."""
-        strongest = np.argsort(-_strengths(features, dataset, self._seed), kind="stable")[:count]
+        strongest = np.argsort(-self._plain_strengths(features, dataset), kind="stable")[:count]
         kept = tuple(features[index] for index in np.sort(strongest))
         return self._record_dropped(features, kept, "too weak a signal for this budget")
 
     def drop_noise(self, incumbent: Incumbent, dataset: Dataset, deadline: float) -> bool:
         """Drops columns that show no signal alone, unless shuffling them hurts the model, as in an interaction."""
         features, budget = incumbent.features, incumbent.cv.problem.budget
-        strengths = _strengths(features, dataset, self._seed)
+        # A feature that is learned from the target can be judged only on other rows.
+        fold, is_plain = incumbent.cv.folds[0], np.array([isinstance(each, Plain) for each in features])
+        strengths = (
+            np.zeros(len(features)) if is_plain.all() else _strengths(fold.binned.encoder, fold.validation)
+        )
+        if is_plain.any():
+            strengths[is_plain] = self._plain_strengths(tuple(compress(features, is_plain)), dataset)
         # The more columns are noise, the more one of them will stand out by chance.
         chance = _FALSE_SIGNALS / max(int((strengths < _SIGNAL).sum()), 1)
         min_z = max(-ndtri(chance / 2), _SIGNAL)
@@ -111,6 +120,13 @@ class Selector:
         signal = set(columns_of(feature for feature, z in zip(features, strengths, strict=True) if z > min_z))
         gains = column_gains(incumbent.cv, incumbent.best)
         suspects = sorted(gains.keys() - signal, key=lambda name: (-gains[name], name))
+        z_of = {
+            each.parts[0].column: z
+            for z, each in sorted(zip(strengths, features, strict=True), key=itemgetter(0))
+        }
+        # Noise has a mean of 0. Many weak columns can add up to a signal that none shows alone.
+        if sum(z_of[name] for name in suspects) > _SHARED_SIGNAL * len(suspects) ** 0.5:
+            suspects = [name for name in suspects if z_of[name] < 0]
         until = min(deadline, budget.spent + incumbent.trial_seconds if np.isfinite(deadline) else deadline)
         for name, rise, noise in permutations(incumbent.cv, incumbent.best, suspects[:30], until):
             if rise > min_rise * noise:
@@ -120,10 +136,8 @@ class Selector:
             return False
         self._record_dropped(features, narrower, _NOISE)
         if len(narrower) < _MOSTLY_SIGNAL * len(features):
-            columns = [feature.parts[0].column for feature in features]
-            best = {name: z for z, name in sorted(zip(strengths, columns, strict=True))}
-            weak = [name for name in columns_of(narrower) if best[name] < _SURE_SIGNAL]
-            self._doubtful = sorted(weak, key=best.__getitem__)
+            weak = [name for name in columns_of(narrower) if z_of[name] < _SURE_SIGNAL]
+            self._doubtful = sorted(weak, key=z_of.__getitem__)
         return True
 
     def drop_doubtful(self, incumbent: Incumbent, deadline: float) -> None:
@@ -142,7 +156,7 @@ class Selector:
         if plain and incumbent.cv.dataset.times is not None:
             # Forward folds cannot use a column that has only recently begun to matter, but the final fit can.
             latest = incumbent.cv.folds[0].validation
-            strengths = _strengths(plain, latest, self._seed, incumbent.best.predictions[: len(latest)])
+            strengths = self._plain_strengths(plain, latest, incumbent.best.predictions[: len(latest)])
             unimportant -= {feature for feature, z in zip(plain, strengths, strict=True) if z > _SIGNAL}
         narrower = tuple(feature for feature in features if feature not in unimportant)
         if incumbent.adopt_if_no_worse(narrower, deadline):
@@ -179,21 +193,22 @@ class Selector:
         self._null = dict(zip(names, map(tuple, null.T.tolist()), strict=True))
         return dict(zip(names, np.log(1e-10 + actual / (1 + np.percentile(null, 75, axis=0))), strict=True))
 
+    def _plain_strengths(
+        self, features: Features, dataset: Dataset, predictions: np.ndarray | None = None
+    ) -> np.ndarray:
+        return _strengths(TrainingMatrix(features, dataset, self._seed).encoder, dataset, predictions)
+
     def _record_dropped(self, before: Features, after: Features, reason: str) -> Features:
         self._reasons |= dict.fromkeys(set(columns_of(before)) - set(columns_of(after)), reason)
         return after
 
 
-def _strengths(
-    features: Features, dataset: Dataset, seed: int, predictions: np.ndarray | None = None
-) -> np.ndarray:
-    """For each plain feature alone, a z-score for its link to the target, or to the residuals of `predictions`."""
-    encoder, responses = TrainingMatrix(features, dataset, seed).encoder, response(dataset, predictions)
-    strengths = []
-    for feature in features:
-        [part] = feature.parts
-        category = part.reading == "category"
-        fine = bins_of(encoder.read(part, dataset.columns), 16, category)
+def _strengths(encoder: Encoder, dataset: Dataset, predictions: np.ndarray | None = None) -> np.ndarray:
+    """For each feature alone, a z-score for its link to the target, or to the residuals of `predictions`."""
+    responses, strengths, categories = response(dataset, predictions), [], set(encoder.categorical)
+    for index, values in enumerate(encoder.encode(dataset.columns).T):
+        category = index in categories
+        fine = bins_of(values, 16, category)
         strengths.append(strength(fine, responses))
         if not category and fine.max() > 8:  # Fewer bins show a weak trend better.
             strengths[-1] = max(strengths[-1], strength((fine + 5) // 6, responses))

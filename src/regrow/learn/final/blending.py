@@ -11,7 +11,7 @@ from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 ROUNDS_GROWTH, LEAVES_GROWTH = 0.3, 0.2
 """The best numbers of rounds and of leaves grow with these powers of the number of rows."""
 _STEPS = 9
-_EQUALS, _EQUAL_ERRORS, _EQUALS_SHARE = 5, 1.5, 0.6
+_EQUALS, _EQUAL_ERRORS, _EQUALS_SHARE = 7, 1.5, 0.6
 _SMALL_NODES = 30_000
 """Below this size, a smaller model is never worth a higher loss."""
 _WITHIN_NOISE = 0.001

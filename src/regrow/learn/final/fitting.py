@@ -68,7 +68,7 @@ def plan_members(problem: Problem, blend: Blend, growth: float, trials: int) -> 
     members, is_counted = [], bool(problem.settings.trials)
     has_room = blend.nodes * growth ** (ROUNDS_GROWTH + LEAVES_GROWTH) < problem.settings.node_limit
     # A blend is already smooth, and a short search should stay short.
-    slowing = min(_MAX_SLOWING / len(blend.weights) ** 0.5, trials / 2 if is_counted else math.inf)
+    slowing = min(_MAX_SLOWING / len(blend.weights) ** 0.25, trials / 2 if is_counted else math.inf)
     for index, (result, weight) in enumerate(blend.weights.items()):
         params = {"seed": problem.settings.seed + index} | problem.params(result.searched)
         rate, rounds = params["learning_rate"], float(result.rounds)

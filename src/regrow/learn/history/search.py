@@ -241,7 +241,7 @@ class _Search:
         table = pa.table([*own.columns, *map(self._pool.columns.get, names)], [*own.column_names, *names])
         rows = replace(self._rows, columns=table, history=None)
         problem = make_problem(rows, self._settings, self._metric, self._budget, level=level)
-        clocks, every = {*problem.clocks.rising, *problem.clocks.premature}, plain_features(table)
+        clocks, every = {*problem.clocks.rising, *problem.clocks.premature}, plain_features(rows)
         features = tuple(
             each
             for each in every
@@ -255,6 +255,8 @@ def _id_columns(rows: Dataset, schema: Schema) -> tuple[str, ...]:
     """Those by which a tree can learn an entity or a snapshot by heart."""
     found = []
     for name, column in zip(rows.columns.column_names, rows.columns.columns, strict=True):
+        if name in rows.words:
+            continue
         if name == schema.time:
             found += [name] * (len(pc.unique(column)) <= _FEW_TIMES)
         elif name in schema.entities or not (is_numeric(column.type) or pa.types.is_timestamp(column.type)):

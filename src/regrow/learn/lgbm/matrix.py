@@ -1,7 +1,8 @@
 """Fitting an encoder to the training rows."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import lightgbm as lgb
 import numpy as np
@@ -11,26 +12,32 @@ from msgspec.structs import replace
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, fold_numbers
-from regrow.evaluate.signals import bin_edges
+from regrow.learn.encoders.linear import LINEAR_FOLDS, LinearFit, fit_linear
+from regrow.learn.encoders.lookups import MATCH_FOLDS, fit_matches, fit_target_encoding
 from regrow.learn.lgbm.clocks import latest_stretch
+from regrow.learn.lgbm.raw_scores import Scale
 from regrow.system.spill import rows_of
 from regrow.tables.arrays import is_numeric, widen
 from regrow.tables.parse.labels import Spellings
 from regrow.tables.schema.encoding import Encoder, Vocabulary
-from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
+from regrow.tables.schema.encoding_features import Feature, LinearScore, Matches, Plain, TargetEncoding
 
 Features = tuple[Feature, ...]
 """The features of a model, which need not be fitted yet."""
+Memory = dict[Hashable, Any]
+"""What has been fitted to some rows, for other features on the same rows to use again."""
 
 _MAX_LEVELS, _MAX_TWINS = 100_000, 10_000
-_BINS = 32
-_MIN_SMOOTHING, _MAX_SMOOTHING = 1, 50
+_MOST_TERMS = 100
 
 
-def plain_features(columns: pa.Table) -> Features:
+def plain_features(dataset: Dataset) -> Features:
+    """Each column as it is, but words only by their length."""
     features: list[Feature] = []
-    for field in columns.schema:
-        if pa.types.is_timestamp(field.type):
+    for field in dataset.columns.schema:
+        if field.name in dataset.words:
+            features.append(Plain(field.name, "length"))
+        elif pa.types.is_timestamp(field.type):
             features += [Plain(field.name, part) for part in ("time", "month", "day", "weekday", "hour")]
         else:
             features.append(Plain(field.name, "number" if is_numeric(field.type) else "category"))
@@ -41,43 +48,69 @@ def columns_of(features: Iterable[Feature]) -> tuple[str, ...]:
     return Encoder(tuple(features)).inputs
 
 
+def narrowed(features: Iterable[Feature], is_kept: Callable[[Plain], bool]) -> Features:
+    """Those that need only the kept parts. A linear score makes do with fewer."""
+    fewer = (
+        replace(each, parts=tuple(filter(is_kept, each.parts))) if isinstance(each, LinearScore) else each
+        for each in features
+    )
+    return tuple(dict.fromkeys(each for each in fewer if each.parts and all(map(is_kept, each.parts))))
+
+
 def category_columns(features: Features) -> list[str]:
     return sorted({part.column for each in features for part in each.parts if part.reading == "category"})
+
+
+def linear_parts(features: Iterable[Feature]) -> tuple[Plain, ...]:
+    """What a linear model of these features reads. A text is read once, by its words."""
+    parts = dict.fromkeys(
+        part for each in features for part in each.parts if part.reading not in ("time", "wording")
+    )
+    worded = {part.column for part in parts if part.reading == "words"}
+    return tuple(part for part in parts if part.reading == "words" or part.column not in worded)[:_MOST_TERMS]
 
 
 class TrainingMatrix(lgb.Sequence):
     """The encoded training rows. They are encoded one slice at a time, which limits the memory used.
 
-    Target encodings are out of fold here, so no row's features depend on its own label.
+    What is learned from the target is out of fold here, so no row's features depend on its own label.
     """
 
     batch_size = 100_000
 
     def __init__(
-        self, features: Features, dataset: Dataset, seed: int, fitted: Encoder | None = None
+        self,
+        features: Features,
+        dataset: Dataset,
+        seed: int,
+        fitted: Encoder | None = None,
+        memory: Memory | None = None,
     ) -> None:
         """`fitted` is an encoder from other rows, to be used as it is."""
-        self._dataset = dataset
+        self.dataset, self._seed, self._memory = dataset, seed, {} if memory is None else memory
         self._out_of_fold: dict[int, np.ndarray] = {}
         self._ceilings: dict[int, float] = {}
         if fitted:
             self.encoder = fitted
             return
-        vocabularies = {name: _vocabulary(dataset.columns[name]) for name in category_columns(features)}
-        self.encoder, encoded = Encoder(features, vocabularies), list(features)
-        folds = cache(lambda: fold_numbers(dataset, seed))
-        for index, feature in enumerate(features):
-            if isinstance(feature, TargetEncoding):
-                encoded[index] = self._fit_target_encoding(index, feature, folds())
-        self.encoder = Encoder(tuple(encoded), vocabularies)
+        vocabularies = {
+            name: self._once(name, partial(_vocabulary, dataset.columns[name]))
+            for name in category_columns(features)
+        }
+        self.encoder = Encoder(features, vocabularies)
+        fits = [self._once(feature, partial(self._fit, feature)) for feature in features]
+        self._out_of_fold = {index: values for index, (_, values) in enumerate(fits) if values is not None}
+        scored = dict.fromkeys(feature.parts for feature in features if isinstance(feature, LinearScore))
+        models = tuple(self._linear(parts).model for parts in scored)
+        self.encoder = Encoder(tuple(feature for feature, _ in fits), vocabularies, models)
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:  # type: ignore[override]
-        columns = self._dataset.columns
-        columns = columns[rows] if isinstance(rows, slice) else rows_of(columns, rows, self._dataset.scratch)
-        matrix = self.encoder.encode(columns)
+        columns = self.dataset.columns
+        columns = columns[rows] if isinstance(rows, slice) else rows_of(columns, rows, self.dataset.scratch)
+        matrix = self.encoder.encode(columns, leave_out=self._out_of_fold.keys())
         for index, values in self._out_of_fold.items():
             matrix[:, index] = values[rows]
         for index, ceiling in self._ceilings.items():
@@ -86,7 +119,7 @@ class TrainingMatrix(lgb.Sequence):
 
     def stop_clocks(self, clocks: Sequence[Plain]) -> None:
         """No split can then lie within the latest stretch, so scoring needs no such step."""
-        features, dataset = self.encoder.features, self._dataset
+        features, dataset = self.encoder.features, self.dataset
         if dataset.times is None:
             return
         for index in (index for index, feature in enumerate(features) if feature in clocks):
@@ -96,47 +129,39 @@ class TrainingMatrix(lgb.Sequence):
             if len(values := values[~np.isnan(values)]):
                 self._ceilings[index] = np.quantile(values, 0.01, method="lower")  # a few may be far behind
 
-    def _fit_target_encoding(self, index: int, encoding: TargetEncoding, folds: np.ndarray) -> TargetEncoding:
-        dataset = self._dataset
-        parts = [self.encoder.read(part, dataset.columns) for part in encoding.parts]
-        edges = tuple(
-            () if part.reading == "category" else tuple(bin_edges(values, _BINS).tolist())
-            for part, values in zip(encoding.parts, parts, strict=True)
-        )
-        encoding = replace(encoding, edges=edges)
-        located = pa.array(encoding.locate(*parts)).dictionary_encode()
-        cells, of_rows = located.dictionary.to_numpy(), located.indices.to_numpy()
-        if encoding.statistic == "frequency":
-            values = np.bincount(of_rows) / len(dataset)
-            prior = float(np.median(values[of_rows]))  # For a missing value, if these rows have none.
-        else:
-            target = dataset.target if encoding.label is None else dataset.target == encoding.label
-            weights = dataset.row_weights / (dataset.row_weights.mean() or 1)
-            prior, slots = float((target * weights).mean()), of_rows * FOLDS + folds
-            sums, counts = (
-                np.bincount(slots, amounts, len(cells) * FOLDS).reshape(-1, FOLDS)
-                for amounts in (target * weights, weights)
-            )
-            smoothing = _smoothing(sums.sum(1), counts.sum(1), ((target - prior) ** 2 * weights).mean())
-            values = (sums.sum(1) + smoothing * prior) / (counts.sum(1) + smoothing)
-            sums, counts = sums.sum(1, keepdims=True) - sums, counts.sum(1, keepdims=True) - counts
-            others = (sums + smoothing * prior) / (counts + smoothing)
-            self._out_of_fold[index] = others.ravel()[slots]
-        order = np.argsort(cells)
-        return replace(
-            encoding, cells=tuple(cells[order].tolist()), values=tuple(values[order].tolist()), default=prior
+    def _fit(self, feature: Feature) -> tuple[Feature, np.ndarray | None]:
+        """With what it has learned, and its values for the training rows if they differ from the encoder's."""
+        if isinstance(feature, LinearScore):
+            return feature, self._linear(feature.parts).out_of_fold[:, feature.label or 0]
+        if not isinstance(feature, TargetEncoding | Matches):
+            return feature, None
+        parts = [self.encoder.read(part, self.dataset.columns) for part in feature.parts]
+        if isinstance(feature, TargetEncoding):
+            return fit_target_encoding(feature, parts, self.dataset, self._folds(FOLDS))
+        residuals = self._residuals()[:, feature.label or 0] if feature.statistic == "residual" else None
+        return fit_matches(feature, parts, residuals, self._folds(MATCH_FOLDS))
+
+    def _linear(self, parts: tuple[Plain, ...]) -> LinearFit:
+        return self._once(
+            parts, lambda: fit_linear(parts, self.encoder, self.dataset, self._folds(LINEAR_FOLDS))
         )
 
+    def _residuals(self) -> np.ndarray:
+        """What a linear model of the other features misses. Only training needs that model."""
+        features = self.encoder.features
+        scores = (each.parts for each in features if isinstance(each, LinearScore) and len(each.parts) > 1)
+        fit = self._linear(next(scores, ()) or linear_parts(features) or features[0].parts[:1])
+        if not self.dataset.classes:
+            return fit.targets - fit.out_of_fold
+        return fit.targets - Scale(self.dataset.task).predictions(fit.out_of_fold)
 
-def _smoothing(sums: np.ndarray, counts: np.ndarray, variance: float) -> float:
-    """The smoothing: the overall mean counts as this many rows in each cell. It is variance within over between."""
-    rows, cells = counts.sum(), np.count_nonzero(counts)
-    if rows < cells + 1:
-        return _MAX_SMOOTHING
-    explained = ((sums - counts * sums.sum() / rows) ** 2 / np.maximum(counts, 1e-12)).sum()
-    within = (variance * rows - explained) / (rows - cells)
-    between = (explained - (cells - 1) * within) / rows
-    return float(np.clip(within / between, _MIN_SMOOTHING, _MAX_SMOOTHING)) if between > 0 else _MAX_SMOOTHING
+    def _folds(self, count: int) -> np.ndarray:
+        return self._once(count, lambda: fold_numbers(self.dataset, self._seed, count))
+
+    def _once[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._memory:
+            self._memory[key] = make()
+        return self._memory[key]
 
 
 def _vocabulary(column: pa.ChunkedArray) -> Vocabulary:

@@ -1,6 +1,6 @@
 """The search loop: first the last run's best hyperparameters, then fixed ones, then the tuner's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,6 +12,7 @@ from regrow.learn.lgbm.parameters import Params, uses_goss
 from regrow.learn.lgbm.search_space import CATEGORY_SPACE, DEFAULT_SPACE, STARTS, units_of, values_at
 from regrow.learn.sample_sizes import SampleSizes
 from regrow.learn.search.samplers import TUNERS
+from regrow.learn.search.warm_start import WarmStart
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult, Stopped
 from regrow.learn.validation.incumbent import Incumbent
 from regrow.score.documents import Trial, best_first
@@ -68,7 +69,7 @@ class Search:
         self,
         sizes: SampleSizes,
         runner: Runner,
-        last_run: Sequence[Trial],
+        warm_start: WarmStart,
         trials: list[Trial],
         on_trial: Callable[[Trial], None] | None,
     ) -> None:
@@ -85,17 +86,20 @@ class Search:
         if uses_goss(problem.fixed):
             del space["bagging_fraction"]
         self._space = problem.user_space or {name: space[name] for name in space if name not in problem.fixed}
-        self._queue = [(self._clip(trial.params), "earlier") for trial in best_first(last_run)[:_WARM_TRIALS]]
+        self._queue = [
+            (self._clip(trial.params), "earlier") for trial in best_first(warm_start.trials)[:_WARM_TRIALS]
+        ]
         if problem.settings.tuner in ("grid", "greedy"):
             self._queue = []  # These two keep to their own order.
         elif not problem.user_space:
-            for params in STARTS:
+            for index, params in enumerate(warm_start.in_turn(STARTS)):
                 adapted = {
                     "lambda_l2": params["lambda_l2"] / problem.outputs,  # More classes, smaller hessians.
                     "learning_rate": params["learning_rate"] * sizes.rate_factor,
                     "min_data_in_leaf": min(params["min_data_in_leaf"], len(sizes.dataset) // 15),
                 }
-                self._queue.append((self._clip(params | adapted), "start"))
+                # Between the last run's best, or a short run would try nothing new.
+                self._queue.insert(2 * index + 2, (self._clip(params | adapted), "start"))
 
     def first(self) -> tuple[Params, str]:
         """The hyperparameters to score first, and their origin."""

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from regrow.learn.features.generation import arithmetic, category_statistics, crosses, has_unseen_levels
+from regrow.learn.features.generation import arithmetic, category_statistics, crosses, linear_score, triples
+from regrow.learn.features.matching import matches
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import ROUNDS_GROWTH
 from regrow.learn.lgbm.matrix import Features
@@ -22,7 +23,7 @@ _SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25
 _MIN_FINAL_SHARE, _TIGHT_FINAL_SHARE = 0.3, 0.7
 # Shares of the time that is left for the search.
 _DOUBTFUL_SHARE, _SMALL_SAMPLE_SHARE = 0.3, 0.4
-_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.3
+_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.5
 
 _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs compared with the model of one trial."""
@@ -30,6 +31,15 @@ _MAX_GROWTH, _TRIALS_AFTER_GROWTH = 4, 3
 _MUCH_NARROWER, _FEW_TRIALS = 0.6, 3
 _MIN_AMOUNTS, _WIDE_SPREAD = 100, 0.4
 _LOG_LINK = {"objective": "tweedie", "tweedie_variance_power": 1.4}
+GENERATORS = {
+    "arithmetic": arithmetic,
+    "linear": linear_score,
+    "matches": matches,
+    "categories": category_statistics,
+    "triples": triples,
+    "crosses": crosses,
+}
+"""In order, in case time runs out."""
 
 
 class Tuning:
@@ -101,16 +111,11 @@ class Tuning:
                 # No deadline: a challenger that lacks what the champion lives on would only be rejected.
                 adopted = incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
             deadline = self._part_way(_MORE_FEATURES_SHARE)
-        generators = [arithmetic, category_statistics, crosses]
-        if has_unseen_levels(incumbent):  # They are lost without an encoding, so it has no deadline either.
-            generators.remove(category_statistics)
-            features = tuple(dict.fromkeys(category_statistics(incumbent, math.inf)))
-            adopted |= incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
-        for generate in generators:
+        for generate in self._warm_start.in_turn(list(GENERATORS.values())):
             if not incumbent.has_time(deadline):
                 break
             features = tuple(dict.fromkeys(generate(incumbent, (self._budget.spent + deadline) / 2)))
-            adopted |= incumbent.adopt_if_better(incumbent.attempt(features, self._search_deadline()))
+            adopted |= incumbent.adopt_if_better(incumbent.attempt_better(features, self._search_deadline()))
         return adopted
 
     def _grow_sample(self) -> bool:

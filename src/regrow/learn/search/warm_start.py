@@ -3,27 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from regrow.learn.lgbm.matrix import Features, narrowed
 from regrow.score.documents import Trial
-from regrow.tables.schema.encoding_features import Feature, Plain, TargetEncoding
+from regrow.tables.schema.encoding_features import Combination, Feature, TargetEncoding, unfitted
+
+_STRIDE = 2
 
 
 @dataclass(frozen=True)
 class WarmStart:
     trials: Sequence[Trial] = ()
     features: Sequence[Feature] = ()
+    runs: int = 0
+    """How many runs came before."""
 
-    def features_from(self, plain: Sequence[Feature], outputs: int) -> tuple[Feature, ...]:
+    def in_turn[T](self, options: Sequence[T]) -> list[T]:
+        """A short run gets to only the first few, so each run begins further on."""
+        first = _STRIDE * self.runs % len(options)
+        return [*options[first:], *options[:first]]
+
+    def features_from(self, first: Features, outputs: int) -> Features:
         """Adds the generated features that still apply, and drops the categories that they had replaced."""
-        generated, encoded = list[Feature](), set[Feature]()
-        # With several outputs, each encoding is of one class.
+        parts = {part for feature in first for part in feature.parts}
+        # With several outputs, each statistic of the target is of one class.
         labels = range(outputs) if outputs > 1 else [None]
-        for feature in self.features:
-            if isinstance(feature, Plain) or not set(feature.parts) <= set(plain):
-                continue
-            if not isinstance(feature, TargetEncoding):
-                generated.append(feature)
-            elif feature.statistic == "frequency" or feature.label in labels:
-                generated.append(TargetEncoding(feature.parts, feature.statistic, feature.label))
-                encoded.update(part for part in feature.parts if part.reading == "category")
-        kept = [feature for feature in plain if feature in self.features or feature not in encoded]
-        return (*kept, *generated)
+        generated = [
+            feature
+            for feature in narrowed(map(unfitted, self.features), parts.__contains__)
+            if isinstance(feature, Combination)
+            or getattr(feature, "statistic", "") in ("frequency", "count")
+            or getattr(feature, "label", -1) in labels
+        ]
+        encoded = {each.parts[0] for each in generated if isinstance(each, TargetEncoding)}
+        replaced = {part for part in encoded if part.reading == "category" and part not in self.features}
+        return tuple(dict.fromkeys([*(feature for feature in first if feature not in replaced), *generated]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import Split, split_times
 from regrow.learn.boosting import BinnedData, Booster, Model, bin_rows
-from regrow.learn.lgbm.matrix import Features
+from regrow.learn.lgbm.matrix import Features, Memory
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.problem import MIN_ROUNDS, Problem
 from regrow.learn.validation.loss import ValidationLoss
@@ -61,6 +61,7 @@ class Fold:
     features: Features
     dataset: Dataset
     split: Split
+    memory: Memory = field(default_factory=dict)
 
     @property
     def training(self) -> Dataset:
@@ -72,7 +73,7 @@ class Fold:
 
     @cached_property
     def binned(self) -> BinnedData:
-        return bin_rows(self.problem, self.features, self.training)
+        return bin_rows(self.problem, self.features, self.training, self.memory)
 
     @cached_property
     def binned_validation(self) -> lgb.Dataset:
@@ -104,6 +105,11 @@ class CrossValidation:
         """The problem must give these rows the same labels, and the splits must begin with the present ones."""
         other = CrossValidation(problem, self.features, self.dataset, splits, self.fold_seconds)
         other.folds[: len(self.folds)] = self.folds
+        return other
+
+    def with_features(self, features: Features) -> CrossValidation:
+        other = CrossValidation(self.problem, features, self.dataset, self.splits, self.fold_seconds)
+        other.folds = [replace(fold, problem=self.problem, features=features) for fold in self.folds]
         return other
 
     def pruning_limits(self, best: CVResult) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import FOLDS, make_folds
-from regrow.learn.lgbm.matrix import Features, columns_of
+from regrow.learn.lgbm.matrix import Features, narrowed
 from regrow.learn.lgbm.parameters import Params
 from regrow.learn.lgbm.units import capped_weights
 from regrow.learn.problem import Problem
@@ -14,8 +14,9 @@ from regrow.sampling import sample_rows
 
 _WANTED_VALIDATION_ROWS, _NEEDED_VALIDATION_ROWS = 20_000, 3000
 _MAX_VALIDATION_CELLS = 400_000
-_WANTED_TRIALS, _NEEDED_TRIALS = 25, 6
+_WANTED_TRIALS, _NEEDED_TRIALS = 25, 9
 _FIRST_TRIAL_SHARE = 0.2
+_FIRST_FOLD_SLACK = 0.005
 TOLERANCE = 0.001
 """A relative change in the loss that counts as no change."""
 
@@ -73,16 +74,19 @@ class Incumbent:
         return self.cv.problem.budget.spent + self.trial_seconds * trials <= deadline
 
     def without(self, columns: set[str]) -> Features:
-        return tuple(feature for feature in self.features if columns.isdisjoint(columns_of([feature])))
+        return narrowed(self.features, lambda part: part.column not in columns)
 
-    def attempt(self, features: Features, deadline: float) -> Attempt | None:
+    def attempt(self, features: Features, deadline: float, limits: tuple[float, ...] = ()) -> Attempt | None:
         """Scores the best hyperparameters on other features, if there is time."""
         features = self.cv.problem.with_level(features)
         cv, cost = self.cv, (len(features) / len(self.features)) ** 0.7
         if not features or features == self.features or not self.has_time(deadline, cost):
             return None
-        other = CrossValidation(cv.problem, features, cv.dataset, cv.splits, cv.fold_seconds)
-        return self._run(other, deadline)
+        return self._run(cv.with_features(features), deadline, limits)
+
+    def attempt_better(self, features: Features, deadline: float) -> Attempt | None:
+        """As `attempt`, but it gives up if the first fold is worse, which would rule these features out."""
+        return self.attempt(features, deadline, (self._first_fold_limit(),))
 
     def attempt_params(self, params: Params, deadline: float) -> Attempt | None:
         """If the attempt is adopted, all later trials and the final fit use these parameters."""
@@ -93,10 +97,11 @@ class Incumbent:
         if tried is None:
             return False
         validation, new, old = self.cv.validation, tried[1].predictions, self.best.predictions
-        if self.best.loss - tried[1].loss <= max(TOLERANCE * self.best.loss, validation.noise(new, old) / 2):
+        # Later rows differ from the folds by more than chance, so a change has to gain more.
+        margin = validation.noise(new, old) / 2 if self.cv.dataset.times is not None else 0
+        if self.best.loss - tried[1].loss <= max(TOLERANCE * self.best.loss, margin):
             return False
-        # Only the first fold's validation rows had no influence on what was proposed.
-        if validation.loss(new[: validation.ends[0]]) > validation.loss(old[: validation.ends[0]]):
+        if validation.loss(new[: validation.ends[0]]) > self._first_fold_limit():
             return False
         self.cv, self.best = tried
         return True
@@ -110,6 +115,11 @@ class Incumbent:
             return False
         self.cv, self.best = tried
         return True
+
+    def _first_fold_limit(self) -> float:
+        """Only the first fold's validation rows had no influence on what was proposed."""
+        validation, slack = self.cv.validation, _FIRST_FOLD_SLACK * (self.cv.dataset.times is None)
+        return validation.loss(self.best.predictions[: validation.ends[0]]) * (1 + slack)
 
     def _run(self, cv: CrossValidation, deadline: float, limits: tuple[float, ...] = ()) -> Attempt | None:
         try:

@@ -129,6 +129,7 @@ def _column_table(facts: DataFacts, most: int) -> Markup:
         missing = shown(column.missing, "share") if column.missing else "none"
         flagged = tag("span.warn" if column.missing > 0.2 else "span", missing)
         quantiles = " · ".join(shown(value, unit_of(column.kind)) for value in column.quantiles)
+        quantiles += " characters" * (column.kind == "words" and bool(quantiles))
         values = quantiles or ", ".join(shortened(name, 110) for name in list(column.top)[:3])
         shape = _spark(column.histogram.shares if column.histogram else list(column.top.values()))
         rows.append(

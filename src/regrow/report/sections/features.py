@@ -10,11 +10,11 @@ from regrow.figures import count
 from regrow.history.names import name_of
 from regrow.report.html.blocks import card, grid, names_of, table
 from regrow.report.html.markup import joined, tag
-from regrow.report.stats.fact_types import Effect, Explanation, Studies
+from regrow.report.stats.fact_types import Effect, Explanation, Studies, TellingWords
 from regrow.report.svg.axes import Axis
 from regrow.report.svg.charts import bars, bin_chart, curves, gallery
 from regrow.report.svg.plot import DOUBLE, LOW_TO_HIGH, Plot
-from regrow.report.wording import loss_title, shown
+from regrow.report.wording import class_name, loss_title, shown
 from regrow.score.bundle import Bundle
 from regrow.score.documents import Evaluation, Selection
 from regrow.score.text import Curve, link_of, numbers
@@ -66,6 +66,7 @@ def features_section(bundle: Bundle, explanation: Explanation | None, studies: S
             permutation,
         ),
         _history(bundle),
+        explanation and explanation.words and grid(*(_words(bundle, each) for each in explanation.words)),
         selection,
         explanation and _effects(explanation, unit),
     )
@@ -86,6 +87,17 @@ def _history(bundle: Bundle) -> Markup | None:
     relative = f" The trees predict the target's {level.in_words}." if level else ""
     caption = f"Each is computed from what was known when its row had to be scored.{relative}"
     return grid(card("History features", table(["feature", "share of the gain"], cells, most=_TOP), caption))
+
+
+def _words(bundle: Bundle, words: TellingWords) -> Markup:
+    scores, caption = words.scores, "How far each word raises or lowers the score of its text."
+    if words.classes:
+        labels = (class_name(bundle.metadata.schema.target.classes[index]) for index in words.classes)
+        scores = {
+            f"{word} → {label}": score for (word, score), label in zip(scores.items(), labels, strict=True)
+        }
+        caption = "How far each word raises its text's score for a class."
+    return card(f"Telling words in {words.column}", bars(scores, f"Words in {words.column}"), caption)
 
 
 def _permutation(evaluation: Evaluation) -> Markup:

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrow.checks.values import HUGE, numbers
 from regrow.evaluate.signals import bins_of
 from regrow.report.stats.fact_types import Bin, ColumnFacts, Floats, Histogram, Kind
+from regrow.tables.arrays import widen
 from regrow.tables.kinds import ColumnType
 
 LEAST_ROWS = 5
@@ -27,6 +29,8 @@ class Column:
         self.name, self._missing = name, missing
         self.kind: Kind = "boolean" if declared == "boolean" else _kind(cells.type)
         self._categories = ["no", "yes"] if self.kind == "boolean" else []
+        if declared == "words":  # By their length, so that no text is kept.
+            self.kind, cells = "words", pc.utf8_length(widen(cells))
         if self.kind == "category":
             coded = cells.combine_chunks().dictionary_encode()
             codes = coded.indices.fill_null(-1).to_numpy()

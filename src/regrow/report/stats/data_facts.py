@@ -68,7 +68,9 @@ def _columns(table: pa.Table, sample: pa.Table, types: Mapping[str, ColumnType])
 
 
 def _describe(rows: int, sampled: int, columns: list[Column], amounts: np.ndarray | None = None) -> DataFacts:
-    numeric = [column for column in columns if column.kind != "category" and column.facts.distinct > 1]
+    numeric = [
+        column for column in columns if column.kind not in ("category", "words") and column.facts.distinct > 1
+    ]
     correlated = numeric[:_CORRELATED]
     spread = [column for column in numeric if column.facts.distinct > 2][:_PAIRED]
     return DataFacts(

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from regrow.score.documents import Selection
 
-Kind = Literal["number", "boolean", "category", "datetime"]
+Kind = Literal["number", "boolean", "category", "datetime", "words"]
 Floats = tuple[float, ...]
 
 
@@ -100,11 +100,19 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     bins: tuple[Bin, ...] = field(default=(), name="bands")
 
 
+class TellingWords(Struct, frozen=True):
+    column: str
+    scores: dict[str, float]
+    classes: tuple[int, ...] = ()
+    """With several classes, the one that each word speaks for."""
+
+
 class Explanation(Struct, frozen=True):
     rows: int
     reach: float
     effects: tuple[Effect, ...]
     """The largest first."""
+    words: tuple[TellingWords, ...] = ()
 
 
 class RankingFacts(Struct, frozen=True):

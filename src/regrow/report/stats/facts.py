@@ -13,6 +13,7 @@ from regrow.evaluate.formulas import ndcg_at
 from regrow.report.stats.binning import Column, bin_of
 from regrow.report.stats.data_facts import describe_dataset
 from regrow.report.stats.fact_types import Effect, Explanation, RankingFacts, ReportFacts
+from regrow.report.stats.telling_words import telling_words
 from regrow.sampling import sample_rows
 from regrow.score.scorer import Scorer
 from regrow.score.text import numbers
@@ -21,7 +22,7 @@ from regrow.tables.schema.schema import Schema
 _SHAP_ROWS, _ENOUGH_ROWS = 2000, 100
 _SHAP_STEPS, _MOST_STEPS = 3e8, 9e8
 """The usual work, and the most spent to reach enough rows. Steps are counted, not timed, so that runs repeat."""
-_DETAILED, _EFFECT_BINS = 12, 61
+_DETAILED, _EFFECT_BINS, _TEXTS = 12, 61, 3
 _DEPTHS, _RANKED_ROWS = 10, 50_000
 
 
@@ -54,7 +55,14 @@ def _explain(dataset: Dataset, scorer: Scorer, schema: Schema, threads: int | No
             effects.append(Effect(column.name, column.kind, float(sizes[index])))
         else:
             effects.append(_effect(column, values[:, index], reach))
-    return Explanation(len(table), reach, tuple(effects))
+    encoder = scorer.preprocessing.encoder
+    texts = [
+        each.column
+        for each in effects
+        if each.column in encoder.text_columns and each.column not in schema.key
+    ]
+    words = (telling_words(encoder, name, dataset.columns[name]) for name in texts[:_TEXTS])
+    return Explanation(len(table), reach, tuple(effects), tuple(filter(None, words)))
 
 
 def _affordable_rows(scorer: Scorer) -> int:

@@ -143,7 +143,12 @@ def bin_chart(
         for tone, means in tones:
             plot.dots(means, range(len(bins)), tone, tips=tips, radius=3.5)
     else:
-        plot = Plot(description, Axis.over(values, unit=unit_of(kind)), amounts, height=height).rule(y=mark)
+        plot = Plot(
+            description,
+            Axis.over(values, "characters" * (kind == "words"), unit=unit_of(kind)),
+            amounts,
+            height=height,
+        ).rule(y=mark)
         if single and values[-1] is None:
             plot.rule(y=bins[-1].means[0], tone="orange", name="where missing")
         plot.band(values, lows, highs)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from regrow.errors import DataError
 from regrow.tables.arrays import by_slices, in_one_piece, null_where, try_cast
-from regrow.tables.kinds import IN_WORDS, ColumnType
+from regrow.tables.kinds import IN_WORDS, STRING_TYPES, ColumnType
 from regrow.tables.names import fold
 from regrow.tables.options import DEFAULT_OPTIONS, Conventions, ReadOptions
 from regrow.tables.parse import dates, labels, numbers
@@ -31,6 +31,7 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "boolean": pa.float64(),
     "datetime": TIMESTAMP,
     "category": pa.string(),
+    "words": pa.string(),
     "text": pa.string(),
 }
 _NO_ROWS = np.empty(0, np.int64)
@@ -54,7 +55,7 @@ class CellReader(NamedTuple):
 
     @property
     def wants_text(self) -> bool:
-        return self.kind in ("category", "text")
+        return self.kind in STRING_TYPES
 
     def read(self, cell: Any) -> Value:
         if type(cell) not in (str, float, int):

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from regrow.sampling import sample_rows
 from regrow.tables.arrays import may_contain
-from regrow.tables.kinds import ColumnType
+from regrow.tables.kinds import STRING_TYPES, ColumnType
 from regrow.tables.options import DEFAULT_OPTIONS, ReadOptions
 from regrow.tables.parse.columns import Parsed, parse_column
 from regrow.tables.parse.labels import PROGRAM_SPELLING, plain_spelling, read_label, trim
@@ -19,6 +19,7 @@ from regrow.tables.parse.missing import means_missing
 from regrow.tables.parse.numbers import FALSE_WORDS, TRUE_WORDS, looks_like_number
 from regrow.tables.parse.typed import declared, period_of
 from regrow.tables.raw import RawTable
+from regrow.tables.words.detection import holds_words
 
 _SAMPLE = 500
 _FEW = 20  # distinct values; more than this is a measurement or an id rather than a list of choices
@@ -26,7 +27,7 @@ _FREQUENT = 10  # A word that occurs this often among numbers is the file's word
 
 
 def infer_types(raw: RawTable, options: ReadOptions = DEFAULT_OPTIONS) -> dict[str, ColumnType]:
-    """Types from whole columns. "text" is ids and free text; integer codes are numbers. Never raises."""
+    """Types from whole columns. Strings that seldom repeat are "words", or "text" if they are ids. Never raises."""
     raw, options = raw.without(~raw.intact_rows()), _with_any_convention(options)
     return {name: _infer(raw, name, options) for name in raw.cells.column_names}
 
@@ -54,7 +55,7 @@ def infer_options(
     } - {"Etc/UTC"}
     if options.time_zone is None and len(zones) == 1:
         found["time_zone"] = zones.pop()
-    labels = [raw.cells[name] for name in texts if types[name] in ("category", "text")]
+    labels = [raw.cells[name] for name in texts if types[name] in STRING_TYPES]
     words = set()
     for name in numbers:
         parsed = parse_column(raw, name, "number", _with_any_convention(options))
@@ -62,7 +63,7 @@ def infer_options(
             # The setting covers every column, so a word that is also a common label stays.
             if not any((pc.mean(pc.equal(column, word)).as_py() or 0) > 0.1 for column in labels):
                 words.add(word)
-    measured = [raw.cells[name] for name in texts if types[name] not in ("category", "text")]
+    measured = [raw.cells[name] for name in texts if types[name] not in STRING_TYPES]
     if _na_is_missing(measured, labels):
         words.add("NA")
     missing = tuple(dict.fromkeys([*options.missing, *sorted(words)]))
@@ -124,9 +125,9 @@ def _infer(raw: RawTable, name: str, options: ReadOptions) -> ColumnType:
             return kind
     labels = parse_column(raw, name, "category", options).values
     distinct = pc.count_distinct(labels).as_py()
-    return (
-        "text" if not distinct or distinct > max(_FEW, (len(labels) - labels.null_count) / 2) else "category"
-    )
+    if 0 < distinct <= max(_FEW, (len(labels) - labels.null_count) / 2):
+        return "category"
+    return "words" if holds_words(name, labels) else "text"
 
 
 def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:

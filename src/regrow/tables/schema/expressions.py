@@ -11,7 +11,7 @@ from regrow import sql
 from regrow.errors import SpecError, did_you_mean
 from regrow.sql import sql_names, with_sql_names
 from regrow.tables.arrays import widened
-from regrow.tables.kinds import ColumnType
+from regrow.tables.kinds import STRING_TYPES, ColumnType
 from regrow.tables.names import match_columns
 from regrow.tables.options import ReadOptions
 from regrow.tables.parse.columns import ARROW_TYPES, is_as_written, parse_column
@@ -141,7 +141,7 @@ def _with_parsed_labels(
         )
         names = [operand["column_names"][0] for operand in operands if operand["class"] == "COLUMN_REF"]
         for name in match_columns(names, types).values():
-            if types[name] in ("category", "text") and not is_as_written(name, options):
+            if types[name] in STRING_TYPES and not is_as_written(name, options):
                 literals |= {
                     operand["query_location"] - len(_OPENING): operand["literal"]["text"]
                     for operand in operands

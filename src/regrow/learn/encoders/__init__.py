@@ -1,0 +1,1 @@
+"""Fitting the features that are learned from the target. Training rows get them out of fold."""

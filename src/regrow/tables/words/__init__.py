@@ -1,0 +1,1 @@
+"""Text as hashed words and character n-grams."""
