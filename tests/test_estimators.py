@@ -29,7 +29,7 @@ def test_frames_are_read_by_name_and_labels_come_back_as_given():
     rows = table()
     frame = rows.columns.to_pandas().assign(note=[f"row {n}" for n in range(500)]).rename_axis("id")
     labels = np.where(rows.target == 1, 2, 1)
-    with pytest.warns(UserWarning, match="Not learned from: 'note' holds ids or free text"):
+    with pytest.warns(UserWarning, match="Not learned from: 'note' holds ids"):
         model = Classifier(**QUICK).fit(frame, labels)
     assert list(model.unused_) == ["note"]
     assert model.score(frame, labels) > 0.9 and list(model.feature_names_in_) == ["a", "b", "plan", "note"]
@@ -51,8 +51,8 @@ def test_a_junk_cell_is_missing_with_a_warning_in_fit_and_in_predict(form):
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, np.array])
-def test_text_alone_is_refused_with_the_reason(form):
-    with pytest.raises(DataError, match=r"no column to learn from.*free text.*is empty"):
+def test_ids_alone_are_refused_with_the_reason(form):
+    with pytest.raises(DataError, match=r"no column to learn from.*holds ids.*is empty"):
         Regressor(**QUICK).fit(form([[f"note {number}", None] for number in range(50)]), np.arange(50))
 
 

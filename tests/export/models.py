@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from regrow.clock import now
+from regrow.datasets.dataset import Dataset
+from regrow.learn.lgbm.matrix import TrainingMatrix
 from regrow.score.documents import Metadata
 from regrow.score.scorer import Preprocessing
 from regrow.storage.registry.state import Entry, editing_registry
@@ -17,7 +19,14 @@ from regrow.storage.registry.versions import add_version
 from regrow.tables.io.reading import read_raw
 from regrow.tables.options import DEFAULT_OPTIONS
 from regrow.tables.schema.encoding import Encoder, Vocabulary
-from regrow.tables.schema.encoding_features import OPERATORS, Combination, Plain, TargetEncoding
+from regrow.tables.schema.encoding_features import (
+    OPERATORS,
+    Combination,
+    LinearScore,
+    Matches,
+    Plain,
+    TargetEncoding,
+)
 from regrow.tables.schema.preparing import parse_table
 from regrow.tables.schema.schema import Schema, Target
 from tests.projects import Folder
@@ -29,7 +38,15 @@ LEVELS = (
     *("gold", "Basic Plan", "7", "1.5", "007", "100000", "0.002", "-3", "0", "true", "Zürich", "東京"),
     *("2024-06-30", "2024-06-30 14:05:00", 'a"b\\', "??)", "rare"),
 )
-TYPES = {"age": "number", "spend": "number", "member": "boolean", "joined": "datetime", PLAN: "category"}
+TYPES = {
+    "age": "number",
+    "spend": "number",
+    "member": "boolean",
+    "joined": "datetime",
+    PLAN: "category",
+    "note": "words",
+}
+NOTES = ("Très bon café!", "not GOOD, not good", "東京の家 is 2 km away", "AB-12/x", "ไทย 🙂", "good", "…")
 CLASSES = {"binary": ("stays", 'leaves "%n" é'), "multiclass": (3, 5, 8), "regression": (), "ranking": ()}
 OBJECTIVES = {
     "binary": "binary",
@@ -52,6 +69,7 @@ def raw_rows(count, seed=1):
             "spend": [
                 repr(value) for value in random.choice([0, 0.7 + 0.2 + 0.1, 1, 2.5, -4], count).tolist()
             ],
+            "note": [" ".join(random.choice(NOTES, size)) for size in random.integers(1, 3, count)],
             "age": random.integers(18, 80, count).astype(str),
         }
     )
@@ -72,7 +90,17 @@ def encoder():
             (plan, age), "target", None, ((), (30.0, 50.0)), crossed, tuple(np.sin(crossed).tolist()), 0.1
         ),
     )
-    return Encoder(features, {PLAN: Vocabulary(LEVELS)})
+    words, worded_plan = Plain("note", "words"), Plain(PLAN, "words")
+    learned = (
+        *(Combination((age, spend, Plain("joined", "day")), "/", "*"), Plain("note", "length")),
+        *(LinearScore((words,), 1), LinearScore((age, plan, words, worded_plan, Plain("joined", "hour")), 2)),
+        *(Matches((spend, plan, age), "residual", 0), Matches((Plain("note", "wording"),), "count")),
+    )
+    columns = parse_table(read_raw(raw_rows(400, 2)), TYPES, DEFAULT_OPTIONS).table
+    target = np.array([len(note or "") % 3 for note in columns["note"].to_pylist()], float)
+    rows = Dataset("multiclass", columns, (target + (np.nan_to_num(columns["age"].to_numpy()) > 50)) % 3, 3)
+    fitted = TrainingMatrix(learned, rows, 0, memory={PLAN: Vocabulary(LEVELS)}).encoder
+    return Encoder((*features, *fitted.features), fitted.vocabularies, fitted.linear)
 
 
 def project_with_champion(path, task="binary", read=DEFAULT_OPTIONS, **params):

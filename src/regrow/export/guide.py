@@ -16,7 +16,7 @@ from regrow.tables.schema.linear import LinearModel
 from regrow.tables.schema.schema import Label, Schema
 from regrow.tables.words.letters import folded_letters
 
-GUIDE_FORMAT = 1
+GUIDE_FORMAT = 2
 
 
 class Column(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 import ctypes
 import shutil
 import subprocess
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -23,7 +24,7 @@ from tests.export.models import (
     run_caller,
 )
 
-ROW = {"age": "41", "spend": "2", "member": "yes", "joined": "2024-06-30", PLAN: "gold"}
+ROW = {"age": "41", "spend": "2", "member": "yes", "joined": "2024-06-30", PLAN: "gold", "note": "good"}
 
 
 class Encoding:
@@ -200,3 +201,16 @@ def test_a_build_that_disagrees_is_not_exported(flag, said, champions, tmp_path,
 def test_fast_math_does_not_compile(source):
     done = subprocess.run(["cc", "-ffast-math", "-fsyntax-only", source / "cells.c"], capture_output=True)
     assert b"Fast math" in done.stderr
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30))
+def test_c_reads_any_text_as_python_does(encoding, text):
+    encoding.assert_same("note", unicodedata.normalize("NFC", f"a {text}"))
+
+
+@pytest.mark.parametrize(
+    "cell", ["", "NaN", "7.0", "7.50", "1e+05", "TRUE", "2024-06-30T00:00:00", "Cafe\u0301 bon", "ab " * 3000]
+)
+def test_c_reads_odd_words_as_python_does(encoding, cell):
+    encoding.assert_same("note", cell)

@@ -4,7 +4,7 @@ import numpy as np
 
 from regrow.learn.lgbm.matrix import TrainingMatrix
 from regrow.tables.schema.encoding_features import Plain, TargetEncoding
-from tests.learn.tables import labelled, learn, loss, table, with_columns
+from tests.learn.tables import labelled, learn, loss, table, with_columns, work_clock
 
 
 def gain_from_features(make):
@@ -75,3 +75,33 @@ def test_a_rows_target_mean_does_not_know_its_label_or_its_groups():
     assert abs(np.corrcoef(matrix[0:3000][:, 0], rows.target)[0, 1]) < 0.06
     assert np.corrcoef(matrix.encoder.encode(rows.columns)[:, 0], rows.target)[0, 1] > 0.5
     assert np.ptp(TrainingMatrix(plan, grouped, 0)[0:3000]) < 1e-9
+
+
+def test_a_customer_that_the_table_does_not_name_is_found():
+    def make(random):
+        people, own = random.integers(1500, size=3000), np.random.default_rng(9)
+        columns = {name: own.integers(12, size=1500)[people] * 1.0 for name in "abcd"}
+        value = own.normal(size=1500)[people] + sum(columns.values()) / 10 + random.normal(0, 0.2, 3000)
+        return labelled("regression", columns | {"today": random.normal(size=3000)}, value)
+
+    learned, ratio = gain_from_features(make)
+    assert "residual of rows with the same a, b, c, d" in learned and ratio < 0.85
+
+
+def test_a_sum_of_many_columns_gets_a_linear_score():
+    def make(random):
+        values = random.normal(size=(12, 800))
+        return labelled("regression", {f"x{at}": each for at, each in enumerate(values)}, values.sum(0))
+
+    learned, ratio = gain_from_features(make)
+    assert any(name.startswith("score by") for name in learned) and ratio < 0.5
+
+
+def test_a_telling_category_of_very_many_levels_comes_first(monkeypatch):
+    def make(random):
+        shop = random.integers(0, 3000, 15_000)
+        return labelled("regression", {"shop": shop.astype(str), "x": shop % 2 * 1.0}, np.sin(shop))
+
+    options = {"clock": work_clock(monkeypatch, 1e-6)}
+    scorer = learn(make(np.random.default_rng(0)), trials=None, budget=4, options=options)[1]
+    assert loss(scorer, make(np.random.default_rng(1))) < 0.3

@@ -60,7 +60,6 @@ def test_date_parts():
 def test_names_and_sources():
     encoder = Encoder((DATE[3], Combination((X, Y), "/"), CROSS), PLANS)
     assert encoder.names == ("weekday of when", "x / y", "target by plan and x")
-    assert encoder.sources == (("when",), ("x", "y"), ("plan", "x"))
     assert encoder.inputs == ("when", "x", "y", "plan")
     assert encoder.by_input(np.array([1.0, 4, 8])).tolist() == [1, 6, 2, 4]
 

@@ -200,9 +200,10 @@ static int read_words(const column *of, char *text, char *spare, cell *read) {
   if (!found && of->text == RESPELT &&
       (!split_numeral(text, &n) || *n.exponent || (n.mark == '.' && strspn(n.fraction, "0") == n.fractions)))
     respell(text, spare);
-  if (found || (found = regrow_find(of->exact, text))) text = isnan(found->value) ? strcpy(spare, "") : text;
   if (!(read->buckets = (int32_t *)malloc((3 * strlen(text) + 8) * sizeof *read->buckets))) return 0;
   read->bucket_count = regrow_ngrams(text, read->buckets);
+  if (!found) respell(text, spare), found = regrow_find(of->exact, text);
+  if (found && isnan(found->value)) read->bucket_count = regrow_ngrams("", read->buckets);
   return 1;
 }
 
@@ -216,8 +217,12 @@ int regrow_read_cell(const column *of, const char *written, cell *read, char *er
   if (!(text = (char *)malloc(2 * (length + SPARE)))) return REGROW_NO_MEMORY;
   memcpy(text, written, length);
   text[length] = 0;
-  if (of->text && !read_words(of, text, text + length + SPARE, read)) status = REGROW_NO_MEMORY;
-  else status = read_trimmed(of, text, text + length + SPARE, &read->value) ? REGROW_OK : REGROW_BAD_ROW;
+  status = read_trimmed(of, text, text + length + SPARE, &read->value) ? REGROW_OK : REGROW_BAD_ROW;
+  if (of->text) { /* It may have been respelt. */
+    memcpy(text, written, length);
+    text[length] = 0;
+    if (!read_words(of, text, text + length + SPARE, read)) status = REGROW_NO_MEMORY;
+  }
   free(text);
   if (status == REGROW_BAD_ROW)
     snprintf(error, REGROW_ERROR_SIZE, "The row's '%.200s' is '%.100s'. Give %s.", of->name, written, wanted(of->type));

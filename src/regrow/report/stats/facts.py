@@ -81,7 +81,7 @@ def _affordable_rows(scorer: Scorer) -> int:
 
 def _effect(column: Column, values: np.ndarray, reach: float) -> Effect:
     indices = bin_of(values, -reach, reach, _EFFECT_BINS)
-    known = ~np.isnan(column.values) & (column.kind != "category")
+    known = ~np.isnan(column.values) & (column.kind not in ("category", "words"))
     ranked = np.bincount(indices[known], minlength=_EFFECT_BINS)
     order = ranks(column.values[known])
     order = (order - order.min()) / (np.ptp(order) or 1) if len(order) else order

@@ -58,7 +58,8 @@ class LinearModel(Struct, frozen=True, dict=True):
 
     def of_columns(self, *columns: Any) -> np.ndarray:
         """(rows, outputs)."""
-        return _rounded(sum(self.term_of(*each) for each in enumerate(columns)) + np.array(self.intercepts))
+        scores = sum(self.term_of(*each) for each in enumerate(columns)) + np.array(self.intercepts)
+        return np.rint(scores / GRAIN) * GRAIN
 
     def term_of(self, index: int, values: Any) -> np.ndarray:
         """What one part adds to each row's scores."""
@@ -74,10 +75,11 @@ class LinearModel(Struct, frozen=True, dict=True):
     def of_row(self, *values: Any) -> list[float]:
         slots: list[int] = []
         shares: list[float] = []
-        total, start = np.array(self.intercepts), 0
+        sums, start = [self.intercepts], 0
         for term, end, value in zip(self.terms, self._ends, values, strict=True):
             if isinstance(value, np.ndarray):
-                total += self._weights[start:end].take(term.slot_of[value], 0).sum(0) / math.sqrt(len(value))
+                weights = self._weights[start:end].take(term.slot_of.take(value), 0)
+                sums.append((np.add.reduce(weights) / math.sqrt(len(value))).tolist())
             elif term.knots and value == value:
                 slot, share = _between(term.knots, value)
                 slots += start + slot, start + slot + 1
@@ -86,7 +88,9 @@ class LinearModel(Struct, frozen=True, dict=True):
                 slots.append(start + int(value) if value < end - start else end - 1)
                 shares.append(1)
             start = end
-        return _rounded(total + shares @ self._weights.take(slots, 0) if slots else total).tolist()
+        if slots:
+            sums.append(np.dot(shares, self._weights.take(slots, 0)).tolist())
+        return [round(sum(terms) / GRAIN) * GRAIN for terms in zip(*sums, strict=True)]
 
 
 def _between(knots: Sequence[float], value: float) -> tuple[int, float]:
@@ -104,7 +108,3 @@ def _word_sums(texts: pa.Array, slot_of: np.ndarray, table: np.ndarray) -> np.nd
         added = np.column_stack([np.add.reduceat(weights[slots], ends[:-1]) for weights in table.T])
         sums.append(added / np.sqrt(np.diff(ends))[:, None])
     return np.concatenate(sums)
-
-
-def _rounded(scores: np.ndarray) -> np.ndarray:
-    return np.rint(scores / GRAIN) * GRAIN

@@ -12,7 +12,7 @@ from regrow.tables.arrays import widen
 
 _SAMPLE, _READ = 2000, 200
 _SHARED, _CONSTANT, _TELLING = 3, 0.9, 0.3
-_MOSTLY, _DENSE = 0.9, 4
+_MOSTLY, _DENSE, _FEW_WORDS = 0.9, 4, 3
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid|key|hash|token)$|[a-z](?:ID|Id)$").search
 _RANDOM = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-f]*\d)[0-9a-f]{10,}")
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\ud7ff"
@@ -43,7 +43,7 @@ def pieces_of(text: str) -> set[str]:
 
 def _has_serial_numbers(texts: list[str], cells: int) -> bool:
     """As in ORDER-EU-1041, where the number gives away the order of the rows."""
-    matches = (_LAST_NUMBER(text) for text in texts if " " not in text)
+    matches = (_LAST_NUMBER(text) for text in texts if text.count(" ") < _FEW_WORDS)
     numbers = np.array([int(found[1]) for found in matches if found])
     if len(np.unique(numbers)) < _MOSTLY * len(texts):
         return False

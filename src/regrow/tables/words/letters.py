@@ -23,7 +23,7 @@ def folded_letters() -> np.ndarray:
 
 def _folded(character: str) -> int:
     kind, parts = unicode.category(character), unicode.normalize("NFD", character)
-    if ord(character) in _ACCENTS or kind == "Cf":
+    if ord(character) in _ACCENTS or kind == "Cf" or character == "\N{SOFT HYPHEN}":
         return SKIPPED
     if kind[0] in "PZ" or kind == "Cc":
         return SPACE
