@@ -9,6 +9,7 @@ from regrow.datasets.gap import Gap
 from regrow.datasets.splits import cut_holdout
 from regrow.evaluate.metrics import get_metric
 from regrow.learn.history_baselines import history_baselines
+from tests.learn.tables import labelled, learn, loss
 from tests.panels import DAY, panel
 
 RMSE = get_metric(None, "regression")
@@ -78,3 +79,14 @@ def test_a_last_class_gives_a_probability_and_unrelated_rows_give_no_baseline():
     assert list(found) == ["last_value"]
     assert found["last_value"] == pytest.approx(steady.target[holdout], abs=0.01)
     assert baselines_of(replace(steady, entities=None))[0] == {}
+
+
+def test_recent_rows_weigh_more_where_the_relation_drifts():
+    random, times = np.random.default_rng(0), np.arange(3300.0)
+    x = random.normal(size=3300)
+    rows = replace(
+        labelled("regression", {"x": x}, x * times / 1000 + random.normal(0, 0.2, 3300)), times=times
+    )
+    learner, scorer = learn(rows.take(np.arange(3000)), trials=5)
+    assert learner.summary().params["recency"] == 5
+    assert loss(scorer, rows.take(np.arange(3000, 3300))) < 1.15  # Equal weights give 1.65.

@@ -11,9 +11,10 @@ import lightgbm as lgb
 import numpy as np
 
 from regrow.datasets.dataset import Dataset
+from regrow.datasets.splits import split_times
 from regrow.evaluate.user_functions import Function, blaming
 from regrow.learn.lgbm.matrix import Features, Memory, TrainingMatrix
-from regrow.learn.lgbm.parameters import BINNING, CLASS_WEIGHTS, Params
+from regrow.learn.lgbm.parameters import BINNING, CLASS_WEIGHTS, RECENCY, Params
 from regrow.learn.lgbm.schedules import apply_schedules
 from regrow.learn.lgbm.units import capped_weights
 from regrow.learn.problem import Problem
@@ -24,7 +25,7 @@ from regrow.tables.schema.encoding_features import Plain
 
 _WHOLE_CELLS = 20_000_000
 """A larger matrix is encoded in slices."""
-_EDGE_ROWS = 50_000
+_EDGE_ROWS, _AGE_ROWS = 50_000, 2000
 _MIN_FEATURES, _MIN_BAGGED_ROWS = 3, 20
 
 TrialWeights = Callable[[Params], np.ndarray]
@@ -73,8 +74,8 @@ class TrainingData:
         signs = [settings.monotone.get(each.column, 0) if isinstance(each, Plain) else 0 for each in features]
         self.constraints = {"monotone_constraints": signs} if any(signs) else {}
         self.labels, self.weights, self.trial_weights = problem.labels(dataset.target), dataset.weights, None
-        if problem.has_class_weights or "mape" in problem.objectives:
-            self.trial_weights = partial(problem.row_weights, dataset.target, dataset.weights)
+        if (ages := _ages(dataset)) is not None or problem.has_class_weights or "mape" in problem.objectives:
+            self.trial_weights = partial(problem.row_weights, dataset.target, dataset.weights, ages)
 
 
 def bin_rows(
@@ -91,6 +92,14 @@ def bin_rows(
     rows.set_init_score(data.init_scores).set_label(data.labels)
     rows.set_weight(data.weights).set_group(data.query_sizes)
     return BinnedData(matrix, rows.construct(), data.trial_weights, data.constraints)
+
+
+def _ages(dataset: Dataset) -> np.ndarray | None:
+    """About the share of the rows that are later than each."""
+    if (times := split_times(dataset)) is None:
+        return None
+    known = np.sort(times[sample_rows(len(times), _AGE_ROWS)])
+    return (1 - known.searchsorted(times, "right") / len(known)).astype(np.float32)
 
 
 def _max_bin(rows: int, features: int) -> int:
@@ -195,7 +204,7 @@ def count_nodes(booster: lgb.Booster) -> int:
 
 def lightgbm_params(problem: Problem, params: Params, rows: int, features: int) -> Params:
     """All that LightGBM is given for these hyperparameters, on a matrix of this size."""
-    params = {name: value for name, value in params.items() if name not in CLASS_WEIGHTS}
+    params = {name: value for name, value in params.items() if name not in (*CLASS_WEIGHTS, RECENCY)}
     if params.get("objective") == "mape":
         # LightGBM's mape treats every target below 1 as 1, and can crash on row weights. See `Problem.row_weights`.
         params["objective"] = "regression_l1"

@@ -177,9 +177,13 @@ class Problem:
             return np.maximum(labels, 0)
         return jittered(labels, self.settings.seed) if self.objectives & {*parameters.BY_SIGN} else labels
 
-    def row_weights(self, target: np.ndarray, given: np.ndarray | None, params: Params) -> np.ndarray:
+    def row_weights(
+        self, target: np.ndarray, given: np.ndarray | None, ages: np.ndarray | None, params: Params
+    ) -> np.ndarray:
         """The given weights times the weights that follow from these parameters, with a mean of 1."""
         weights = np.ones(len(target)) if given is None else given
+        if ages is not None:
+            weights = weights * 0.5 ** (params.get(parameters.RECENCY, 0) * ages)
         if params.get("objective") == "mape":  # As in the metric, a target of 0 counts its absolute error.
             weights = cast(np.ndarray, capped_weights(weights / np.where(target == 0, 1, np.abs(target))))
         elif self.has_class_weights:
@@ -211,6 +215,8 @@ class Problem:
         if not self.is_given("num_leaves"):
             max_leaves = self.settings.node_limit // (2 * self.outputs * MIN_ROUNDS)
             params["num_leaves"] = max(min(params["num_leaves"], max_leaves), 2)
+        if not params[parameters.RECENCY]:
+            del params[parameters.RECENCY]
         params = parameters.completed(params, self.task)
         if params.get("boosting") == "rf" and not self.is_given("bagging_fraction"):
             params.update(bagging_fraction=min(params["bagging_fraction"], _FOREST_BAGGING), bagging_freq=1)

@@ -109,9 +109,10 @@ def _spellings(
     ]
     labels = {cell: parse_value(cell, "category", options, name) for cell in (*others, *missing)}
     codes = {level: vocabulary.code(level) for level in vocabulary.levels}
-    return codes | {
-        cell: math.nan if label is None else vocabulary.code(str(label)) for cell, label in labels.items()
-    }
+    known = {cell: vocabulary.code(str(label)) for cell, label in labels.items() if label is not None}
+    # Only a missing cell is listed with no code: an unknown one still has its words.
+    codes |= {cell: code for cell, code in known.items() if not math.isnan(code)}
+    return codes | {cell: math.nan for cell, label in labels.items() if label is None}
 
 
 def _feature(feature: Feature, indexes: Mapping[str, int], linear: Sequence[LinearModel]) -> str:

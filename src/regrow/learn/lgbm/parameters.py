@@ -15,6 +15,8 @@ from regrow.tables.kinds import Task
 Params = dict[str, Any]
 
 CUSTOM = "custom"
+RECENCY = "recency"
+"""regrow's own: how many times a row's weight halves from the newest row to the oldest."""
 CLASS_WEIGHTS = ("is_unbalance", "scale_pos_weight", "class_weight")
 """regrow applies these itself, as row weights, so that it can undo them."""
 LOG_LINK = ("poisson", "tweedie", "gamma")

@@ -10,7 +10,7 @@ from statistics import NormalDist
 from typing import Any
 
 from regrow.errors import SpecError, did_you_mean
-from regrow.learn.lgbm.parameters import BINNING, Params, under_main_names, uses_goss
+from regrow.learn.lgbm.parameters import BINNING, RECENCY, Params, under_main_names, uses_goss
 
 _ARGUMENTS = {
     "randint": "low, high",
@@ -95,18 +95,19 @@ CATEGORY_SPACE: Space = {
     "cat_smooth": Range(1, 100, log=True),
     "max_cat_to_onehot": Range(4, 128, 1, log=True),
 }
+TIME_SPACE: Space = {RECENCY: Choice((0, 2.5, 5))}
 # These are far apart on purpose: most tables suit one of them, and different models blend well.
 # The learning rates are high to keep trials short. The final fit lowers them.
 STARTS: list[Params] = [
-    dict(zip(DEFAULT_SPACE | CATEGORY_SPACE, values, strict=True))
+    dict(zip(DEFAULT_SPACE | CATEGORY_SPACE | TIME_SPACE, values, strict=True))
     for values in (
-        (24, 8, False, 0.6, 1.0, 0.5, 0.12, 50, 20, 8),
-        (64, 4, True, 0.8, 1.0, 0.3, 0.12, 10, 10, 4),
-        (6, 8, False, 0.4, 0.85, 1.0, 0.16, 20, 10, 64),
-        (100, 4, False, 0.5, 0.8, 1.0, 0.08, 50, 30, 64),
-        (14, 6, True, 0.6, 1.0, 1.0, 0.14, 10, 10, 4),
-        (3, 20, False, 0.3, 0.7, 3.0, 0.2, 50, 20, 4),
-        (40, 50, False, 0.35, 0.8, 10.0, 0.08, 100, 50, 16),
+        (24, 8, False, 0.6, 1.0, 0.5, 0.12, 50, 20, 8, 0),
+        (64, 4, True, 0.8, 1.0, 0.3, 0.12, 10, 10, 4, 2.5),
+        (6, 8, False, 0.4, 0.85, 1.0, 0.16, 20, 10, 64, 2.5),
+        (100, 4, False, 0.5, 0.8, 1.0, 0.08, 50, 30, 64, 0),
+        (14, 6, True, 0.6, 1.0, 1.0, 0.14, 10, 10, 4, 5),
+        (3, 20, False, 0.3, 0.7, 3.0, 0.2, 50, 20, 4, 0),
+        (40, 50, False, 0.35, 0.8, 10.0, 0.08, 100, 50, 16, 2.5),
     )
 ]
 

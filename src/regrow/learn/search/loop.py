@@ -9,7 +9,14 @@ from msgspec import structs
 
 from regrow.learn.lgbm.matrix import category_columns
 from regrow.learn.lgbm.parameters import Params, uses_goss
-from regrow.learn.lgbm.search_space import CATEGORY_SPACE, DEFAULT_SPACE, STARTS, units_of, values_at
+from regrow.learn.lgbm.search_space import (
+    CATEGORY_SPACE,
+    DEFAULT_SPACE,
+    STARTS,
+    TIME_SPACE,
+    units_of,
+    values_at,
+)
 from regrow.learn.sample_sizes import SampleSizes
 from regrow.learn.search.samplers import TUNERS
 from regrow.learn.search.warm_start import WarmStart
@@ -83,6 +90,7 @@ class Search:
         """The trials on the current sample."""
         self._without_gain = 0
         space = DEFAULT_SPACE | (CATEGORY_SPACE if category_columns(sizes.features) else {})
+        space |= TIME_SPACE if sizes.dataset.times is not None else {}
         if uses_goss(problem.fixed):
             del space["bagging_fraction"]
         self._space = problem.user_space or {name: space[name] for name in space if name not in problem.fixed}
