@@ -20,7 +20,7 @@ def test_every_summary_names_the_columns_that_are_not_learned_from(folder):
     drafted = folder.run("init", folder.write("first.csv", orders(0)), *options)["left_out"]
     by_spec = {
         "id": "the key",
-        "note": "text, an id, or empty at first",
+        "note": "an id, or empty at first",
         "shop": "the group",
         "w": "the weight",
         "row": "listed under drop",
@@ -34,6 +34,4 @@ def test_every_summary_names_the_columns_that_are_not_learned_from(folder):
     described = describe(folder.project, "v1")
     assert {*unused, *described.model.columns, "churn"} == {*orders(0), "extra"}
     for shown in (described._repr_html_(), folder.project.report_path("v1").read_text()):
-        assert all(
-            why in shown for why in ("the weight", "text, an id, or empty at first", "not listed under")
-        )
+        assert all(why in shown for why in ("the weight", "an id, or empty at first", "not listed under"))

@@ -27,10 +27,13 @@ WORDS = {
     "codes": [f"{kind}-{RANDOM.integers(10**7)}" for kind in drawn(["TX", "RED", "XL", "B2"], 2, "-")],
     "joined codes": [f"{kind}{RANDOM.integers(10**7)}" for kind in drawn(["TX", "RED", "XL"], 1)],
 }
+WORDS["under a heading"] = [f"{'Thank you for writing. ' * 20}{text}" for text in WORDS["prose"]]
+WORDS["with a serial"] = [f"{text}{at}" for at, text in enumerate(WORDS["chinese"])]
 IDS = {
     "serial": [f"CUST-{number:06}" for number in range(ROWS)],
     "serial by region": [f"ORD-{region}-{at}" for at, region in enumerate(drawn(["EU", "US", "UK"], 1))],
     "spaced serial": [f"Order {region} {at}" for at, region in enumerate(drawn(["EU", "US", "UK"], 1))],
+    "serial first": [f"INV-{at:05}-{region}/2024" for at, region in enumerate(drawn(["EU", "US"], 1))],
     "uuid": [str(uuid.UUID(bytes=RANDOM.bytes(16), version=4)) for _ in range(ROWS)],
     "hex": drawn("0123456789abcdef", 12),
     "letters": [f"{RANDOM.integers(9999):04}-{tail}" for tail in drawn("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5)],

@@ -157,6 +157,8 @@ def by_type(types: Mapping[str, ColumnType]) -> Columns:
 def _with_entities(spec: Spec, entities: tuple[str, ...], types: Mapping[str, ColumnType]) -> Spec:
     """A key that comes back names a shop or a customer, however it is written."""
     named = {name: "category" for name in entities if name in spec.key and types[name] != "datetime"}
+    # History holds an entity's values, and no export may hold the text of words.
+    named = {name: "text" for name in entities if types[name] == "words"} | named
     return structs.replace(spec, entities=entities, columns=by_type({**types, **named}))  # type: ignore[dict-item]
 
 

@@ -210,7 +210,19 @@ def test_c_reads_any_text_as_python_does(encoding, text):
 
 
 @pytest.mark.parametrize(
-    "cell", ["", "NaN", "7.0", "7.50", "1e+05", "TRUE", "2024-06-30T00:00:00", "Cafe\u0301 bon", "ab " * 3000]
+    "cell",
+    [
+        "",
+        "NaN",
+        "7.0",
+        "7.50",
+        "1e+05",
+        "TRUE",
+        "\ufeffgood",
+        "2024-06-30T00:00:00",
+        "Cafe\u0301 bon",
+        "ab " * 3000,
+    ],
 )
 def test_c_reads_odd_words_as_python_does(encoding, cell):
     encoding.assert_same("note", cell)

@@ -66,3 +66,11 @@ def test_rows_beyond_the_sample_are_scored_too(monkeypatch):
         )[0, 1]
         > 0.85
     )
+
+
+def test_a_serial_number_in_a_text_is_not_learned_from():
+    notes = worded("regression", 0, 1000).columns["note"].to_pylist()
+    numbered = {"note": [f"case {at:04}: {note}" for at, note in enumerate(notes)]}
+    rows = replace(labelled("regression", numbered, np.arange(1000) // 100 % 2 * 1.0), words=("note",))
+    scores = TrainingMatrix((LinearScore((Plain("note", "words"),)),), rows, 0)[0:1000][:, 0]
+    assert abs(np.cov(scores, rows.target)[0, 1]) < 0.02

@@ -8,6 +8,7 @@
 
 #define DIGITS "0123456789"
 #define SPACES " \t\n\v\f\r"
+#define BYTE_ORDER_MARK "\357\273\277"
 
 enum { SPARE = 1100 }; /* room to write out an exponent of three digits */
 
@@ -212,7 +213,9 @@ int regrow_read_cell(const column *of, const char *written, cell *read, char *er
   char *text;
   int status;
   written = written ? written + strspn(written, SPACES) : "";
+  if (!strncmp(written, BYTE_ORDER_MARK, 3)) written += 3 + strspn(written + 3, SPACES);
   length = strlen(written);
+  if (length >= 3 && !strcmp(written + length - 3, BYTE_ORDER_MARK)) length -= 3;
   while (length && strchr(SPACES, written[length - 1])) length--;
   if (!(text = (char *)malloc(2 * (length + SPARE)))) return REGROW_NO_MEMORY;
   memcpy(text, written, length);

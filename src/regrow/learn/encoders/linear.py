@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from regrow.datasets.dataset import Dataset
@@ -14,6 +16,7 @@ from regrow.sampling import sample_rows
 from regrow.tables.schema.encoding import Encoder
 from regrow.tables.schema.encoding_features import Plain
 from regrow.tables.schema.linear import LinearModel, Term
+from regrow.tables.words.detection import has_serial_numbers
 from regrow.tables.words.letters import BUCKET_BITS, OF_WORDS
 from regrow.tables.words.ngrams import Texts, ngrams_by_slice
 
@@ -114,6 +117,9 @@ def _of_words(texts: Texts, most: int) -> _Design:
     repeats = np.bincount(texts.indices, minlength=len(sizes))
     counts = np.bincount(buckets, np.repeat(repeats, sizes), 2**BUCKET_BITS)
     kept = np.flatnonzero(counts >= _FEWEST_ROWS)
+    if has_serial_numbers(pa.chunked_array([texts.distinct])):  # Ids are never learned from.
+        without_digits = pc.replace_substring_regex(texts.distinct, r"\d", "\ufffd")
+        kept = kept[np.isin(kept, np.concatenate([own for own, _ in ngrams_by_slice(without_digits)]))]
     kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:most]]) if len(kept) > most else kept
     kept = kept if len(kept) else buckets[:1]
     scales = np.log1p(len(texts.indices) / counts[kept]) ** _RARITY_POWER * np.where(

@@ -49,7 +49,10 @@ def compile_expression(
         reads = _columns_read(nodes, types, what)
         empty = pa.table({name: pa.array([], ARROW_TYPES[types[name]]) for name in reads})
         result = _run(connection, text, empty, what).type
-    return Expression(_with_parsed_labels(text, nodes, types, options), reads, kind_of(result, what))
+    kind = kind_of(result, what)
+    if kind == "category" and "words" in map(types.get, reads):  # As levels, its texts would be exported.
+        kind = "words"
+    return Expression(_with_parsed_labels(text, nodes, types, options), reads, kind)
 
 
 def evaluate(connection: sql.Connection, expression: Expression, table: pa.Table) -> pa.ChunkedArray:
