@@ -58,7 +58,6 @@ PARTS = {
     "triples": _family("triples", Combination, lambda parts: parts == 3),
     "linear": _family("linear", LinearScore, lambda parts: parts > 1),
     "matches": _family("matches", Matches, lambda parts: parts > 1),
-    "categories": _family("categories", TargetEncoding, lambda parts: parts == 1),
     "crosses": _family("crosses", TargetEncoding, lambda parts: parts == 2),
     "words": _replaced(
         starting,

@@ -8,7 +8,7 @@ from regrow.learn.boosting import BinnedData, Booster, bin_rows
 from regrow.learn.lgbm.matrix import Features
 from regrow.learn.problem import Problem
 
-FINAL_SHARE = 0.55
+FINAL_SHARE = 0.6
 """The largest share of the budget that is normally kept for the final fit and the refit together."""
 
 _TRIAL_SHARE, _CHEAP_TRIAL_SHARE = 0.03, 0.006

@@ -9,14 +9,13 @@ import numpy as np
 from regrow.evaluate.signals import bins_of, strength, unexplained
 from regrow.learn.features.importance import feature_gains
 from regrow.learn.features.screen import Screen
-from regrow.learn.features.starting import MANY_LEVELS, category_encodings, linear_scores, target_encodings
+from regrow.learn.features.starting import linear_scores, target_encodings
 from regrow.learn.lgbm.matrix import linear_parts
 from regrow.learn.validation.incumbent import Incumbent
 from regrow.tables.schema.encoding_features import OPERATORS, Combination, Feature, Plain, TargetEncoding
 
 _Candidate = tuple[Feature, np.ndarray]
 
-_SOME_LEVELS = 8
 _BINS = 16
 _TRIPLES, _KEPT_TRIPLES = 1500, 8
 _TRENDS, _CROSSES = 2, 4
@@ -33,20 +32,6 @@ def linear_score(incumbent: Incumbent, deadline: float) -> list[Feature]:
     }
     parts = tuple(part for part in linear_parts(ranked) if part.column not in unfit)
     return [*cv.features, *(linear_scores(parts, cv.dataset) if len(parts) > 1 else ())]
-
-
-def category_statistics(incumbent: Incumbent, deadline: float) -> list[Feature]:
-    """Frequency and target encodings. For a category with very many levels, they replace its codes."""
-    vocabularies = incumbent.cv.folds[0].binned.encoder.vocabularies
-    features: list[Feature] = []
-    for feature in incumbent.features:
-        coded = isinstance(feature, Plain) and feature.reading == "category"
-        levels = len(vocabularies[feature.parts[0].column].levels) if coded else 0
-        if levels <= MANY_LEVELS:
-            features.append(feature)
-        if levels > _SOME_LEVELS:
-            features += category_encodings(feature.parts[0], incumbent.cv.dataset)
-    return features
 
 
 def arithmetic(incumbent: Incumbent, deadline: float) -> list[Feature]:

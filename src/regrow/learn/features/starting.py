@@ -11,7 +11,7 @@ from regrow.tables.arrays import is_numeric
 from regrow.tables.schema.encoding_features import Feature, LinearScore, Matches, Plain, TargetEncoding
 from regrow.tables.words.detection import holds_words
 
-MANY_LEVELS = 40
+_MANY_LEVELS = 40
 _COMMON_LEVELS, _MANY_RARE = 200, 0.2
 _MOST_ENCODED_CLASSES, _MOST_SCORED_CLASSES = 4, 30
 _SAMPLE = 100_000
@@ -28,16 +28,12 @@ def starting_features(plain: Features, dataset: Dataset, *, learns: bool) -> Fea
         elif learns and not (is_numeric(field.type) or pa.types.is_timestamp(field.type)):
             cells = dataset.columns[name].take(sample_rows(len(dataset), _SAMPLE)).drop_null()
             counts = np.sort(pc.value_counts(cells).field("counts").to_numpy())[::-1]
-            if len(counts) > MANY_LEVELS and holds_words(name, cells):
+            if len(counts) > _MANY_LEVELS and holds_words(name, cells):
                 features += [*_of_words(name, dataset), Plain(name, "length")]
             if coded in plain and counts[_COMMON_LEVELS:].sum() > _MANY_RARE * len(cells):
                 features.remove(coded)
-                features += category_encodings(coded, dataset)
+                features += [TargetEncoding((coded,), "frequency"), *target_encodings((coded,), dataset)]
     return tuple(features)
-
-
-def category_encodings(coded: Plain, dataset: Dataset) -> list[Feature]:
-    return [TargetEncoding((coded,), "frequency"), *target_encodings((coded,), dataset)]
 
 
 def target_encodings(parts: tuple[Plain, ...], dataset: Dataset) -> list[Feature]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from regrow.learn.features.generation import arithmetic, category_statistics, crosses, linear_score, triples
+from regrow.learn.features.generation import arithmetic, crosses, linear_score, triples
 from regrow.learn.features.matching import matches
 from regrow.learn.features.selection import Selector
 from regrow.learn.final.blending import ROUNDS_GROWTH
@@ -23,7 +23,7 @@ _SELECT_SHARE, _SWEEP_SHARE = 0.04, 0.25
 _MIN_FINAL_SHARE, _TIGHT_FINAL_SHARE = 0.3, 0.7
 # Shares of the time that is left for the search.
 _DOUBTFUL_SHARE, _SMALL_SAMPLE_SHARE = 0.3, 0.4
-_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.15, 0.6, 0.5
+_LINK_SHARE, _FEATURES_SHARE, _MORE_FEATURES_SHARE = 0.4, 0.8, 0.6
 
 _FINAL_FITS = 6
 """What a blend, or a slower learning rate, costs compared with the model of one trial."""
@@ -35,7 +35,6 @@ GENERATORS = {
     "arithmetic": arithmetic,
     "linear": linear_score,
     "matches": matches,
-    "categories": category_statistics,
     "triples": triples,
     "crosses": crosses,
 }

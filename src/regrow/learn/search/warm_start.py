@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regrow.learn.lgbm.matrix import Features, narrowed
 from regrow.score.documents import Trial
-from regrow.tables.schema.encoding_features import Combination, Feature, TargetEncoding, unfitted
+from regrow.tables.schema.encoding_features import Combination, Feature, unfitted
 
 _STRIDE = 2
 
@@ -23,7 +23,7 @@ class WarmStart:
         return [*options[first:], *options[:first]]
 
     def features_from(self, first: Features, outputs: int) -> Features:
-        """Adds the generated features that still apply, and drops the categories that they had replaced."""
+        """Adds the generated features that still apply."""
         parts = {part for feature in first for part in feature.parts}
         # With several outputs, each statistic of the target is of one class.
         labels = range(outputs) if outputs > 1 else [None]
@@ -34,6 +34,4 @@ class WarmStart:
             or getattr(feature, "statistic", "") in ("frequency", "count")
             or getattr(feature, "label", -1) in labels
         ]
-        encoded = {each.parts[0] for each in generated if isinstance(each, TargetEncoding)}
-        replaced = {part for part in encoded if part.reading == "category" and part not in self.features}
-        return tuple(dict.fromkeys([*(feature for feature in first if feature not in replaced), *generated]))
+        return tuple(dict.fromkeys([*first, *generated]))
