@@ -265,6 +265,7 @@ def test_a_schedule_ingests_retrains_promotes_and_scores(serve, eu):
     eventually(lambda: not serve.api.deployment("retrain/eu-churn")["schedules"])
 
 
+@pytest.mark.slow
 def test_after_a_kill_dead_runs_are_crashed_and_waiting_ones_run_once(serve, us, listener):
     with us.project.lock("ingest"):
         killed = serve.api.start("retrain/us-churn")

@@ -80,7 +80,10 @@ def rings(projects, tmp_path_factory):
     ("task", "name", "kind"),
     [
         pytest.param(
-            task, name, kind, marks=() if kind == "new rows" or task == "binary" else pytest.mark.slow
+            task,
+            name,
+            kind,
+            marks=() if task == "binary" or (task, kind) == ("regression", "new rows") else pytest.mark.slow,
         )
         for task, name in METRICS
         for kind in KINDS

@@ -123,6 +123,7 @@ def test_too_few_new_rows_pile_up(champion, kind):
 
 @both
 @pytest.mark.slow_after_first
+@pytest.mark.slow
 def test_dropping_a_leak_is_not_punished(folder, kind):
     table = world(kind, 0)
     noise = np.random.default_rng(9).normal(0, 0.15, len(table))

@@ -7,10 +7,10 @@ from regrow.tables.schema.encoding_features import Plain, TargetEncoding
 from tests.learn.tables import labelled, learn, loss, table, with_columns, work_clock
 
 
-def gain_from_features(make):
-    learner, scorer = learn(make(np.random.default_rng(0)))
+def gain_from_features(make, trials=2):
+    learner, scorer = learn(make(np.random.default_rng(0)), trials=trials)
     plain, holdout = (
-        learn(make(np.random.default_rng(0)), learn_features=False)[1],
+        learn(make(np.random.default_rng(0)), learn_features=False, trials=trials)[1],
         make(np.random.default_rng(1)),
     )
     return learner.summary().learned_features, loss(scorer, holdout) / loss(plain, holdout)
@@ -56,7 +56,7 @@ def test_a_cross_is_found():
         value = np.random.default_rng(9).normal(size=(20, 20))[row, seat] + random.normal(0, 0.5, 4000)
         return labelled("regression", {"row": row * 1.0, "seat": seat * 1.0}, value)
 
-    learned, ratio = gain_from_features(make)
+    learned, ratio = gain_from_features(make, 5)
     assert {"target by row and seat", "target by seat and row"} & set(learned) and ratio < 0.95
 
 
@@ -84,7 +84,7 @@ def test_a_customer_that_the_table_does_not_name_is_found():
         value = own.normal(size=1500)[people] + sum(columns.values()) / 10 + random.normal(0, 0.2, 3000)
         return labelled("regression", columns | {"today": random.normal(size=3000)}, value)
 
-    learned, ratio = gain_from_features(make)
+    learned, ratio = gain_from_features(make, 3)
     assert "residual of rows with the same a, b, c, d" in learned and ratio < 0.85
 
 
@@ -105,3 +105,13 @@ def test_a_telling_category_of_very_many_levels_comes_first(monkeypatch):
     options = {"clock": work_clock(monkeypatch, 1e-6)}
     scorer = learn(make(np.random.default_rng(0)), trials=None, budget=4, options=options)[1]
     assert loss(scorer, make(np.random.default_rng(1))) < 0.3
+
+
+def test_arithmetic_on_three_columns_is_found():
+    def make(random):
+        mass, length, width = random.lognormal(size=(3, 800))
+        columns = {"mass": mass, "length": length, "width": width}
+        return labelled("regression", columns, np.sin(2 * np.log(mass * length / width)))
+
+    learned, ratio = gain_from_features(make, 4)
+    assert any(name.startswith("(") for name in learned) and ratio < 0.5

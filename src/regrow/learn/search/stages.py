@@ -110,7 +110,8 @@ class Tuning:
                 # No deadline: a challenger that lacks what the champion lives on would only be rejected.
                 adopted = incumbent.adopt_if_better(incumbent.attempt(features, math.inf))
             deadline = self._part_way(_MORE_FEATURES_SHARE)
-        for generate in self._warm_start.in_turn(list(GENERATORS.values())):
+        # Without a time limit, the number of trials says how much effort the user wants.
+        for generate in self._warm_start.in_turn(list(GENERATORS.values()))[: self._settings.trials]:
             if not incumbent.has_time(deadline):
                 break
             features = tuple(dict.fromkeys(generate(incumbent, (self._budget.spent + deadline) / 2)))
