@@ -170,6 +170,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         shaping |= {
             name: value for name in _SHAPING_IF_SET if (value := getattr(self, name)) not in (None, (), {})
         }
+        if not self.columns.words:  # As for the settings that shape only if they are set.
+            shaping["columns"] = {
+                kind: names for kind, names in structs.asdict(self.columns).items() if kind != "words"
+            }
         shaping["learn"] = structs.replace(self.learn, budget=1, threads=None)
         return digest_of(shaping)
 
