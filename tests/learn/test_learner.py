@@ -158,5 +158,5 @@ def test_learned_features_carry_over_where_their_columns_remain():
             TargetEncoding((shop,), "target", cells=(1,), values=(0.5,)),
         )
     )
-    assert earlier.features_from((a, b, shop), 1) == (a, b, ratio, mean)
+    assert earlier.features_from((a, b, shop), 1) == (a, b, shop, ratio, mean)
     assert earlier.features_from((a, b, shop), 3) == (a, b, shop, ratio)

@@ -170,10 +170,6 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         shaping |= {
             name: value for name in _SHAPING_IF_SET if (value := getattr(self, name)) not in (None, (), {})
         }
-        if not self.columns.words:  # As for the settings that shape only if they are set.
-            shaping["columns"] = {
-                kind: names for kind, names in structs.asdict(self.columns).items() if kind != "words"
-            }
         shaping["learn"] = structs.replace(self.learn, budget=1, threads=None)
         return digest_of(shaping)
 
@@ -187,4 +183,6 @@ _SHAPING_IF_SET = ("entities", "segments", "horizon", "unlabelled", "history", "
 
 
 def digest_of(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
+    # Columns that list no words keep the hash that their stored versions have.
+    encoded = msgspec.json.encode(value, order="deterministic").replace(b'"words":[],', b"")
+    return hashlib.sha256(encoded).hexdigest()[:16]

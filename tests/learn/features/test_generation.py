@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from regrow.learn.features.generation import crosses
 from regrow.learn.lgbm.matrix import TrainingMatrix
 from regrow.tables.schema.encoding_features import Plain, TargetEncoding
 from tests.learn.tables import labelled, learn, loss, table, with_columns, work_clock
@@ -50,13 +51,15 @@ def test_a_category_with_many_levels_gets_its_target_mean():
     assert "target by shop" in learned and ratio < 0.8
 
 
-def test_a_cross_is_found():
+def test_a_cross_is_found(monkeypatch):
+    monkeypatch.setattr("regrow.learn.search.stages.GENERATORS", {"crosses": crosses})
+
     def make(random):
         row, seat = random.integers(0, 20, (2, 4000))
         value = np.random.default_rng(9).normal(size=(20, 20))[row, seat] + random.normal(0, 0.5, 4000)
         return labelled("regression", {"row": row * 1.0, "seat": seat * 1.0}, value)
 
-    learned, ratio = gain_from_features(make, 5)
+    learned, ratio = gain_from_features(make)
     assert {"target by row and seat", "target by seat and row"} & set(learned) and ratio < 0.95
 
 
