@@ -4,9 +4,9 @@
 
 DATA_FOLDER holds sets.json, which gives each table's file, target, task and columns to drop. All run on one
 thread. regrow works as in its flow: its budget covers the baselines, a fit without a holdout and the refit.
-Peers' results are cached; delete the cache on another machine. AutoGluon needs an environment of its own:
+Peers' results are cached; delete the cache on another machine. AutoGluon, which also runs tabprep, needs an environment of its own:
 
-    uv venv peers && uv pip install -p peers 'flaml[automl]' 'optuna-integration[lightgbm]' pyarrow
+    uv venv peers && uv pip install -p peers 'flaml[automl]' 'optuna-integration[lightgbm]' catboost skrub pyarrow
     uv venv gluon && uv pip install -p gluon 'autogluon.tabular[lightgbm]' pyarrow
     python benchmarks/quality.py DATA_FOLDER --peer-python peers/bin/python --autogluon-python gluon/bin/python
 """
