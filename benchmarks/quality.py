@@ -4,7 +4,7 @@
 
 DATA_FOLDER holds sets.json, which gives each table's file, target, task and columns to drop. All run on one
 thread. regrow works as in its flow: its budget covers the baselines, a fit without a holdout and the refit.
-Peers' results are cached; delete the cache on another machine. AutoGluon, which also runs tabprep, needs an environment of its own:
+Peers' results are cached; delete the cache on another machine. AutoGluon (and tabprep) needs its own environment:
 
     uv venv peers && uv pip install -p peers 'flaml[automl]' 'optuna-integration[lightgbm]' catboost skrub pyarrow
     uv venv gluon && uv pip install -p gluon 'autogluon.tabular[lightgbm]' pyarrow
