@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from regrow.checks.values import finite
 from regrow.datasets.dataset import Dataset
 from regrow.evaluate.signals import centred
 from regrow.learn.encoders.solver import solve
@@ -75,7 +76,7 @@ def fit_linear(parts: tuple[Plain, ...], encoder: Encoder, dataset: Dataset, fol
         )
     model, scores = LinearModel(parts, tuple(terms), tuple(intercepts.tolist())), solution.out_of_fold
     if len(taken) < len(dataset):
-        scores = Encoder((), encoder.vocabularies).scores(model, dataset.columns).astype(np.float32)
+        scores = encoder.scores(model, dataset.columns).astype(np.float32)
         scores[taken] = solution.out_of_fold
     return LinearFit(model, scores, targets)
 
@@ -141,7 +142,7 @@ def _of_words(texts: Texts, most: int) -> _Design:
 
 def _of_number(values: np.ndarray) -> _Design:
     """Each weight is the rise from one knot to the next, so that small weights make a smooth curve."""
-    known = values[np.abs(values) < 1e100]
+    known = finite(values)
     knots = np.unique(np.quantile(known, _KNOTS, method="nearest")) if len(known) else np.zeros(1)
     size, is_missing = len(knots), np.isnan(values)
     place = np.where(is_missing, size, np.interp(values, knots, np.arange(size)))

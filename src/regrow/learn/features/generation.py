@@ -2,12 +2,12 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from regrow.evaluate.signals import bins_of, strength, unexplained
-from regrow.learn.features.importance import feature_gains
+from regrow.learn.features.importance import by_gain
 from regrow.learn.features.screen import Screen
 from regrow.learn.features.starting import linear_scores, target_encodings
 from regrow.learn.lgbm.matrix import linear_parts
@@ -24,27 +24,23 @@ _MIN_STRENGTH = 3.2  # About the best of a thousand useless candidates.
 
 def linear_score(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """One smooth sum of all the columns, which trees could only approach in many small steps."""
-    cv, gains = incumbent.cv, feature_gains(incumbent.best)
-    problem, ranked = cv.problem, (cv.features[index] for index in np.argsort(-gains, kind="stable"))
+    cv, problem = incumbent.cv, incumbent.cv.problem
     unfit = {
         *problem.settings.monotone,
         *(clock.column for clock in problem.clocks.rising if clock.reading != "time"),
     }
-    parts = tuple(part for part in linear_parts(ranked) if part.column not in unfit)
+    parts = tuple(part for part in linear_parts(by_gain(cv, incumbent.best)) if part.column not in unfit)
     return [*cv.features, *(linear_scores(parts, cv.dataset) if len(parts) > 1 else ())]
 
 
 def arithmetic(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """The differences, ratios, sums and products that explain most of the residuals."""
     screen = Screen(incumbent, deadline)
-    numbers = [part for part in screen.parts if part.reading == "number" and screen.bins[part].max() > 2]
+    numbers = _numbers(screen)
     times = [part for part in screen.parts if part.reading == "time"]
     candidates = [Combination(pair, "-") for pair in _pairs(times)]
     candidates += [Combination(pair, operator) for pair in _pairs(numbers) for operator in OPERATORS]
-    binned = screen.in_time(
-        (feature, bins_of(feature.of_columns(*map(screen.values.__getitem__, feature.parts)), _BINS))
-        for feature in candidates
-    )
+    binned = _binned(screen, candidates)
     chosen = _pick(binned, screen.interactions, len(numbers) + len(times))
     # Even without an interaction, trees follow a trend in two columns better if it is one feature.
     chosen += _pick(binned, screen.residuals, _TRENDS)
@@ -54,7 +50,7 @@ def arithmetic(incumbent: Incumbent, deadline: float) -> list[Feature]:
 def triples(incumbent: Incumbent, deadline: float) -> list[Feature]:
     """Random arithmetic on three columns. There are too many to try them all."""
     screen = Screen(incumbent, deadline)
-    numbers = [part for part in screen.parts if part.reading == "number" and screen.bins[part].max() > 2]
+    numbers = _numbers(screen)
     random, signs = np.random.default_rng(len(screen.residuals)), list(OPERATORS)
     drawn = (
         Combination(
@@ -63,10 +59,7 @@ def triples(incumbent: Incumbent, deadline: float) -> list[Feature]:
         )
         for _ in range(min(_TRIPLES, 4 * math.perm(len(numbers), 3)))
     )
-    binned = screen.in_time(
-        (feature, bins_of(feature.of_columns(*map(screen.values.__getitem__, feature.parts)), _BINS))
-        for feature in drawn
-    )
+    binned = _binned(screen, drawn)
     return [
         *incumbent.features,
         *_pick(binned, screen.interactions, _KEPT_TRIPLES),
@@ -87,6 +80,17 @@ def crosses(incumbent: Incumbent, deadline: float) -> list[Feature]:
         *incumbent.features,
         *(encoding for cross in chosen for encoding in target_encodings(cross.parts, incumbent.cv.dataset)),
     ]
+
+
+def _numbers(screen: Screen) -> list[Plain]:
+    return [part for part in screen.parts if part.reading == "number" and screen.bins[part].max() > 2]
+
+
+def _binned(screen: Screen, combinations: Iterable[Combination]) -> Sequence[_Candidate]:
+    return screen.in_time(
+        (each, bins_of(each.of_columns(*map(screen.values.__getitem__, each.parts)), _BINS))
+        for each in combinations
+    )
 
 
 def _pick(candidates: Sequence[_Candidate], responses: np.ndarray, count: int) -> list[Feature]:

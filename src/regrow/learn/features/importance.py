@@ -9,6 +9,7 @@ import pyarrow as pa
 from regrow.datasets.dataset import Dataset
 from regrow.datasets.splits import sample
 from regrow.learn.boosting import Booster, bin_rows
+from regrow.learn.lgbm.matrix import Features
 from regrow.learn.problem import Problem
 from regrow.learn.validation.cross_validation import CrossValidation, CVResult
 from regrow.learn.validation.loss import ValidationLoss
@@ -22,6 +23,11 @@ def feature_gains(result: CVResult, kind: str = "gain") -> np.ndarray:
     """Each feature's share of the total; `kind` may also be "split"."""
     totals = np.sum([booster.feature_importance(kind, result.rounds) for booster in result.boosters], axis=0)
     return totals / (totals.sum() or 1)
+
+
+def by_gain(cv: CrossValidation, result: CVResult) -> Features:
+    """The features, the largest gain first."""
+    return tuple(cv.features[index] for index in np.argsort(-feature_gains(result), kind="stable"))
 
 
 def column_gains(cv: CrossValidation, result: CVResult, kind: str = "gain") -> dict[str, float]:

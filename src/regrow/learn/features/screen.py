@@ -9,7 +9,7 @@ import numpy as np
 
 from regrow.datasets.splits import sample
 from regrow.evaluate.signals import bins_of, response, unexplained
-from regrow.learn.features.importance import feature_gains
+from regrow.learn.features.importance import by_gain
 from regrow.learn.validation.incumbent import Incumbent
 
 _ROWS, _CELLS, _PARTS, _ROUNDS = 16_000, 120_000, 16, 40
@@ -31,10 +31,9 @@ class Screen:
             matrix[taken.ids], rounds or min(max(best.rounds // 3, 1), _ROUNDS)
         )
         self.residuals = response(taken, predictions)
-        ranked = (cv.features[index] for index in np.argsort(-feature_gains(best), kind="stable"))
         usable = dict.fromkeys(
             part
-            for feature in ranked
+            for feature in by_gain(cv, best)
             for part in feature.parts
             if part.column not in problem.settings.monotone
             and part.column not in taken.words
